@@ -1,0 +1,1 @@
+"""How far to trust an automatic segmentation, with no ground truth."""

@@ -1,0 +1,1 @@
+"""Scans and masks: geometry, reading and writing."""

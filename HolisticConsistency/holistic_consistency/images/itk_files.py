@@ -1,0 +1,95 @@
+"""Reading and writing through SimpleITK, which Slicer bundles."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from holistic_consistency.errors import InputError
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.image import Image, check_size
+
+# ITK works in LPS. The matrix is its own inverse.
+_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+# Higher levels take several times longer and save little on masks and heatmaps.
+_COMPRESSION_LEVEL = 2
+
+
+def read_with_itk(path: Path) -> Image:
+    try:
+        reader = _read_header(path)
+        check_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
+        image = reader.Execute()
+    except RuntimeError as error:
+        raise InputError(
+            f"{path} can't be read as an image ({_cause(error)}). Check that the file is whole."
+        ) from error
+    grid = _grid_of(image)
+    voxels = sitk.GetArrayFromImage(image)
+    if image.GetNumberOfComponentsPerPixel() > 1:
+        voxels = np.moveaxis(voxels, -1, 0)
+    # Only a segmentation's own keys: other headers can hold patients' names.
+    header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if "Segment" in key}
+    return Image(voxels.reshape(-1, *grid.shape), grid, header=header)
+
+
+def grid_read_by_itk(path: Path) -> Grid | None:
+    """Where ITK, and so Slicer, would place the file; None if it refuses the header."""
+    warnings_were_shown = sitk.ProcessObject.GetGlobalWarningDisplay()
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)
+    try:
+        return _grid_of(_read_header(path))
+    except RuntimeError:
+        return None
+    finally:
+        sitk.ProcessObject.SetGlobalWarningDisplay(warnings_were_shown)
+
+
+def write_image(
+    path: Path, voxels: np.ndarray, grid: Grid, *, header: Mapping[str, str] | None = None
+) -> None:
+    """Write [k, j, i] or [channel, k, j, i] voxels, in the format that the extension names.
+
+    Raises OSError if the file can't be written.
+    """
+    channels = voxels.reshape(-1, *grid.shape)
+    if len(channels) == 1:
+        image = sitk.GetImageFromArray(channels[0], isVector=False)
+    else:
+        image = sitk.GetImageFromArray(np.moveaxis(channels, 0, -1), isVector=True)
+    lps = _LPS_TO_RAS @ grid.affine
+    spacing = grid.spacing[::-1]
+    image.SetSpacing(spacing)
+    image.SetDirection((lps[:3, :3] / spacing).ravel().tolist())
+    image.SetOrigin(lps[:3, 3].tolist())
+    for key, value in (header or {}).items():
+        image.SetMetaData(key, value)
+    try:
+        sitk.WriteImage(image, str(path), True, _COMPRESSION_LEVEL)
+    except RuntimeError as error:
+        raise OSError(_cause(error)) from error
+
+
+def _read_header(path: Path) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    return reader
+
+
+def _grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
+    dimension = image.GetDimension()
+    kept = min(dimension, 3)
+    direction = np.reshape(image.GetDirection(), (dimension, dimension))
+    lps = np.eye(4)
+    lps[:kept, :kept] = direction[:kept, :kept] * image.GetSpacing()[:kept]
+    lps[:kept, 3] = image.GetOrigin()[:kept]
+    return Grid((*image.GetSize(), 1)[2::-1], _LPS_TO_RAS @ lps)
+
+
+def _cause(error: RuntimeError) -> str:
+    """The last line of ITK's message, without its source locations and addresses."""
+    last_line = str(error).strip().splitlines()[-1]
+    return re.sub(r"^.*(ERROR:( \w+\(\w+\):)?|\[nrrd\] \w+:)", "", last_line).strip(" .")

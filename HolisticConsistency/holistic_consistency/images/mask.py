@@ -1,0 +1,103 @@
+"""A segmentation whose structures may overlap."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from holistic_consistency.images.grid import Box
+from holistic_consistency.images.structure import Structure
+
+MAX_LABEL = 65535
+
+
+def label_dtype(structures: Sequence[Structure]) -> type[np.uint8] | type[np.uint16]:
+    largest = max((label for structure in structures for label in structure.labels), default=0)
+    return np.uint8 if largest < 256 else np.uint16
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """Structure n is where `layers[layer_of[n]]` equals its value, as in Slicer.
+
+    Structures share a layer unless they overlap, so a plain label map is one layer.
+    """
+
+    structures: tuple[Structure, ...]
+    layers: np.ndarray
+    layer_of: tuple[int, ...]
+
+    @classmethod
+    def from_labels(cls, labels: np.ndarray, structures: Sequence[Structure]) -> "Mask":
+        """From a label map. Values that belong to no structure become background."""
+        taken: list[set[int]] = []
+        layer_of = []
+        for structure in structures:
+            free = (n for n, used in enumerate(taken) if used.isdisjoint(structure.labels))
+            layer_of.append(next(free, len(taken)))
+            if layer_of[-1] == len(taken):
+                taken.append(set())
+            taken[layer_of[-1]].update(structure.labels)
+        return cls(tuple(structures), np.empty(0), tuple(layer_of)).arranged_alike(labels)
+
+    @classmethod
+    def from_binaries(
+        cls, binaries: Iterable[np.ndarray], structures: Sequence[Structure]
+    ) -> "Mask":
+        """From one boolean array for each structure, which are consumed one at a time."""
+        layers: list[np.ndarray] = []
+        taken: list[set[int]] = []
+        layer_of = []
+        for structure, inside in zip(structures, binaries, strict=True):
+            free = (
+                n
+                for n, layer in enumerate(layers)
+                if taken[n].isdisjoint(structure.labels) and not layer[inside].any()
+            )
+            layer_of.append(next(free, len(layers)))
+            if layer_of[-1] == len(layers):
+                layers.append(np.zeros(inside.shape, label_dtype(structures)))
+                taken.append(set())
+            layers[layer_of[-1]][inside] = structure.value
+            taken[layer_of[-1]].update(structure.labels)
+        return cls(tuple(structures), np.stack(layers), tuple(layer_of))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.layers.shape[1:]
+
+    def arranged_alike(self, labels: np.ndarray) -> "Mask":
+        """Another label map in this mask's layers, so that the two compare value by value."""
+        tables = np.zeros((max(self.layer_of) + 1, MAX_LABEL + 1), label_dtype(self.structures))
+        for structure, layer in zip(self.structures, self.layer_of, strict=True):
+            tables[layer, list(structure.labels)] = structure.value
+        return Mask(self.structures, np.stack([table[labels] for table in tables]), self.layer_of)
+
+    def binary(self, index: int) -> np.ndarray:
+        return self.layers[self.layer_of[index]] == self.structures[index].value
+
+    def sizes(self, where: np.ndarray | None = None) -> np.ndarray:
+        """Voxels in each structure. `where`, shaped like `layers`, limits what is counted."""
+        counted = self.layers != 0 if where is None else where & (self.layers != 0)
+        counts = [
+            np.bincount(layer[inside], minlength=MAX_LABEL + 1)
+            for layer, inside in zip(self.layers, counted, strict=True)
+        ]
+        places = zip(self.structures, self.layer_of, strict=True)
+        return np.array([counts[layer][structure.value] for structure, layer in places])
+
+    def to_labels(self) -> np.ndarray:
+        """One label map. Where structures overlap, the later one wins. It may be a view."""
+        if len(self.layers) == 1:
+            return self.layers[0]
+        labels = np.zeros(self.shape, self.layers.dtype)
+        for index, structure in enumerate(self.structures):
+            labels[self.binary(index)] = structure.value
+        return labels
+
+    def cropped(self, box: Box) -> "Mask":
+        return Mask(self.structures, self.layers[(slice(None), *box)], self.layer_of)
+
+    def sha256(self) -> str:
+        return hashlib.sha256(np.ascontiguousarray(self.layers).data).hexdigest()

@@ -1,0 +1,76 @@
+"""Reading NIfTI through nibabel. ITK refuses some real headers, and turns NaN into 0 unasked."""
+
+import zlib
+from pathlib import Path
+
+import nibabel
+import numpy as np
+
+from holistic_consistency.errors import InputError
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.image import Image, check_size
+from holistic_consistency.images.itk_files import grid_read_by_itk
+
+# The cosine between two voxel axes: rounding stays below it, a tilted gantry does not.
+MAX_SHEAR = 0.01
+_MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    ValueError,
+    zlib.error,
+    nibabel.filebasedimages.ImageFileError,
+    nibabel.spatialimages.HeaderDataError,
+)
+
+
+def read_nifti(path: Path) -> Image:
+    """The sform places the image if it is set; otherwise the qform does."""
+    try:
+        image = nibabel.load(path, mmap=False)
+        check_size(path, image.shape)
+        voxels = np.asanyarray(image.dataobj)
+        shape = (*image.shape, 1, 1)[2::-1]
+        grid, warnings = _grid_from_header(path, image.header, shape)
+    except _UNREADABLE as error:
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise InputError(
+            f"{path} can't be read as NIfTI ({cause}). Check that the file is whole."
+        ) from error
+    if voxels.dtype.names:
+        voxels = np.stack([voxels[colour] for colour in voxels.dtype.names], axis=-1)
+    voxels = voxels.T.reshape(-1, *shape).astype(voxels.dtype.newbyteorder("="), copy=False)
+
+    itk_grid = grid_read_by_itk(path)
+    if itk_grid is not None and itk_grid.matches(grid):
+        return Image(voxels, itk_grid, warnings, loads_in_slicer=len(voxels) == 1)
+    return Image(voxels, grid, warnings, loads_in_slicer=False)
+
+
+def _grid_from_header(
+    path: Path, header: nibabel.Nifti1Header, shape: tuple[int, ...]
+) -> tuple[Grid, tuple[str, ...]]:
+    has_sform, has_qform = header["sform_code"] > 0, header["qform_code"] > 0
+    if not has_sform and not has_qform:
+        assumed = grid_read_by_itk(path) or Grid(shape, header.get_best_affine())
+        return assumed, (f"{path.name} states no orientation, so left and right are a guess.",)
+
+    scale = _MILLIMETRES_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
+    to_millimetres = np.diag([scale, scale, scale, 1.0])
+    grid = Grid(shape, to_millimetres @ header.get_best_affine())
+    if not np.isfinite(grid.affine).all() or grid.voxel_ml == 0:
+        raise InputError(f"{path} has a header that gives its voxels no size. Export it again.")
+    directions = grid.affine[:3, :3] / grid.spacing[::-1]
+    shear = float(np.abs(directions.T @ directions - np.eye(3)).max())
+    if shear > MAX_SHEAR:
+        raise InputError(
+            f"{path} has a sheared grid: its axes are {np.degrees(np.arcsin(min(shear, 1))):.1f} "
+            "degrees from square, as after a tilted gantry. Resample it to a square grid first."
+        )
+    if has_sform and has_qform:
+        # A qform can't hold shear, so only a difference well above that counts.
+        qform = Grid(shape, to_millimetres @ header.get_qform())
+        drift = np.abs(grid.to_index(qform.to_ras(grid.corners())) - grid.corners()).max()
+        if drift > 0.5 + shear * max(shape):
+            return grid, (f"The qform and sform of {path.name} disagree. The sform was used.",)
+    return grid, ()

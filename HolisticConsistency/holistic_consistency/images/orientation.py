@@ -1,0 +1,77 @@
+"""Storing the same voxels in another order, by flips and permutations alone."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from holistic_consistency.errors import InputError
+from holistic_consistency.images.grid import Grid
+
+_LETTERS = ("LR", "PA", "IS")
+
+
+def orientation_of(grid: Grid) -> str:
+    """The directions in which i, j and k grow, such as "RAS"; the closest if oblique."""
+    directions = grid.affine[:3, :3] / np.linalg.norm(grid.affine[:3, :3], axis=0)
+    world_axes = max(
+        itertools.permutations(range(3)),
+        key=lambda axes: sum(abs(directions[world, voxel]) for voxel, world in enumerate(axes)),
+    )
+    return "".join(
+        _LETTERS[world][int(directions[world, voxel] > 0)] for voxel, world in enumerate(world_axes)
+    )
+
+
+def checked_orientation(code: str) -> str:
+    code = code.strip().upper()
+    if len(code) != 3 or any(sum(code.count(end) for end in pair) != 1 for pair in _LETTERS):
+        raise InputError(
+            f"The orientation {code!r} is not valid. Give three letters, one from each of "
+            "L/R, P/A and I/S, such as RAS or LPS."
+        )
+    return code
+
+
+@dataclass(frozen=True)
+class Reordering:
+    """New array axis n is old axis `axes[n]`, reversed if n is in `flipped`.
+
+    It acts on an array's last three axes, and returns views.
+    """
+
+    axes: tuple[int, ...] = (0, 1, 2)
+    flipped: tuple[int, ...] = ()
+
+    @classmethod
+    def to_orientation(cls, grid: Grid, code: str) -> "Reordering":
+        have, want = orientation_of(grid)[::-1], checked_orientation(code)[::-1]
+        axes = []
+        for letter in want:
+            pair = next(pair for pair in _LETTERS if letter in pair)
+            axes.append(next(axis for axis in range(3) if have[axis] in pair))
+        return cls(tuple(axes), tuple(n for n in range(3) if have[axes[n]] != want[n]))
+
+    def then_transposed(self, axes: tuple[int, ...]) -> "Reordering":
+        return Reordering(
+            tuple(self.axes[axis] for axis in axes),
+            tuple(n for n, axis in enumerate(axes) if axis in self.flipped),
+        )
+
+    def apply(self, array: np.ndarray) -> np.ndarray:
+        moved = np.moveaxis(array, [axis - 3 for axis in self.axes], [-3, -2, -1])
+        return np.flip(moved, [axis - 3 for axis in self.flipped])
+
+    def undo(self, array: np.ndarray) -> np.ndarray:
+        unflipped = np.flip(array, [axis - 3 for axis in self.flipped])
+        return np.moveaxis(unflipped, [-3, -2, -1], [axis - 3 for axis in self.axes])
+
+    def apply_to_grid(self, grid: Grid) -> Grid:
+        affine = np.eye(4)
+        first_voxel = np.zeros(3)
+        for new, old in enumerate(self.axes):
+            sign = -1 if new in self.flipped else 1
+            affine[:3, 2 - new] = sign * grid.affine[:3, 2 - old]
+            first_voxel[old] = grid.shape[old] - 1 if sign < 0 else 0
+        affine[:3, 3] = grid.to_ras(first_voxel)
+        return Grid(tuple(grid.shape[axis] for axis in self.axes), affine)

@@ -1,0 +1,41 @@
+"""One thing that a model segments."""
+
+import colorsys
+from dataclasses import dataclass
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_PALETTE = ("#56b4e9", "#009e73", "#e69f00", "#cc79a7", "#f0e442", "#0072b2", "#d55e00")
+_GOLDEN_RATIO = 0.618034
+
+
+@dataclass(frozen=True)
+class Structure:
+    """`labels` are the label-map values that belong to it: one, or several for a region.
+
+    `value` is the one among them that it is painted with. It identifies the structure.
+    """
+
+    name: str
+    labels: tuple[int, ...]
+    value: int
+    color: str
+
+    @classmethod
+    def of_label(cls, name: str, value: int) -> "Structure":
+        return cls(name, (value,), value, default_color(value))
+
+    @property
+    def rgb(self) -> tuple[float, ...]:
+        return tuple(channel / 255 for channel in bytes.fromhex(self.color[1:]))
+
+
+def default_color(value: int) -> str:
+    if 1 <= value <= len(_PALETTE):
+        return _PALETTE[value - 1]
+    rgb = colorsys.hsv_to_rgb(value * _GOLDEN_RATIO % 1, 0.45 + 0.15 * (value % 3), 0.9)
+    return "#" + bytes(round(255 * channel) for channel in rgb).hex()
+
+
+def comparable_name(name: str) -> str:
+    """The form in which "Left Kidney" and "left_kidney" are one name."""
+    return "".join(letter for letter in name.casefold() if letter.isalnum())

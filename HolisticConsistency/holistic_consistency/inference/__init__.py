@@ -1,0 +1,1 @@
+"""From a scan to its members' masks and a stored result."""

@@ -1,0 +1,54 @@
+"""What Slicer and its worker process say to each other. Neither side needs torch for it.
+
+The worker is started as `python <WORKER_SCRIPT> <job file>`, with a pipe as its standard input,
+and ends when that pipe closes. It prints one JSON object a line, among whatever else its
+libraries print:
+
+    {"event": "started", "pid": 123}      the interpreter's own ID, not its launcher's
+    {"event": "progress", "fraction": 0.4, "message": "Model 1 of 3"}
+    {"event": "done"}                     the case's folder is complete
+    {"event": "failed", "message": "..."}
+
+An exit with neither of the last two means that the worker died.
+"""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from holistic_consistency.inference.settings import CaseInput, Settings
+from holistic_consistency.results.files import read_json, write_json
+from holistic_consistency.results.record import from_fields
+
+WORKER_SCRIPT = Path(__file__).with_name("worker.py")
+
+
+@dataclass(frozen=True)
+class Job:
+    """Score `case` with `model` (a folder, or "demo") into the result folder `out`."""
+
+    case: CaseInput
+    model: str
+    out: Path
+    settings: Settings
+
+    def write(self, path: Path) -> None:
+        paths = {
+            "images": [str(image) for image in self.case.images],
+            "mask": self.case.mask and str(self.case.mask),
+        }
+        write_json(path, asdict(self) | {"case": asdict(self.case) | paths, "out": str(self.out)})
+
+    @classmethod
+    def read(cls, path: Path) -> "Job":
+        content = read_json(path)
+        case = content["case"]
+        paths = {
+            "images": [Path(image) for image in case["images"]],
+            "mask": case["mask"] and Path(case["mask"]),
+        }
+        return cls(
+            from_fields(CaseInput, case | paths),
+            content["model"],
+            Path(content["out"]),
+            from_fields(Settings, content["settings"]),
+        )

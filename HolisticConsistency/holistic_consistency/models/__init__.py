@@ -1,0 +1,1 @@
+"""From a model folder to networks with their heads."""

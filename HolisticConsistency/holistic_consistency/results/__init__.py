@@ -1,0 +1,1 @@
+"""The result folder: all that passes from computing to reviewing."""

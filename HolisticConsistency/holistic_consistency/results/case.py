@@ -1,0 +1,92 @@
+"""Reading one case of a result folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from holistic_consistency.errors import StorageError
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.itk_files import read_with_itk
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.seg_nrrd import read_seg_nrrd
+from holistic_consistency.results.files import damaged, read_json
+from holistic_consistency.results.members import Difference, read_difference
+from holistic_consistency.results.record import CaseResult
+from holistic_consistency.scoring.member import Member
+
+Heatmap = Literal["disagreement", "doubt"]
+
+CASES = "cases"
+RESULT = "result.json"
+FAILURE = "failure.json"
+SEGMENTATION = "segmentation.seg.nrrd"
+MEMBERS = "members"
+DECISIONS = "decisions"
+HISTORY = "history"
+SCAN_COPY = "scan.nrrd"
+
+
+def case_folder(result_folder: Path, case: str) -> Path:
+    return result_folder / CASES / case
+
+
+def heatmap_path(folder: Path, heatmap: Heatmap) -> Path:
+    return folder / f"{heatmap}.nrrd"
+
+
+def member_path(folder: Path, member: Member) -> Path:
+    return folder / MEMBERS / f"{member.id}.npz"
+
+
+def read_failure(folder: Path) -> str | None:
+    """Why the case's latest run failed, or None if it did not."""
+    return str(read_json(folder / FAILURE).get("error")) if (folder / FAILURE).exists() else None
+
+
+@dataclass(frozen=True)
+class StoredCase:
+    """A finished case. Its arrays are read when they are asked for."""
+
+    folder: Path
+    result: CaseResult
+
+    @classmethod
+    def open(cls, folder: Path) -> "StoredCase":
+        path = folder / RESULT
+        if not path.exists():
+            cause = read_failure(folder) or "Its run did not finish. Score it again."
+            raise StorageError(f"{folder} has no result. {cause}")
+        try:
+            return cls(folder, CaseResult.from_json(read_json(path)))
+        except (KeyError, TypeError) as error:
+            raise damaged(path, f"a field is missing or wrong: {error}") from error
+
+    def read_mask(self) -> tuple[Mask, Grid]:
+        mask, grid = read_seg_nrrd(self.folder / SEGMENTATION, self.result.structures)
+        if mask.sha256() != self.result.mask_sha256:
+            raise StorageError(
+                f"{self.folder / SEGMENTATION} is not the mask that was scored: it was changed, "
+                "or the case was scored again. Open the case again, or score it again."
+            )
+        return mask, grid
+
+    def read_heatmap(self, heatmap: Heatmap) -> np.ndarray:
+        return read_with_itk(heatmap_path(self.folder, heatmap)).voxels[0]
+
+    def read_member(self, member: Member) -> Difference:
+        """The member's difference from the scored mask's `to_labels()`."""
+        return read_difference(member_path(self.folder, member))
+
+    def scan_paths(self) -> list[Path]:
+        """The scan's files, found relative to the case or else where they were when scored."""
+        scan = self.result.scan
+        for candidates in (scan.relative_paths, scan.absolute_paths):
+            paths = [self.folder / candidate for candidate in candidates]
+            if paths and all(path.exists() for path in paths):
+                return paths
+        raise StorageError(
+            f"The scan of {self.result.case} is no longer at {scan.absolute_paths[0]}. "
+            "Put it back, or score it again."
+        )

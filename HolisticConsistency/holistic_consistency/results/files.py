@@ -1,0 +1,83 @@
+"""Writing files so that a reader sees the whole file or none, and reading numbered formats."""
+
+import contextlib
+import json
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from holistic_consistency.errors import StorageError
+
+FORMAT = 1
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def unique_name() -> str:
+    """A name that sorts by time, and that no other process or machine will pick."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(4)}"
+
+
+@contextlib.contextmanager
+def explained_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"{path} can't be written ({error.strerror or error}). "
+            "Check the folder's permissions and free space, then try again."
+        ) from error
+
+
+@contextlib.contextmanager
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write to, and rename it to `path` once it is on disk."""
+    # The name ends as the real one does, because writers choose the format by it.
+    temporary = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
+    try:
+        with explained_write_errors(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    text = json.dumps({"format": FORMAT, **content}, indent=1, allow_nan=False)
+    with atomic_write(path) as temporary:
+        temporary.write_text(text + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The content that `write_json` stored, without its format number."""
+    try:
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise StorageError(f"{path} can't be read ({error.strerror}). Check the path.") from error
+    except ValueError as error:
+        raise damaged(path, error) from error
+    check_format(path, content.pop("format", None) if isinstance(content, dict) else None)
+    return content
+
+
+def check_format(path: Path, number: object) -> None:
+    if not isinstance(number, int):
+        raise damaged(path, "it has no format number")
+    if number > FORMAT:
+        raise StorageError(
+            f"{path} has format {number}, and this version reads up to {FORMAT}. "
+            "Update Holistic Consistency."
+        )
+
+
+def damaged(path: Path, cause: object) -> StorageError:
+    return StorageError(f"{path} is damaged ({cause}). Restore it, or score the case again.")

@@ -1,0 +1,118 @@
+"""What result.json holds. docs/file-formats.md describes each field."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, TypeVar
+
+from holistic_consistency.images.grid import Box
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.scoring.member import Member
+
+SCORED = "scored"
+NOTHING_FOUND = "nothing found"
+FAILED = "failed"
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class StructureResult(Structure):
+    """A structure with its scores. `hc` is None if it is absent."""
+
+    hc: float | None
+    hc_sum: float | None
+    volume_ml: float
+    scores: dict[str, float | None] = field(default_factory=dict)
+    # IDs of the members whose cells are too coarse to draw it.
+    left_out: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ScanRecord:
+    """Where the scan is, one path for each file. Relative paths start at the case's folder."""
+
+    relative_paths: tuple[str, ...]
+    absolute_paths: tuple[str, ...]
+    channels: tuple[str, ...]
+    sha256: str
+    series: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    name: str
+    path: str
+    sha256: str
+    # "deep ensemble", "cross-validation", "single model" or "unknown".
+    ensemble: str
+
+
+@dataclass(frozen=True)
+class DeviceRecord:
+    name: str
+    precision: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseResult:
+    case: str
+    run: str
+    created: str
+    status: str
+    hc: float | None
+    hc_sum: float | None
+    scores: dict[str, float | None]
+    structures: tuple[StructureResult, ...]
+    warnings: tuple[str, ...] = ()
+    estimate: dict[str, float] | None = None
+    members: tuple[Member, ...]
+    # Whose mask was scored: "ensemble", "first" or "given".
+    target: str
+    mask_sha256: str
+    # [start, stop) along k, j and i. Outside it nothing was predicted or counted.
+    region: tuple[tuple[int, int], ...] | None = None
+    # A structure that the mask lacks is scored if a member gives it more voxels than this.
+    min_voxels: float
+    subject: str | None = None
+    source: str | None = None
+    scan: ScanRecord
+    model: ModelRecord
+    device: DeviceRecord
+    settings: dict[str, Any]
+    versions: dict[str, str]
+    seconds: float
+
+    @property
+    def box(self) -> Box:
+        """The scored part of the scan's grid."""
+        return tuple(slice(*bounds) for bounds in self.region or [(None, None)] * 3)
+
+    @property
+    def weakest_first(self) -> list[StructureResult]:
+        """The structures that have a score."""
+        scored = [structure for structure in self.structures if structure.hc is not None]
+        return sorted(scored, key=lambda structure: structure.hc or 0.0)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "CaseResult":
+        parts = {
+            "structures": [from_fields(StructureResult, item) for item in content["structures"]],
+            "members": [from_fields(Member, item) for item in content["members"]],
+            "scan": from_fields(ScanRecord, content["scan"]),
+            "model": from_fields(ModelRecord, content["model"]),
+            "device": from_fields(DeviceRecord, content["device"]),
+        }
+        return from_fields(cls, content | parts)
+
+
+def from_fields(kind: type[Record], content: dict[str, Any]) -> Record:
+    """Build a dataclass from JSON. Keys that a later version added are passed over."""
+    names = [item.name for item in fields(kind)]  # type: ignore[arg-type]
+    return kind(**{name: _frozen(content[name]) for name in names if name in content})
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(_frozen(item) for item in value) if isinstance(value, list) else value

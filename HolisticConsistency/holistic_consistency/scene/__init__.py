@@ -1,0 +1,1 @@
+"""Results as MRML nodes. Every function is handed its scene."""

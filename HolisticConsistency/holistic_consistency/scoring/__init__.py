@@ -1,0 +1,1 @@
+"""Scores and heatmaps, as pure functions on arrays."""

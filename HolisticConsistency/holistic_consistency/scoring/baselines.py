@@ -1,0 +1,26 @@
+"""The established scores that are shown beside HC."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.scoring.overlap import count_overlap
+
+
+def pairwise_dice(models: Sequence[np.ndarray], structures: Sequence[Structure]) -> np.ndarray:
+    """For each structure, the mean Dice over all pairs of two or more label maps."""
+    pairs = [
+        count_overlap(Mask.from_labels(first, structures), models[index + 1 :]).dice
+        for index, first in enumerate(models[:-1])
+    ]
+    return np.concatenate(pairs).mean(axis=0)
+
+
+def soft_dice(
+    probability_in_mask: np.ndarray, probability: np.ndarray, mask_sizes: np.ndarray
+) -> np.ndarray:
+    """Soft Dice Confidence, 2 sum(p y) / (sum p + sum y), from those three sums. 0/0 is 0."""
+    total = probability + mask_sizes
+    return np.divide(2 * probability_in_mask, total, out=np.zeros(total.shape), where=total > 0)
