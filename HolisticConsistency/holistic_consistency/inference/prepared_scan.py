@@ -1,0 +1,81 @@
+"""A scan on the model's grid, and the way back to its own."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from holistic_consistency.images.grid import Box, bounding_box
+from holistic_consistency.images.image import Image
+from holistic_consistency.images.orientation import Reordering
+from holistic_consistency.inference import resampling
+from holistic_consistency.inference.normalization import normalized
+from holistic_consistency.models.preprocessing import Preprocessing
+
+
+# Values in one slab on the way back, whatever the number of classes: 32 MB of floats.
+_SLAB_VALUES = 2**23
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedScan:
+    """`voxels` is what the network sees, indexed [channel, k, j, i]."""
+
+    voxels: torch.Tensor
+    reordering: Reordering
+    crop: Box
+    # For each axis, where the scan's cropped voxels lie on the model's grid.
+    positions: tuple[np.ndarray, ...]
+    scan_shape: tuple[int, ...]
+
+    @property
+    def scan_voxels_per_voxel(self) -> float:
+        return math.prod(len(along) for along in self.positions) / self.voxels[0].numel()
+
+    def seen_part(self, array: np.ndarray) -> np.ndarray:
+        """A writable view of an array on the scan's grid, reordered and cropped as the scan was."""
+        return self.reordering.apply(array)[(..., *self.crop)]
+
+    def slabs_on_scan_grid(self, values: torch.Tensor) -> Iterator[tuple[slice, torch.Tensor]]:
+        """Resample [channel, k, j, i] values back. Each slab comes with its rows in `seen_part`."""
+        rows, *in_plane = self.positions
+        plane = max(len(in_plane[0]) * len(in_plane[1]), values[0, 0].numel())
+        thickness = max(1, _SLAB_VALUES // (len(values) * plane))
+        for start in range(0, len(rows), thickness):
+            slab = slice(start, start + thickness)
+            yield slab, resampling.sample_linearly(values, [rows[slab], *in_plane])
+
+
+def prepare_scan(scan: Image, steps: Preprocessing) -> PreparedScan:
+    """Reorient, transpose, crop to the nonzero voxels, normalise and resample, in that order."""
+    reordering = Reordering()
+    if steps.orientation:
+        reordering = Reordering.to_orientation(scan.grid, steps.orientation)
+    reordering = reordering.then_transposed(steps.transpose)
+    voxels = reordering.apply(scan.voxels)
+    crop = bounding_box(voxels.any(axis=0)) or (slice(None),) * 3
+    cropped = torch.from_numpy(normalized(voxels[(..., *crop)], steps.channels))
+
+    old = [scan.grid.spacing[axis] for axis in reordering.axes]
+    # A 2D network leaves the slices where they are.
+    new = [*old[: 3 - len(steps.spacing)], *steps.spacing]
+    shape = resampling.resampled_shape(cropped.shape[1:], old, new)
+    resampled = cropped
+    if shape != cropped.shape[1:]:
+        there = steps.image_interpolation
+        thick = resampling.thick_axis(there, old, new)
+        resampled = torch.stack(
+            [resampling.resample_image(channel, shape, there, thick) for channel in cropped]
+        )
+
+    back = steps.logit_interpolation
+    thick = resampling.thick_axis(back, new, old)
+    positions = tuple(
+        resampling.source_positions(
+            shape[axis], size, back.order_z if axis == thick else back.order
+        )
+        for axis, size in enumerate(cropped.shape[1:])
+    )
+    return PreparedScan(resampled, reordering, crop, positions, scan.grid.shape)

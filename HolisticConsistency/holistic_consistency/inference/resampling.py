@@ -1,0 +1,84 @@
+"""Resampling one axis at a time, with the same numbers as nnU-Net's whole-volume splines."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from holistic_consistency.models.preprocessing import Interpolation
+
+# Slices count as thick where the largest spacing is more than this many times the smallest.
+_ANISOTROPY = 3
+
+Spacing = Sequence[float]
+
+
+def resampled_shape(shape: Sequence[int], old: Spacing, new: Spacing) -> tuple[int, ...]:
+    return tuple(max(1, round(a / b * size)) for size, a, b in zip(shape, old, new, strict=True))
+
+
+def thick_axis(interpolation: Interpolation, old: Spacing, new: Spacing) -> int | None:
+    """The axis that is interpolated apart from the others, if there is one."""
+    if interpolation.separate_z is None:
+        spacing = next((s for s in (old, new) if max(s) / min(s) > _ANISOTROPY), None)
+    else:
+        spacing = old if interpolation.separate_z else None
+    if spacing is None or list(spacing).count(max(spacing)) > 1:
+        return None
+    return list(spacing).index(max(spacing))
+
+
+def source_positions(old_size: int, new_size: int, order: int) -> np.ndarray:
+    """Where each new voxel's centre lies among the old ones. Order 0 takes the nearest."""
+    positions = old_size / new_size * (np.arange(new_size) + 0.5) - 0.5
+    return np.floor(positions + 0.5) if order == 0 else positions
+
+
+def sample_linearly(values: torch.Tensor, positions: Sequence[np.ndarray]) -> torch.Tensor:
+    """Sample the last axes at the given positions. Past the ends, the edge's value holds."""
+    for axis, along in enumerate(positions, start=values.ndim - len(positions)):
+        size = values.shape[axis]
+        along = np.clip(along, 0, size - 1)
+        if np.array_equal(along, np.arange(size)):
+            continue
+        lower = torch.from_numpy(np.floor(along).astype(np.int64)).to(values.device)
+        sampled = values.index_select(axis, lower)
+        if (along % 1).any():
+            weights = torch.from_numpy((along % 1).astype(np.float32)).to(values.device)
+            upper = values.index_select(axis, (lower + 1).clamp(max=size - 1))
+            sampled.lerp_(upper, weights.view(-1, *[1] * (values.ndim - axis - 1)))
+        values = sampled
+    return values
+
+
+def resample_image(
+    voxels: torch.Tensor, shape: Sequence[int], interpolation: Interpolation, thick: int | None
+) -> torch.Tensor:
+    """Resample one [k, j, i] channel."""
+    in_plane = [axis for axis in range(3) if axis != thick]
+    # A spline overshoots at edges, so it is held to the range of what it interpolates.
+    low, high = voxels.amin(in_plane, keepdim=True), voxels.amax(in_plane, keepdim=True)
+    for axis in sorted(in_plane, key=lambda axis: shape[axis] / voxels.shape[axis]):
+        voxels = _spline_along(voxels, axis, shape[axis], interpolation.order)
+    voxels = voxels.clamp(low, high)
+    if thick is not None:
+        voxels = _spline_along(voxels, thick, shape[thick], interpolation.order_z)
+    return voxels
+
+
+def _spline_along(voxels: torch.Tensor, axis: int, size: int, order: int) -> torch.Tensor:
+    old_size = voxels.shape[axis]
+    if old_size == size:
+        return voxels
+    # A spline is linear in its input, so resampling each unit impulse gives its matrix.
+    positions = [source_positions(old_size, size, order)]
+    matrix = np.array(
+        [
+            ndimage.map_coordinates(row, positions, order=order, mode="nearest")
+            for row in np.eye(old_size)
+        ]
+    )
+    # Far from the impulse the weights would be subnormal floats, which are very slow.
+    matrix[np.abs(matrix) < 1e-12] = 0
+    return (voxels.movedim(axis, -1) @ torch.from_numpy(matrix).to(voxels)).movedim(-1, axis)

@@ -1,0 +1,52 @@
+"""What the engine needs to know about a model, wherever it came from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import nn
+
+from holistic_consistency.models.labelling import Labelling
+from holistic_consistency.models.preprocessing import Preprocessing
+
+
+@dataclass(frozen=True)
+class Head:
+    """A trained side output. Its cell i was supervised at voxel `stride * i + offset`."""
+
+    output: int
+    stride: tuple[int, ...]
+    offset: tuple[float, ...]
+
+    @classmethod
+    def on_shrunken_labels(cls, output: int, stride: tuple[int, ...]) -> "Head":
+        """As nnU-Net trains: `nearest-exact` keeps the voxel just past each cell's centre."""
+        return cls(output, stride, tuple(float(step // 2) for step in stride))
+
+
+@dataclass(frozen=True)
+class Network:
+    """One model of the ensemble.
+
+    `module(tiles, dropout_seed)` returns logits: its own first, then those of its side outputs.
+    """
+
+    number: int
+    name: str
+    module: nn.Module
+    heads: tuple[Head, ...]
+    untrained_heads: tuple[Head, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    name: str
+    path: Path
+    # For people: where the model came from and what its networks are.
+    summary: str
+    networks: tuple[Network, ...]
+    labelling: Labelling
+    preprocessing: Preprocessing
+    ensemble: str
+    ensemble_reason: str
+    sha256: str
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,170 @@
+"""Reading nnU-Net's plans.json and dataset.json. Class names are looked up in fixed tables.
+
+A missing key raises KeyError, and what can't be reproduced raises ValueError.
+"""
+
+from typing import Any
+
+from holistic_consistency.images.structure import Structure, default_color
+from holistic_consistency.models.blocks import BlockStyle
+from holistic_consistency.models.labelling import Labelling
+from holistic_consistency.models.preprocessing import (
+    Channel,
+    Interpolation,
+    Normalization,
+    Preprocessing,
+)
+from holistic_consistency.models.unet import UNetShape
+
+Json = dict[str, Any]
+
+_IS_RESIDUAL = {"PlainConvUNet": False, "ResidualEncoderUNet": True}
+_DEFAULT_SLOPES = {"LeakyReLU": 0.01, "ReLU": 0.0}
+_NORMS = dict.fromkeys(["InstanceNorm2d", "InstanceNorm3d", "BatchNorm2d", "BatchNorm3d"])
+_NORMALIZATIONS: dict[str, Normalization] = {
+    "ZScoreNormalization": "z-score",
+    "CTNormalization": "ct",
+    "RescaleTo01Normalization": "min-max",
+    "RGBTo01Normalization": "rgb",
+    "NoNormalization": "none",
+}
+_READER_ORIENTATIONS = {
+    "SimpleITKIO": None,
+    "NibabelIO": None,
+    "NaturalImage2DIO": None,
+    "Tiff3DIO": None,
+    "NibabelIOWithReorient": "RAS",
+    "SimpleITKIOWithReorient": "RAS",
+}
+
+
+def configuration_of(plans: Json, name: str) -> Json:
+    """The named configuration, with all that it inherits."""
+    chain = [name]
+    while parent := plans["configurations"][chain[-1]].get("inherits_from"):
+        if parent in chain:
+            raise ValueError(f"its configuration {parent} inherits from itself")
+        chain.append(parent)
+    return {
+        key: value for link in chain[::-1] for key, value in plans["configurations"][link].items()
+    }
+
+
+def unet_shape(configuration: Json, *, batch_norm: bool) -> UNetShape:
+    """A trainer can swap the plans' norm for BatchNorm, so the weights decide that."""
+    architecture = configuration.get("architecture") or _old_architecture(configuration)
+    residual = _look_up("network", architecture["network_class_name"], _IS_RESIDUAL)
+    options = architecture["arch_kwargs"]
+    _look_up("normalisation layer", options["norm_op"], _NORMS)
+    slope = _look_up("nonlinearity", options["nonlin"], _DEFAULT_SLOPES)
+    stages, axes = len(options["strides"]), len(configuration["patch_size"])
+    depths = options.get("n_blocks_per_stage") or options["n_conv_per_stage"]
+    return UNetShape(
+        widths=_repeated(options["features_per_stage"], stages),
+        kernels=tuple(_repeated(size, axes) for size in _repeated(options["kernel_sizes"], stages)),
+        strides=tuple(_repeated(size, axes) for size in options["strides"]),
+        encoder_depths=_repeated(depths, stages),
+        decoder_depths=_repeated(options["n_conv_per_stage_decoder"], stages - 1),
+        residual=residual,
+        style=BlockStyle(
+            norm="batch" if batch_norm else "instance",
+            norm_eps=(options.get("norm_op_kwargs") or {}).get("eps", 1e-5),
+            conv_bias=options.get("conv_bias", False),
+            negative_slope=(options.get("nonlin_kwargs") or {}).get("negative_slope", slope),
+        ),
+    )
+
+
+def preprocessing_of(
+    plans: Json, configuration: Json, dataset: Json, mirror_axes: tuple[int, ...]
+) -> Preprocessing:
+    _look_up("preprocessor", configuration["preprocessor_name"], {"DefaultPreprocessor": None})
+    if configuration.get("previous_stage"):
+        raise ValueError("it is the second stage of a cascade")
+    names = dataset.get("channel_names") or dataset["modality"]
+    channels = []
+    for index, key in enumerate(sorted(names, key=int)):
+        seen = plans["foreground_intensity_properties_per_channel"][str(index)]
+        scheme = configuration["normalization_schemes"][index]
+        channels.append(
+            Channel(
+                name=str(names[key]),
+                normalization=_look_up("normalisation", scheme, _NORMALIZATIONS),
+                nonzero_only=bool(configuration["use_mask_for_norm"][index]),
+                low=seen["percentile_00_5"],
+                high=seen["percentile_99_5"],
+                mean=seen["mean"],
+                std=seen["std"],
+            )
+        )
+    return Preprocessing(
+        channels=tuple(channels),
+        spacing=tuple(configuration["spacing"]),
+        patch_size=tuple(configuration["patch_size"]),
+        orientation=_look_up("reader", plans["image_reader_writer"], _READER_ORIENTATIONS),
+        transpose=tuple(plans["transpose_forward"]),
+        mirror_axes=mirror_axes,
+        image_interpolation=_interpolation(configuration, "resampling_fn_data", (0, 1, 2, 3, 4, 5)),
+        logit_interpolation=_interpolation(configuration, "resampling_fn_probabilities", (0, 1)),
+    )
+
+
+def labelling_of(dataset: Json) -> Labelling:
+    named = {
+        name: tuple(int(label) for label in (labels if isinstance(labels, list) else [labels]))
+        for name, labels in dataset["labels"].items()
+        if name != "ignore"
+    }
+    named = {name: labels for name, labels in named.items() if set(labels) != {0}}
+    if all(len(labels) == 1 for labels in named.values()):
+        ordered = sorted(named, key=named.__getitem__)
+        return Labelling(tuple(Structure.of_label(name, named[name][0]) for name in ordered))
+    regions = tuple(
+        Structure(name, labels, int(value), default_color(int(value)))
+        for (name, labels), value in zip(named.items(), dataset["regions_class_order"], strict=True)
+    )
+    values = [region.value for region in regions]
+    if len(set(values)) < len(values) or any(r.value not in r.labels for r in regions):
+        raise ValueError("its regions_class_order doesn't give each region a label of its own")
+    return Labelling(regions, sigmoid=True)
+
+
+def _old_architecture(configuration: Json) -> Json:
+    """Plans from before nnU-Net 2.3, in the later form."""
+    strides = configuration["pool_op_kernel_sizes"]
+    base, most = configuration["UNet_base_num_features"], configuration["unet_max_num_features"]
+    return {
+        "network_class_name": configuration["UNet_class_name"],
+        "arch_kwargs": {
+            "features_per_stage": [min(base * 2**stage, most) for stage in range(len(strides))],
+            "kernel_sizes": configuration["conv_kernel_sizes"],
+            "strides": strides,
+            "n_conv_per_stage": configuration["n_conv_per_stage_encoder"],
+            "n_conv_per_stage_decoder": configuration["n_conv_per_stage_decoder"],
+            "conv_bias": True,
+            "norm_op": "InstanceNorm3d",
+            "nonlin": "LeakyReLU",
+        },
+    }
+
+
+def _interpolation(configuration: Json, key: str, orders: tuple[int, ...]) -> Interpolation:
+    _look_up("resampling", configuration[key], {"resample_data_or_seg_to_shape": None})
+    options = configuration[key + "_kwargs"]
+    interpolation = Interpolation(
+        options.get("order", 3), options.get("order_z", 0), options.get("force_separate_z", False)
+    )
+    if interpolation.order not in orders or interpolation.order_z not in orders:
+        raise ValueError(f"the interpolation order of its {key} is not one of {orders}")
+    return interpolation
+
+
+def _look_up(what: str, dotted_name: object, known: dict[str, Any]) -> Any:
+    name = str(dotted_name).rpartition(".")[2]
+    if name not in known:
+        raise ValueError(f"its {what}, {name}, is not one of {', '.join(known)}")
+    return known[name]
+
+
+def _repeated(value: Any, count: int) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, list) else (value,) * count

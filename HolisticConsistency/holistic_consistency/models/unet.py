@@ -1,0 +1,111 @@
+"""nnU-Net's U-Net, with a plain or a residual encoder, returning all its heads."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from holistic_consistency.models.blocks import BlockStyle, Size, layer_class, stack
+
+DROPOUT_RATE = 0.1
+DROPOUT_PLACE = "whole channels of each encoder stage's output, as it enters the decoder"
+
+
+@dataclass(frozen=True, kw_only=True)
+class UNetShape:
+    """Lists run from the finest stage down, except `decoder_depths`, which runs back up."""
+
+    widths: tuple[int, ...]
+    kernels: tuple[Size, ...]
+    strides: tuple[Size, ...]
+    encoder_depths: tuple[int, ...]
+    decoder_depths: tuple[int, ...]
+    residual: bool = False
+    style: BlockStyle = BlockStyle()
+
+    def stride_of(self, output: int) -> Size:
+        """How many voxels one cell of an output spans, along each axis."""
+        return tuple(math.prod(axis) for axis in zip(*self.strides[: output + 1], strict=True))
+
+    def __str__(self) -> str:
+        encoder = "residual" if self.residual else "plain"
+        widths = ", ".join(str(width) for width in self.widths)
+        return f"{len(self.kernels[0])}D {encoder} U-Net, widths {widths}"
+
+
+class Encoder(nn.Module):
+    def __init__(self, shape: UNetShape, channels: int) -> None:
+        super().__init__()
+        self.stem: nn.Module = nn.Identity()
+        if shape.residual:
+            widths = (channels, shape.widths[0])
+            self.stem = stack(False, 1, widths, shape.kernels[0], 1, shape.style)
+            channels = shape.widths[0]
+        self.stages = nn.ModuleList()
+        for width, kernel, stride, depth in zip(
+            shape.widths, shape.kernels, shape.strides, shape.encoder_depths, strict=True
+        ):
+            stage = stack(shape.residual, depth, (channels, width), kernel, stride, shape.style)
+            self.stages.append(stage if shape.residual else nn.Sequential(stage))
+            channels = width
+
+    def forward(self, tiles: torch.Tensor) -> list[torch.Tensor]:
+        features = [self.stem(tiles)]
+        for stage in self.stages:
+            features.append(stage(features[-1]))
+        return features[1:]
+
+
+class Decoder(nn.Module):
+    """Its lists start at the coarsest stage."""
+
+    def __init__(self, shape: UNetShape, classes: int) -> None:
+        super().__init__()
+        self.transpconvs = nn.ModuleList()
+        self.stages = nn.ModuleList()
+        self.seg_layers = nn.ModuleList()
+        levels = reversed(range(len(shape.widths) - 1))
+        for level, depth in zip(levels, shape.decoder_depths, strict=True):
+            width, kernel, stride = (
+                shape.widths[level],
+                shape.kernels[level],
+                shape.strides[level + 1],
+            )
+            self.transpconvs.append(
+                layer_class("ConvTranspose", kernel)(
+                    shape.widths[level + 1], width, stride, stride, bias=shape.style.conv_bias
+                )
+            )
+            self.stages.append(stack(False, depth, (2 * width, width), kernel, 1, shape.style))
+            self.seg_layers.append(layer_class("Conv", kernel)(width, classes, 1))
+
+    def forward(self, skips: list[torch.Tensor]) -> list[torch.Tensor]:
+        features, outputs = skips.pop(), []
+        for upsample, stage, head in zip(
+            self.transpconvs, self.stages, self.seg_layers, strict=True
+        ):
+            features = stage(torch.cat([upsample(features), skips.pop()], dim=1))
+            outputs.append(head(features))
+        return outputs[::-1]
+
+
+class UNet(nn.Module):
+    def __init__(self, shape: UNetShape, channels: int, classes: int) -> None:
+        super().__init__()
+        self.encoder = Encoder(shape, channels)
+        self.decoder = Decoder(shape, classes)
+
+    def forward(self, tiles: torch.Tensor, dropout_seed: int | None = None) -> list[torch.Tensor]:
+        """Logits, finest first. One seed drops the same channels for every tile and device."""
+        skips = self.encoder(tiles)
+        if dropout_seed is not None:
+            generator = torch.Generator().manual_seed(dropout_seed)
+            skips = [_drop_channels(skip, generator) for skip in skips]
+        return self.decoder(skips)
+
+
+def _drop_channels(features: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+    kept = torch.rand(features.shape[1], generator=generator) >= DROPOUT_RATE
+    scale = (kept / (1 - DROPOUT_RATE)).to(features.device, features.dtype)
+    return features * scale.view(-1, *[1] * (features.ndim - 2))

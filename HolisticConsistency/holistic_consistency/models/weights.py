@@ -1,0 +1,95 @@
+"""Reading weights as data: nothing in a model file is ever run."""
+
+import hashlib
+import pickle
+import re
+import zipfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from holistic_consistency.errors import ModelError
+from holistic_consistency.models.unet import UNet, UNetShape
+
+# nnU-Net's training log holds numpy scalars, pickled under numpy 1's or numpy 2's module name.
+_NUMPY_SCALAR = np.float64(0).__reduce__()[0]
+_HARMLESS: list[Any] = [
+    (_NUMPY_SCALAR, "numpy.core.multiarray.scalar"),
+    (_NUMPY_SCALAR, "numpy._core.multiarray.scalar"),
+    np.dtype,
+    *(type(np.dtype(name)) for name in ("float16", "float32", "float64", "int32", "int64", "bool")),
+]
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        with torch.serialization.safe_globals(_HARMLESS):
+            # Mapping the file leaves the optimiser's state, half of it, unread.
+            checkpoint = torch.load(
+                path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path)
+            )
+    except (pickle.UnpicklingError, OSError, RuntimeError, EOFError, KeyError, IndexError) as error:
+        if named := re.search(r"GLOBAL (\S+)", str(error)):
+            raise ModelError(
+                f"{path} holds a Python object, {named[1]}, and loading that could run code. "
+                "Save the checkpoint again with only tensors, numbers and text."
+            ) from error
+        raise ModelError(f"{path} is not a readable checkpoint. Copy it again.") from error
+    if not isinstance(checkpoint, dict) or not {"network_weights", "init_args"} <= set(checkpoint):
+        raise ModelError(
+            f"{path} is not an nnU-Net v2 checkpoint: it lacks network_weights or init_args. "
+            "Use the file that nnUNetv2_train wrote."
+        )
+    return checkpoint
+
+
+def without_aliases(weights: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """nnU-Net stores a tensor under up to four names. Keep one, without wrappers' prefixes."""
+    bare = {re.sub(r"^(module\.|_orig_mod\.)+", "", name): value for name, value in weights.items()}
+    return {
+        name: value
+        for name, value in bare.items()
+        if "all_modules" not in name and not name.startswith("decoder.encoder.")
+    }
+
+
+def unet_with(
+    weights: Mapping[str, torch.Tensor], shape: UNetShape, channels: int, classes: int, path: Path
+) -> UNet:
+    """Load strictly. The network takes no memory until the weights are known to fit it."""
+    with torch.device("meta"):
+        unet = UNet(shape, channels, classes)
+    expected = unet.state_dict()
+    problems = {
+        "missing": [name for name in expected if name not in weights],
+        "unexpected": [name for name in weights if name not in expected],
+        "of another size": [
+            name
+            for name in expected
+            if name in weights and weights[name].shape != expected[name].shape
+        ],
+    }
+    if any(problems.values()):
+        listed = "; ".join(
+            f"{len(names)} {problem}, such as {', '.join(names[:2])}"
+            for problem, names in problems.items()
+            if names
+        )
+        raise ModelError(
+            f"The weights in {path} don't fit the network that the model describes ({listed}). "
+            "Check that all its files come from one training."
+        )
+    copies = {name: weights[name].to(expected[name].dtype, copy=True) for name in expected}
+    unet.load_state_dict(copies, assign=True)
+    return unet.eval()
+
+
+def sha256_of(paths: Iterable[Path]) -> str:
+    combined = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            combined.update(hashlib.file_digest(file, "sha256").digest())
+    return combined.hexdigest()
