@@ -1,0 +1,22 @@
+"""Look-alikes of `slicer.app` and of the object that stands behind a scripted module."""
+
+from PySide6 import QtCore
+
+from standin.options import options
+
+
+@options(defaultScenePath="")
+class qSlicerApplication(QtCore.QObject):
+    startupCompleted = QtCore.Signal()
+
+    def processEvents(self):
+        QtCore.QCoreApplication.processEvents()
+        # A running event loop would do this.
+        QtCore.QCoreApplication.sendPostedEvents(None, QtCore.QEvent.DeferredDelete)
+
+
+@options(
+    title="", categories=(), dependencies=(), contributors=(), helpText="", acknowledgementText=""
+)
+class qSlicerScriptedLoadableModule(QtCore.QObject):
+    pass
