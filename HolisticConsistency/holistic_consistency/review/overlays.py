@@ -1,7 +1,7 @@
 """How heatmaps and members' outlines look, in terms that any front end can draw."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,9 +39,8 @@ class HeatmapView:
                 raise InputError(f"The heatmap's {name} must be from 0 to 1, not {value}.")
 
     @property
-    def lowest_level(self) -> int:
-        """The lowest of the stored 8-bit levels that is drawn."""
-        return max(1, round(self.threshold * 255))
+    def lowest_percent(self) -> int:
+        return max(1, round(self.threshold * 100))
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,13 @@ class MemberOutline:
     name: str
     color: str
     visible: bool
+
+
+def to_percent(levels: np.ndarray) -> np.ndarray:
+    """A stored heatmap in whole percent, which legends and probes can show. Only 0 stays 0."""
+    table = np.rint(np.arange(256) * 100 / 255).astype(np.uint8)
+    table[1:] = np.maximum(table[1:], 1)
+    return table[levels]
 
 
 def ramp(values: np.ndarray) -> np.ndarray:
@@ -91,5 +97,5 @@ def rgb_of(color: str) -> tuple[float, ...]:
     return tuple(channel / 255 for channel in bytes.fromhex(color[1:]))
 
 
-def hex_of(rgb: Sequence[float]) -> str:
+def hex_of(rgb: Iterable[float]) -> str:
     return "#" + bytes(round(255 * channel) for channel in rgb).hex()

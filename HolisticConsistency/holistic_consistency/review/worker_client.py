@@ -1,9 +1,168 @@
 """Starting the worker process and following it, without ever waiting for it."""
 
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from holistic_consistency.errors import InputError
+from holistic_consistency.inference.job import WORKER_SCRIPT, Job
+from holistic_consistency.results.files import explained_write_errors
+
+_LOG_LINES = 200
+_EXIT_SECONDS = 5
+# SIGKILL, bare or through a shell, and Windows' STATUS_NO_MEMORY.
+_OUT_OF_MEMORY_CODES = (-9, 137, 0xC0000017)
+if sys.platform == "win32":
+    _OWN_PROCESS: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}
+else:
+    _OWN_PROCESS: dict[str, Any] = {"start_new_session": True}
 
 
 @dataclass(frozen=True)
 class Progress:
     fraction: float
     message: str
+
+
+class WorkerClient:
+    """One run of the worker. Call `poll` until it is `done` or has an `error`, then `stop`.
+
+    The job and the worker's output are files in `folder`: a file can't fill up as a pipe does.
+    """
+
+    def __init__(
+        self, job: Job, folder: Path, *, python: str, environment: Mapping[str, str] | None = None
+    ) -> None:
+        self.progress = Progress(0.0, "Starting")
+        self.done = False
+        self.error: str | None = None
+        self._python = python
+        self._output = folder / "worker.log"
+        self._bytes_read = 0
+        self._lines: deque[str] = deque(maxlen=_LOG_LINES)
+        self._interpreter_pid: int | None = None
+
+        job.write(folder / "job.json")
+        variables = dict(os.environ if environment is None else environment)
+        variables |= {"PYTHONUTF8": "1", "PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"}
+        with explained_write_errors(self._output), self._output.open("ab") as output:
+            try:
+                self._process = subprocess.Popen(
+                    [python, str(WORKER_SCRIPT), str(folder / "job.json")],
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    env=variables,
+                    **_OWN_PROCESS,
+                )
+            except OSError as error:
+                raise InputError(
+                    f"{python} can't be started ({error.strerror}). "
+                    "Choose the executable of a Python that has PyTorch."
+                ) from error
+
+    @property
+    def log(self) -> str:
+        """The end of what the worker printed, without its progress."""
+        return "\n".join(self._lines)
+
+    def poll(self) -> None:
+        if self.done or self.error:
+            return
+        # Asked first, so that all that an ended worker printed is there to read.
+        exit_code = self._process.poll()
+        self._read_output(to_the_end=exit_code is not None)
+        if exit_code is not None and not self.done and not self.error:
+            self.error = self._explain_exit(exit_code)
+
+    def stop(self, afterwards: Callable[[], None] = lambda: None) -> None:
+        """End the worker now. `afterwards` runs on another thread, once its files are free."""
+        if self._process.stdin:
+            self._process.stdin.close()
+        if self._process.returncode is None:
+            self._kill()
+        threading.Thread(target=self._reap, args=(afterwards,), name="worker-exit").start()
+
+    def _kill(self) -> None:
+        """Kill the whole tree: Slicer's Python is a launcher, whose child does the work."""
+        pid = self._process.pid
+        if sys.platform == "win32":
+            taskkill = Path(os.environ.get("SYSTEMROOT", "C:/Windows"), "System32/taskkill.exe")
+            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            with contextlib.suppress(OSError):
+                command = [str(taskkill), "/F", "/T", "/PID", str(pid)]
+                subprocess.Popen(command, **(quiet | _OWN_PROCESS))
+        else:
+            with contextlib.suppress(OSError):
+                # A worker in a container reports an ID that is someone else's out here.
+                if self._interpreter_pid and os.getsid(self._interpreter_pid) == pid:
+                    os.kill(self._interpreter_pid, signal.SIGKILL)
+            with contextlib.suppress(OSError):
+                os.killpg(pid, signal.SIGKILL)
+
+    def _reap(self, afterwards: Callable[[], None]) -> None:
+        try:
+            self._process.wait(_EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+        afterwards()
+
+    def _read_output(self, *, to_the_end: bool) -> None:
+        try:
+            with self._output.open("rb") as output:
+                output.seek(self._bytes_read)
+                fresh = output.read()
+        except OSError:
+            return
+        if not to_the_end:
+            fresh = fresh[: fresh.rfind(b"\n") + 1]
+        self._bytes_read += len(fresh)
+        for line in fresh.splitlines():
+            self._take(line.decode("utf-8", "replace"))
+
+    def _take(self, line: str) -> None:
+        try:
+            # A library's unfinished line can come before an event.
+            event, _ = json.JSONDecoder().raw_decode(line, line.index('{"event"'))
+        except ValueError:
+            event = None
+        match event:
+            case {"event": "started", "pid": int(pid)}:
+                self._interpreter_pid = pid
+            case {"event": "progress", "fraction": float() | int() as fraction}:
+                self.progress = Progress(min(max(fraction, 0), 1), str(event.get("message", "")))
+            case {"event": "done"}:
+                self.done = True
+            case {"event": "failed"}:
+                self.error = str(event.get("message") or "The worker failed. See its log.")
+            case _:
+                self._lines.append(line)
+
+    def _explain_exit(self, exit_code: int) -> str:
+        if missing := re.findall(r"ModuleNotFoundError: No module named '(\w+)", self.log):
+            return (
+                f"{self._python} lacks the package {missing[-1]}. "
+                "Install it there, or choose a Python that has it."
+            )
+        stopped = f"The worker stopped without a result (exit code {exit_code})."
+        if exit_code in _OUT_OF_MEMORY_CODES or "MemoryError" in self.log:
+            return (
+                f"{stopped} It was ended from outside, most often for lack of memory. "
+                "Close other programs or choose a region of interest, then try again."
+            )
+        last_line = self.log.strip().rpartition("\n")[2].strip().rstrip(".")[:300]
+        said = f" Its last output was: {last_line}." if last_line else ""
+        return (
+            f"{stopped}{said} Check that {self._python} is Python 3.11 or later with a working "
+            "PyTorch, then try again."
+        )

@@ -1,0 +1,51 @@
+"""What a reviewer changed in a mask."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.structure import comparable_name
+from holistic_consistency.results.decisions import Edits
+from holistic_consistency.review.segments import NOTHING, DrawnSegment, mask_of, segments_of
+
+
+def edits_between(scored: Mask, grid: Grid, drawn: Sequence[DrawnSegment]) -> Edits:
+    """A segment is the structure whose name it bears.
+
+    So swapping the names of left and right corrects a swap, and a segment that is deleted and
+    drawn again keeps its label value. Any other segment is a new structure with a new value.
+    """
+    before = segments_of(scored)
+    unmatched = list(drawn)
+    after, removed = [], []
+    for original in before:
+        name = comparable_name(original.structure.name)
+        namesakes = [item for item in unmatched if comparable_name(item.structure.name) == name]
+        if namesakes:
+            match = next((item for item in namesakes if item.id == original.id), namesakes[0])
+            unmatched.remove(match)
+            after.append(replace(original, patch=match.patch))
+        else:
+            removed.append(original.structure.name)
+            after.append(replace(original, patch=NOTHING))
+
+    largest = max(label for structure in scored.structures for label in structure.labels)
+    for value, segment in enumerate(unmatched, start=largest + 1):
+        name = _unused(segment.structure.name, {item.structure.name for item in after})
+        structure = replace(segment.structure, name=name, labels=(value,), value=value)
+        after.append(replace(segment, structure=structure))
+
+    changed = {}
+    old_patches = itertools.chain((item.patch for item in before), itertools.repeat(NOTHING))
+    for segment, old in zip(after, old_patches, strict=False):
+        if count := segment.patch.size + old.size - 2 * segment.patch.shared_with(old):
+            changed[segment.structure.name] = count
+    return Edits(mask_of(after, grid.shape), grid, changed, tuple(removed))
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    name = name or "Segment"
+    numbered = (f"{name} ({number})" for number in itertools.count(2))
+    return next(option for option in itertools.chain([name], numbered) if option not in taken)

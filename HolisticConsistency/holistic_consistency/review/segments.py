@@ -1,0 +1,120 @@
+"""Segments as an editor holds them. Each keeps only its own box, so a hundred stay cheap."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from holistic_consistency.images.grid import Box, bounding_box
+from holistic_consistency.images.mask import Mask, label_dtype
+from holistic_consistency.images.seg_nrrd import segment_id
+from holistic_consistency.images.structure import Structure
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """The voxels that are true in `inside`, which fills `box` of the scan's grid."""
+
+    box: Box
+    inside: np.ndarray
+
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.inside))
+
+    def shared_with(self, other: "Patch") -> int:
+        """The number of voxels in both."""
+        ours, theirs = [], []
+        for a, b in zip(self.box, other.box, strict=True):
+            start, stop = max(a.start, b.start), min(a.stop, b.stop)
+            if start >= stop:
+                return 0
+            ours.append(slice(start - a.start, stop - a.start))
+            theirs.append(slice(start - b.start, stop - b.start))
+        return int(np.count_nonzero(self.inside[tuple(ours)] & other.inside[tuple(theirs)]))
+
+    def inner_point(self) -> np.ndarray:
+        """The index deepest inside the largest slice. A ring's centre would lie outside it."""
+        k = int(np.count_nonzero(self.inside, axis=(1, 2)).argmax())
+        depth = ndimage.distance_transform_edt(np.pad(self.inside[k], 1))[1:-1, 1:-1]
+        within = np.array([k, *np.unravel_index(depth.argmax(), depth.shape)])
+        return within + np.array([part.start for part in self.box])
+
+
+NOTHING = Patch((slice(0, 0),) * 3, np.zeros((0, 0, 0), bool))
+
+
+@dataclass(frozen=True, eq=False)
+class DrawnSegment:
+    id: str
+    structure: Structure
+    patch: Patch
+
+
+def patches_in(
+    layer: np.ndarray, values: Sequence[int], start: Sequence[int] = (0, 0, 0)
+) -> list[Patch]:
+    """One patch for each value, in a label map whose first voxel lies at `start`."""
+    used = bounding_box(layer)
+    if used is None:
+        return [NOTHING] * len(values)
+    layer = layer[used]
+    boxes = ndimage.find_objects(layer.astype(np.int32) if layer.dtype.kind == "f" else layer)
+    offsets = [int(first) + part.start for first, part in zip(start, used, strict=True)]
+    patches = []
+    for value in values:
+        box = boxes[value - 1] if 0 < value <= len(boxes) else None
+        if box is None:
+            patches.append(NOTHING)
+            continue
+        placed = (slice(p.start + by, p.stop + by) for p, by in zip(box, offsets, strict=True))
+        patches.append(Patch(tuple(placed), layer[box] == value))
+    return patches
+
+
+def segments_of(mask: Mask) -> list[DrawnSegment]:
+    patches: dict[int, Patch] = {}
+    for number, layer in enumerate(mask.layers):
+        indices = [index for index, place in enumerate(mask.layer_of) if place == number]
+        values = [mask.structures[index].value for index in indices]
+        patches.update(zip(indices, patches_in(layer, values), strict=True))
+    return [
+        DrawnSegment(segment_id(structure), structure, patches[index])
+        for index, structure in enumerate(mask.structures)
+    ]
+
+
+def mask_of(segments: Sequence[DrawnSegment], shape: tuple[int, ...]) -> Mask:
+    """Segments share a layer unless they overlap or have a label in common."""
+    structures = tuple(segment.structure for segment in segments)
+    layers: list[np.ndarray] = []
+    taken: list[set[int]] = []
+    layer_of = []
+    for segment in segments:
+        box, inside, labels = segment.patch.box, segment.patch.inside, segment.structure.labels
+        free = (
+            n
+            for n, layer in enumerate(layers)
+            if taken[n].isdisjoint(labels) and not layer[box][inside].any()
+        )
+        layer_of.append(next(free, len(layers)))
+        if layer_of[-1] == len(layers):
+            layers.append(np.zeros(shape, label_dtype(structures)))
+            taken.append(set())
+        layers[layer_of[-1]][box][inside] = segment.structure.value
+        taken[layer_of[-1]].update(labels)
+    return Mask(structures, np.stack(layers), tuple(layer_of))
+
+
+def digest(segments: Iterable[DrawnSegment]) -> str:
+    """Equal for the same voxels under the same names, whatever their order, values or layers."""
+    parts = []
+    for segment in segments:
+        if segment.patch is not NOTHING:
+            bounds = [(part.start, part.stop) for part in segment.patch.box]
+            part = hashlib.sha256(ascii((segment.structure.name, bounds)).encode())
+            part.update(np.packbits(segment.patch.inside).tobytes())
+            parts.append(part.digest())
+    return hashlib.sha256(b"".join(sorted(parts))).hexdigest()

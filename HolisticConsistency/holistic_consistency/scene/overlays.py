@@ -1,0 +1,147 @@
+"""A result over its scan: the scored mask, members' outlines and heatmaps, loaded on demand."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import slicer
+
+from holistic_consistency.errors import InputError, StorageError
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.results.case import heatmap_path
+from holistic_consistency.review.overlays import (
+    HEATMAP_TITLES,
+    HeatmapView,
+    MemberOutline,
+    member_color,
+    to_percent,
+)
+from holistic_consistency.review.segments import NOTHING, Patch, segments_of
+from holistic_consistency.scene import slice_views
+from holistic_consistency.scene.geometry import transform_between
+from holistic_consistency.scene.heatmaps import add_color_node, style_heatmap
+from holistic_consistency.scene.nodes import is_visible, set_visible
+from holistic_consistency.scene.segmentations import add_segmentation, read_segments
+from holistic_consistency.scene.state import COLORS, COPY, MASK, SCAN, ResultState
+from holistic_consistency.scene.volumes import add_volume
+
+# Faint, so that the heatmap and the anatomy show through.
+_MASK_FILL = 0.15
+
+
+def scan_of(state: ResultState) -> slicer.vtkMRMLScalarVolumeNode:
+    if scan := state.node(SCAN):
+        return scan
+    raise InputError("The scan is no longer in the scene. Load it and score it again.")
+
+
+def add_mask(state: ResultState, role: str, mask: Mask) -> slicer.vtkMRMLSegmentationNode:
+    name = state.node_name("mask" if role == MASK else "edited mask")
+    node = add_segmentation(state.scene, name, mask, state.grid)
+    node.GetDisplayNode().SetOpacity2DFill(_MASK_FILL)
+    node.GetDisplayNode().SetSliceIntersectionThickness(2)
+    state.own(role, node)
+    return node
+
+
+def reviewed_node(state: ResultState) -> slicer.vtkMRMLSegmentationNode | None:
+    return state.node(COPY) or state.node(MASK)
+
+
+def show_mask(state: ResultState, visible: bool) -> None:
+    if visible:
+        scan_of(state)
+        if not reviewed_node(state):
+            add_mask(state, MASK, state.case().read_mask()[0])
+    set_visible(reviewed_node(state), visible)
+
+
+def member_outlines(state: ResultState) -> list[MemberOutline]:
+    members = state.result.members
+    return [
+        MemberOutline(one.id, one.name, member_color(one, members), is_visible(state.node(one.id)))
+        for one in members
+    ]
+
+
+def show_members(state: ResultState, member_ids: Iterable[str]) -> None:
+    members, wanted = state.result.members, set(member_ids)
+    if unknown := wanted - {member.id for member in members}:
+        raise InputError(f"This result has no member {min(unknown)!r}. Choose one from its list.")
+    if wanted:
+        scan_of(state)
+    if missing := [one for one in members if one.id in wanted and not state.node(one.id)]:
+        case = state.case()
+        scored, _ = case.read_mask()
+        base = scored.to_labels()
+        for member in missing:
+            mask = scored.arranged_alike(case.read_member(member).applied_to(base))
+            name, color = state.node_name(member.name), member_color(member, members)
+            node = add_segmentation(state.scene, name, mask, state.grid, color=color)
+            node.GetDisplayNode().SetVisibility2DFill(False)
+            node.GetDisplayNode().SetSliceIntersectionThickness(2 if member.kind == "model" else 1)
+            state.own(member.id, node)
+    for member in members:
+        set_visible(state.node(member.id), member.id in wanted)
+
+
+def heatmap_on_show(state: ResultState) -> HeatmapView:
+    view = state.heatmap
+    return view if view.kind and state.node(view.kind) else replace(view, kind=None)
+
+
+def show_heatmap(state: ResultState, view: HeatmapView) -> None:
+    if view.kind:
+        scan = scan_of(state)
+        if not state.node(view.kind):
+            levels = state.case().read_heatmap(view.kind)
+            if levels.shape != state.grid.shape or levels.dtype != "uint8":
+                path = heatmap_path(state.folder, view.kind)
+                raise StorageError(f"{path} is not this scan's heatmap. Score the case again.")
+            name = state.node_name(HEATMAP_TITLES[view.kind].lower())
+            state.own(view.kind, add_volume(state.scene, name, to_percent(levels), state.grid))
+        if not state.node(COLORS):
+            state.own(COLORS, add_color_node(state.scene, state.node_name("heatmap colors")))
+        style_heatmap(state.node(view.kind), state.node(COLORS), view)
+        slice_views.show_background(state.scene, scan)
+        slice_views.show_foreground(state.scene, state.node(view.kind), view.opacity)
+    for kind in HEATMAP_TITLES:
+        if kind != view.kind and (node := state.node(kind)):
+            slice_views.hide_foreground(state.scene, node)
+    state.heatmap = view
+
+
+def hide_all(state: ResultState) -> None:
+    show_heatmap(state, replace(state.heatmap, kind=None))
+    for node in state.owned_nodes().values():
+        if node.IsA("vtkMRMLSegmentationNode"):
+            set_visible(node, False)
+
+
+def jump_to(state: ResultState, structure_name: str, *, centred: bool = True) -> bool:
+    """Go into the structure, or to where a member sees it if the mask lacks it."""
+    parent = scan_of(state).GetParentTransformNode()
+    node = reviewed_node(state)
+    drawn = read_segments(node, state.grid, parent) if node else []
+    patch = next((item.patch for item in drawn if item.structure.name == structure_name), NOTHING)
+    if patch is NOTHING:
+        patch = _seen_by_a_member(state, structure_name)
+    if patch is NOTHING:
+        return False
+    local = state.grid.to_ras(patch.inner_point()).tolist()
+    world = transform_between(parent, None).TransformPoint(local)
+    slice_views.jump(state.scene, world, centred=centred)
+    return True
+
+
+def _seen_by_a_member(state: ResultState, structure_name: str) -> Patch:
+    scored = [item for item in state.result.weakest_first if item.name == structure_name]
+    if not scored:
+        return NOTHING
+    case = state.case()
+    base = case.read_mask()[0].to_labels()
+    for member in state.result.members:
+        labels = case.read_member(member).applied_to(base)
+        (segment,) = segments_of(Mask.from_labels(labels, scored[:1]))
+        if segment.patch is not NOTHING:
+            return segment.patch
+    return NOTHING

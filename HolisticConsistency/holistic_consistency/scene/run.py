@@ -1,0 +1,141 @@
+"""One run of the worker on nodes of the scene."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import slicer
+
+from holistic_consistency.errors import InputError, ModelError
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.mask import MAX_LABEL
+from holistic_consistency.images.seg_nrrd import write_seg_nrrd
+from holistic_consistency.inference.job import Job
+from holistic_consistency.inference.settings import CaseInput, Settings
+from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.files import explained_write_errors, unique_name
+from holistic_consistency.review.overlays import HEATMAP_TITLES
+from holistic_consistency.review.region import Region, region_within
+from holistic_consistency.review.segments import NOTHING, mask_of
+from holistic_consistency.review.worker_client import WorkerClient
+from holistic_consistency.scene.geometry import points_filling
+from holistic_consistency.scene.nodes import is_in
+from holistic_consistency.scene.segmentations import has_content, read_segments
+from holistic_consistency.scene.state import ROLE_ATTRIBUTE
+from holistic_consistency.scene.volumes import checksum, export_volume, has_voxels, volume_grid
+
+
+def checked_volume(
+    scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLScalarVolumeNode | None
+) -> slicer.vtkMRMLScalarVolumeNode:
+    if volume is None or not is_in(scene, volume):
+        raise InputError("No volume is chosen. Load a scan and choose it.")
+    if not has_voxels(volume):
+        raise InputError("The chosen volume holds no voxels. Choose a scan.")
+    if volume.GetAttribute(ROLE_ATTRIBUTE) in HEATMAP_TITLES:
+        raise InputError("The chosen volume is a heatmap. Choose the scan under it.")
+    return volume
+
+
+class Run:
+    """Exports the nodes and starts the worker. A node's own file may be stale or missing."""
+
+    def __init__(
+        self,
+        *,
+        volume: slicer.vtkMRMLScalarVolumeNode,
+        model: str,
+        out: Path,
+        settings: Settings,
+        segmentation: slicer.vtkMRMLSegmentationNode | None,
+        roi: slicer.vtkMRMLMarkupsROINode | None,
+        python: str,
+        environment: Mapping[str, str] | None,
+    ) -> None:
+        if not model.strip():
+            raise InputError('No model is chosen. Choose a model folder, or "demo".')
+        self.volume = volume
+        self.segmentation = segmentation
+        self._grid = volume_grid(volume)
+        self._checksum = checksum(volume)
+        region = _region_of(roi, volume, self._grid) if roi else None
+        # Never the node's name, which can hold the patient's. A new name can't meet an old case.
+        name = f"scan-{unique_name()}"
+        out = Path(out).expanduser().absolute()
+        self.folder = case_folder(out, name)
+        self._temporary: Path | None = None
+        try:
+            with explained_write_errors(out):
+                self.folder.mkdir(parents=True)
+            with explained_write_errors(Path(tempfile.gettempdir())):
+                self._temporary = Path(tempfile.mkdtemp(prefix="hc-"))
+            scan, mask = self._temporary / "scan.nrrd", self._temporary / "mask.seg.nrrd"
+            if segmentation:
+                _export_segmentation(segmentation, volume, mask)
+            export_volume(volume, scan)
+            case = CaseInput(name, (scan,), mask if segmentation else None, region)
+            job = Job(case, model, out, replace(settings, copy_scans=True))
+            self.worker = WorkerClient(job, self._temporary, python=python, environment=environment)
+        except BaseException:
+            self._tidy(keep_case=False)
+            raise
+
+    def poll(self) -> StoredCase | None:
+        """The case once it is complete. Raises if there will be none."""
+        self.worker.poll()
+        if self.worker.error:
+            raise ModelError(self.worker.error)
+        if not self.worker.done:
+            return None
+        same_voxels = checksum(self.volume) == self._checksum
+        if not same_voxels or not self._grid.matches(volume_grid(self.volume)):
+            raise InputError(
+                "The volume changed during the run, so the result was dropped. Score it again."
+            )
+        return StoredCase.open(self.folder)
+
+    def end(self, *, keep_case: bool) -> None:
+        self.worker.stop(lambda: self._tidy(keep_case=keep_case))
+
+    def _tidy(self, *, keep_case: bool) -> None:
+        for folder in (self._temporary, None if keep_case else self.folder):
+            if folder:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _region_of(
+    roi: slicer.vtkMRMLMarkupsROINode, volume: slicer.vtkMRMLVolumeNode, grid: Grid
+) -> Region:
+    if min(roi.GetSize()) <= 0:
+        raise InputError("The region of interest has no size. Draw it in a view, or choose none.")
+    points = points_filling(roi, volume.GetParentTransformNode())
+    if region := region_within(grid.to_index(points), grid.shape):
+        return region
+    raise InputError(
+        "The region of interest holds none of the volume's voxels. "
+        "Move it onto the scan, or choose none."
+    )
+
+
+def _export_segmentation(
+    node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLVolumeNode, path: Path
+) -> None:
+    grid = volume_grid(volume)
+    segments = read_segments(node, grid, volume.GetParentTransformNode())
+    if not segments:
+        raise InputError("The chosen segmentation has no segments. Choose another, or none.")
+    if all(segment.patch is NOTHING for segment in segments) and has_content(node):
+        raise InputError(
+            "The chosen segmentation lies outside the volume. "
+            "Check that it belongs to this scan, and check the transforms of both."
+        )
+    for structure in (segment.structure for segment in segments):
+        if not 0 < structure.value <= MAX_LABEL:
+            raise InputError(
+                f'The segment "{structure.name}" has the label value {structure.value}. '
+                f"Give it one from 1 to {MAX_LABEL}."
+            )
+    with explained_write_errors(path):
+        write_seg_nrrd(path, mask_of(segments, grid.shape), grid)

@@ -1,0 +1,137 @@
+"""What the scene remembers of a result, so that a saved scene reopens with it."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+
+from holistic_consistency.errors import StorageError
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.results.case import RESULT, StoredCase
+from holistic_consistency.results.decisions import Decision
+from holistic_consistency.results.record import CaseResult, from_fields
+from holistic_consistency.review.overlays import HEATMAP_TITLES, HeatmapView
+from holistic_consistency.scene.nodes import is_in, nodes_of_class, remove_node
+
+SCENE_FORMAT = 1
+# Every node that a result owns has this attribute, with its role as the value.
+ROLE_ATTRIBUTE = "HolisticConsistency.Role"
+# Roles. Each heatmap's kind and each member's ID is a role too.
+SCAN, MASK, COPY, COLORS = "scan", "mask", "copy", "colors"
+_STATE = "state"
+
+
+class ResultState:
+    """A parameter node: JSON values, and a reference to the node in each role.
+
+    Slicer keeps references right through saving, importing and deleting, so nodes are never
+    held: they are looked up each time.
+    """
+
+    def __init__(self, scene: slicer.vtkMRMLScene, node: slicer.vtkMRMLScriptedModuleNode) -> None:
+        self.scene = scene
+        self.parameter_node = node
+        try:
+            if self.get("format") > SCENE_FORMAT:
+                raise StorageError(
+                    "This scene's result was saved by a newer version. Update Holistic Consistency."
+                )
+            self.result = CaseResult.from_json(self.get("result"))
+            self.folder = Path(self.get("folder"))
+        except (KeyError, TypeError, ValueError) as error:
+            raise StorageError(
+                f"This scene's result is damaged ({error}). Score the scan again."
+            ) from error
+
+    @classmethod
+    def create(cls, scene: slicer.vtkMRMLScene, case: StoredCase) -> "ResultState":
+        node = scene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", "Holistic Consistency result")
+        node.SetAttribute(ROLE_ATTRIBUTE, _STATE)
+        node.SetParameter("format", json.dumps(SCENE_FORMAT))
+        node.SetParameter("result", json.dumps(case.result.to_json()))
+        node.SetParameter("folder", json.dumps(str(case.folder.absolute())))
+        return cls(scene, node)
+
+    def get(self, name: str) -> Any:
+        return json.loads(self.parameter_node.GetParameter(name) or "null")
+
+    def set(self, name: str, value: object) -> None:
+        self.parameter_node.SetParameter(name, json.dumps(value))
+
+    @property
+    def grid(self) -> Grid:
+        """Where the result's nodes lie: on the scan's grid, as last seen."""
+        stored = self.get("grid")
+        return Grid(tuple(stored["shape"]), np.array(stored["affine"]))
+
+    @grid.setter
+    def grid(self, grid: Grid) -> None:
+        self.set("grid", {"shape": grid.shape, "affine": grid.affine.tolist()})
+
+    @property
+    def heatmap(self) -> HeatmapView:
+        return from_fields(HeatmapView, self.get("heatmap") or {})
+
+    @heatmap.setter
+    def heatmap(self, view: HeatmapView) -> None:
+        self.set("heatmap", asdict(view))
+
+    @property
+    def decision(self) -> Decision | None:
+        stored = self.get("decision")
+        return from_fields(Decision, stored) if stored else None
+
+    @decision.setter
+    def decision(self, decision: Decision | None) -> None:
+        self.set("decision", asdict(decision) if decision else None)
+
+    def case(self) -> StoredCase:
+        """The folder, if it still holds this very run."""
+        if not (self.folder / RESULT).exists():
+            raise StorageError(f"The result is no longer in {self.folder}. Put the folder back.")
+        case = StoredCase.open(self.folder)
+        if case.result.run != self.result.run:
+            raise StorageError(f"{self.folder} has been scored again. Open its new result.")
+        return case
+
+    def node(self, role: str) -> slicer.vtkMRMLNode | None:
+        node = self.parameter_node.GetNodeReference(role)
+        return node if is_in(self.scene, node) else None
+
+    def owned_nodes(self) -> dict[str, slicer.vtkMRMLNode]:
+        members = [member.id for member in self.result.members]
+        nodes = {role: self.node(role) for role in (MASK, COPY, *HEATMAP_TITLES, *members, COLORS)}
+        return {role: node for role, node in nodes.items() if node}
+
+    def node_name(self, what: str) -> str:
+        """Names become file names, so two scenes saved into one folder must not share them."""
+        return f"HC {what} {self.result.run[-8:]}"
+
+    def own(self, role: str, node: slicer.vtkMRMLNode) -> None:
+        node.SetAttribute(ROLE_ATTRIBUTE, role)
+        self.parameter_node.SetNodeReferenceID(role, node.GetID())
+        scan = self.node(SCAN)
+        if scan and node.IsA("vtkMRMLTransformableNode"):
+            node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
+        if scan and node.IsA("vtkMRMLSegmentationNode"):
+            node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), scan.GetID())
+
+    def release(self, role: str) -> None:
+        """Leave a node in the scene as the user's own."""
+        if node := self.node(role):
+            node.RemoveAttribute(ROLE_ATTRIBUTE)
+        self.parameter_node.SetNodeReferenceID(role, None)
+
+    def remove(self, role: str) -> None:
+        if node := self.node(role):
+            self.release(role)
+            remove_node(self.scene, node)
+
+
+def state_nodes(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLScriptedModuleNode]:
+    """In the order in which they came into the scene."""
+    nodes = nodes_of_class(scene, "vtkMRMLScriptedModuleNode")
+    return [node for node in nodes if node.GetAttribute(ROLE_ATTRIBUTE) == _STATE]

@@ -1,0 +1,85 @@
+"""Scans and heatmaps as volume nodes."""
+
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+import slicer
+import vtk
+
+from holistic_consistency.errors import InputError
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.itk_files import read_with_itk
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.files import explained_write_errors
+from holistic_consistency.scene.geometry import fill, grid_of, voxels_of, vtk_matrix
+
+
+def has_voxels(volume: slicer.vtkMRMLVolumeNode) -> bool:
+    image = volume.GetImageData()
+    return bool(image and image.GetNumberOfPoints() and image.GetPointData().GetScalars())
+
+
+def volume_grid(volume: slicer.vtkMRMLVolumeNode) -> Grid:
+    matrix = vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(matrix)
+    return grid_of(volume.GetImageData(), matrix)
+
+
+def checksum(volume: slicer.vtkMRMLVolumeNode) -> str:
+    """Tells whether the voxels changed. Modified times can't: they don't outlive a session."""
+    if not has_voxels(volume):
+        return ""
+    voxels = voxels_of(volume.GetImageData())
+    return f"{'x'.join(map(str, voxels.shape))}-{zlib.crc32(voxels.data):08x}"
+
+
+def add_volume(
+    scene: slicer.vtkMRMLScene, name: str, voxels: np.ndarray, grid: Grid
+) -> slicer.vtkMRMLScalarVolumeNode:
+    image = vtk.vtkImageData()
+    fill(image, voxels)
+    volume = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    volume.SetIJKToRASMatrix(vtk_matrix(grid.affine))
+    volume.SetAndObserveImageData(image)
+    volume.CreateDefaultDisplayNodes()
+    return volume
+
+
+def load_scan(scene: slicer.vtkMRMLScene, case: StoredCase) -> slicer.vtkMRMLScalarVolumeNode:
+    """Add the first channel of a case's scan."""
+    path = case.scan_paths()[0]
+    if path.is_dir():
+        raise InputError(f"{path} is a DICOM folder. Load it first, then open the case over it.")
+    image = read_with_itk(path)
+    return add_volume(scene, case.result.case, image.voxels[0], image.grid)
+
+
+def export_volume(volume: slicer.vtkMRMLVolumeNode, path: Path) -> None:
+    """Write the node's voxels and grid, and nothing else about the patient, as NRRD.
+
+    It runs on the interface's thread, so the voxels go to disk as they are, with no copy.
+    """
+    voxels = voxels_of(volume.GetImageData())
+    lps = np.diag([-1.0, -1.0, 1.0]) @ volume_grid(volume).affine[:3]
+    *directions, origin = (f"({','.join(map(repr, column))})" for column in lps.T.tolist())
+    sizes, kinds = list(voxels.shape[2::-1]), ["domain"] * 3
+    if voxels.shape[3] > 1:
+        sizes, kinds = [voxels.shape[3], *sizes], ["vector", *kinds]
+        directions = ["none", *directions]
+    fields = {
+        "type": {"float32": "float", "float64": "double"}.get(voxels.dtype.name, voxels.dtype.name),
+        "dimension": len(sizes),
+        "space": "left-posterior-superior",
+        "sizes": " ".join(map(str, sizes)),
+        "space directions": " ".join(directions),
+        "kinds": " ".join(kinds),
+        "endian": sys.byteorder,
+        "encoding": "raw",
+        "space origin": origin,
+    }
+    header = "".join(f"{key}: {value}\n" for key, value in fields.items())
+    with explained_write_errors(path), path.open("wb") as file:
+        file.write(f"NRRD0004\n{header}\n".encode("ascii"))
+        file.write(voxels.data)

@@ -1,0 +1,119 @@
+"""A small result folder, scored by the real formulas from members drawn here. Needs no torch."""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.results.case import SCAN_COPY, StoredCase, case_folder
+from holistic_consistency.results.files import now, unique_name
+from holistic_consistency.results.members import Difference
+from holistic_consistency.results.record import (
+    NOTHING_FOUND,
+    SCORED,
+    CaseResult,
+    DeviceRecord,
+    ModelRecord,
+    ScanRecord,
+    StructureResult,
+)
+from holistic_consistency.results.writing import CaseArrays, write_case
+from holistic_consistency.scoring.consistency import hc_core
+from holistic_consistency.scoring.heatmaps import disagreement
+from holistic_consistency.scoring.member import MODEL_WEIGHT, SUB_MODEL_WEIGHT, Member
+from holistic_consistency.scoring.overlap import count_overlap
+
+SHAPE = (20, 30, 36)
+STRAIGHT = Grid(SHAPE, np.diag([1.0, 1.0, 1.5, 1.0]))
+# The label values have gaps. The spleen is absent, and only one member sees a cyst.
+STRUCTURES = (
+    Structure.of_label("liver", 1),
+    Structure.of_label("spleen", 2),
+    Structure.of_label("kidney", 5),
+    Structure.of_label("cyst", 7),
+)
+# Here the kidney lies inside a region, so the mask has two layers.
+REGIONS = (Structure("organs", (1, 5), 1, "#56b4e9"), Structure.of_label("kidney", 5))
+LIVER = np.s_[5:15, 5:15, 4:14]
+KIDNEY = np.s_[7:13, 18:25, 18:24]
+# What single members add: liver (model 0's sub-model), and a cyst (model 1's).
+MORE_LIVER = np.s_[5:15, 5:15, 14:19]
+CYST = np.s_[2:5, 20:24, 5:9]
+DOUBTED = np.s_[7:13, 22:28, 4:10]
+MEMBERS = (
+    Member(0, 0, "model", MODEL_WEIGHT),
+    Member(0, 1, "sub-model", SUB_MODEL_WEIGHT),
+    Member(1, 0, "model", MODEL_WEIGHT),
+    Member(1, 1, "sub-model", SUB_MODEL_WEIGHT),
+)
+
+
+def rigid(degrees=(0, 0, 0), shift=(0, 0, 0)):
+    affine = np.eye(4)
+    affine[:3, :3] = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
+    affine[:3, 3] = shift
+    return affine
+
+
+OBLIQUE = Grid(SHAPE, rigid((12, -9, 25), (40, -17, 8)) @ np.diag([-0.9, 1.1, 1.5, 1.0]))
+
+
+def labels():
+    drawn = np.zeros(SHAPE, np.uint8)
+    drawn[LIVER], drawn[KIDNEY] = 1, 5
+    return drawn
+
+
+def scan():
+    return (100 + 60 * (labels() > 0) + np.arange(SHAPE[2])).astype(np.int16)
+
+
+def member_labels():
+    drawn = [labels() for _ in MEMBERS]
+    drawn[1][MORE_LIVER] = 1
+    drawn[3][CYST] = 7
+    return drawn
+
+
+def write_result(out, *, case="phantom", grid=STRAIGHT, structures=STRUCTURES, empty=False):
+    """Write the case, with its scan, into the result folder `out`. `empty` blanks the mask."""
+    mask = Mask.from_labels(labels() * (not empty), structures)
+    members = member_labels()
+    overlap = count_overlap(mask, members)
+    consistency = hc_core(overlap, MEMBERS, min_voxels=10)
+    folder = case_folder(out, case)
+    result = CaseResult(
+        case=case,
+        run=unique_name(),
+        created=now(),
+        status=NOTHING_FOUND if empty else SCORED,
+        hc=consistency.hc,
+        hc_sum=consistency.hc_sum,
+        scores={"hc": consistency.hc},
+        structures=tuple(
+            StructureResult(
+                **vars(structure),
+                hc=float(consistency.structure_hc[n]) if consistency.scored[n] else None,
+                hc_sum=float(consistency.sums[n]) if consistency.scored[n] else None,
+                volume_ml=float(overlap.mask[n] * grid.voxel_ml),
+            )
+            for n, structure in enumerate(structures)
+        ),
+        members=MEMBERS,
+        target="ensemble",
+        mask_sha256=mask.sha256(),
+        min_voxels=10,
+        scan=ScanRecord((SCAN_COPY,), (str(folder / SCAN_COPY),), ("CT",), ""),
+        model=ModelRecord("phantom", "phantom", "", "deep ensemble"),
+        device=DeviceRecord("cpu", "float32", "No network was run."),
+        settings={},
+        versions={},
+        seconds=0.0,
+    )
+    doubt = np.zeros(SHAPE, np.uint8)
+    doubt[DOUBTED] = 255
+    differences = [Difference.between(mask.to_labels(), member) for member in members]
+    votes = disagreement(mask, members, consistency)
+    write_case(folder, result, CaseArrays(grid, mask, votes, doubt, differences, scan()))
+    return StoredCase.open(folder)

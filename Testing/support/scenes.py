@@ -1,0 +1,204 @@
+"""A real MRML scene, and real slice views drawn off screen by OSMesa."""
+
+import ctypes.util
+import os
+import sys
+import time
+
+import numpy as np
+import pytest
+
+if sys.platform == "linux":
+    os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkOSOpenGLRenderWindow")
+
+import slicer
+import vtk
+from vtk.util import numpy_support
+
+from holistic_consistency.scene.geometry import affine_of, vtk_matrix
+
+_MANAGERS = ("vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLColorLegendDisplayableManager")
+
+
+class Stage:
+    """`scene` with the logics that desktop Slicer would give it. They live as long as this."""
+
+    def __init__(self):
+        self.scene = slicer.vtkMRMLScene()
+        self.app_logic = slicer.vtkSlicerApplicationLogic()
+        self.app_logic.SetMRMLScene(self.scene)
+        self.app_logic.SetSliceLogics(vtk.vtkCollection())
+        self.app_logic.GetColorLogic().SetMRMLScene(self.scene)
+        self.app_logic.GetColorLogic().AddDefaultColorNodes()
+        # Slicer's own colour logic looks for files that the wheel lacks, so only its node is added.
+        self.scene.RegisterNodeClass(slicer.vtkMRMLColorLegendDisplayNode())
+        slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene, True)
+        self.logics = {
+            "Volumes": slicer.vtkSlicerVolumesLogic(),
+            "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic(),
+            "Markups": slicer.vtkSlicerMarkupsLogic(),
+        }
+        for name, logic in self.logics.items():
+            logic.SetMRMLApplicationLogic(self.app_logic)
+            logic.SetMRMLScene(self.scene)
+            self.app_logic.SetModuleLogic(name, logic)
+        self.views = []
+
+    def add_view(self, name="Red", orientation="Axial", size=(320, 320)):
+        self.views.append(SliceView(self, name, orientation, size))
+        return self.views[-1]
+
+    def add_transform(self, affine):
+        node = self.scene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+        node.SetMatrixTransformToParent(vtk_matrix(np.asarray(affine, float)))
+        return node
+
+    def add_roi(self, centre, size):
+        roi = self.scene.AddNewNodeByClass("vtkMRMLMarkupsROINode")
+        roi.SetCenter(*centre)
+        roi.SetSize(*size)
+        return roi
+
+    def save(self, path):
+        """Save as .mrb, or as .mrml with each node's file beside it, as the Save dialog does."""
+        if path.suffix == ".mrb":
+            assert self.scene.WriteToMRB(str(path))
+            return
+        self.scene.SetRootDirectory(str(path.parent))
+        for node in list(self.scene.GetNodes()):
+            if not node.IsA("vtkMRMLStorableNode") or node.GetHideFromEditors():
+                continue
+            if node.GetSaveWithScene() and node.AddDefaultStorageNode() and node.GetStorageNode():
+                storage = node.GetStorageNode()
+                name = f"{node.GetName()}.{storage.GetDefaultWriteFileExtension()}"
+                storage.SetFileName(str(path.parent / name))
+                assert storage.WriteData(node)
+        assert self.scene.Commit(str(path))
+
+    def load(self, path):
+        """Add a saved scene to this one. True if every file was read."""
+        if path.suffix == ".mrb":
+            return bool(self.scene.ReadFromMRB(str(path), False))
+        self.scene.SetURL(str(path))
+        self.scene.SetRootDirectory(str(path.parent))
+        return bool(self.scene.Import())
+
+    def close(self):
+        for view in self.views:
+            view.close()
+        self.scene.Clear(True)
+
+
+class SliceView:
+    """Slicer's slice pipeline and displayable managers, without the widget round them."""
+
+    def __init__(self, stage, name, orientation, size):
+        require_renderer()
+        self.logic = slicer.vtkMRMLSliceLogic()
+        self.logic.SetMRMLApplicationLogic(stage.app_logic)
+        self.logic.SetMRMLScene(stage.scene)
+        stage.app_logic.GetSliceLogics().AddItem(self.logic)
+        self.node = self.logic.AddSliceNode(name)
+        self.node.SetOrientation(orientation)
+        self.size = size
+        self.logic.ResizeSliceNode(*size)
+
+        self._mapper = vtk.vtkImageMapper()
+        self._mapper.SetColorWindow(255)
+        self._mapper.SetColorLevel(127.5)
+        self._actor = vtk.vtkActor2D()
+        self._actor.SetMapper(self._mapper)
+        self._actor.GetProperty().SetDisplayLocationToBackground()
+        renderer = vtk.vtkRenderer()
+        renderer.AddViewProp(self._actor)
+        self._window = vtk.vtkRenderWindow()
+        self._window.SetOffScreenRendering(True)
+        self._window.SetMultiSamples(0)
+        self._window.SetNumberOfLayers(2)
+        self._window.SetSize(*size)
+        self._window.AddRenderer(renderer)
+        self._interactor = vtk.vtkGenericRenderWindowInteractor()
+        self._interactor.SetRenderWindow(self._window)
+
+        factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
+        factory.SetMRMLApplicationLogic(stage.app_logic)
+        for manager in _MANAGERS:
+            if not factory.IsDisplayableManagerRegistered(manager):
+                factory.RegisterDisplayableManager(manager)
+        self._managers = slicer.vtkMRMLDisplayableManagerGroup()
+        self._managers.Initialize(factory, renderer)
+        self._managers.SetMRMLDisplayableNode(self.node)
+
+    def fit(self):
+        """Zoom to the background volume, and stay on the same slice."""
+        offset = self.logic.GetSliceOffset()
+        self.logic.ResizeSliceNode(*self.size)
+        self.logic.FitSliceToAll()
+        self.logic.SetSliceOffset(offset)
+
+    def look_at(self, world, millimetres=60):
+        self.logic.ResizeSliceNode(*self.size)
+        self.node.SetFieldOfView(millimetres, millimetres * self.size[1] / self.size[0], 1)
+        self.node.JumpSliceByCentering(*map(float, world))
+
+    def render(self):
+        """RGB pixels, indexed [row from the top, column]."""
+        connection = self.logic.GetImageDataConnection()
+        self._mapper.SetInputConnection(connection)
+        self._actor.SetVisibility(connection is not None)
+        self._window.Render()
+        grabber = vtk.vtkWindowToImageFilter()
+        grabber.SetInput(self._window)
+        grabber.ReadFrontBufferOff()
+        grabber.Update()
+        pixels = numpy_support.vtk_to_numpy(grabber.GetOutput().GetPointData().GetScalars())
+        return pixels.reshape(self.size[1], self.size[0], 3)[::-1].copy()
+
+    def world_of_pixels(self):
+        """The world position of each pixel that `render` returns, (rows, columns, 3)."""
+        y, x = np.mgrid[self.size[1] - 1 : -1 : -1, : self.size[0]]
+        xy = np.stack([x, y, np.zeros_like(x), np.ones_like(x)], axis=-1)
+        return (xy @ affine_of(self.node.GetXYToRAS()).T)[..., :3]
+
+    def close(self):
+        self._managers.SetMRMLDisplayableNode(None)
+        self.logic.SetMRMLScene(None)
+        self._window.Finalize()
+
+
+def require_renderer():
+    if sys.platform == "linux" and not ctypes.util.find_library("OSMesa"):
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("Slice views need OSMesa: install libosmesa6.")
+
+
+def save_png(pixels, path):
+    image = vtk.vtkImageData()
+    image.SetDimensions(pixels.shape[1], pixels.shape[0], 1)
+    scalars = numpy_support.numpy_to_vtk(pixels[::-1].reshape(-1, 3), deep=True)
+    image.GetPointData().SetScalars(scalars)
+    writer = vtk.vtkPNGWriter()
+    writer.SetFileName(str(path))
+    writer.SetInputData(image)
+    writer.Write()
+
+
+def paint(node, segment_id, grid, box, *, erase=False):
+    """Change a box of voxels through the call that the Segment Editor's effects end in."""
+    brush = slicer.vtkOrientedImageData()
+    brush.SetExtent(*[end for part in box[::-1] for end in (part.start, part.stop - 1)])
+    brush.SetImageToWorldMatrix(vtk_matrix(grid.affine))
+    brush.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
+    brush.GetPointData().GetScalars().Fill(0 if erase else 1)
+    logic = slicer.vtkSlicerSegmentationsModuleLogic
+    mode = logic.MODE_MERGE_MIN if erase else logic.MODE_MERGE_MAX
+    assert logic.SetBinaryLabelmapToSegment(brush, node, segment_id, mode, brush.GetExtent())
+
+
+def finish(workbench, seconds=120):
+    """Poll as a front end's timer would, until the run is over."""
+    deadline = time.monotonic() + seconds
+    while workbench.running:
+        assert time.monotonic() < deadline, "the run did not end"
+        workbench.poll()
+        time.sleep(0.02)
