@@ -14,7 +14,6 @@ from holistic_consistency.inference import resampling
 from holistic_consistency.inference.normalization import normalized
 from holistic_consistency.models.preprocessing import Preprocessing
 
-
 # Values in one slab on the way back, whatever the number of classes: 32 MB of floats.
 _SLAB_VALUES = 2**23
 

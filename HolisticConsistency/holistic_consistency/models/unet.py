@@ -1,7 +1,7 @@
 """nnU-Net's U-Net, with a plain or a residual encoder, returning all its heads."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import nn
@@ -22,7 +22,7 @@ class UNetShape:
     encoder_depths: tuple[int, ...]
     decoder_depths: tuple[int, ...]
     residual: bool = False
-    style: BlockStyle = BlockStyle()
+    style: BlockStyle = field(default_factory=BlockStyle)
 
     def stride_of(self, output: int) -> Size:
         """How many voxels one cell of an output spans, along each axis."""

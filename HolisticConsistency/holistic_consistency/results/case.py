@@ -25,6 +25,7 @@ SEGMENTATION = "segmentation.seg.nrrd"
 MEMBERS = "members"
 DECISIONS = "decisions"
 HISTORY = "history"
+PICTURE = "picture.jpg"
 SCAN_COPY = "scan.nrrd"
 
 

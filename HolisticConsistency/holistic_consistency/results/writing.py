@@ -25,7 +25,14 @@ from holistic_consistency.results.members import Difference, write_difference
 from holistic_consistency.results.record import CaseResult
 
 _INCOMING = ".incoming"
-_RUN_FILES = (case.SEGMENTATION, "disagreement.nrrd", "doubt.nrrd", case.MEMBERS, case.SCAN_COPY)
+_RUN_FILES = (
+    case.SEGMENTATION,
+    "disagreement.nrrd",
+    "doubt.nrrd",
+    case.MEMBERS,
+    case.PICTURE,
+    case.SCAN_COPY,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +45,7 @@ class CaseArrays:
     doubt: np.ndarray
     members: Sequence[Difference]
     scan_copy: np.ndarray | None = None
+    picture: bytes | None = None
 
 
 def write_case(folder: Path, result: CaseResult, arrays: CaseArrays) -> None:
@@ -78,6 +86,9 @@ def _write_run(folder: Path, result: CaseResult, arrays: CaseArrays) -> None:
         if voxels is not None:
             with atomic_write(path) as temporary:
                 write_image(temporary, voxels, arrays.grid)
+    if arrays.picture:
+        with atomic_write(folder / case.PICTURE) as temporary:
+            temporary.write_bytes(arrays.picture)
     for member, difference in zip(result.members, arrays.members, strict=True):
         write_difference(case.member_path(folder, member), difference)
     write_json(folder / case.RESULT, result.to_json())

@@ -1,0 +1,3 @@
+from holistic_consistency.cli.main import main
+
+main()

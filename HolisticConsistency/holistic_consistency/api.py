@@ -1,0 +1,34 @@
+"""The jobs of the command line, as functions."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from holistic_consistency.inference.cohort import score_cohort
+from holistic_consistency.inference.inputs import find_cases
+from holistic_consistency.inference.progress import Progress, silent
+from holistic_consistency.inference.scorer import Scorer
+from holistic_consistency.inference.settings import Settings
+from holistic_consistency.results.worklist import WorklistEntry
+
+PathLike = str | os.PathLike[str]
+
+
+def score(
+    inputs: PathLike | Sequence[PathLike],
+    *,
+    model: PathLike,
+    out: PathLike,
+    masks: PathLike | None = None,
+    settings: Settings | None = None,
+    progress: Progress = silent,
+) -> list[WorklistEntry]:
+    """Score scans into the result folder `out`, and return them most doubtful first.
+
+    A case that fails is listed with the status "failed". If nothing can start, this raises
+    HolisticConsistencyError.
+    """
+    named = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    cases = find_cases([Path(path) for path in named], Path(masks) if masks else None)
+    scorer = Scorer(model if isinstance(model, str) else Path(model), settings or Settings())
+    return score_cohort(scorer, cases, Path(out), progress)

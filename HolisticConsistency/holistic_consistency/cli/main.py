@@ -1,0 +1,60 @@
+"""The entry point. Commands import the engine only when they run, so that --help is instant."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from holistic_consistency.cli.demo import demo
+from holistic_consistency.cli.inspect import inspect
+from holistic_consistency.cli.score import score
+from holistic_consistency.cli.terminal import console, switches
+from holistic_consistency.cli.train import train
+from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.version import VERSION
+
+NOTHING_COULD_START = 2
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (score, inspect, train, demo):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def common_options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Stop at the first error, and show its traceback.")
+    ] = False,
+) -> None:
+    """How far to trust an automatic segmentation, with no ground truth.
+
+    Exit status: 0 done, 1 some cases failed, 2 nothing could start.
+    """
+    if version:
+        console().print(VERSION)
+        raise typer.Exit
+
+
+def main() -> None:
+    # A name that the terminal's encoding lacks must not end a finished run.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Taken out here, so that it works before or after the command's name.
+    switches.debug = "--debug" in sys.argv
+    try:
+        app([word for word in sys.argv[1:] if word != "--debug"], prog_name="holistic-consistency")
+    except Exception as error:
+        if switches.debug:
+            raise
+        message = str(error)
+        if not isinstance(error, HolisticConsistencyError):
+            message = f"{type(error).__name__}: {error}. Run again with --debug for the details."
+        console(errors=True).print(f"Error: {message}")
+        sys.exit(NOTHING_COULD_START)

@@ -1,0 +1,33 @@
+"""Options that several commands take."""
+
+from typing import Annotated
+
+import typer
+
+MODEL_HELP = "An nnU-Net v2 results folder, a folder that `train` wrote, or 'demo'."
+
+Members = Annotated[
+    str | None, typer.Option(metavar="0,1", help="Use only these folds or members.")
+]
+EnsembleKind = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KIND",
+        help="'deep ensemble' or 'cross-validation', if the model's folder doesn't show which.",
+    ),
+]
+Device = Annotated[
+    str,
+    typer.Option(
+        metavar="auto|cpu|cuda|mps", help="auto takes the first that works: CUDA, MPS, CPU."
+    ),
+]
+Exact = Annotated[
+    bool, typer.Option("--exact", help="Compute in float32. Slower, and closest to nnU-Net's mask.")
+]
+DropoutRuns = Annotated[
+    int,
+    typer.Option(
+        metavar="T", help="Also compute HC_mc from T dropout runs. The paper suggests 10."
+    ),
+]

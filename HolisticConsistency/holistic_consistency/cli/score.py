@@ -1,0 +1,95 @@
+"""The `score` command."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from holistic_consistency.cli import options
+from holistic_consistency.cli.terminal import comma_list, console, progress_bar, switches
+
+if TYPE_CHECKING:
+    from holistic_consistency.inference.settings import CaseInput, Settings
+
+
+def score(
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="INPUT...",
+            help="An image, a folder of images, or a CSV with the columns case and image.",
+        ),
+    ],
+    model: Annotated[str, typer.Option("--model", metavar="MODEL", help=options.MODEL_HELP)],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The result folder.")],
+    masks: Annotated[
+        Path | None,
+        typer.Option(
+            help="Judge these masks: one file, or a folder of files named like the cases."
+        ),
+    ] = None,
+    members: options.Members = None,
+    device: options.Device = "auto",
+    exact: options.Exact = False,
+    mirror: Annotated[
+        bool, typer.Option(help="Average over the flips that the model allows, as nnU-Net does.")
+    ] = True,
+    dropout_runs: options.DropoutRuns = 0,
+    orientation: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RAS", help="The orientation in which the training scans were stored."
+        ),
+    ] = None,
+    structures: Annotated[
+        str | None, typer.Option(metavar="liver,spleen", help="Score only these structures.")
+    ] = None,
+    target: Annotated[
+        str, typer.Option(metavar="ensemble|first", help="Whose mask to score, without --masks.")
+    ] = "ensemble",
+    ensemble_kind: options.EnsembleKind = None,
+    copy_scans: Annotated[
+        bool, typer.Option("--copy-scans", help="Keep each scan in the result folder.")
+    ] = False,
+) -> None:
+    """Segment and score scans, and rank them with the most doubtful first."""
+    from holistic_consistency.inference.inputs import find_cases
+    from holistic_consistency.inference.settings import Settings
+
+    settings = Settings(
+        members=comma_list(members),
+        device=device,
+        exact=exact,
+        mirror=mirror,
+        dropout_runs=dropout_runs,
+        orientation=orientation,
+        structures=comma_list(structures),
+        target=target,
+        ensemble_kind=ensemble_kind,
+        copy_scans=copy_scans,
+    )
+    raise typer.Exit(score_and_print(find_cases(inputs, masks), model, out, settings))
+
+
+def score_and_print(
+    cases: Sequence["CaseInput"], model: str, out: Path, settings: "Settings"
+) -> int:
+    """Returns the exit status."""
+    from holistic_consistency.cli.ranking import print_ranking
+    from holistic_consistency.inference.cohort import score_cohort
+    from holistic_consistency.inference.scorer import Scorer
+    from holistic_consistency.reporting.cohort_report import REPORT
+    from holistic_consistency.results.record import FAILED
+    from holistic_consistency.results.wording import counted
+
+    scorer = Scorer(model, settings)
+    loaded, device, output = scorer.model, scorer.device.record(), console()
+    models = counted(len(loaded.networks), "model")
+    output.print(f"Model:  {loaded.name}, {models} (kind of ensemble: {loaded.ensemble})")
+    output.print(f"Device: {device.name}, {device.precision} ({device.reason})")
+    with progress_bar() as progress:
+        entries = score_cohort(scorer, cases, out, progress, debug=switches.debug)
+    print_ranking(entries)
+    output.print(f"Report: {(out / REPORT).resolve()}")
+    return int(any(entry.status == FAILED for entry in entries))

@@ -1,0 +1,61 @@
+"""What every command shares: the console, the progress bar and the --debug switch."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rich import progress as bars
+from rich.console import Console
+
+from holistic_consistency.inference.progress import Progress
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+
+@dataclass
+class Switches:
+    debug: bool = False
+
+
+switches = Switches()
+
+
+def console(*, errors: bool = False) -> Console:
+    """Prints names and paths as they are: no markup, and no breaks in a log."""
+    stream = sys.stderr if errors else sys.stdout
+    width = None if stream.isatty() else 400
+    return Console(
+        stderr=errors, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True
+    )
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on a terminal, and now and then a line in a log."""
+    output = console(errors=True)
+    if not output.is_terminal:
+        last_line = time.monotonic()
+
+        def log(fraction: float, message: str) -> None:
+            nonlocal last_line
+            if time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
+                last_line = time.monotonic()
+                output.print(f"{fraction:4.0%} {message}")
+
+        yield log
+        return
+    columns = (
+        bars.BarColumn(bar_width=24),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+    )
+    with bars.Progress(*columns, console=output, transient=True) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda fraction, message: bar.update(task, completed=fraction, description=message)
+
+
+def comma_list(text: str | None) -> tuple[str, ...] | None:
+    return tuple(filter(None, (part.strip() for part in (text or "").split(",")))) or None

@@ -1,0 +1,29 @@
+"""Reporting how far a job has come."""
+
+from collections.abc import Callable
+
+# Called with the share that is done, from 0 to 1, and with what is happening.
+Progress = Callable[[float, str], None]
+
+
+def silent(fraction: float, message: str) -> None:
+    """Report nothing."""
+
+
+def part_of(progress: Progress, start: float, end: float, prefix: str = "") -> Progress:
+    """The progress of a step that takes the whole job from `start` to `end`."""
+    return lambda fraction, message: progress(start + fraction * (end - start), prefix + message)
+
+
+class StepCounter:
+    def __init__(self, progress: Progress, steps: int) -> None:
+        self._progress, self._steps = progress, steps
+        self._done, self._message = 0, ""
+
+    def say(self, message: str) -> None:
+        self._message = message
+        self._progress(min(1.0, self._done / self._steps), message)
+
+    def advance(self) -> None:
+        self._done += 1
+        self.say(self._message)

@@ -1,0 +1,192 @@
+"""Scoring one case after another with a loaded model."""
+
+import contextlib
+import platform
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from holistic_consistency.errors import HolisticConsistencyError, InputError, StorageError
+from holistic_consistency.images.grid import Box
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.mask_files import read_mask
+from holistic_consistency.images.structure import Structure, comparable_name
+from holistic_consistency.inference.assessment import assess
+from holistic_consistency.inference.devices import choose_device
+from holistic_consistency.inference.ensemble import DROPOUT_SEED, EnsembleRun
+from holistic_consistency.inference.prepared_scan import prepare_scan
+from holistic_consistency.inference.progress import Progress, part_of, silent
+from holistic_consistency.inference.roster import stand_in_for_sub_models
+from holistic_consistency.inference.scans import read_scan, region_box, scan_record
+from holistic_consistency.inference.settings import CaseInput, Settings
+from holistic_consistency.models.loading import load_model
+from holistic_consistency.models.unet import DROPOUT_PLACE, DROPOUT_RATE
+from holistic_consistency.reporting.picture import case_picture
+from holistic_consistency.results.case import case_folder
+from holistic_consistency.results.files import now, unique_name
+from holistic_consistency.results.members import Difference
+from holistic_consistency.results.record import NOTHING_FOUND, SCORED, CaseResult, ModelRecord
+from holistic_consistency.results.writing import CaseArrays, write_case, write_failure
+from holistic_consistency.version import VERSION
+
+_STAND_INS = {"flip": "flipped predictions", "dropout": "dropout runs"}
+
+
+class Scorer:
+    """Whatever is wrong with the model or the settings is raised here, before any case starts."""
+
+    def __init__(self, model: str | Path, settings: Settings) -> None:
+        self.settings = settings
+        self.device = choose_device(settings.device, exact=settings.exact)
+        loaded = load_model(model, members=settings.members, ensemble_kind=settings.ensemble_kind)
+        steps = loaded.preprocessing
+        steps = replace(steps, orientation=settings.orientation or steps.orientation)
+        self.model = replace(loaded, preprocessing=steps)
+        self.structures = _chosen(loaded.labelling.structures, settings.structures)
+        self.warnings = list(loaded.warnings)
+        if stand_in := stand_in_for_sub_models(loaded, settings):
+            self.warnings.append(
+                f"This single model has no trained heads, so its {_STAND_INS[stand_in]} stand in."
+            )
+        elif not any(network.heads for network in loaded.networks):
+            self.warnings.append("These models have no trained heads, so only they are compared.")
+
+    def score(self, case: CaseInput, out: Path, progress: Progress = silent) -> CaseResult:
+        """Score and store a case. A failure is stored too, in place of any earlier result."""
+        folder = case_folder(out, case.name)
+        try:
+            result, arrays = self._compute(case, folder, progress)
+            progress(0.97, "Saving")
+            write_case(folder, result, arrays)
+        except Exception as error:
+            failure = explained(error, case.images[0])
+            with contextlib.suppress(StorageError):
+                write_failure(folder, str(failure))
+            if failure is error:
+                raise
+            raise failure from error
+        progress(1.0, "Done")
+        return result
+
+    def _compute(
+        self, case: CaseInput, folder: Path, progress: Progress
+    ) -> tuple[CaseResult, CaseArrays]:
+        started = time.monotonic()
+        model, settings = self.model, self.settings
+        progress(0.0, "Reading the scan")
+        scan = read_scan(case, model.preprocessing)
+        box = region_box(case, scan)
+        warnings = [*self.warnings, *scan.warnings]
+        mask = None
+        if case.mask:
+            known = model.labelling.structures
+            mask, notes = read_mask(case.mask, scan.grid, self.structures, known=known)
+            warnings += notes
+
+        region = replace(scan, voxels=scan.voxels[(..., *box)], grid=scan.grid.cropped(box))
+        prepared = prepare_scan(region, model.preprocessing)
+        run = EnsembleRun(
+            prepared, model, self.structures, settings, self.device, part_of(progress, 0.03, 0.9)
+        )
+        prediction = run.predict()
+        background = np.zeros(scan.grid.shape, np.uint8)
+        if mask is None:
+            labels = _pasted(prediction.target_labels, background, box)
+            mask = Mask.from_labels(labels, self.structures)
+        judged = mask.cropped(box)
+        found = assess(judged, prediction, run, prepared, model.labelling, settings.dropout_runs)
+
+        progress(0.93, "Drawing the heatmaps")
+        base = mask.to_labels()
+        copied = settings.copy_scans or not scan.loads_in_slicer
+        arrays = CaseArrays(
+            scan.grid,
+            mask,
+            _pasted(found.disagreement, background, box),
+            _pasted(found.doubt, background, box),
+            [Difference.between(base, _pasted(m, base, box)) for m in prediction.member_labels],
+            scan.voxels if copied else None,
+            case_picture(region, judged, found.disagreement),
+        )
+        result = CaseResult(
+            case=case.name,
+            run=unique_name(),
+            created=now(),
+            status=NOTHING_FOUND if found.core.mask_is_empty else SCORED,
+            hc=found.core.hc,
+            hc_sum=found.core.hc_sum,
+            scores=found.case_scores(),
+            structures=found.structure_results(judged, prediction, scan.grid.voxel_ml),
+            warnings=(*warnings, *run.predictor.warnings),
+            members=tuple(prediction.members),
+            target="given" if case.mask else settings.target,
+            mask_sha256=mask.sha256(),
+            region=case.region,
+            min_voxels=found.min_voxels,
+            subject=case.subject,
+            source=case.source,
+            scan=scan_record(case, scan, model.preprocessing, folder, copied=copied),
+            model=ModelRecord(model.name, str(model.path), model.sha256, model.ensemble),
+            device=run.predictor.device.record(),
+            settings=self._settings_used(),
+            versions=_versions(),
+            seconds=round(time.monotonic() - started, 3),
+        )
+        return result, arrays
+
+    def _settings_used(self) -> dict[str, Any]:
+        dropout = {"rate": DROPOUT_RATE, "place": DROPOUT_PLACE, "seed": DROPOUT_SEED}
+        return asdict(self.settings) | {
+            "orientation": self.model.preprocessing.orientation,
+            "dropout": dropout if self.settings.dropout_runs else None,
+        }
+
+
+def explained(error: Exception, scan: Path) -> HolisticConsistencyError:
+    """Any error as a sentence for the user."""
+    if isinstance(error, HolisticConsistencyError):
+        return error
+    text = str(error).strip().partition("\n")[0]
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in text:
+        return HolisticConsistencyError(
+            f"Memory ran out while scoring {scan}. Crop the scan or choose a region of interest; "
+            "if a GPU ran out, choose the CPU."
+        )
+    return HolisticConsistencyError(
+        f"Scoring {scan} failed unexpectedly ({type(error).__name__}: {text}). "
+        "Please report this, with the output of --debug."
+    )
+
+
+def _chosen(structures: Sequence[Structure], names: Sequence[str] | None) -> tuple[Structure, ...]:
+    known = {comparable_name(structure.name) for structure in structures}
+    for name in names or ():
+        if comparable_name(name) not in known:
+            raise InputError(
+                f"The model has no structure {name!r}. "
+                f"Choose from {', '.join(structure.name for structure in structures)}."
+            )
+    wanted = {comparable_name(name) for name in names} if names else known
+    return tuple(s for s in structures if comparable_name(s.name) in wanted)
+
+
+def _pasted(part: np.ndarray, outside: np.ndarray, box: Box) -> np.ndarray:
+    if part.shape == outside.shape:
+        return part
+    whole = outside.astype(np.promote_types(outside.dtype, part.dtype))
+    whole[box] = part
+    return whole
+
+
+def _versions() -> dict[str, str]:
+    return {
+        "holistic_consistency": VERSION,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "numpy": np.__version__,
+    }

@@ -1,0 +1,46 @@
+"""report.html: every case with its picture, most doubtful first."""
+
+import base64
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from holistic_consistency.errors import StorageError
+from holistic_consistency.reporting.pages import write_page
+from holistic_consistency.results import wording
+from holistic_consistency.results.case import PICTURE, StoredCase, case_folder
+from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.worklist import WorklistEntry
+from holistic_consistency.review.overlays import hex_of, ramp
+
+REPORT = "report.html"
+
+
+def write_report(folder: Path, entries: Sequence[WorklistEntry]) -> None:
+    write_page(
+        folder / REPORT,
+        "cohort.html",
+        title=folder.resolve().name,
+        entries=entries,
+        statuses=Counter(entry.status for entry in entries),
+        cases=_cases(folder, entries),
+        ramp=", ".join(hex_of(color) for color in ramp(np.linspace(0, 1, 9))),
+        wording=wording,
+    )
+
+
+def _cases(
+    folder: Path, entries: Sequence[WorklistEntry]
+) -> Iterator[tuple[WorklistEntry, CaseResult | None, str]]:
+    """One at a time, so that memory doesn't grow with the cohort."""
+    for entry in entries:
+        case = case_folder(folder, entry.case)
+        try:
+            result = StoredCase.open(case).result
+        except StorageError:
+            yield entry, None, ""
+            continue
+        picture = (case / PICTURE).read_bytes() if (case / PICTURE).exists() else b""
+        yield entry, result, base64.b64encode(picture).decode()

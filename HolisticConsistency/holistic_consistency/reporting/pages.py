@@ -1,0 +1,23 @@
+"""Filling an HTML template. Every value is escaped, and the page is one file."""
+
+from pathlib import Path
+
+import jinja2
+
+from holistic_consistency.results.files import atomic_write
+from holistic_consistency.results.wording import counted, format_score
+from holistic_consistency.version import VERSION
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"score": format_score, "counted": counted}
+    page = environment.get_template(template).generate(version=VERSION, **values)
+    with atomic_write(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+        file.writelines(page)

@@ -1,0 +1,69 @@
+"""A result folder's cases, most doubtful first."""
+
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+
+from holistic_consistency.errors import StorageError
+from holistic_consistency.results.case import CASES, StoredCase, read_failure
+from holistic_consistency.results.record import FAILED, NOTHING_FOUND, CaseResult
+from holistic_consistency.results.tables import write_table
+
+WORKLIST = "worklist.csv"
+
+
+@dataclass(frozen=True)
+class WorklistEntry:
+    """One row of worklist.csv. `notes` holds the warnings, or why the case failed."""
+
+    case: str
+    status: str
+    hc: float | None = None
+    weakest_structure: str | None = None
+    weakest_hc: float | None = None
+    hc_mc: float | None = None
+    pairwise_dice: float | None = None
+    soft_dice: float | None = None
+    notes: str = ""
+
+    @classmethod
+    def of(cls, case: str, result: CaseResult) -> "WorklistEntry":
+        weakest = next(iter(result.weakest_first), None)
+        return cls(
+            case,
+            result.status,
+            result.hc,
+            weakest.name if weakest else None,
+            weakest.hc if weakest else None,
+            *(result.scores.get(name) for name in ("hc_mc", "pairwise_dice", "soft_dice")),
+            notes=" ".join(result.warnings),
+        )
+
+    @classmethod
+    def failed(cls, case: str, reason: str) -> "WorklistEntry":
+        return cls(case, FAILED, notes=reason)
+
+
+def read_worklist(folder: Path) -> list[WorklistEntry]:
+    if not (folder / CASES).is_dir():
+        raise StorageError(f"{folder} is not a result folder. Choose one that `score` wrote.")
+    entries = [_entry(case) for case in (folder / CASES).glob("[!.]*") if case.is_dir()]
+    return sorted(entries, key=_most_doubtful_first)
+
+
+def write_worklist(folder: Path, entries: Iterable[WorklistEntry]) -> None:
+    columns = [column.name for column in fields(WorklistEntry)]
+    write_table(folder / WORKLIST, columns, (astuple(entry) for entry in entries))
+
+
+def _entry(folder: Path) -> WorklistEntry:
+    try:
+        if failure := read_failure(folder):
+            return WorklistEntry.failed(folder.name, failure)
+        return WorklistEntry.of(folder.name, StoredCase.open(folder).result)
+    except StorageError as error:
+        return WorklistEntry.failed(folder.name, str(error))
+
+
+def _most_doubtful_first(entry: WorklistEntry) -> tuple[int, float, str]:
+    return {FAILED: 0, NOTHING_FOUND: 1}.get(entry.status, 2), entry.hc or 0.0, entry.case
