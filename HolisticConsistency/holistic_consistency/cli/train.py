@@ -1,0 +1,61 @@
+"""The `train` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from holistic_consistency.training.options import TrainingOptions
+
+_DEFAULT = TrainingOptions()
+
+
+def train(
+    dataset: Annotated[
+        Path,
+        Argument(help="A folder with images and labels, or with nnU-Net's imagesTr and labelsTr."),
+    ],
+    out: Annotated[Path, Option(help="The model folder to make. It must be new or empty.")],
+    members: Annotated[int, Option(help="How many models to train.")] = _DEFAULT.members,
+    steps: Annotated[int, Option(help="Training steps for each member.")] = _DEFAULT.steps,
+    batch_size: Annotated[int, Option(help="Patches in each step.")] = _DEFAULT.batch_size,
+    seed: Annotated[
+        int, Option(help="The first member's seed. The others count up from it.")
+    ] = _DEFAULT.seed,
+    device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = _DEFAULT.device,
+    orientation: Annotated[
+        str, Option(help="Every scan is turned to this, in training and in scoring.")
+    ] = _DEFAULT.orientation,
+    mirror: Annotated[
+        bool, Option("--mirror", help="Mirror left and right. Not for structures with a side.")
+    ] = False,
+    ct: Annotated[
+        bool, Option("--ct", help="The scans are CT: scale them all by one window.")
+    ] = False,
+    structures: Annotated[
+        str | None, Option(help="Names for the labels, lowest value first, separated by commas.")
+    ] = None,
+    name: Annotated[
+        str | None, Option(help="The model's name. By default, the training set's.")
+    ] = None,
+) -> None:
+    """Train a deep ensemble of small 3D U-Nets on your own labelled scans."""
+    options = TrainingOptions(
+        members=members,
+        steps=steps,
+        batch_size=batch_size,
+        seed=seed,
+        device=device,
+        orientation=orientation,
+        mirror=mirror,
+        ct=ct,
+        structures=None if structures is None else tuple(structures.split(",")),
+        name=name,
+    )
+
+    from holistic_consistency.training.display import TrainingDisplay
+    from holistic_consistency.training.ensemble import train_ensemble
+
+    with TrainingDisplay() as display:
+        train_ensemble(dataset, out, options, on_progress=display.show, on_note=display.say)
+    display.say(f"The model is in {out}. Give that folder to `score` as --model.")
