@@ -1,0 +1,69 @@
+"""Registers the module. Slicer runs this file at every start, so the rest is imported late."""
+
+from typing import Any
+
+import slicer
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+HELP = """
+<p>Segments a scan with your nnU-Net model, or judges a mask that you already have, and shows
+where the model's own parts disagree. It needs no ground truth and no retraining.</p>
+<ol>
+<li>Choose a scan and a model, then press <b>Segment and score</b>.</li>
+<li>Read the HC score. It measures agreement, not accuracy: models can be wrong together.</li>
+<li>Look where the heatmap glows, weakest structure first.</li>
+<li>Accept, edit or reject the mask. The mask as it was scored is always kept.</li>
+</ol>
+<p>Everything runs on this computer. This is research software, not a medical device.</p>
+"""
+CREDITS = """
+The demo scan is a crop of the Colin27 average brain (Holmes et al., 1998; Montreal Neurological
+Institute). The demo model was trained on the hippocampus task of the Medical Segmentation
+Decathlon.
+"""
+
+
+class HolisticConsistency(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = "Holistic Consistency"
+        parent.categories = ["Segmentation"]
+        parent.dependencies = ["Markups", "SampleData", "SegmentEditor", "Segmentations"]
+        parent.contributors = ["Holistic Consistency contributors"]
+        parent.helpText = HELP
+        parent.acknowledgementText = CREDITS
+        slicer.app.connect("startupCompleted()", _register_sample_data)
+
+
+class HolisticConsistencyWidget(ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        from HolisticConsistencyLib.panel import Panel
+
+        super().setup()
+        self.panel = Panel(slicer.mrmlScene)
+        self.layout.addWidget(self.panel.widget)
+
+    def exit(self) -> None:
+        self.panel.leave()
+
+    def cleanup(self) -> None:
+        self.panel.close()
+
+
+class HolisticConsistencyTest(ScriptedLoadableModuleTest):
+    def runTest(self) -> None:
+        from HolisticConsistencyLib.self_test import review_demo_scan
+
+        self.delayDisplay("Scoring the demo scan")
+        review_demo_scan(self, slicer.util.getModuleWidget("HolisticConsistency").panel)
+        self.delayDisplay("Test passed")
+
+
+def _register_sample_data() -> None:
+    from HolisticConsistencyLib import sample_data
+
+    sample_data.register()

@@ -1,0 +1,96 @@
+"""Options that most users never open."""
+
+import sys
+from itertools import permutations, product
+from pathlib import Path
+
+import ctk
+import qt
+import slicer
+
+from holistic_consistency.inference.settings import DEVICES, MAX_DROPOUT_RUNS, Settings
+from holistic_consistency.scene.workbench import Workbench
+from HolisticConsistencyLib.preferences import remember_choice, remember_path
+from HolisticConsistencyLib.section import Section
+from HolisticConsistencyLib.widgets import form, path_edit
+
+_DEVICE_NAMES = {
+    "auto": "The best one that works",
+    "cpu": "CPU",
+    "cuda": "NVIDIA GPU (CUDA)",
+    "mps": "Apple GPU (MPS)",
+}
+_ORIENTATIONS = sorted(
+    "".join(code) for axes in permutations(("RL", "AP", "SI")) for code in product(*axes)
+)
+
+
+class AdvancedSection(Section):
+    """Only the choices that belong to this computer are remembered. The rest change the result."""
+
+    def __init__(self, workbench: Workbench) -> None:
+        super().__init__(workbench, "Advanced")
+        self.device = qt.QComboBox()
+        for device in DEVICES:
+            self.device.addItem(_DEVICE_NAMES[device], device)
+        self.mirror = qt.QCheckBox("Average over mirrored scans")
+        self.mirror.setChecked(True)
+        self.exact = qt.QCheckBox("Exact (32-bit numbers)")
+        self.dropout_runs = qt.QSpinBox()
+        self.dropout_runs.setRange(0, MAX_DROPOUT_RUNS)
+        self.dropout_runs.setSpecialValueText("None")
+        self.orientation = qt.QComboBox()
+        self.orientation.addItem("As the model says", "")
+        for code in _ORIENTATIONS:
+            self.orientation.addItem(code, code)
+        self.python_path = path_edit(ctk.ctkPathLineEdit.Files | ctk.ctkPathLineEdit.Executable)
+        self.out_path = path_edit(ctk.ctkPathLineEdit.Dirs)
+        remember_choice("Device", self.device)
+        remember_path("Python", self.python_path)
+        remember_path("ResultsFolder", self.out_path, str(_default_out()))
+        self.add(
+            form(
+                ("Device:", self.device, "Where the model runs."),
+                ("Mirroring:", self.mirror, "As nnU-Net does. Without it, runs are faster."),
+                ("Precision:", self.exact, "Slower, and as close to nnU-Net's mask as can be."),
+                ("Dropout runs:", self.dropout_runs, "Extra passes with channels dropped (HC_mc)."),
+                ("Orientation:", self.orientation, "How the model's training scans were stored."),
+                ("Python:", self.python_path, "A Python that has PyTorch. Empty: Slicer's own."),
+                ("Results folder:", self.out_path, "Where results and decisions are saved."),
+            )
+        )
+        self.widget.collapsed = True
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(
+            device=self.device.currentData,
+            mirror=self.mirror.checked,
+            exact=self.exact.checked,
+            dropout_runs=self.dropout_runs.value,
+            orientation=self.orientation.currentData or None,
+        )
+
+    @property
+    def out(self) -> Path:
+        folder = self.out_path.currentPath.strip()
+        return Path(folder).expanduser().absolute() if folder else _default_out()
+
+    @property
+    def python(self) -> str:
+        # In Slicer, sys.executable is PythonSlicer.
+        return str(Path(self.python_path.currentPath.strip() or sys.executable).expanduser())
+
+    @property
+    def environment(self) -> dict[str, str] | None:
+        """None for Slicer's own, whose PYTHONHOME and libraries would break any other Python."""
+        if Path(self.python) == Path(sys.executable):
+            return None
+        return dict(slicer.util.startupEnvironment())
+
+    def refresh(self) -> None:
+        self.widget.setEnabled(not self.workbench.running)
+
+
+def _default_out() -> Path:
+    return Path(slicer.app.defaultScenePath) / "HolisticConsistency"

@@ -1,0 +1,25 @@
+"""Choices that are remembered from one start of Slicer to the next."""
+
+import ctk
+import qt
+
+_GROUP = "HolisticConsistency"
+
+
+def remember_path(key: str, edit: ctk.ctkPathLineEdit, default: str = "") -> None:
+    edit.currentPath = _stored(key) or default
+    edit.connect("currentPathChanged(QString)", lambda path: _store(key, path))
+
+
+def remember_choice(key: str, box: qt.QComboBox) -> None:
+    """Each item's data, a string, is what is stored."""
+    box.setCurrentIndex(max(box.findData(_stored(key)), 0))
+    box.connect("currentIndexChanged(int)", lambda index: _store(key, box.itemData(index)))
+
+
+def _stored(key: str) -> str:
+    return str(qt.QSettings().value(f"{_GROUP}/{key}") or "")
+
+
+def _store(key: str, value: str) -> None:
+    qt.QSettings().setValue(f"{_GROUP}/{key}", value)

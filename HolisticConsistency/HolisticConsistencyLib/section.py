@@ -1,0 +1,74 @@
+"""One block of the panel."""
+
+from collections.abc import Callable
+
+import ctk
+import qt
+import slicer
+
+from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.results.record import CaseResult
+from holistic_consistency.scene.workbench import Workbench
+from HolisticConsistencyLib.widgets import ERROR, notice, show_text
+
+
+class Section:
+    """Holds its widget and is not one: in Slicer, a QWidget's own names can't be reused.
+
+    A section with a title can be folded away. What it fails to do, it says in `problem`.
+    """
+
+    def __init__(self, workbench: Workbench, title: str | None = None) -> None:
+        self.workbench = workbench
+        self.problem = notice(ERROR)
+        body = qt.QWidget()
+        self._layout = qt.QVBoxLayout(body)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+        if title is None:
+            self.widget = qt.QWidget()
+        else:
+            self.widget = ctk.ctkCollapsibleButton()
+            self.widget.text = title
+        frame = qt.QVBoxLayout(self.widget)
+        frame.setContentsMargins(6, 6 if title else 0, 6, 4)
+        frame.addWidget(body)
+        frame.addWidget(self.problem)
+
+    def add(self, *widgets: qt.QWidget) -> None:
+        for widget in widgets:
+            self._layout.addWidget(widget)
+
+    def show_result(self, result: CaseResult) -> None:
+        """Called once for each new result."""
+
+    def refresh(self) -> None:
+        """Called after any change of the workbench's state."""
+
+    def handler(self, action: Callable[..., object], *arguments: object) -> Callable[..., None]:
+        """A slot that calls `action(*arguments)`, whatever its signal carries."""
+        return lambda *_: self.attempt(action, *arguments)
+
+    def attempt(self, action: Callable[..., object], *arguments: object) -> None:
+        show_text(self.problem, None)
+        try:
+            action(*arguments)
+        except HolisticConsistencyError as error:
+            show_text(self.problem, str(error))
+        except Exception as error:
+            # Slicer only prints what a slot raises, and the user would see nothing happen.
+            show_text(
+                self.problem,
+                f"That did not work: {type(error).__name__}: {error}. "
+                "Slicer's error log has the details.",
+            )
+            raise
+        finally:
+            self.refresh()
+
+
+def may_drop_edits() -> bool:
+    question = (
+        "Your edits to the mask are not saved. Discard them?\n\n"
+        "To keep them, choose Cancel, then Accept or Reject."
+    )
+    return bool(slicer.util.confirmOkCancelDisplay(question, windowTitle="Discard edits"))

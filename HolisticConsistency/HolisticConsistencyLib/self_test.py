@@ -1,0 +1,66 @@
+"""The main job, clicked through the panel with the real worker. It clears the scene."""
+
+import tempfile
+import time
+import unittest
+
+import slicer
+
+from holistic_consistency.results.wording import format_score
+from HolisticConsistencyLib import sample_data
+from HolisticConsistencyLib.panel import Panel
+
+_DEADLINE_SECONDS = 300
+
+
+def review_demo_scan(test: unittest.TestCase, panel: Panel) -> None:
+    """The worker runs in the Python that the user chose, so this checks that too."""
+    model_choice, out_path = panel.inputs.model_choice, panel.advanced.out_path
+    users_model, users_out = model_choice.currentIndex, out_path.currentPath
+    slicer.mrmlScene.Clear(0)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as out:
+        try:
+            model_choice.setCurrentIndex(0)
+            out_path.currentPath = out
+            _score(test, panel)
+            _review(test, panel)
+        finally:
+            slicer.mrmlScene.Clear(0)
+            model_choice.setCurrentIndex(users_model)
+            out_path.currentPath = users_out
+
+
+def _score(test: unittest.TestCase, panel: Panel) -> None:
+    workbench = panel.workbench
+    panel.inputs.volume.setCurrentNode(sample_data.load())
+    panel.running.run.click()
+    deadline = time.monotonic() + _DEADLINE_SECONDS
+    while workbench.running:
+        test.assertLess(time.monotonic(), deadline, "The worker did not finish.")
+        slicer.app.processEvents()
+        time.sleep(0.02)
+    result = workbench.result
+    if result is None:
+        test.fail(f"No result: {workbench.error or panel.running.problem.text}\n{workbench.log}")
+    test.assertGreater(result.hc or 0, 0.7, "The demo's members should agree on a clean scan.")
+    test.assertEqual(panel.score.score.text, format_score(result.hc))
+    test.assertEqual(panel.structures.table.rowCount, len(result.structures))
+
+
+def _review(test: unittest.TestCase, panel: Panel) -> None:
+    workbench = panel.workbench
+    panel.members.all.click()
+    test.assertEqual({member.visible for member in workbench.members}, {True})
+    panel.heatmap.choices["doubt"].click()
+    test.assertEqual(workbench.heatmap.kind, "doubt")
+    panel.heatmap.choices["disagreement"].click()
+    panel.decision.edit.click()
+    editor = panel.decision.editor.segment_editor
+    if editor is None or workbench.edit_node is None:
+        test.fail(f"The editor did not open: {panel.decision.problem.text}")
+    test.assertEqual(editor.segmentationNode().GetID(), workbench.edit_node.GetID())
+    panel.decision.accept.click()
+    decision = workbench.decision
+    if decision is None:
+        test.fail(f"No decision was saved: {panel.decision.problem.text}")
+    test.assertEqual((decision.verdict, decision.edited), ("accepted", False))

@@ -1,0 +1,56 @@
+"""The module file, started as Slicer starts it."""
+
+import hashlib
+import sys
+import urllib.request
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from standin.desktop import MODULE_FOLDER, Desktop
+from support.scenes import Stage
+
+
+@pytest.fixture
+def desktop(tmp_path):
+    """With no main window, as in Slicer's own test of every module."""
+    stage = Stage()
+    with Desktop(stage.scene, tmp_path, main_window=False) as desktop:
+        yield desktop
+    stage.close()
+
+
+def test_starting_slicer_registers_the_module_and_builds_no_panel(desktop):
+    module = desktop.module
+    assert (module.title, module.categories) == ("Holistic Consistency", ("Segmentation",))
+    assert module.helpText.count("not a medical device") == 1
+    assert (MODULE_FOLDER / "Resources" / "Icons" / "HolisticConsistency.svg").is_file()
+    assert "HolisticConsistencyLib.panel" not in sys.modules
+
+
+def test_the_demo_scan_is_in_sample_data_and_needs_no_network(desktop):
+    [source] = [SimpleNamespace(**source) for source in desktop.sample_data]
+    assert source.uris.startswith("file:")
+    with urllib.request.urlopen(source.uris) as file:
+        assert source.checksums == f"SHA256:{hashlib.sha256(file.read()).hexdigest()}"
+    assert Path(source.thumbnailFileName).is_file()
+    source.customDownloader(source)
+    volume = desktop.scene.GetFirstNodeByName(source.nodeNames)
+    assert min(volume.GetImageData().GetDimensions()) > 30
+
+
+def test_the_self_test_passes_and_leaves_the_users_choices(desktop, tmp_path):
+    panel = desktop.open_module().panel
+    panel.inputs.model_choice.setCurrentIndex(1)
+    panel.inputs.model_folder.currentPath = str(tmp_path / "model")
+    out = panel.advanced.out
+    desktop.python_module.HolisticConsistencyTest().runTest()
+    assert (panel.inputs.model, panel.advanced.out) == (str(tmp_path / "model"), out)
+    assert not out.exists()
+
+
+def test_the_self_test_fails_with_the_cause(desktop, tmp_path):
+    desktop.open_module().panel.advanced.python_path.currentPath = str(tmp_path / "no python")
+    with pytest.raises(AssertionError, match="no python"):
+        desktop.python_module.HolisticConsistencyTest().runTest()

@@ -1,0 +1,143 @@
+"""Accept, edit and reject, and what survives the scene."""
+
+import pytest
+
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.decisions import latest_decision
+from panel.user import User
+from standin.desktop import Desktop
+
+
+def saved(case):
+    return latest_decision(StoredCase.open(case))
+
+
+@pytest.mark.parametrize(("button", "verdict"), [("accept", "accepted"), ("reject", "rejected")])
+def test_a_decision_is_saved_with_its_comment(reviewer, case, button, verdict):
+    decision = reviewer.panel.decision
+    assert not reviewer.sees(decision.saved)
+    reviewer.type(decision.comment, "tail unclear")
+    reviewer.click(getattr(decision, button))
+    stored = saved(case)
+    assert (stored.verdict, stored.comment, stored.edited) == (verdict, "tail unclear", False)
+    assert f"{verdict.capitalize()}.\nComment: tail unclear" in reviewer.reads()
+
+
+def test_edits_go_to_a_copy_and_into_the_decision(reviewer, case):
+    panel, workbench = reviewer.panel, reviewer.workbench
+    scored = (case / "segmentation.seg.nrrd").read_bytes()
+    reviewer.click(panel.decision.edit)
+    editor = reviewer.editor
+    assert editor.segmentationNode() is workbench.edit_node
+    assert editor.node.GetSourceVolumeNode() is workbench.volume_node
+    assert editor.has_shortcuts
+    assert not reviewer.sees(panel.structures.table)
+    assert "before any edits" in reviewer.reads()
+
+    reviewer.paint()
+    reviewer.click(panel.decision.accept)
+    assert saved(case).changed_voxels == {workbench.result.structures[0].name: 64}
+    assert "Accepted with edits." in reviewer.reads()
+    assert (case / "segmentation.seg.nrrd").read_bytes() == scored
+    assert not reviewer.sees(editor)
+    assert reviewer.sees(panel.structures.table)
+    assert not reviewer.sees(panel.advanced.device)
+
+
+def test_a_decision_is_not_shown_as_covering_later_edits(reviewer):
+    decision = reviewer.panel.decision
+    reviewer.click(decision.accept)
+    reviewer.click(decision.edit)
+    reviewer.paint()
+    reviewer.click(decision.edit)
+    assert "not saved" in reviewer.reads()
+    reviewer.click(decision.accept)
+    assert "not saved" not in reviewer.reads()
+    assert not reviewer.sees(decision.discard)
+
+
+def test_leaving_the_module_frees_the_mouse_and_keys_and_keeps_the_edits(reviewer):
+    reviewer.click(reviewer.panel.decision.edit)
+    reviewer.paint()
+    reviewer.desktop.widget.exit()
+    editor = reviewer.editor
+    assert not (editor.has_shortcuts or editor.observes_views or editor.node.GetActiveEffectName())
+    assert reviewer.workbench.has_unsaved_edits
+    assert "not saved" in reviewer.reads()
+
+
+@pytest.mark.parametrize("button", [lambda p: p.running.run, lambda p: p.decision.discard])
+def test_unsaved_edits_are_dropped_only_after_a_yes(reviewer, button):
+    panel, workbench = reviewer.panel, reviewer.workbench
+    reviewer.click(panel.decision.edit)
+    reviewer.paint()
+    copy = workbench.edit_node
+    reviewer.desktop.answers += [False, True]
+
+    reviewer.click(button(panel))
+    assert workbench.has_unsaved_edits and not workbench.running
+    assert reviewer.sees(reviewer.editor)
+    reviewer.click(button(panel))
+    assert len(reviewer.desktop.questions) == 2
+    assert copy not in reviewer.nodes("vtkMRMLSegmentationNode")
+    assert not reviewer.sees(reviewer.editor)
+    assert workbench.running == (button(panel) == panel.running.run)
+
+
+def test_an_untouched_copy_is_dropped_without_a_question(reviewer):
+    reviewer.click(reviewer.panel.decision.edit)
+    reviewer.click(reviewer.panel.running.run)
+    assert reviewer.workbench.running
+    assert reviewer.desktop.questions == []
+
+
+def test_the_editor_lets_go_of_a_closed_scene_and_works_in_the_next(reviewer, case):
+    reviewer.click(reviewer.panel.decision.edit)
+    reviewer.type(reviewer.panel.decision.comment, "about the first patient")
+    reviewer.scene.Clear(0)
+    assert not reviewer.sees(reviewer.panel.score.score)
+    assert reviewer.editor.segmentationNode() is None
+    assert not reviewer.editor.has_shortcuts
+
+    reviewer.workbench.open_case(case, reviewer.load_demo())
+    reviewer.click(reviewer.panel.decision.edit)
+    reviewer.paint()
+    reviewer.click(reviewer.panel.decision.accept)
+    assert (saved(case).edited, saved(case).comment) == (True, "")
+
+
+def test_deleting_the_scan_closes_the_editor_and_says_why(reviewer):
+    reviewer.click(reviewer.panel.decision.edit)
+    reviewer.scene.RemoveNode(reviewer.workbench.volume_node)
+    assert not reviewer.sees(reviewer.editor)
+    assert "no longer in the scene" in reviewer.reads()
+
+
+@pytest.mark.parametrize("module_first", [True, False])
+def test_a_saved_scene_reopens_as_it_was(stage, case, tmp_path, module_first):
+    with Desktop(stage.scene, tmp_path) as desktop:
+        user = User(desktop)
+        user.workbench.open_case(case, user.load_demo())
+        member = user.workbench.members[1].id
+        user.click(user.panel.members.switches[member])
+        user.click(user.panel.heatmap.choices["doubt"])
+        user.type(user.panel.heatmap.threshold, 20)
+        user.click(user.panel.decision.edit)
+        user.paint()
+        user.click(user.panel.decision.accept)
+        text, rows = user.reads(), user.rows()
+        stage.save(tmp_path / "scene.mrb")
+    stage.scene.Clear(0)
+
+    with Desktop(stage.scene, tmp_path) as desktop:
+        if module_first:
+            desktop.open_module()
+        assert stage.load(tmp_path / "scene.mrb")
+        user = User(desktop)
+        assert (user.reads(), user.rows()) == (text, rows)
+        assert user.panel.inputs.volume.currentNode() is user.workbench.volume_node
+        assert user.panel.members.switches[member].checked
+        assert user.panel.heatmap.choices["doubt"].checked
+        assert user.panel.heatmap.threshold.value == 20
+        user.click(user.panel.decision.reject)
+        assert (saved(case).verdict, saved(case).edited) == ("rejected", True)

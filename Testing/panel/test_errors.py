@@ -1,0 +1,105 @@
+"""Each failure gives a plain message, and takes the old result off the screen."""
+
+import os
+import shutil
+import signal
+
+import numpy as np
+import pytest
+import vtk
+from PySide6.QtCore import Qt
+from vtk.util import numpy_support
+
+from standin.wrappers import unwrap
+
+
+def assert_failed_with(user, *words):
+    running = user.panel.running
+    [label] = [label for label in (running.failure, running.problem) if user.sees(label)]
+    for word in words:
+        assert word in label.text
+    assert "Traceback" not in user.reads()
+    assert unwrap(label).textFormat() == Qt.PlainText
+    assert unwrap(label).textInteractionFlags() & Qt.TextSelectableByMouse
+    for widget in (user.panel.score.score, user.panel.structures.table, user.panel.decision.accept):
+        assert not user.sees(widget)
+    assert user.overlays_on_show() == []
+    assert {v.GetForegroundVolumeID() for v in user.nodes("vtkMRMLSliceCompositeNode")} == {None}
+
+
+def replace_voxels(volume, change):
+    points = volume.GetImageData().GetPointData()
+    voxels = change(numpy_support.vtk_to_numpy(points.GetScalars()).astype(np.float32))
+    points.SetScalars(numpy_support.numpy_to_vtk(voxels, deep=True, array_type=vtk.VTK_FLOAT))
+    volume.GetImageData().Modified()
+
+
+def test_a_folder_that_is_no_model(reviewer, tmp_path):
+    folder = tmp_path / "holiday photos"
+    folder.mkdir()
+    reviewer.choose_model(folder)
+    reviewer.run()
+    assert_failed_with(reviewer, str(folder), "not a model")
+
+    running = reviewer.panel.running
+    assert not reviewer.sees(running.log)
+    reviewer.click(running.show_log)
+    assert reviewer.sees(running.log)
+    assert "Traceback" in running.log.plainText
+
+
+def test_the_wrong_number_of_channels(reviewer):
+    replace_voxels(reviewer.workbench.volume_node, lambda v: np.stack([v, v, v], axis=1))
+    reviewer.run()
+    assert_failed_with(reviewer, "3 channels")
+
+
+def test_nan_voxels(reviewer):
+    replace_voxels(reviewer.workbench.volume_node, lambda v: np.append([np.nan] * 5, v[5:]))
+    reviewer.run()
+    assert_failed_with(reviewer, "5 NaN")
+
+
+def test_a_worker_that_dies_and_the_run_after_it(reviewer, spy):
+    reviewer.type(reviewer.open_advanced().python_path, spy.python)
+    reviewer.click(reviewer.panel.running.run)
+    reviewer.wait_until(lambda: "Starting the engine" in reviewer.reads())
+    os.kill(spy.pid, signal.SIGKILL)
+    reviewer.wait_until(lambda: reviewer.sees(reviewer.panel.running.run))
+    assert_failed_with(reviewer, "memory")
+
+    reviewer.click(reviewer.panel.running.run)
+    assert not reviewer.sees(reviewer.panel.running.failure)
+
+
+def test_a_python_that_is_not_there(reviewer, tmp_path):
+    reviewer.type(reviewer.open_advanced().python_path, tmp_path / "no python")
+    reviewer.run()
+    assert_failed_with(reviewer, str(tmp_path / "no python"))
+
+
+def test_a_results_folder_that_cannot_be_made(reviewer, tmp_path):
+    (tmp_path / "a file").touch()
+    reviewer.type(reviewer.open_advanced().out_path, tmp_path / "a file")
+    reviewer.run()
+    assert_failed_with(reviewer, "a file")
+
+
+def test_a_decision_that_cannot_be_saved_says_so_and_keeps_the_edits(reviewer, case):
+    decision = reviewer.panel.decision
+    reviewer.click(decision.edit)
+    reviewer.paint()
+    shutil.rmtree(case)
+    reviewer.click(decision.accept)
+    assert reviewer.sees(decision.problem)
+    assert str(case) in decision.problem.text
+    assert not reviewer.sees(decision.saved)
+    assert reviewer.sees(reviewer.editor)
+    assert reviewer.workbench.has_unsaved_edits
+
+
+def test_a_fault_of_our_own_is_shown_and_logged(reviewer, monkeypatch):
+    monkeypatch.setattr(reviewer.workbench, "jump_to", lambda name: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        reviewer.click_row(0)
+    assert "ZeroDivisionError" in reviewer.reads()

@@ -1,0 +1,135 @@
+"""The result on show: its table, outlines and heatmaps."""
+
+import json
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+from PySide6 import QtWidgets
+from PySide6.QtCore import Qt
+
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.seg_nrrd import write_seg_nrrd
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.record import StructureResult
+from standin.desktop import DOCK_WIDTH
+from standin.wrappers import unwrap
+
+
+def change_result(case, **changes):
+    content = json.loads((case / "result.json").read_text())
+    (case / "result.json").write_text(json.dumps(content | changes))
+
+
+def ticked(user):
+    return {key for key, switch in user.panel.members.switches.items() if switch.checked}
+
+
+def drawn(user):
+    return {member.id for member in user.workbench.members if member.visible}
+
+
+def test_a_click_on_a_row_moves_the_views_into_that_structure(reviewer, case):
+    stored = StoredCase.open(case)
+    mask, grid = stored.read_mask()
+    [view] = reviewer.nodes("vtkMRMLSliceNode")
+    for row, structure in enumerate(stored.result.weakest_first):
+        reviewer.click_row(row)
+        centre = [view.GetSliceToRAS().GetElement(axis, 3) for axis in range(3)]
+        i, j, k = np.rint(np.linalg.inv(grid.affine) @ [*centre, 1])[:3].astype(int)
+        assert mask.to_labels()[k, j, i] == structure.value
+
+
+def test_outlines_switch_on_together_or_alone(reviewer):
+    members = reviewer.panel.members
+    everyone = [member.id for member in reviewer.workbench.result.members]
+    assert sorted(members.switches) == sorted(everyone)
+    first, second, last = everyone[0], everyone[1], everyone[-1]
+    for widget, expected in (
+        (members.switches[first], {first}),
+        (members.switches[last], {first, last}),
+        (members.switches[first], {last}),
+        (members.alone, {last}),
+        (members.switches[second], {second}),
+        (members.all, set(everyone)),
+        (members.none, set()),
+    ):
+        reviewer.click(widget)
+        assert drawn(reviewer) == ticked(reviewer) == expected
+    assert len(reviewer.overlays_on_show()) == 1
+    reviewer.click(members.mask)
+    assert reviewer.overlays_on_show() == []
+
+
+def test_each_control_changes_the_rendered_view(stage, user, case):
+    view = stage.add_view(orientation="Sagittal")
+    user.workbench.open_case(case, user.load_demo())
+    view.fit()
+    heatmap, members = user.panel.heatmap, user.panel.members
+    user.click(heatmap.choices[None])
+    assert not user.sees(heatmap.legend)
+    pictures = [view.render()]
+    for step in (
+        lambda: user.click(heatmap.choices["disagreement"]),
+        lambda: user.click(heatmap.choices["doubt"]),
+        lambda: user.type(heatmap.opacity, 30),
+        lambda: user.type(heatmap.threshold, 40),
+        lambda: user.click(members.all),
+    ):
+        step()
+        picture = view.render()
+        assert not any(np.array_equal(picture, earlier) for earlier in pictures)
+        pictures.append(picture)
+    shown = user.workbench.heatmap
+    assert (shown.kind, shown.opacity, shown.threshold) == ("doubt", 0.3, 0.4)
+    assert user.workbench.legend.meaning in user.reads()
+
+    user.click(members.none)
+    user.click(heatmap.choices[None])
+    assert np.array_equal(view.render(), pictures[0])
+
+
+def test_the_legend_is_clear_below_the_threshold(reviewer):
+    heatmap = reviewer.panel.heatmap
+
+    def colour_at(share):
+        image = unwrap(heatmap.ramp).grab().toImage()
+        return image.pixelColor(round(share * image.width()), image.height() // 2)
+
+    stops = dict(reviewer.workbench.legend.stops)
+    low, high = colour_at(0.25), colour_at(0.75)
+    assert low.getRgb()[:3] == pytest.approx(list(bytes.fromhex(stops[0.25][1:])), abs=6)
+    reviewer.type(heatmap.threshold, 50)
+    assert colour_at(0.25).saturation() == 0
+    assert colour_at(0.75) == high
+
+
+def test_an_absent_structure_comes_last_and_says_so(user, case):
+    absent = StructureResult("Amygdala", (9,), 9, "#ff0000", hc=None, hc_sum=None, volume_ml=0)
+    mask, grid = StoredCase.open(case).read_mask()
+    mask = Mask.from_labels(mask.to_labels(), [absent, *mask.structures])
+    write_seg_nrrd(case / "segmentation.seg.nrrd", mask, grid)
+    structures = [asdict(structure) for structure in mask.structures]
+    change_result(case, structures=structures, mask_sha256=mask.sha256())
+    user.workbench.open_case(case, user.load_demo())
+    assert user.rows()[-1] == ["Amygdala", "\N{EN DASH}", "absent"]
+    user.click_row(2)
+    assert "There is nothing of Amygdala to go to." in user.reads()
+
+
+def test_names_and_comments_stay_text_and_never_widen_the_dock(user, case):
+    name = "<h1>big</h1>" + "x" * 200
+    model = asdict(StoredCase.open(case).result.model) | {"name": name}
+    change_result(case, warnings=[name], model=model)
+    volume = user.load_demo()
+    volume.SetName(name)
+    user.workbench.open_case(case, volume)
+    user.type(user.panel.decision.comment, name)
+    user.click(user.panel.decision.accept)
+    user.open_advanced()
+
+    dock = user.desktop.dock
+    labels = [label for label in dock.findChildren(QtWidgets.QLabel) if name in label.text()]
+    assert len(labels) == 4
+    assert all(label.isVisible() and label.textFormat() == Qt.PlainText for label in labels)
+    assert dock.widget().width() <= DOCK_WIDTH

@@ -1,0 +1,151 @@
+"""Runs of the real worker, started from the panel."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.wording import explain_score, format_score
+from panel.user import User
+from standin.desktop import Desktop
+from standin.wrappers import unwrap
+
+
+def test_an_empty_scene_says_how_to_begin(user):
+    assert "Load a scan to begin." in user.reads()
+    assert not unwrap(user.panel.running.run).isEnabled()
+    assert not user.sees(user.panel.decision.accept)
+    assert not user.sees(user.panel.advanced.device)
+    user.load_demo()
+    assert unwrap(user.panel.running.run).isEnabled()
+    assert not user.sees(user.panel.inputs.load_demo)
+    user.choose(user.panel.inputs.model_choice, "My own model")
+    assert "Choose your model's folder." in user.reads()
+    assert not unwrap(user.panel.running.run).isEnabled()
+
+
+def test_one_button_shows_the_stored_score(user, tmp_path):
+    panel = user.panel
+    user.load_demo()
+    seen = []
+    unwrap(panel.running.progress).valueChanged.connect(seen.append)
+    user.click(panel.running.run)
+    assert user.sees(panel.running.cancel)
+    assert not unwrap(panel.inputs.volume).isEnabled()
+    user.wait_until(lambda: user.sees(panel.running.run))
+
+    [folder] = (tmp_path / "home" / "Documents" / "HolisticConsistency" / "cases").iterdir()
+    result = StoredCase.open(folder).result
+    weakest = result.weakest_first[0]
+    assert seen == sorted(seen) and len(seen) >= 1
+    assert panel.score.score.text == format_score(result.hc)
+    assert panel.score.weakest_name.text == weakest.name
+    assert panel.score.weakest_score.text == format_score(weakest.hc)
+    for text in (explain_score(result), "deep ensemble", result.device.name, result.device.reason):
+        assert text in user.reads()
+    assert user.rows() == [
+        [s.name, format_score(s.hc), f"{s.volume_ml:.2f} ml"] for s in result.weakest_first
+    ]
+    assert len(user.overlays_on_show()) == 1
+
+
+def test_the_advanced_options_and_a_region_reach_the_worker(user, stage, tmp_path):
+    volume = user.load_demo()
+    bounds = np.zeros(6)
+    volume.GetRASBounds(bounds)
+    centre, size = (bounds[1::2] + bounds[::2]) / 2, bounds[1::2] - bounds[::2]
+    roi = stage.add_roi(centre, size - 8)
+    user.choose(user.panel.inputs.roi, roi.GetName())
+    advanced = user.open_advanced()
+    user.choose(advanced.device, "CPU")
+    user.click(advanced.mirror)
+    user.click(advanced.exact)
+    user.type(advanced.dropout_runs, 2)
+    user.choose(advanced.orientation, "RAS")
+    user.type(advanced.out_path, tmp_path / "Résultats & co")
+    user.run()
+
+    result = user.workbench.result
+    chosen = {"device": "cpu", "mirror": False, "exact": True, "dropout_runs": 2}
+    assert result.settings.items() >= (chosen | {"orientation": "RAS"}).items()
+    shape = volume.GetImageData().GetDimensions()[::-1]
+    assert result.region == tuple((4, length - 4) for length in shape)
+    assert "inside the region" in user.reads()
+    assert user.workbench.folder.is_relative_to(tmp_path / "Résultats & co")
+
+
+def test_a_given_mask_is_judged_even_if_it_is_the_edited_copy(reviewer):
+    panel, workbench = reviewer.panel, reviewer.workbench
+    first = workbench.result
+    reviewer.click(panel.decision.edit)
+    reviewer.paint(((0, 10), (0, 10), (0, 10)))
+    copy = workbench.edit_node
+    reviewer.click(panel.inputs.widget)
+    reviewer.choose(panel.inputs.segmentation, copy.GetName())
+    assert panel.running.run.text == "Score this mask"
+    reviewer.run()
+
+    result = workbench.result
+    assert result.target == "given"
+    assert result.structures[0].volume_ml == pytest.approx(first.structures[0].volume_ml + 1)
+    assert result.hc < first.hc - 0.05
+    assert "Your mask" in reviewer.reads()
+    assert copy in reviewer.nodes("vtkMRMLSegmentationNode")
+    assert not reviewer.sees(reviewer.editor)
+
+
+@pytest.mark.parametrize(
+    ("stop", "message"),
+    [
+        (lambda user: user.click(user.panel.running.cancel), "cancelled"),
+        (lambda user: user.scene.Clear(0), "The scene was closed"),
+        (lambda user: user.scene.RemoveNode(user.panel.inputs.volume.currentNode()), "deleted"),
+    ],
+    ids=["cancel", "close the scene", "delete the volume"],
+)
+def test_a_stopped_run_ends_its_worker_and_leaves_no_result(reviewer, spy, stop, message):
+    reviewer.type(reviewer.open_advanced().python_path, spy.python)
+    reviewer.click(reviewer.panel.running.run)
+    assert not reviewer.sees(reviewer.panel.score.score)
+    reviewer.wait_until(lambda: "Starting the engine" in reviewer.reads())
+    assert spy.is_alive()
+
+    stop(reviewer)
+    assert message in reviewer.reads()
+    assert reviewer.sees(reviewer.panel.running.run)
+    reviewer.wait_until(lambda: not spy.is_alive(), seconds=2)
+    assert not reviewer.sees(reviewer.panel.score.score)
+    assert reviewer.overlays_on_show() == []
+
+
+def test_only_another_python_gets_the_environment_from_before_slicer(user, spy):
+    advanced = user.open_advanced()
+    assert (advanced.python, advanced.environment) == (sys.executable, None)
+    user.load_demo()
+    user.type(advanced.python_path, spy.python)
+    user.click(user.panel.running.run)
+    user.wait_until(lambda: "Starting the engine" in user.reads())
+    assert "STARTED_BEFORE_SLICER=yes" in spy.environment()
+    assert "STARTED_BEFORE_SLICER" not in os.environ
+
+
+def test_the_model_and_this_computers_choices_are_remembered(stage, tmp_path):
+    folder = tmp_path / "models, new" / "foie"
+    with Desktop(stage.scene, tmp_path) as desktop:
+        user = User(desktop)
+        user.choose_model(folder)
+        advanced = user.open_advanced()
+        user.choose(advanced.device, "CPU")
+        user.choose(advanced.orientation, "LPS")
+        user.type(advanced.python_path, tmp_path / "python")
+        user.type(advanced.out_path, tmp_path / "out")
+    with Desktop(stage.scene, tmp_path) as desktop:
+        panel = User(desktop).panel
+        assert panel.inputs.model == str(folder)
+        assert panel.advanced.python == str(tmp_path / "python")
+        assert panel.advanced.out == tmp_path / "out"
+        assert panel.advanced.settings.device == "cpu"
+        # It belongs to one model, and would silently spoil another's masks.
+        assert panel.advanced.settings.orientation is None
