@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+# Networks this small gain nothing from threads, and stall when the cores are busy.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """An nnU-Net folder with two folds of one sub-model each, and no mirroring. Don't change it."""
+    from support.nnunet_models import write_nnunet
+
+    return write_nnunet(tmp_path_factory.mktemp("tiny") / "model", mirror=False)
