@@ -97,7 +97,7 @@ class Mask:
         return labels
 
     def cropped(self, box: Box) -> "Mask":
-        return Mask(self.structures, self.layers[(slice(None), *box)], self.layer_of)
+        return Mask(self.structures, self.layers[:, *box], self.layer_of)
 
     def sha256(self) -> str:
         return hashlib.sha256(np.ascontiguousarray(self.layers).data).hexdigest()

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
@@ -19,8 +21,8 @@ _UNREADABLE = (
     EOFError,
     ValueError,
     zlib.error,
-    nibabel.filebasedimages.ImageFileError,
-    nibabel.spatialimages.HeaderDataError,
+    ImageFileError,
+    HeaderDataError,
 )
 
 

@@ -60,10 +60,10 @@ class Reordering:
 
     def apply(self, array: np.ndarray) -> np.ndarray:
         moved = np.moveaxis(array, [axis - 3 for axis in self.axes], [-3, -2, -1])
-        return np.flip(moved, [axis - 3 for axis in self.flipped])
+        return np.flip(moved, tuple(axis - 3 for axis in self.flipped))
 
     def undo(self, array: np.ndarray) -> np.ndarray:
-        unflipped = np.flip(array, [axis - 3 for axis in self.flipped])
+        unflipped = np.flip(array, tuple(axis - 3 for axis in self.flipped))
         return np.moveaxis(unflipped, [-3, -2, -1], [axis - 3 for axis in self.axes])
 
     def apply_to_grid(self, grid: Grid) -> Grid:

@@ -13,7 +13,7 @@ from holistic_consistency.scoring import baselines, heatmaps
 
 def doubt_map(mask: Mask, scan: PreparedScan, mean_probabilities: torch.Tensor) -> np.ndarray:
     # The empty margin that the networks never saw is certain background.
-    doubt = mask.layers.any(axis=0) * np.uint8(255)
+    doubt = np.where(mask.layers.any(axis=0), np.uint8(255), np.uint8(0))
     seen, seen_mask = scan.seen_part(doubt), replace(mask, layers=scan.seen_part(mask.layers))
     for rows, slab in scan.slabs_on_scan_grid(mean_probabilities):
         seen[rows] = heatmaps.doubt(seen_mask.cropped((rows,)), slab.cpu().numpy())

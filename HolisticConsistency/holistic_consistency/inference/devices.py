@@ -54,7 +54,7 @@ def choose_device(requested: str = "auto", *, exact: bool = False) -> Device:
 def _working_device(requested: str) -> tuple[str, str]:
     if requested == "cpu":
         return "cpu", "chosen by you"
-    problems = []
+    problems: list[str] = []
     for name in ("cuda", "mps") if requested == "auto" else (requested,):
         problem = _problem_with(name)
         if problem is None:

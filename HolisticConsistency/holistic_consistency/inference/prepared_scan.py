@@ -35,7 +35,7 @@ class PreparedScan:
 
     def seen_part(self, array: np.ndarray) -> np.ndarray:
         """A writable view of an array on the scan's grid, reordered and cropped as the scan was."""
-        return self.reordering.apply(array)[(..., *self.crop)]
+        return self.reordering.apply(array)[(slice(None),) * (array.ndim - 3) + self.crop]
 
     def slabs_on_scan_grid(self, values: torch.Tensor) -> Iterator[tuple[slice, torch.Tensor]]:
         """Resample [channel, k, j, i] values back. Each slab comes with its rows in `seen_part`."""
@@ -54,8 +54,8 @@ def prepare_scan(scan: Image, steps: Preprocessing) -> PreparedScan:
         reordering = Reordering.to_orientation(scan.grid, steps.orientation)
     reordering = reordering.then_transposed(steps.transpose)
     voxels = reordering.apply(scan.voxels)
-    crop = bounding_box(voxels.any(axis=0)) or (slice(None),) * 3
-    cropped = torch.from_numpy(normalized(voxels[(..., *crop)], steps.channels))
+    crop = bounding_box(np.any(voxels, axis=0)) or (slice(None),) * 3
+    cropped = torch.from_numpy(normalized(voxels[:, *crop], steps.channels))
 
     old = [scan.grid.spacing[axis] for axis in reordering.axes]
     # A 2D network leaves the slices where they are.

@@ -73,7 +73,7 @@ def scan_record(
 def _check_voxels(path: Path, voxels: np.ndarray) -> None:
     if voxels.dtype.kind not in "iuf":
         raise InputError(f"{path} holds {voxels.dtype} voxels. Save its magnitude as real numbers.")
-    if voxels.dtype.kind == "f" and (bad := voxels.size - np.count_nonzero(np.isfinite(voxels))):
+    if voxels.dtype.kind == "f" and (bad := int((~np.isfinite(voxels)).sum())):
         raise InputError(
             f"{path} has {counted(bad, 'NaN or infinite voxel')}, which would spoil the whole "
             "mask. Replace them, for instance with the background value."

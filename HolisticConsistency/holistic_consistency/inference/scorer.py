@@ -88,7 +88,7 @@ class Scorer:
             mask, notes = read_mask(case.mask, scan.grid, self.structures, known=known)
             warnings += notes
 
-        region = replace(scan, voxels=scan.voxels[(..., *box)], grid=scan.grid.cropped(box))
+        region = replace(scan, voxels=scan.voxels[:, *box], grid=scan.grid.cropped(box))
         prepared = prepare_scan(region, model.preprocessing)
         run = EnsembleRun(
             prepared, model, self.structures, settings, self.device, part_of(progress, 0.03, 0.9)

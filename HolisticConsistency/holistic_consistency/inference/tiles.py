@@ -51,11 +51,11 @@ def blend_tiles(
     total_weight = torch.zeros_like(padded[0])
     sums: list[torch.Tensor] = []
     for box in tile_boxes(padded.shape[1:], patch, step):
-        outputs = predict(padded[(slice(None), *box)].reshape(-1, *patch))
+        outputs = predict(padded[:, *box].reshape(-1, *patch))
         sums = sums or [padded.new_zeros(len(output), *padded.shape[1:]) for output in outputs]
         for running, output in zip(sums, outputs, strict=True):
-            part = running[(slice(None), *box)]
+            part = running[:, *box]
             part.addcmul_(output.reshape(part.shape), weights)
         total_weight[box] += weights
     inside = [slice(n // 2, n // 2 + size) for n, size in zip(missing, shape, strict=True)]
-    return [running.div_(total_weight)[(slice(None), *inside)] for running in sums]
+    return [running.div_(total_weight)[:, *inside] for running in sums]

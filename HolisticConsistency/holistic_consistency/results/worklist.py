@@ -35,7 +35,9 @@ class WorklistEntry:
             result.hc,
             weakest.name if weakest else None,
             weakest.hc if weakest else None,
-            *(result.scores.get(name) for name in ("hc_mc", "pairwise_dice", "soft_dice")),
+            hc_mc=result.scores.get("hc_mc"),
+            pairwise_dice=result.scores.get("pairwise_dice"),
+            soft_dice=result.scores.get("soft_dice"),
             notes=" ".join(result.warnings),
         )
 

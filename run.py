@@ -1,0 +1,131 @@
+"""Set up .venv beside this file, then run the demo or the checks. Needs only Python.
+
+python run.py demo [options]    score the bundled scans; options go to `holistic-consistency demo`
+python run.py test [options]    lint, types, import rules and tests; options go to pytest
+"""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+REQUIREMENTS = ROOT / "requirements"
+OLDEST_PYTHON = (3, 11)
+
+# What rendering and Qt load on Linux, by the Debian package that holds it.
+LIBRARIES = {
+    "libosmesa6": "libOSMesa.so.8",
+    "libgl1": "libGL.so.1",
+    "libegl1": "libEGL.so.1",
+    "libx11-6": "libX11.so.6",
+    "libxkbcommon0": "libxkbcommon.so.0",
+    "libdbus-1-3": "libdbus-1.so.3",
+    "libfontconfig1": "libfontconfig.so.1",
+    "libglib2.0-0": "libglib-2.0.so.0",
+}
+
+
+def run(*command: object, **environment: str) -> int:
+    return subprocess.call([str(word) for word in command], env=os.environ | environment)
+
+
+def succeed(what: str, *command: object, **environment: str) -> None:
+    if run(*command, **environment):
+        sys.exit(f"{what} failed. The lines above give the cause; then run this again.")
+
+
+def install_python_packages(*, for_tests: bool) -> None:
+    """Does nothing if these requirements were already installed from this folder."""
+    sources = [ROOT / "pyproject.toml", *sorted(REQUIREMENTS.glob("*.txt"))]
+    digest = hashlib.sha256(os.fsencode(ROOT) + b"".join(p.read_bytes() for p in sources))
+    stamp = VENV / "installed.txt"
+    wanted = f"{digest.hexdigest()} {'tests' if for_tests else ''}"
+    if PYTHON.exists() and stamp.exists() and stamp.read_text().startswith(wanted):
+        return
+    print(f"Installing into {VENV}. This takes a few minutes, once.", flush=True)
+    if not PYTHON.exists() or not any(PYTHON.parent.glob("pip*")):
+        if subprocess.call([sys.executable, "-c", "import ensurepip"], stderr=subprocess.DEVNULL):
+            install_system_packages(["python{}.{}-venv".format(*sys.version_info)])
+        succeed("Making .venv", sys.executable, "-m", "venv", VENV)
+    pip = (PYTHON, "-m", "pip", "install", "--quiet", "-c", REQUIREMENTS / "constraints.txt")
+    succeed("Installing", *pip, "--editable", f"{ROOT}[test]" if for_tests else ROOT)
+    if for_tests:
+        succeed("Installing nnU-Net", *pip, "--no-deps", "-r", REQUIREMENTS / "nnunet.txt")
+    stamp.write_text(wanted)
+
+
+def missing_system_packages() -> list[str]:
+    if sys.platform != "linux":
+        return []
+    missing = []
+    for package, library in LIBRARIES.items():
+        try:
+            ctypes.CDLL(library)
+        except OSError:
+            missing.append(package)
+    return missing
+
+
+def install_system_packages(packages: list[str]) -> None:
+    if not packages:
+        return
+    if sys.platform != "linux" or os.geteuid() != 0 or not shutil.which("apt-get"):
+        sys.exit(
+            "Some system packages are missing. On Debian or Ubuntu, install them with\n"
+            f"    sudo apt-get install {' '.join(packages)}\nand run this again."
+        )
+    print(f"Installing system packages: {', '.join(packages)}", flush=True)
+    succeed("apt-get update", "apt-get", "update", "-qq")
+    install = ("apt-get", "install", "-y", "-qq", "--no-install-recommends", *packages)
+    succeed("apt-get install", *install, DEBIAN_FRONTEND="noninteractive")
+
+
+def demo(options: list[str]) -> int:
+    install_python_packages(for_tests=False)
+    return run(PYTHON, "-m", "holistic_consistency", "demo", *options)
+
+
+def test(options: list[str]) -> int:
+    install_system_packages(missing_system_packages())
+    install_python_packages(for_tests=True)
+    os.chdir(ROOT)
+    checks = {
+        "lint": (PYTHON, "-m", "ruff", "check", "."),
+        "format": (PYTHON, "-m", "ruff", "format", "--check", "."),
+        "types": (PYTHON, "-m", "mypy"),
+        "import rules": (PYTHON.with_stem("lint-imports"), "--no-cache", "--no-logo"),
+        "tests": (PYTHON, "-m", "pytest", *options),
+    }
+    failed = []
+    for name, command in checks.items():
+        print(f"\n--- {name}", flush=True)
+        if run(*command, PYTHONPATH=str(ROOT / "HolisticConsistency")):
+            failed.append(name)
+    if failed:
+        print(f"Failed: {', '.join(failed)}")
+    return 1 if failed else 0
+
+
+def main() -> int:
+    if sys.version_info < OLDEST_PYTHON:
+        sys.exit("This needs Python {}.{} or later.".format(*OLDEST_PYTHON))
+    command = {"demo": demo, "test": test}.get("".join(sys.argv[1:2]))
+    if command is None:
+        print(__doc__)
+        return 0 if sys.argv[1:] in (["-h"], ["--help"]) else 2
+    try:
+        return command(sys.argv[2:])
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())
