@@ -66,11 +66,11 @@ def _enlarged(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def _paint_heat(pixels: np.ndarray, heat: np.ndarray) -> None:
     hot = heat > 0
-    pixels[hot] = 0.3 * pixels[hot] + 0.7 * ramp(heat[hot] / 255)
+    pixels[hot] = 0.45 * pixels[hot] + 0.55 * ramp(heat[hot] / 255)
 
 
 def _paint_outlines(pixels: np.ndarray, layers: list[np.ndarray], mask: Mask) -> None:
-    edges = [ndimage.morphological_gradient(layer, size=3) > 0 for layer in layers]
+    edges = [ndimage.morphological_gradient(layer, size=5) > 0 for layer in layers]
     for structure, layer in zip(mask.structures, mask.layer_of, strict=True):
         pixels[edges[layer] & (layers[layer] == structure.value)] = structure.rgb
 
