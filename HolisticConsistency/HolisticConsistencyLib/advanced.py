@@ -44,9 +44,11 @@ class AdvancedSection(Section):
         for code in _ORIENTATIONS:
             self.orientation.addItem(code, code)
         self.python_path = path_edit(ctk.ctkPathLineEdit.Files | ctk.ctkPathLineEdit.Executable)
+        # A virtual environment's Python is a link, and its target has none of the packages.
+        self.python_path.options = ctk.ctkPathLineEdit.DontResolveSymlinks
         self.out_path = path_edit(ctk.ctkPathLineEdit.Dirs)
         remember_choice("Device", self.device)
-        remember_path("Python", self.python_path)
+        remember_path("Python", self.python_path, sys.executable)
         remember_path("ResultsFolder", self.out_path, str(_default_out()))
         self.add(
             form(

@@ -22,7 +22,6 @@ class DecisionSection(Section):
         self.comment.setPlaceholderText("Comment (optional)")
         self.accept = button("Accept", "Save the mask as accepted, with your edits if any.")
         self.edit = button("Edit", "Correct a copy of the mask in the Segment Editor.")
-        self.edit.setCheckable(True)
         self.reject = button("Reject", "Save the mask as rejected.")
         self.discard = button("Discard edits", "Drop the edits that are not saved.")
         self._edit_row = row(plain_label("Edits are not saved until you decide."), self.discard)
@@ -53,10 +52,12 @@ class DecisionSection(Section):
         workbench = self.workbench
         if workbench.edit_node is None or workbench.volume_node is None:
             self.close_editor()
-        self.edit.setChecked(self.editor.is_open)
+        self.edit.setText("Close editor" if self.editor.is_open else "Edit")
         unsaved = self._unsaved and workbench.edit_node is not None
-        self._edit_row.setVisible(self.editor.is_open or unsaved)
-        decision = workbench.decision
+        editing = self.editor.is_open or unsaved
+        self._edit_row.setVisible(editing)
+        # An earlier decision would seem to cover the new edits.
+        decision = None if editing else workbench.decision
         show_text(self.saved, self._describe(decision) if decision else None)
 
     def close_editor(self) -> None:

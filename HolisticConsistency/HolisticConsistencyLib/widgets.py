@@ -1,5 +1,7 @@
 """Small parts that the sections share. They take their colours from the theme."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 

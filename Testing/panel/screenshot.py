@@ -1,7 +1,7 @@
 """Makes the README's picture: python Testing/panel/screenshot.py [--dark] [--out FILE]
 
 The panel is the real one, behind the stand-in. The slice views are rendered by slicer-core.
-The scan is a demo scan with simulated noise, scored by the real worker with the demo model.
+The scan is a demo scan with a simulated ghost, scored by the real worker with the demo model.
 """
 
 import argparse
@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-# In place of this file's folder, so that the tests' helpers import as they do under pytest.
-sys.path[0] = str(Path(__file__).parents[1])
+# So that the tests' helpers import as they do under pytest.
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import slicer
 from PySide6 import QtCore, QtGui, QtWidgets
@@ -21,20 +21,22 @@ from standin.desktop import DOCK_WIDTH, Desktop
 from support.scenes import Stage
 
 PICTURE = Path(__file__).parents[2] / "Resources" / "Screenshots" / "panel.png"
-SCAN = "colin27_left_simulated_noise"
-SIZE = (1500, 1000)
+SCAN = "colin27_left_simulated_ghost"
+SIZE = (1500, 950)
 # Each view's name, orientation and colour in Slicer, and its left, top, width and height.
 VIEWS = (
-    ("Yellow", "Sagittal", "#edd54c", (452, 0, 1048, 560)),
-    ("Red", "Axial", "#f34a33", (452, 562, 523, 438)),
-    ("Green", "Coronal", "#6eb04b", (977, 562, 523, 438)),
+    ("Yellow", "Sagittal", "#edd54c", (452, 0, 1048, 540)),
+    ("Red", "Axial", "#f34a33", (452, 542, 523, 408)),
+    ("Green", "Coronal", "#6eb04b", (977, 542, 523, 408)),
 )
 BAR_HEIGHT = 22
+ZOOM = 1.45
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dark", action="store_true", help="use a dark theme")
+    parser.add_argument("--scan", default=SCAN, help="the name of one of the demo's scans")
     parser.add_argument("--out", type=Path, default=PICTURE)
     options = parser.parse_args()
     stage = Stage()
@@ -46,21 +48,27 @@ def main():
             for name, orientation, _, (_, _, width, height) in VIEWS
         ]
         user = User(desktop)
-        review(user, Path(home))
+        review(user, Path(home), options.scan)
         picture = compose(desktop, views)
     stage.close()
     if not picture.save(str(options.out)):
         sys.exit(f"{options.out} could not be written.")
 
 
-def review(user, home):
-    [path] = [path for path in write_demo_scans(home) if path.name.startswith(SCAN)]
-    slicer.util.loadVolume(str(path), {"name": SCAN})
+def review(user, home, scan):
+    [path] = [path for path in write_demo_scans(home) if path.name == f"{scan}.nii.gz"]
+    volume = slicer.util.loadVolume(str(path), {"name": scan})
     user.run()
     for member in user.workbench.result.members:
         if member.kind == "model":
             user.click(user.panel.members.switches[member.id])
     user.click_row(0)
+    # As a reader would: a darker window, and no second legend beside the panel's.
+    low, high = volume.GetImageData().GetScalarRange()
+    volume.GetDisplayNode().AutoWindowLevelOff()
+    volume.GetDisplayNode().SetWindowLevelMinMax(low + 0.35 * (high - low), 1.12 * high)
+    for legend in user.nodes("vtkMRMLColorLegendDisplayNode"):
+        legend.SetVisibility(False)
 
 
 def compose(desktop, views):
@@ -82,6 +90,8 @@ def compose(desktop, views):
 
 def rendered(view):
     view.fit()
+    width, height, depth = view.node.GetFieldOfView()
+    view.node.SetFieldOfView(width / ZOOM, height / ZOOM, depth)
     pixels = view.render()
     return QtGui.QImage(
         pixels.data, *view.size, pixels.strides[0], QtGui.QImage.Format_RGB888

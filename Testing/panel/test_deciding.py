@@ -51,6 +51,7 @@ def test_a_decision_is_not_shown_as_covering_later_edits(reviewer):
     reviewer.paint()
     reviewer.click(decision.edit)
     assert "not saved" in reviewer.reads()
+    assert not reviewer.sees(decision.saved)
     reviewer.click(decision.accept)
     assert "not saved" not in reviewer.reads()
     assert not reviewer.sees(decision.discard)

@@ -52,11 +52,12 @@ class ctkCollapsibleButton(QtWidgets.QAbstractButton):
         painter.drawText(bar.adjusted(24, 0, 0, 0), Qt.AlignVCenter, self.text())
 
 
-@options(filters=0, showHistoryButton=True, sizeAdjustPolicy=1)
+@options(filters=0, options=0, showHistoryButton=True, sizeAdjustPolicy=1)
 class ctkPathLineEdit(QtWidgets.QWidget):
     currentPathChanged = QtCore.Signal(str)
     Dirs, Files, Executable = 0x1, 0x2, 0x40
     AdjustToMinimumContentsLength = 2
+    DontResolveSymlinks = 0x2
 
     def __init__(self, parent=None):
         super().__init__(parent)

@@ -59,7 +59,7 @@ CLASSES = {
     "qt.QAbstractButton": Members(
         "qt.QWidget",
         properties="checked text",
-        methods="click setCheckable setChecked setIcon setText",
+        methods="click setChecked setIcon setText",
         signals="clicked(bool)",
     ),
     "qt.QCheckBox": Members("qt.QAbstractButton"),
@@ -101,9 +101,9 @@ CLASSES = {
     "ctk.ctkCollapsibleButton": Members("qt.QAbstractButton", properties="collapsed"),
     "ctk.ctkPathLineEdit": Members(
         "qt.QWidget",
-        properties="currentPath filters showHistoryButton sizeAdjustPolicy",
+        properties="currentPath filters options showHistoryButton sizeAdjustPolicy",
         signals="currentPathChanged(QString)",
-        enums="AdjustToMinimumContentsLength Dirs Executable Files",
+        enums="AdjustToMinimumContentsLength Dirs DontResolveSymlinks Executable Files",
     ),
     "ctk.ctkSliderWidget": Members(
         "qt.QWidget",
