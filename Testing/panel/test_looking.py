@@ -12,7 +12,6 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.record import StructureResult
-from standin.desktop import DOCK_WIDTH
 from standin.wrappers import unwrap
 
 
@@ -132,4 +131,4 @@ def test_names_and_comments_stay_text_and_never_widen_the_dock(user, case):
     labels = [label for label in dock.findChildren(QtWidgets.QLabel) if name in label.text()]
     assert len(labels) == 4
     assert all(label.isVisible() and label.textFormat() == Qt.PlainText for label in labels)
-    assert dock.widget().width() <= DOCK_WIDTH
+    assert dock.widget().minimumSizeHint().width() < dock.fontMetrics().horizontalAdvance(name) / 2
