@@ -66,7 +66,7 @@ def labels():
 
 
 def scan():
-    return (100 + 60 * (labels() > 0) + np.arange(SHAPE[2])).astype(np.int16)
+    return (100 + 60 * (labels() > 0) + np.indices(SHAPE).sum(axis=0) // 2).astype(np.int16)
 
 
 def member_labels():

@@ -15,7 +15,7 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
-from holistic_consistency.scene.geometry import affine_of, vtk_matrix
+from holistic_consistency.scene.geometry import affine_of, grid_of, voxels_of, vtk_matrix
 
 _MANAGERS = ("vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLColorLegendDisplayableManager")
 
@@ -34,6 +34,7 @@ class Stage:
         self.scene.RegisterNodeClass(slicer.vtkMRMLColorLegendDisplayNode())
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene, True)
         self.logics = {
+            "Colors": slicer.vtkMRMLColorLogic(),
             "Volumes": slicer.vtkSlicerVolumesLogic(),
             "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic(),
             "Markups": slicer.vtkSlicerMarkupsLogic(),
@@ -78,6 +79,10 @@ class Stage:
     def load(self, path):
         """Add a saved scene to this one. True if every file was read."""
         if path.suffix == ".mrb":
+            cache, files = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
+            cache.SetRemoteCacheDirectory(str(path.parent / "unpacked"))
+            files.SetCacheManager(cache)
+            self.scene.SetDataIOManager(files)
             return bool(self.scene.ReadFromMRB(str(path), False))
         self.scene.SetURL(str(path))
         self.scene.SetRootDirectory(str(path.parent))
@@ -127,7 +132,10 @@ class SliceView:
                 factory.RegisterDisplayableManager(manager)
         self._managers = slicer.vtkMRMLDisplayableManagerGroup()
         self._managers.Initialize(factory, renderer)
+        # The legend's manager finds its view's layers at the end of a batch, as in a new layout.
+        stage.scene.StartState(stage.scene.BatchProcessState)
         self._managers.SetMRMLDisplayableNode(self.node)
+        stage.scene.EndState(stage.scene.BatchProcessState)
 
     def fit(self):
         """Zoom to the background volume, and stay on the same slice."""
@@ -143,6 +151,8 @@ class SliceView:
 
     def render(self):
         """RGB pixels, indexed [row from the top, column]."""
+        # After a batch, such as loading a scene, the managers wait for an event to catch up.
+        self.node.Modified()
         connection = self.logic.GetImageDataConnection()
         self._mapper.SetInputConnection(connection)
         self._actor.SetVisibility(connection is not None)
@@ -184,15 +194,27 @@ def save_png(pixels, path):
 
 
 def paint(node, segment_id, grid, box, *, erase=False):
-    """Change a box of voxels through the call that the Segment Editor's effects end in."""
-    brush = slicer.vtkOrientedImageData()
-    brush.SetExtent(*[end for part in box[::-1] for end in (part.start, part.stop - 1)])
-    brush.SetImageToWorldMatrix(vtk_matrix(grid.affine))
-    brush.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
-    brush.GetPointData().GetScalars().Fill(0 if erase else 1)
-    logic = slicer.vtkSlicerSegmentationsModuleLogic
-    mode = logic.MODE_MERGE_MIN if erase else logic.MODE_MERGE_MAX
-    assert logic.SetBinaryLabelmapToSegment(brush, node, segment_id, mode, brush.GetExtent())
+    """Change a box of voxels as a brush would, through the Segment Editor's own logic."""
+    scene = node.GetScene()
+    editor = scene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
+    editor.SetOverwriteMode(editor.OverwriteNone)
+    logic = slicer.vtkSlicerSegmentEditorLogic()
+    logic.SetMRMLScene(scene)
+    logic.SetSegmentEditorNode(editor)
+    logic.SetSegmentationNode(node)
+    logic.SetCurrentSegmentID(segment_id)
+    # The editor chooses the brush's grid, so a node with a wrong one fails here.
+    assert logic.ResetModifierLabelmapToDefault()
+    brush = logic.GetModifierLabelmap()
+    matrix = vtk.vtkMatrix4x4()
+    brush.GetImageToWorldMatrix(matrix)
+    assert grid_of(brush, matrix).matches(grid)
+    voxels_of(brush)[box] = 1
+    brush.Modified()
+    mode = logic.ModificationModeRemove if erase else logic.ModificationModeAdd
+    logic.ModifySegmentByLabelmap(node, segment_id, brush, mode, False, False)
+    logic.SetSegmentEditorNode(None)
+    scene.RemoveNode(editor)
 
 
 def finish(workbench, seconds=120):

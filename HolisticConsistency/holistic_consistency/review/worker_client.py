@@ -145,7 +145,7 @@ class WorkerClient:
                 self.done = True
             case {"event": "failed"}:
                 self.error = str(event.get("message") or "The worker failed. See its log.")
-            case _:
+            case _ if line.strip():
                 self._lines.append(line)
 
     def _explain_exit(self, exit_code: int) -> str:

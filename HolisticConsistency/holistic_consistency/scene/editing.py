@@ -67,8 +67,8 @@ def decide(
     _claim_direct_edits(state)
     if _was_edited_directly(state):
         raise InputError(
-            f'Both "{state.node(MASK).GetName()}" and its copy were edited, and only the copy '
-            "can be stored. Move what you need into the copy, delete the other, and decide again."
+            "Both the scored mask and its copy were edited, and only the copy can be stored. Move "
+            f'what you need into the copy, delete "{state.node_name("mask")}", and decide again.'
         )
     case = state.case()
     scored, grid = case.read_mask()

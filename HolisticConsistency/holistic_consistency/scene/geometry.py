@@ -8,6 +8,7 @@ import vtk
 from vtk.util import numpy_support
 
 from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.orientation import Reordering
 
 # Enough points along each edge of a box to follow a warp.
 _POINTS_PER_EDGE = 5
@@ -42,6 +43,11 @@ def grid_of(image: vtk.vtkImageData, ijk_to_ras: vtk.vtkMatrix4x4) -> Grid:
     affine = affine_of(ijk_to_ras)
     affine[:, 3] = affine @ [*image.GetExtent()[::2], 1]
     return Grid(tuple(image.GetDimensions()[::-1]), affine)
+
+
+def slices_reversed(grid: Grid) -> Grid:
+    """The same voxels in the same places, with k counted from the other end."""
+    return Reordering(flipped=(0,)).apply_to_grid(grid)
 
 
 def blank_image(grid: Grid) -> slicer.vtkOrientedImageData:

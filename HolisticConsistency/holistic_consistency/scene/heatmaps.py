@@ -39,6 +39,12 @@ def style_heatmap(
         _add_legend(display, f"{HEATMAP_TITLES[view.kind]} %")
 
 
+def refresh_legend(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
+    """Slicer shows and hides a legend when the user changes a view's layers, not when code does."""
+    if legend := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(volume):
+        legend.Modified()
+
+
 def _add_legend(display: slicer.vtkMRMLDisplayNode, title: str) -> None:
     """Slicer draws it in every view that shows the volume."""
     if slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(display):

@@ -22,6 +22,12 @@ def remove_node(scene: slicer.vtkMRMLScene, node: slicer.vtkMRMLNode) -> None:
     for part in parts:
         if is_in(scene, part):
             scene.RemoveNode(part)
+    if node.IsA("vtkMRMLSegmentationNode"):
+        # A dying segmentation erases its segments one by one: half a minute on a whole-body CT.
+        segmentation = node.GetSegmentation()
+        for layer in range(segmentation.GetNumberOfLayers()):
+            if image := segmentation.GetLayerDataObject(layer):
+                image.Initialize()
 
 
 def is_visible(node: slicer.vtkMRMLDisplayableNode | None) -> bool:

@@ -18,7 +18,7 @@ from holistic_consistency.review.overlays import (
 from holistic_consistency.review.segments import NOTHING, Patch, segments_of
 from holistic_consistency.scene import slice_views
 from holistic_consistency.scene.geometry import transform_between
-from holistic_consistency.scene.heatmaps import add_color_node, style_heatmap
+from holistic_consistency.scene.heatmaps import add_color_node, refresh_legend, style_heatmap
 from holistic_consistency.scene.nodes import is_visible, set_visible
 from holistic_consistency.scene.segmentations import add_segmentation, read_segments
 from holistic_consistency.scene.state import COLORS, COPY, MASK, SCAN, ResultState
@@ -105,8 +105,10 @@ def show_heatmap(state: ResultState, view: HeatmapView) -> None:
         slice_views.show_background(state.scene, scan)
         slice_views.show_foreground(state.scene, state.node(view.kind), view.opacity)
     for kind in HEATMAP_TITLES:
-        if kind != view.kind and (node := state.node(kind)):
-            slice_views.hide_foreground(state.scene, node)
+        if node := state.node(kind):
+            if kind != view.kind:
+                slice_views.hide_foreground(state.scene, node)
+            refresh_legend(node)
     state.heatmap = view
 
 

@@ -24,7 +24,7 @@ from holistic_consistency.scene.geometry import points_filling
 from holistic_consistency.scene.nodes import is_in
 from holistic_consistency.scene.segmentations import has_content, read_segments
 from holistic_consistency.scene.state import ROLE_ATTRIBUTE
-from holistic_consistency.scene.volumes import checksum, export_volume, has_voxels, volume_grid
+from holistic_consistency.scene.volumes import export_volume, has_voxels, readings, volume_grid
 
 
 def checked_volume(
@@ -58,9 +58,8 @@ class Run:
             raise InputError('No model is chosen. Choose a model folder, or "demo".')
         self.volume = volume
         self.segmentation = segmentation
-        self._grid = volume_grid(volume)
-        self._checksum = checksum(volume)
-        region = _region_of(roi, volume, self._grid) if roi else None
+        self._exported = readings(volume)[0]
+        region = _region_of(roi, volume, self._exported.grid) if roi else None
         # Never the node's name, which can hold the patient's. A new name can't meet an old case.
         name = f"scan-{unique_name()}"
         out = Path(out).expanduser().absolute()
@@ -89,8 +88,7 @@ class Run:
             raise ModelError(self.worker.error)
         if not self.worker.done:
             return None
-        same_voxels = checksum(self.volume) == self._checksum
-        if not same_voxels or not self._grid.matches(volume_grid(self.volume)):
+        if not any(self._exported.matches(reading) for reading in readings(self.volume)):
             raise InputError(
                 "The volume changed during the run, so the result was dropped. Score it again."
             )

@@ -90,16 +90,11 @@ def has_content(node: slicer.vtkMRMLSegmentationNode) -> bool:
     return False
 
 
-def move_segmentation(node: slicer.vtkMRMLSegmentationNode, old: Grid, new: Grid) -> None:
-    """Follow a scan whose voxels stayed while its grid moved, as when a transform is hardened."""
+def reference_grid(node: slicer.vtkMRMLSegmentationNode) -> Grid | None:
     reference = slicer.vtkOrientedImageData()
     text = node.GetSegmentation().GetConversionParameter(_REFERENCE_GEOMETRY)
-    if slicer.vtkSegmentationConverter.DeserializeImageGeometry(text, reference, False):
-        # The node may have been hardened too, and so be there already.
-        own = _image_grid(reference)
-        old = own if own.shape == new.shape else old
-    if not old.matches(new):
-        node.ApplyTransformMatrix(geometry.vtk_matrix(new.affine @ np.linalg.inv(old.affine)))
+    is_set = slicer.vtkSegmentationConverter.DeserializeImageGeometry(text, reference, False)
+    return _image_grid(reference) if is_set else None
 
 
 def _structure_of(segment: slicer.vtkSegment) -> Structure:

@@ -4,19 +4,21 @@ import contextlib
 import time
 from collections.abc import Callable
 
+import numpy as np
 import slicer
 import vtk
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError, StorageError
+from holistic_consistency.images.grid import Grid
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import latest_decision
 from holistic_consistency.review.overlays import HeatmapView
 from holistic_consistency.scene import editing, overlays, slice_views
-from holistic_consistency.scene.geometry import vtk_matrix
+from holistic_consistency.scene.geometry import slices_reversed, vtk_matrix
 from holistic_consistency.scene.nodes import is_in, remove_node, set_visible
-from holistic_consistency.scene.segmentations import move_segmentation
+from holistic_consistency.scene.segmentations import reference_grid
 from holistic_consistency.scene.state import MASK, SCAN, ResultState
-from holistic_consistency.scene.volumes import checksum, has_voxels, volume_grid
+from holistic_consistency.scene.volumes import has_voxels, readings, volume_grid
 
 _SCAN_EVENTS = (
     vtk.vtkCommand.ModifiedEvent,
@@ -33,7 +35,8 @@ def add_result(
 ) -> ResultState:
     """Show a case over its scan, at its weakest structure. On an error nothing is left behind."""
     mask, grid = case.read_mask()
-    if not has_voxels(scan) or not grid.matches(volume_grid(scan)):
+    reading = next((option for option in readings(scan) if grid.matches(option.grid)), None)
+    if reading is None:
         raise InputError(
             f"The volume is not on the grid of the mask in {case.folder}. "
             "Choose the scan that was scored."
@@ -41,8 +44,8 @@ def add_result(
     state = ResultState.create(scene, case)
     try:
         state.parameter_node.SetNodeReferenceID(SCAN, scan.GetID())
-        state.grid = volume_grid(scan)
-        state.set("scan_checksum", checksum(scan))
+        state.grid = reading.grid
+        state.set("scan_checksum", reading.checksum)
         state.decision = latest_decision(case)
         overlays.add_mask(state, MASK, mask)
         editing.remember_scored_mask(state)
@@ -88,11 +91,13 @@ class ShownResult:
         self.state = state
         self.since = time.monotonic()
         self._changed = changed
-        self._scan = state.node(SCAN)
-        self._checked_at: object = None
+        self._last_seen: object = None
         self._scan_is_intact = True
-        events = _SCAN_EVENTS if self._scan else ()
-        self._observers = [(self._scan, self._observe(event)) for event in events]
+        self._observers = []
+        if scan := state.node(SCAN):
+            for event in _SCAN_EVENTS:
+                tag = scan.AddObserver(event, lambda *_: self._follow_scan())
+                self._observers.append((scan, tag))
         self._follow_scan()
 
     @property
@@ -122,34 +127,41 @@ class ShownResult:
             node.RemoveObserver(tag)
         self._observers.clear()
 
-    def _observe(self, event: int) -> int:
-        assert self._scan is not None
-        return self._scan.AddObserver(event, lambda *_: self._follow_scan())
-
     def _follow_scan(self) -> None:
         state, scan = self.state, self.state.node(SCAN)
         if scan is None:
             return
         was_intact = self._scan_is_intact
-        image = scan.GetImageData()
-        if (modified := image.GetMTime() if image else 0) != self._checked_at:
-            self._checked_at = modified
-            self._scan_is_intact = checksum(scan) == state.get("scan_checksum")
-
-        old = state.grid
-        new = volume_grid(scan) if self._scan_is_intact else old
-        moved = not old.matches(new)
+        # Modified events are frequent, and reading the voxels takes time.
+        seen = has_voxels(scan) and (
+            scan.GetImageData().GetMTime(),
+            volume_grid(scan).affine.tobytes(),
+        )
+        if seen != self._last_seen:
+            self._last_seen = seen
+            scored = state.get("scan_checksum")
+            grids = [reading.grid for reading in readings(scan) if reading.checksum == scored]
+            self._scan_is_intact = bool(grids)
+            if grids and not any(state.grid.matches(grid) for grid in grids):
+                _move(state, grids[0])
         for node in state.owned_nodes().values():
-            if moved and node.IsA("vtkMRMLSegmentationNode"):
-                move_segmentation(node, old, new)
-            elif moved and node.IsA("vtkMRMLVolumeNode"):
-                node.SetIJKToRASMatrix(vtk_matrix(new.affine))
             if node.IsA("vtkMRMLTransformableNode"):
                 node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
-        if moved:
-            state.grid = new
         if was_intact != self._scan_is_intact:
             self._changed()
+
+
+def _move(state: ResultState, grid: Grid) -> None:
+    """Follow a scan whose voxels stayed while its grid moved, as when a transform is hardened."""
+    matrix = vtk_matrix(grid.affine @ np.linalg.inv(state.grid.affine))
+    for node in state.owned_nodes().values():
+        if not node.IsA("vtkMRMLTransformableNode") or _is_hollow(node):
+            continue
+        own = volume_grid(node) if node.IsA("vtkMRMLVolumeNode") else reference_grid(node)
+        # A node that was hardened too is there already.
+        if not (own and (grid.matches(own) or grid.matches(slices_reversed(own)))):
+            node.ApplyTransformMatrix(matrix)
+    state.grid = grid
 
 
 def _is_hollow(node: slicer.vtkMRMLNode) -> bool:

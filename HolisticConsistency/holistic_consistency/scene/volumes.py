@@ -2,6 +2,7 @@
 
 import sys
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,24 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import read_with_itk
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.files import explained_write_errors
-from holistic_consistency.scene.geometry import fill, grid_of, voxels_of, vtk_matrix
+from holistic_consistency.scene.geometry import (
+    fill,
+    grid_of,
+    slices_reversed,
+    voxels_of,
+    vtk_matrix,
+)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A volume's grid, and a checksum that tells whether its voxels are still the same."""
+
+    grid: Grid
+    checksum: str
+
+    def matches(self, other: "Reading") -> bool:
+        return self.checksum == other.checksum and self.grid.matches(other.grid)
 
 
 def has_voxels(volume: slicer.vtkMRMLVolumeNode) -> bool:
@@ -27,12 +45,19 @@ def volume_grid(volume: slicer.vtkMRMLVolumeNode) -> Grid:
     return grid_of(volume.GetImageData(), matrix)
 
 
-def checksum(volume: slicer.vtkMRMLVolumeNode) -> str:
-    """Tells whether the voxels changed. Modified times can't: they don't outlive a session."""
+def readings(volume: slicer.vtkMRMLVolumeNode) -> list[Reading]:
+    """The volume as it is, then with its slices in reverse order. Empty if it has no voxels.
+
+    Slicer reverses the slices of a left-handed volume whenever it loads one, in a scene too.
+    """
     if not has_voxels(volume):
-        return ""
-    voxels = voxels_of(volume.GetImageData())
-    return f"{'x'.join(map(str, voxels.shape))}-{zlib.crc32(voxels.data):08x}"
+        return []
+    grid = volume_grid(volume)
+    sums = np.array([zlib.crc32(plane.data) for plane in voxels_of(volume.GetImageData())], "<u4")
+    return [
+        Reading(grid, f"{zlib.crc32(sums.tobytes()):08x}"),
+        Reading(slices_reversed(grid), f"{zlib.crc32(sums[::-1].tobytes()):08x}"),
+    ]
 
 
 def add_volume(

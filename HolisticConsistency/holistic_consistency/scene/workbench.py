@@ -71,9 +71,10 @@ class Workbench:
         `segmentation` may be the old result's edited copy, which then stays in the scene.
         """
         with self._changing():
+            volume = checked_volume(self._scene, volume)
             self._make_room(spared=segmentation)
             self._run = Run(
-                volume=checked_volume(self._scene, volume),
+                volume=volume,
                 model=model,
                 out=out,
                 settings=settings or Settings(),
