@@ -90,7 +90,7 @@ def member_color(member: Member, members: Sequence[Member]) -> str:
     heads = sorted(other.head for other in members if other.model == member.model)
     paleness = heads.index(member.head) / max(len(heads) - 1, 1)
     hue = (_MODEL_HUES[place] + 0.04 * lap) % 1
-    return hex_of(colorsys.hls_to_rgb(hue, 0.42 + 0.44 * paleness, 1.0))
+    return hex_of(colorsys.hls_to_rgb(hue, 0.38 + 0.38 * paleness, 1.0))
 
 
 def rgb_of(color: str) -> tuple[float, ...]:

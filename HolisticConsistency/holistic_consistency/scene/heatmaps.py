@@ -53,4 +53,6 @@ def _add_legend(display: slicer.vtkMRMLDisplayNode, title: str) -> None:
     legend.SetTitleText(title)
     legend.SetLabelFormat("%.0f")
     legend.SetNumberOfLabels(5)
+    legend.SetSize(0.1, 0.3)
+    legend.SetPosition(0.98, 0.06)
     legend.SetVisibility(True)
