@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from holistic_consistency import score
 from holistic_consistency.demo.files import LEFT_SCAN
 from holistic_consistency.errors import InputError, StorageError
 from holistic_consistency.images.itk_files import read_with_itk
@@ -20,9 +21,10 @@ from holistic_consistency.review import worker_client
 from holistic_consistency.scene.geometry import voxels_of, vtk_matrix
 from holistic_consistency.scene.nodes import is_in, is_visible, nodes_of_class
 from holistic_consistency.scene.segmentations import add_segmentation
-from holistic_consistency.scene.volumes import add_volume
+from holistic_consistency.scene.volumes import add_volume, volume_grid
 from support import results
 from support.results import OBLIQUE, STRAIGHT, rigid
+from support.scans import write_scan
 from support.scenes import finish, paint
 
 PATIENT = "Doe^Jane 4711"
@@ -206,6 +208,18 @@ def test_the_real_worker_scores_a_scan_and_then_its_edited_mask(stage, bench, ou
     assert bench.result.mask_sha256 == edited.edited_mask_sha256
     assert bench.result.hc < first.result.hc - 0.1
     assert not any(b"Jane" in file.read_bytes() for file in out.rglob("*") if file.is_file())
+
+
+def test_a_left_handed_file_scores_as_on_the_command_line(stage, bench, out, tiny_model, tmp_path):
+    path = write_scan(tmp_path / "a.nii.gz", direction=np.diag([1, -1, 1]))
+    volume = stage.logics["Volumes"].AddArchetypeVolume(str(path), "scan")
+    assert not volume_grid(volume).matches(read_with_itk(path).grid)
+    bench.start(volume=volume, model=str(tiny_model), out=out, settings=Settings(exact=True))
+    finish(bench)
+    expected = score(path, model=tiny_model, out=tmp_path / "own", settings=Settings(exact=True))
+    assert bench.result.hc == pytest.approx(expected[0].hc)
+    assert bench.notice is None
+    assert not bench.decide("accepted").edited
 
 
 def test_the_real_workers_refusal_is_shown_as_it_is(bench, volume, out, tmp_path):

@@ -14,7 +14,7 @@ from holistic_consistency.images.structure import Structure
 from holistic_consistency.review.segments import digest, mask_of, segments_of
 from holistic_consistency.scene.geometry import voxels_of
 from holistic_consistency.scene.segmentations import add_segmentation, read_segments
-from holistic_consistency.scene.volumes import add_volume, export_volume
+from holistic_consistency.scene.volumes import add_volume, export_volume, volume_grid
 from support import results
 from support.results import OBLIQUE, STRAIGHT, rigid
 
@@ -90,7 +90,7 @@ def test_surfaces_are_rasterised_without_changing_the_node(stage):
 )
 def test_an_exported_volume_has_the_nodes_voxels_and_grid(stage, tmp_path, dtype):
     voxels = (results.scan() - 100).astype(dtype)
-    export_volume(add_volume(stage.scene, "scan", voxels, OBLIQUE), tmp_path / "scan.nrrd")
+    export_volume(add_volume(stage.scene, "scan", voxels, OBLIQUE), OBLIQUE, tmp_path / "scan.nrrd")
     image = read_with_itk(tmp_path / "scan.nrrd")
     assert image.voxels.dtype == dtype
     assert np.array_equal(image.voxels[0], voxels)
@@ -101,5 +101,5 @@ def test_a_colour_volume_keeps_its_channels(stage, tmp_path):
     volume = add_volume(stage.scene, "scan", results.scan(), OBLIQUE)
     volume.GetImageData().AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 3)
     voxels_of(volume.GetImageData())[:] = (1, 2, 3)
-    export_volume(volume, tmp_path / "scan.nrrd")
+    export_volume(volume, volume_grid(volume), tmp_path / "scan.nrrd")
     assert read_with_itk(tmp_path / "scan.nrrd").voxels[:, 4, 5, 6].tolist() == [1, 2, 3]

@@ -24,7 +24,12 @@ from holistic_consistency.scene.geometry import points_filling
 from holistic_consistency.scene.nodes import is_in
 from holistic_consistency.scene.segmentations import has_content, read_segments
 from holistic_consistency.scene.state import ROLE_ATTRIBUTE
-from holistic_consistency.scene.volumes import export_volume, has_voxels, readings, volume_grid
+from holistic_consistency.scene.volumes import (
+    export_volume,
+    has_voxels,
+    reading_as_stored,
+    readings,
+)
 
 
 def checked_volume(
@@ -58,8 +63,9 @@ class Run:
             raise InputError('No model is chosen. Choose a model folder, or "demo".')
         self.volume = volume
         self.segmentation = segmentation
-        self._exported = readings(volume)[0]
-        region = _region_of(roi, volume, self._exported.grid) if roi else None
+        self._exported = reading_as_stored(volume)
+        grid = self._exported.grid
+        region = _region_of(roi, volume, grid) if roi else None
         # Never the node's name, which can hold the patient's. A new name can't meet an old case.
         name = f"scan-{unique_name()}"
         out = Path(out).expanduser().absolute()
@@ -72,8 +78,8 @@ class Run:
                 self._temporary = Path(tempfile.mkdtemp(prefix="hc-"))
             scan, mask = self._temporary / "scan.nrrd", self._temporary / "mask.seg.nrrd"
             if segmentation:
-                _export_segmentation(segmentation, volume, mask)
-            export_volume(volume, scan)
+                _export_segmentation(segmentation, volume, grid, mask)
+            export_volume(volume, grid, scan)
             case = CaseInput(name, (scan,), mask if segmentation else None, region)
             job = Job(case, model, out, replace(settings, copy_scans=True))
             self.worker = WorkerClient(job, self._temporary, python=python, environment=environment)
@@ -118,9 +124,8 @@ def _region_of(
 
 
 def _export_segmentation(
-    node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLVolumeNode, path: Path
+    node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLVolumeNode, grid: Grid, path: Path
 ) -> None:
-    grid = volume_grid(volume)
     segments = read_segments(node, grid, volume.GetParentTransformNode())
     if not segments:
         raise InputError("The chosen segmentation has no segments. Choose another, or none.")

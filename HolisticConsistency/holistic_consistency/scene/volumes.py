@@ -11,7 +11,7 @@ import vtk
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
-from holistic_consistency.images.itk_files import read_with_itk
+from holistic_consistency.images.itk_files import grid_read_by_itk, read_with_itk
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.files import explained_write_errors
 from holistic_consistency.scene.geometry import (
@@ -60,6 +60,17 @@ def readings(volume: slicer.vtkMRMLVolumeNode) -> list[Reading]:
     ]
 
 
+def reading_as_stored(volume: slicer.vtkMRMLVolumeNode) -> Reading:
+    """The reading in the order of the volume's file, which is the order that nnU-Net would see."""
+    as_it_is, reversed_again = readings(volume)
+    storage = volume.GetStorageNode()
+    name = storage.GetFullNameFromFileName() if storage else None
+    stored = grid_read_by_itk(Path(name)) if name else None
+    if stored and np.linalg.det(stored.affine) < 0 < np.linalg.det(as_it_is.grid.affine):
+        return reversed_again
+    return as_it_is
+
+
 def add_volume(
     scene: slicer.vtkMRMLScene, name: str, voxels: np.ndarray, grid: Grid
 ) -> slicer.vtkMRMLScalarVolumeNode:
@@ -81,13 +92,15 @@ def load_scan(scene: slicer.vtkMRMLScene, case: StoredCase) -> slicer.vtkMRMLSca
     return add_volume(scene, case.result.case, image.voxels[0], image.grid)
 
 
-def export_volume(volume: slicer.vtkMRMLVolumeNode, path: Path) -> None:
-    """Write the node's voxels and grid, and nothing else about the patient, as NRRD.
+def export_volume(volume: slicer.vtkMRMLVolumeNode, grid: Grid, path: Path) -> None:
+    """Write the voxels on the grid of one of their readings, and nothing about the patient.
 
     It runs on the interface's thread, so the voxels go to disk as they are, with no copy.
     """
     voxels = voxels_of(volume.GetImageData())
-    lps = np.diag([-1.0, -1.0, 1.0]) @ volume_grid(volume).affine[:3]
+    if np.linalg.det(grid.affine) * np.linalg.det(volume_grid(volume).affine) < 0:
+        voxels = voxels[::-1]
+    lps = np.diag([-1.0, -1.0, 1.0]) @ grid.affine[:3]
     *directions, origin = (f"({','.join(map(repr, column))})" for column in lps.T.tolist())
     sizes, kinds = list(voxels.shape[2::-1]), ["domain"] * 3
     if voxels.shape[3] > 1:
@@ -107,4 +120,4 @@ def export_volume(volume: slicer.vtkMRMLVolumeNode, path: Path) -> None:
     header = "".join(f"{key}: {value}\n" for key, value in fields.items())
     with explained_write_errors(path), path.open("wb") as file:
         file.write(f"NRRD0004\n{header}\n".encode("ascii"))
-        file.write(voxels.data)
+        file.writelines(plane.data for plane in voxels)
