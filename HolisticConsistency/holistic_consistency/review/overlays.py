@@ -28,7 +28,7 @@ class HeatmapView:
 
     kind: Heatmap | None = "disagreement"
     opacity: float = 0.7
-    threshold: float = 0.05
+    threshold: float = 0.01
 
     def __post_init__(self) -> None:
         if self.kind is not None and self.kind not in HEATMAP_TITLES:
