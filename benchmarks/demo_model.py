@@ -1,0 +1,100 @@
+"""Dice of the bundled model on labelled hippocampus scans that it was not trained on.
+
+python benchmarks/demo_model.py FOLDER, where FOLDER holds images/ and labels/.
+With --demo-scans instead: how far the simulated faults move the demo's masks and scores.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+import holistic_consistency
+from holistic_consistency.demo.cohort import write_demo_scans
+from holistic_consistency.demo.files import MODEL_FOLDER, MODEL_NAME
+from holistic_consistency.models.description import Description
+from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.scoring.overlap import count_overlap
+from holistic_consistency.training.dataset import LabelledCase, find_dataset
+
+RESAMPLES = 10_000
+
+
+def subject_of(case: str) -> int:
+    """Cases 2k - 1 and 2k appear to be the two sides of one head."""
+    return (int(case.rsplit("_", 1)[1]) + 1) // 2
+
+
+def dice_by_structure(stored: StoredCase, reference: np.ndarray) -> dict[str, float]:
+    mask, _ = stored.read_mask()
+    dice = count_overlap(mask, [reference]).dice[0].tolist()
+    return {structure.name: value for structure, value in zip(mask.structures, dice, strict=True)}
+
+
+def measure(case: LabelledCase, stored: StoredCase) -> dict[str, float]:
+    dice = dice_by_structure(stored, case.read()[1])
+    dice["mean of the structures"] = fmean(dice.values())
+    figures = {f"Dice, {name}": value for name, value in dice.items()}
+    return figures | {"hc": stored.result.hc or 0.0, "Seconds": stored.result.seconds}
+
+
+def interval_of_mean(values: np.ndarray, subjects: list[int]) -> np.ndarray:
+    """95%, by resampling whole subjects."""
+    _, groups = np.unique(subjects, return_inverse=True)
+    sums, counts = np.bincount(groups, values), np.bincount(groups)
+    picks = np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))
+    return np.percentile(sums[picks].sum(axis=1) / counts[picks].sum(axis=1), [2.5, 97.5])
+
+
+def report_on_demo_scans() -> None:
+    print("| Scan | hc | Dice with the clean crop's mask |\n|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        scans, out = write_demo_scans(Path(folder, "scans")), Path(folder, "results")
+        for entry in reversed(holistic_consistency.score(scans, model=MODEL_NAME, out=out)):
+            clean = StoredCase.open(case_folder(out, entry.case.split("_simulated_")[0]))
+            stored = StoredCase.open(case_folder(out, entry.case))
+            dice = dice_by_structure(stored, clean.read_mask()[0].to_labels())
+            print(f"| {entry.case} | {entry.hc or 0:.2f} | {fmean(dice.values()):.2f} |")
+
+
+def report_on_labelled_scans(folder: Path) -> None:
+    cases = find_dataset(folder).cases
+    subjects = [subject_of(case.name) for case in cases]
+    members = Description.read(MODEL_FOLDER).members
+    trained = {subject_of(name) for member in members for name in member.cases}
+    if seen := trained.intersection(subjects):
+        sys.exit(f"The model was trained on {len(seen)} of these subjects. Leave them out.")
+
+    columns = defaultdict(list)
+    with tempfile.TemporaryDirectory() as out:
+        holistic_consistency.score([case.images[0] for case in cases], model=MODEL_NAME, out=out)
+        for case in cases:
+            stored = StoredCase.open(case_folder(Path(out), case.name))
+            for name, value in measure(case, stored).items():
+                columns[name].append(value)
+
+    device = stored.result.device
+    print(f"{len(cases)} cases, {len(set(subjects))} subjects, {device.name}, {device.precision}\n")
+    print("| Figure | Mean | 95% interval | Lowest | Highest |\n|---|---|---|---|---|")
+    for name, values in columns.items():
+        low, high = interval_of_mean(np.array(values), subjects)
+        print(
+            f"| {name} | {np.mean(values):.3f} | {low:.3f} to {high:.3f} "
+            f"| {min(values):.3f} | {max(values):.3f} |"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    choice = parser.add_mutually_exclusive_group(required=True)
+    choice.add_argument("folder", type=Path, nargs="?")
+    choice.add_argument("--demo-scans", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.demo_scans:
+        report_on_demo_scans()
+    else:
+        report_on_labelled_scans(arguments.folder)
