@@ -49,6 +49,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/images/structure.py
   holistic_consistency/inference/__init__.py
   holistic_consistency/inference/assessment.py
+  holistic_consistency/inference/case_names.py
   holistic_consistency/inference/cohort.py
   holistic_consistency/inference/confidence.py
   holistic_consistency/inference/devices.py
@@ -137,9 +138,12 @@ set(MODULE_PYTHON_SCRIPTS
 set(MODULE_PYTHON_RESOURCES
   Resources/Icons/Colin27LeftHippocampus.png
   Resources/Icons/HolisticConsistency.svg
+  holistic_consistency/demo/model/README.md
   holistic_consistency/demo/model/member_0.safetensors
   holistic_consistency/demo/model/member_1.safetensors
+  holistic_consistency/demo/model/member_2.safetensors
   holistic_consistency/demo/model/model.json
+  holistic_consistency/demo/scans/README.md
   holistic_consistency/demo/scans/colin27_left.nii.gz
   holistic_consistency/demo/scans/colin27_right.nii.gz
   holistic_consistency/py.typed

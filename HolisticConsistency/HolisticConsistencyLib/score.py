@@ -3,7 +3,7 @@
 import qt
 
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.results.wording import explain_score, format_score
+from holistic_consistency.results.wording import describe_orientation, explain_score, format_score
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import INFORMATION, WARNING, notice, plain_label, show_text
@@ -61,7 +61,8 @@ class ScoreSection(Section):
         model, device = result.model, result.device
         self.origin.setText(
             f"Model: {model.name}. Kind of ensemble: {model.ensemble}.\n"
-            f"Device: {device.name}, {device.precision} ({device.reason})."
+            f"Device: {device.name}, {device.precision} ({device.reason}).\n"
+            f"{describe_orientation(result)}".strip()
         )
         show_text(self.warnings, "\n".join(result.warnings))
 

@@ -124,3 +124,27 @@ def test_help_loads_no_engine():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--dropout-runs" in done.stdout
     assert "torch" not in done.stderr
+
+
+def test_a_ranking_that_misleads_says_so(tiny_model, tmp_path):
+    options = ("--model", tiny_model, "--out", tmp_path)
+    first = run_command("score", write_scan(tmp_path / "a.nii"), *options)
+    assert "records no orientation" in first.out
+    assert not first.err
+    flipped = write_scan(tmp_path / "b.nii", direction=np.diag([1, 1, -1]))
+    second = run_command("score", flipped, *options, "--structures", "liver")
+    for text in (second.err, (tmp_path / "report.html").read_text(encoding="utf-8")):
+        assert "several orientations (LPI, LPS)" in text
+        assert "different models, members, structures" in text
+
+
+def test_masks_can_lie_beside_their_scans_but_not_twice(tiny_model, tmp_path):
+    folder, labels = tmp_path / "both", (phantom() > 100).astype(np.uint8)
+    write_scan(folder / "a.nii.gz")
+    write_scan(folder / "a.seg.nrrd", labels)
+    options = ("--model", tiny_model, "--out", tmp_path)
+    assert run_command("score", folder, *options, "--masks", folder).status == 0
+    assert [row["case"] for row in worklist(tmp_path)] == ["a"]
+    write_scan(folder / "a.mha", labels)
+    done = run_command("score", folder / "a.nii.gz", *options, "--masks", folder)
+    assert (done.status, "a.mha and a.seg.nrrd" in done.err) == (2, True)

@@ -83,3 +83,13 @@ def test_bounding_box():
 def test_a_bad_orientation_is_refused(code):
     with pytest.raises(InputError, match="such as RAS"):
         checked_orientation(code)
+
+
+def test_nrrd_gets_the_same_checks_as_nifti(tmp_path):
+    path, sheared = tmp_path / "a.nrrd", np.eye(4)
+    path.write_bytes(b"NRRD0004\ntype: uint8\ndimension: 3\nsizes: 1 1 2\nencoding: raw\n\nab")
+    assert "no orientation" in read_image(path).warnings[0]
+    sheared[0, 1] = 0.3
+    write_image(path, np.ones((2, 2, 2)), Grid((2, 2, 2), sheared))
+    with pytest.raises(InputError, match="sheared"):
+        read_image(path)

@@ -120,3 +120,11 @@ def test_a_folder_of_several_models_lists_them(folder):
     shutil.copytree(folder, folder.parent / "other")
     with pytest.raises(ModelError, match="model, other"):
         load_model(folder.parent)
+
+
+def test_unfinished_folds_are_named(folder):
+    (folder / "fold_0/checkpoint_final.pth").rename(folder / "fold_0/checkpoint_best.pth")
+    (folder / "fold_1/checkpoint_final.pth").rename(folder / "fold_1/checkpoint_latest.pth")
+    used, left_out = load_model(folder).warnings
+    assert "checkpoint_best.pth was used" in used
+    assert left_out.startswith("Fold 1")

@@ -105,3 +105,20 @@ def test_a_newer_or_damaged_result_is_refused(study, change, cause):
     with pytest.raises(StorageError, match=cause):
         StoredCase.open(study.case)
     assert read_worklist(study.out)[0].status == "failed"
+
+
+def test_scoring_a_cases_own_copy_of_its_scan_keeps_the_copy(study, tiny_model):
+    before = study.score(copy_scans=True)[0]
+    study.scan.unlink()
+    (study.out / "again.csv").write_text("case,image\na,cases/a/scan.nrrd\n")
+    assert score(study.out / "again.csv", model=tiny_model, out=study.out)[0].hc == before.hc
+    assert StoredCase.open(study.case).scan_paths() == [study.case / "scan.nrrd"]
+
+
+def test_another_scan_of_the_same_name_never_replaces_a_case(study, tiny_model, tmp_path):
+    before = StoredCase.open(study.case).result
+    other = write_scan(tmp_path / "south" / "a.nii.gz", phantom(seed=1))
+    assert score(other, model=tiny_model, out=study.out)[0].case == "south_a"
+    assert StoredCase.open(study.case).result == before
+    score([study.scan, other], model=tiny_model, out=study.out)
+    assert {entry.case for entry in read_worklist(study.out)} == {"a", "south_a"}

@@ -82,14 +82,22 @@ def score_and_print(
     from holistic_consistency.reporting.cohort_report import REPORT
     from holistic_consistency.results.record import FAILED
     from holistic_consistency.results.wording import counted
+    from holistic_consistency.results.worklist import cautions, read_worklist
 
     scorer = Scorer(model, settings)
     loaded, device, output = scorer.model, scorer.device.record(), console()
     models = counted(len(loaded.networks), "model")
     output.print(f"Model:  {loaded.name}, {models} (kind of ensemble: {loaded.ensemble})")
     output.print(f"Device: {device.name}, {device.precision} ({device.reason})")
+    if not loaded.preprocessing.orientation:
+        output.print(
+            "The model records no orientation. If these scans are stored otherwise than its "
+            "training scans, give --orientation."
+        )
     with progress_bar() as progress:
         entries = score_cohort(scorer, cases, out, progress, debug=switches.debug)
     print_ranking(entries)
+    for caution in cautions(read_worklist(out)):
+        console(errors=True).print(f"Warning: {caution}")
     output.print(f"Report: {(out / REPORT).resolve()}")
     return int(any(entry.status == FAILED for entry in entries))

@@ -29,6 +29,12 @@ class Grid:
     def voxel_ml(self) -> float:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
+    @property
+    def shear(self) -> float:
+        """The largest cosine between two voxel axes: 0 if all are square."""
+        directions = self.affine[:3, :3] / self.spacing[::-1]
+        return float(np.abs(directions.T @ directions - np.eye(3)).max())
+
     def to_ras(self, index: np.ndarray) -> np.ndarray:
         """The RAS positions of array indices, both of shape (..., 3)."""
         return np.asarray(index)[..., ::-1] @ self.affine[:3, :3].T + self.affine[:3, 3]

@@ -11,6 +11,9 @@ from holistic_consistency.images.grid import Grid
 
 # A 512 x 512 x 2000 whole-body CT has a quarter of this.
 MAX_VOXELS = 2**31
+# Rounding in a header stays below this, and a tilted gantry does not.
+MAX_SHEAR = 0.01
+NO_ORIENTATION = "{} states no orientation, so left and right are a guess."
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,3 +37,13 @@ def check_size(path: Path, shape: tuple[int, ...]) -> None:
         )
     if math.prod(shape) <= 0:
         raise InputError(f"{path} has {size} voxels, so it holds no image. Export it again.")
+
+
+def check_grid(path: Path, grid: Grid) -> None:
+    if not np.isfinite(grid.affine).all() or grid.voxel_ml == 0:
+        raise InputError(f"{path} has a header that gives its voxels no size. Export it again.")
+    if (shear := grid.shear) > MAX_SHEAR:
+        raise InputError(
+            f"{path} has a sheared grid: its axes are {np.degrees(np.arcsin(min(shear, 1))):.1f} "
+            "degrees from square, as after a tilted gantry. Resample it to a square grid first."
+        )

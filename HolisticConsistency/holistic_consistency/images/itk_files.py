@@ -9,7 +9,7 @@ import SimpleITK as sitk
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
-from holistic_consistency.images.image import Image, check_size
+from holistic_consistency.images.image import NO_ORIENTATION, Image, check_size
 
 # ITK works in LPS. The matrix is its own inverse.
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -23,8 +23,10 @@ def read_with_itk(path: Path) -> Image:
         check_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
         image = reader.Execute()
     except RuntimeError as error:
+        # ITK's "Reason" is whatever system call failed last, and often has nothing to do with it.
+        cause = "" if _cause(error).startswith("Reason") else f" ({_cause(error)})"
         raise InputError(
-            f"{path} can't be read as an image ({_cause(error)}). Check that the file is whole."
+            f"{path} can't be read as an image{cause}. Check that the file is whole."
         ) from error
     grid = _grid_of(image)
     voxels = sitk.GetArrayFromImage(image)
@@ -32,7 +34,9 @@ def read_with_itk(path: Path) -> Image:
         voxels = np.moveaxis(voxels, -1, 0)
     # Only a segmentation's own keys: other headers can hold patients' names.
     header = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if "Segment" in key}
-    return Image(voxels.reshape(-1, *grid.shape), grid, header=header)
+    unplaced = path.suffix.lower() in (".nrrd", ".nhdr") and not image.HasMetaDataKey("NRRD_space")
+    warnings = (NO_ORIENTATION.format(path.name),) if unplaced else ()
+    return Image(voxels.reshape(-1, *grid.shape), grid, warnings, header=header)
 
 
 def grid_read_by_itk(path: Path) -> Grid | None:

@@ -24,7 +24,10 @@ def read_mask(
     image = read_image(path)
     warnings = list(image.warnings)
     layers = _on_grid(path, as_labels(path, image.voxels), image.grid, grid, warnings)
-    segments = segments_in(image)
+    try:
+        segments = segments_in(image)
+    except ValueError as error:
+        raise InputError(f"{path} has a damaged header ({error}). Save it again.") from error
     if any(segment.layer >= len(layers) for segment in segments):
         raise InputError(f"{path} lists a layer that it doesn't hold. Save it again.")
     if segments:

@@ -10,11 +10,9 @@ from nibabel.spatialimages import HeaderDataError
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
-from holistic_consistency.images.image import Image, check_size
+from holistic_consistency.images.image import NO_ORIENTATION, Image, check_grid, check_size
 from holistic_consistency.images.itk_files import grid_read_by_itk
 
-# The cosine between two voxel axes: rounding stays below it, a tilted gantry does not.
-MAX_SHEAR = 0.01
 _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
 _UNREADABLE = (
     OSError,
@@ -55,24 +53,16 @@ def _grid_from_header(
     has_sform, has_qform = header["sform_code"] > 0, header["qform_code"] > 0
     if not has_sform and not has_qform:
         assumed = grid_read_by_itk(path) or Grid(shape, header.get_best_affine())
-        return assumed, (f"{path.name} states no orientation, so left and right are a guess.",)
+        return assumed, (NO_ORIENTATION.format(path.name),)
 
     scale = _MILLIMETRES_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
     to_millimetres = np.diag([scale, scale, scale, 1.0])
     grid = Grid(shape, to_millimetres @ header.get_best_affine())
-    if not np.isfinite(grid.affine).all() or grid.voxel_ml == 0:
-        raise InputError(f"{path} has a header that gives its voxels no size. Export it again.")
-    directions = grid.affine[:3, :3] / grid.spacing[::-1]
-    shear = float(np.abs(directions.T @ directions - np.eye(3)).max())
-    if shear > MAX_SHEAR:
-        raise InputError(
-            f"{path} has a sheared grid: its axes are {np.degrees(np.arcsin(min(shear, 1))):.1f} "
-            "degrees from square, as after a tilted gantry. Resample it to a square grid first."
-        )
+    check_grid(path, grid)
     if has_sform and has_qform:
         # A qform can't hold shear, so only a difference well above that counts.
         qform = Grid(shape, to_millimetres @ header.get_qform())
         drift = np.abs(grid.to_index(qform.to_ras(grid.corners())) - grid.corners()).max()
-        if drift > 0.5 + shear * max(shape):
+        if drift > 0.5 + grid.shear * max(shape):
             return grid, (f"The qform and sform of {path.name} disagree. The sform was used.",)
     return grid, ()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from holistic_consistency.errors import InputError
-from holistic_consistency.images.image import Image
+from holistic_consistency.images.image import Image, check_grid
 from holistic_consistency.images.itk_files import read_with_itk
 
 _NIFTI_EXTENSIONS = (".nii.gz", ".nii")
@@ -34,4 +34,6 @@ def read_image(path: Path) -> Image:
         from holistic_consistency.images.nifti import read_nifti
 
         return read_nifti(path)
-    return read_with_itk(path)
+    image = read_with_itk(path)
+    check_grid(path, image.grid)
+    return image

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.inference.case_names import with_distinct_names
 from holistic_consistency.inference.progress import Progress, part_of
 from holistic_consistency.inference.scorer import Scorer
 from holistic_consistency.inference.settings import CaseInput
@@ -24,6 +25,7 @@ def score_cohort(
     """These cases, most doubtful first. One bad case stops no other, unless `debug` is set."""
     with explained_write_errors(out):
         (out / CASES).mkdir(parents=True, exist_ok=True)
+    cases = with_distinct_names(cases, out)
     failures = {}
     try:
         for index, case in enumerate(cases):

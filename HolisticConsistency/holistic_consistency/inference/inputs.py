@@ -1,8 +1,7 @@
 """From what the user names to a list of cases."""
 
 import csv
-import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +9,6 @@ from pathlib import Path
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.reading import is_image_file, name_without_extensions
 from holistic_consistency.inference.settings import CaseInput
-
-_MAX_NAME_BYTES = 200
 
 
 def find_cases(inputs: Sequence[Path], masks: Path | None = None) -> list[CaseInput]:
@@ -21,15 +18,17 @@ def find_cases(inputs: Sequence[Path], masks: Path | None = None) -> list[CaseIn
     if not any(path.exists() for path in inputs):
         raise InputError(f"{inputs[0]} does not exist. Check the path.")
     cases = list(dict.fromkeys(case for path in inputs for case in _cases_in(path.absolute())))
-    if masks:
-        cases = _with_masks(cases, masks.absolute())
-    return _with_distinct_names(cases)
+    return _with_masks(cases, masks.absolute()) if masks else cases
 
 
 def _cases_in(path: Path) -> list[CaseInput]:
     if path.suffix.lower() == ".csv":
         return _read_manifest(path)
-    files = _images_in(path) if path.is_dir() else [path]
+    files = [path]
+    if path.is_dir():
+        files = [file for file in _images_in(path) if not file.name.lower().endswith(".seg.nrrd")]
+        if not files:
+            raise InputError(f"{path} holds only segmentations. Give it with --masks.")
     return [CaseInput(name_without_extensions(file), (file,)) for file in files]
 
 
@@ -68,40 +67,23 @@ def _with_masks(cases: list[CaseInput], masks: Path) -> list[CaseInput]:
                 f"{masks} is one mask, for {len(cases)} scans. Give a folder of masks."
             )
         return [replace(cases[0], mask=masks)]
-    by_name = {name_without_extensions(path): path for path in _images_in(masks)}
+    scans = {image for case in cases for image in case.images}
+    files = defaultdict(list)
+    for path in _images_in(masks):
+        if path not in scans:
+            files[name_without_extensions(path)].append(path)
+    by_name = {name: paths[0] for name, paths in files.items()}
     for name, count in Counter(case.name for case in cases if not case.mask).items():
         if count > 1:
             raise InputError(
                 f"{count} scans are named {name}, so {masks} can't say which mask is whose. "
                 "List each scan with its mask in a CSV."
             )
+        if len(files[name]) > 1:
+            listed = " and ".join(path.name for path in files[name])
+            raise InputError(f"{masks} holds {listed}. Keep only the mask that is to be judged.")
     # A case with no mask keeps a path that doesn't exist, so it fails and is never given ours.
     return [
-        replace(case, mask=case.mask or by_name.get(case.name, masks / f"{case.name}.nii.gz"))
+        replace(case, mask=case.mask or by_name.get(case.name, masks / f"{case.name}.seg.nrrd"))
         for case in cases
     ]
-
-
-def _with_distinct_names(cases: list[CaseInput]) -> list[CaseInput]:
-    """Names that every file system takes, and keeps apart even if it ignores letter case."""
-    counts = Counter(_folder_name(case.name).casefold() for case in cases)
-    taken = {name for name, count in counts.items() if count == 1}
-    named = []
-    for case in cases:
-        name = _folder_name(case.name)
-        if counts[name.casefold()] > 1:
-            name = stem = _folder_name(f"{case.images[0].parent.name}_{name}")
-            number = 1
-            while name.casefold() in taken:
-                number += 1
-                name = f"{stem}_{number}"
-            taken.add(name.casefold())
-        named.append(replace(case, name=name))
-    return named
-
-
-def _folder_name(name: str) -> str:
-    name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "case"
-    name = name.encode(errors="replace")[:_MAX_NAME_BYTES].decode(errors="ignore")
-    reserved = re.fullmatch(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name, re.IGNORECASE)
-    return f"_{name}" if reserved else name

@@ -9,6 +9,7 @@ import numpy as np
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Box
 from holistic_consistency.images.image import Image
+from holistic_consistency.images.orientation import orientation_of
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.models.preprocessing import Preprocessing
@@ -67,6 +68,8 @@ def scan_record(
         absolute_paths=tuple(str(path) for path in paths),
         channels=tuple(channel.name for channel in steps.channels),
         sha256=digest.hexdigest(),
+        original_paths=tuple(str(path.resolve()) for path in case.images),
+        orientation=orientation_of(scan.grid),
     )
 
 

@@ -49,6 +49,11 @@ class Scorer:
         self.model = replace(loaded, preprocessing=steps)
         self.structures = _chosen(loaded.labelling.structures, settings.structures)
         self.warnings = list(loaded.warnings)
+        if loaded.preprocessing.orientation not in (None, steps.orientation):
+            self.warnings.append(
+                f"The model declares the orientation {loaded.preprocessing.orientation}, but was "
+                f"given scans as {steps.orientation}. Its masks are probably wrong."
+            )
         if stand_in := stand_in_for_sub_models(loaded, settings):
             self.warnings.append(
                 f"This single model has no trained heads, so its {_STAND_INS[stand_in]} stand in."
@@ -103,7 +108,9 @@ class Scorer:
 
         progress(0.93, "Drawing the heatmaps")
         base = mask.to_labels()
-        copied = settings.copy_scans or not scan.loads_in_slicer
+        # The earlier run's copy goes with that run, and may be the only one.
+        is_a_copy = case.images[0].resolve().is_relative_to(folder.resolve())
+        copied = settings.copy_scans or is_a_copy or not scan.loads_in_slicer
         arrays = CaseArrays(
             scan.grid,
             mask,
@@ -125,6 +132,7 @@ class Scorer:
             warnings=(*warnings, *run.predictor.warnings),
             members=tuple(prediction.members),
             target="given" if case.mask else settings.target,
+            given_mask=str(case.mask) if case.mask else None,
             mask_sha256=mask.sha256(),
             region=case.region,
             min_voxels=found.min_voxels,

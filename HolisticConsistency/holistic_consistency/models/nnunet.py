@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,12 +71,18 @@ def load_nnunet(folder: Path, members: Sequence[str] | None) -> Model:
         ensemble=ensemble,
         ensemble_reason=reason,
         sha256=sha256_of([folder / "plans.json", folder / "dataset.json", *paths.values()]),
-        warnings=tuple(
-            f"Fold {fold} has no final checkpoint, so its {path.name} was used."
-            for fold, path in paths.items()
-            if path.name != _CHECKPOINTS[0]
-        ),
+        warnings=tuple(_unfinished_folds(folder, paths, all_wanted=not members)),
     )
+
+
+def _unfinished_folds(folder: Path, used: Mapping[str, Path], *, all_wanted: bool) -> Iterator[str]:
+    for fold, path in used.items():
+        if path.name != _CHECKPOINTS[0]:
+            yield f"Fold {fold} has no final checkpoint, so its {path.name} was used."
+    for path in sorted(folder.glob("fold_*")):
+        fold = path.name.removeprefix("fold_")
+        if all_wanted and fold.isdigit() and fold not in used:
+            yield f"Fold {fold} has no final or best checkpoint, so it was left out."
 
 
 def _checkpoint_paths(folder: Path, members: Sequence[str] | None) -> dict[str, Path]:

@@ -12,7 +12,7 @@ from holistic_consistency.reporting.pages import write_page
 from holistic_consistency.results import wording
 from holistic_consistency.results.case import PICTURE, StoredCase, case_folder
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.results.worklist import WorklistEntry
+from holistic_consistency.results.worklist import WorklistEntry, cautions
 from holistic_consistency.review.overlays import hex_of, ramp
 
 REPORT = "report.html"
@@ -24,6 +24,7 @@ def write_report(folder: Path, entries: Sequence[WorklistEntry]) -> None:
         "cohort.html",
         title=folder.resolve().name,
         entries=entries,
+        cautions=cautions(entries),
         statuses=Counter(entry.status for entry in entries),
         cases=_cases(folder, entries),
         ramp=", ".join(hex_of(color) for color in ramp(np.linspace(0, 1, 9))),

@@ -35,6 +35,10 @@ class ScanRecord:
     channels: tuple[str, ...]
     sha256: str
     series: str | None = None
+    # What was read, which differs from the paths above if the scan was copied.
+    original_paths: tuple[str, ...] = ()
+    # The order in which the file stores its voxels, such as "RAS".
+    orientation: str | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class CaseResult:
     members: tuple[Member, ...]
     # Whose mask was scored: "ensemble", "first" or "given".
     target: str
+    given_mask: str | None = None
     mask_sha256: str
     # [start, stop) along k, j and i. Outside it nothing was predicted or counted.
     region: tuple[tuple[int, int], ...] | None = None

@@ -30,5 +30,15 @@ def explain_score(result: CaseResult) -> str:
     )
 
 
+def describe_orientation(result: CaseResult) -> str:
+    """A caution where the model took the voxels as they were stored; else nothing."""
+    if result.settings.get("orientation") or not result.scan.orientation:
+        return ""
+    return (
+        f"The model records no orientation. Its training scans must have been stored like this "
+        f"one, as {result.scan.orientation}, or the mask can be wrong whatever its score."
+    )
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,6 +1,7 @@
 """A result folder's cases, most doubtful first."""
 
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
@@ -25,6 +26,10 @@ class WorklistEntry:
     pairwise_dice: float | None = None
     soft_dice: float | None = None
     notes: str = ""
+    # Set where the model records no orientation, and so saw the voxels as they were stored.
+    stored_as: str | None = None
+    # Scores compare only where this is equal: it stands for model, members, structures and target.
+    setup: str | None = None
 
     @classmethod
     def of(cls, case: str, result: CaseResult) -> "WorklistEntry":
@@ -39,6 +44,8 @@ class WorklistEntry:
             pairwise_dice=result.scores.get("pairwise_dice"),
             soft_dice=result.scores.get("soft_dice"),
             notes=" ".join(result.warnings),
+            stored_as=None if result.settings.get("orientation") else result.scan.orientation,
+            setup=_setup_of(result),
         )
 
     @classmethod
@@ -56,6 +63,30 @@ def read_worklist(folder: Path) -> list[WorklistEntry]:
 def write_worklist(folder: Path, entries: Iterable[WorklistEntry]) -> None:
     columns = [column.name for column in fields(WorklistEntry)]
     write_table(folder / WORKLIST, columns, (astuple(entry) for entry in entries))
+
+
+def cautions(entries: Sequence[WorklistEntry]) -> list[str]:
+    """What makes a ranking of these cases misleading."""
+    found = []
+    if len(orientations := sorted({entry.stored_as for entry in entries if entry.stored_as})) > 1:
+        found.append(
+            f"These scans are stored in several orientations ({', '.join(orientations)}) and the "
+            "model records none, so some masks can be wrong whatever their score. Score them "
+            "again with --orientation set to that of the training scans."
+        )
+    if len({entry.setup for entry in entries if entry.setup}) > 1:
+        found.append(
+            "This folder's cases were scored with different models, members, structures or kinds "
+            "of mask, so their scores don't compare. Use one result folder for each."
+        )
+    return found
+
+
+def _setup_of(result: CaseResult) -> str:
+    members = [(member.id, member.kind) for member in result.members]
+    structures = [structure.value for structure in result.structures]
+    setup = repr((result.model.sha256, members, structures, result.target))
+    return f"{result.model.name} {zlib.crc32(setup.encode()):08x}"
 
 
 def _entry(folder: Path) -> WorklistEntry:
