@@ -129,6 +129,11 @@ class Workbench:
                     remove_node(self._scene, scan)
 
     @property
+    def state(self) -> ResultState | None:
+        """For the other facades in this package. Front ends have no use for it."""
+        return self._shown.state if self._shown else None
+
+    @property
     def result(self) -> CaseResult | None:
         return self._shown.state.result if self._shown else None
 
