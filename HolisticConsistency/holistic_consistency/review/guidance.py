@@ -1,0 +1,117 @@
+"""What a reviewer is told about where to look, in terms that any front end can draw."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Side = Literal["all", "missing", "surplus"]
+
+SIDE_TITLES: dict[Side, str] = {
+    "all": "Any difference",
+    "missing": "Missing from the mask",
+    "surplus": "Surplus in the mask",
+}
+# The ID of the version that most members draw. The others have their member's ID.
+MAJORITY = "majority"
+AGREEMENT_TITLE = "Agreement with the models"
+AGREEMENT_CAUTION = "A correct edit can lower it: the models can be wrong together."
+
+
+@dataclass(frozen=True)
+class ListedHotSpot:
+    """`number` counts from 1, and stays with a hot spot for as long as the case is open.
+
+    `status` is "new", "seen", or "settled" once edits have left nothing of it.
+    """
+
+    number: int
+    structure: str
+    sentence: str
+    volume_ml: float
+    status: Literal["new", "seen", "settled"]
+
+
+@dataclass(frozen=True)
+class Version:
+    """One way to draw a hot spot. `change` says what adopting it would do to the mask."""
+
+    id: str
+    name: str
+    color: str
+    change: str
+
+
+@dataclass(frozen=True)
+class StructureAgreement:
+    """`agreement` is None for a structure that is absent."""
+
+    name: str
+    agreement: float | None
+    volume_ml: float
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of the mask as it is now. Until it is `edited`, `value` is the stored `hc`."""
+
+    value: float | None
+    edited: bool
+    sentence: str
+    structures: tuple[StructureAgreement, ...]
+
+
+@dataclass(frozen=True)
+class HeatmapFilter:
+    """`structure` is a name, or None for all."""
+
+    structure: str | None = None
+    side: Side = "all"
+
+
+@dataclass(frozen=True)
+class WindowPreset:
+    """In Hounsfield units. The automatic one has no width or level, and suits any scan."""
+
+    name: str
+    width: float | None = None
+    level: float | None = None
+
+
+WINDOW_PRESETS = (
+    WindowPreset("Automatic"),
+    WindowPreset("CT abdomen", 400, 40),
+    WindowPreset("CT liver", 150, 60),
+    WindowPreset("CT mediastinum", 350, 50),
+    WindowPreset("CT lung", 1500, -600),
+    WindowPreset("CT bone", 1800, 400),
+    WindowPreset("CT brain", 80, 40),
+)
+
+
+@dataclass(frozen=True)
+class ModelView:
+    """`tag` is the slice node's singleton tag, and `color` that of the model's outline."""
+
+    tag: str
+    title: str
+    color: str
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """`description` is Slicer's layout XML, which trame-slicer's `slicer_layout_to_vue` reads too.
+
+    `layout_id` is its number in a desktop layout node.
+    """
+
+    layout_id: int
+    description: str
+    views: tuple[ModelView, ...]
+
+
+def format_ml(millilitres: float) -> str:
+    """Such as "1,520 ml", "3.1 ml" or "0.042 ml"."""
+    if 0 < millilitres < 0.001:
+        return "under 0.001 ml"
+    if millilitres >= 9.95 or not millilitres:
+        return f"{millilitres:,.0f} ml"
+    return f"{millilitres:#.2g} ml" if millilitres >= 0.01 else f"{millilitres:.3f} ml"
