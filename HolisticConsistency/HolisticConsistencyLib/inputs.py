@@ -11,6 +11,7 @@ from holistic_consistency.demo.files import MODEL_NAME
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib import sample_data
+from HolisticConsistencyLib.node_choice import NodeChoice
 from HolisticConsistencyLib.preferences import remember_choice, remember_path
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import button, form, path_edit
@@ -21,13 +22,13 @@ _OWN_MODEL = "folder"
 class InputSection(Section):
     def __init__(self, workbench: Workbench, scene: slicer.vtkMRMLScene) -> None:
         super().__init__(workbench, "Scan and model")
-        self.volume = _selector(
+        self.volume = NodeChoice(
             scene,
             "vtkMRMLScalarVolumeNode",
-            hidden=("vtkMRMLLabelMapVolumeNode", "vtkMRMLDiffusionTensorVolumeNode"),
+            except_kinds=("vtkMRMLLabelMapVolumeNode", "vtkMRMLDiffusionTensorVolumeNode"),
         )
-        self.segmentation = _selector(scene, "vtkMRMLSegmentationNode", none="Made by the model")
-        self.roi = _selector(scene, "vtkMRMLMarkupsROINode", none="Whole scan")
+        self.segmentation = NodeChoice(scene, "vtkMRMLSegmentationNode", none="Made by the model")
+        self.roi = NodeChoice(scene, "vtkMRMLMarkupsROINode", none="Whole scan")
         self.model_choice = qt.QComboBox()
         self.model_choice.addItem("Demo: a hippocampus crop, T1 MRI", MODEL_NAME)
         self.model_choice.addItem("My own model", _OWN_MODEL)
@@ -44,14 +45,15 @@ class InputSection(Section):
         stack.addWidget(self.model_folder)
         self.add(
             form(
-                ("Scan:", self.volume, "The volume to segment."),
+                ("Scan:", self.volume.widget, "The volume to segment."),
                 ("Model:", model, "The bundled demo, or the folder of an nnU-Net model."),
-                ("Mask:", self.segmentation, "To judge a segmentation you have, choose it here."),
-                ("Region:", self.roi, "To score part of the scan, draw an ROI in Markups."),
+                ("Mask:", self.segmentation.widget, "A segmentation of your own, to judge it."),
+                ("Region:", self.roi.widget, "To score part of the scan, draw an ROI in Markups."),
             ),
             self.load_demo,
         )
         self.load_demo.clicked.connect(self.handler(self._load_demo_scan))
+        self.volume.on_change.append(self._forget_last_scan)
         self.on_change(self.refresh)
 
     @property
@@ -63,9 +65,9 @@ class InputSection(Section):
         return str(Path(folder).expanduser().absolute()) if folder else None
 
     def on_change(self, callback: Callable[[], None]) -> None:
+        self.volume.on_change.append(callback)
+        self.segmentation.on_change.append(callback)
         for widget, signal in (
-            (self.volume, "currentNodeIDChanged(QString)"),
-            (self.segmentation, "currentNodeIDChanged(QString)"),
             (self.model_choice, "currentIndexChanged(int)"),
             (self.model_folder, "currentPathChanged(QString)"),
         ):
@@ -73,33 +75,21 @@ class InputSection(Section):
 
     def show_result(self, result: CaseResult) -> None:
         if self.workbench.volume_node is not None:
-            self.volume.setCurrentNode(self.workbench.volume_node)
+            self.volume.choose(self.workbench.volume_node)
 
     def refresh(self) -> None:
         self.widget.setEnabled(not self.workbench.running)
         self.model_folder.setVisible(self.model_choice.currentData == _OWN_MODEL)
-        self.load_demo.setVisible(self.volume.currentNode() is None)
+        self.load_demo.setVisible(self.volume.node is None)
 
     def close(self) -> None:
         for selector in (self.volume, self.segmentation, self.roi):
-            selector.setMRMLScene(None)
+            selector.close()
 
     def _load_demo_scan(self) -> None:
-        self.volume.setCurrentNode(sample_data.load())
+        self.volume.choose(sample_data.load())
 
-
-def _selector(
-    scene: slicer.vtkMRMLScene, kind: str, *, none: str | None = None, hidden: tuple[str, ...] = ()
-) -> slicer.qMRMLNodeComboBox:
-    selector = slicer.qMRMLNodeComboBox()
-    selector.nodeTypes = [kind]
-    selector.hideChildNodeTypes = list(hidden)
-    selector.addEnabled = False
-    selector.removeEnabled = False
-    if none is not None:
-        selector.noneEnabled = True
-        selector.noneDisplay = none
-    selector.setMRMLScene(scene)
-    if none is not None:
-        selector.setCurrentNode(None)
-    return selector
+    def _forget_last_scan(self) -> None:
+        """Its mask and region would be applied to another patient."""
+        self.segmentation.choose(None)
+        self.roi.choose(None)

@@ -50,7 +50,7 @@ class RunSection(Section):
         workbench = self.workbench
         progress = workbench.progress
         missing = self._missing_input()
-        given = self._inputs.segmentation.currentNode() is not None
+        given = self._inputs.segmentation.node is not None
         self.run.setText("Score this mask" if given else "Segment and score")
         self.run.setEnabled(missing is None)
         self.run.setVisible(not workbench.running)
@@ -79,7 +79,7 @@ class RunSection(Section):
             self.log.setPlainText(log)
 
     def _missing_input(self) -> str | None:
-        if self._inputs.volume.currentNode() is None:
+        if self._inputs.volume.node is None:
             return "Load a scan to begin."
         if self._inputs.model is None:
             return "Choose your model's folder."
@@ -92,12 +92,12 @@ class RunSection(Section):
             return
         start = partial(
             self.workbench.start,
-            volume=inputs.volume.currentNode(),
+            volume=inputs.volume.node,
             model=model,
             out=advanced.out,
             settings=advanced.settings,
-            segmentation=inputs.segmentation.currentNode(),
-            roi=inputs.roi.currentNode(),
+            segmentation=inputs.segmentation.node,
+            roi=inputs.roi.node,
             python=advanced.python,
             environment=advanced.environment,
         )

@@ -1,5 +1,6 @@
 """The main job, clicked through the panel with the real worker. It clears the scene."""
 
+import importlib.util
 import tempfile
 import time
 import unittest
@@ -15,6 +16,9 @@ _DEADLINE_SECONDS = 300
 
 def review_demo_scan(test: unittest.TestCase, panel: Panel) -> None:
     """The worker runs in the Python that the user chose, so this checks that too."""
+    # As in a build of the extension, where nobody has chosen a Python.
+    if panel.advanced.environment is None and importlib.util.find_spec("torch") is None:
+        test.skipTest("Slicer's Python has no PyTorch. Under Advanced, choose a Python that has.")
     model_choice, out_path = panel.inputs.model_choice, panel.advanced.out_path
     users_model, users_out = model_choice.currentIndex, out_path.currentPath
     slicer.mrmlScene.Clear(0)
@@ -32,7 +36,7 @@ def review_demo_scan(test: unittest.TestCase, panel: Panel) -> None:
 
 def _score(test: unittest.TestCase, panel: Panel) -> None:
     workbench = panel.workbench
-    panel.inputs.volume.setCurrentNode(sample_data.load())
+    panel.inputs.volume.choose(sample_data.load())
     panel.running.run.click()
     deadline = time.monotonic() + _DEADLINE_SECONDS
     while workbench.running:

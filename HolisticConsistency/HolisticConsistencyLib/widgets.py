@@ -53,6 +53,15 @@ def button(text: str, tip: str) -> qt.QPushButton:
     return widget
 
 
+def choice_box() -> qt.QComboBox:
+    """A long item never widens the dock."""
+    box = qt.QComboBox()
+    box.setSizeAdjustPolicy(qt.QComboBox.AdjustToMinimumContentsLengthWithIcon)
+    box.setMinimumContentsLength(4)
+    box.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Fixed)
+    return box
+
+
 def path_edit(filters: int) -> ctk.ctkPathLineEdit:
     edit = ctk.ctkPathLineEdit()
     edit.filters = filters

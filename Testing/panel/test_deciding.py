@@ -136,7 +136,7 @@ def test_a_saved_scene_reopens_as_it_was(stage, case, tmp_path, module_first):
         assert stage.load(tmp_path / "scene.mrb")
         user = User(desktop)
         assert (user.reads(), user.rows()) == (text, rows)
-        assert user.panel.inputs.volume.currentNode() is user.workbench.volume_node
+        assert user.panel.inputs.volume.node is user.workbench.volume_node
         assert user.panel.members.switches[member].checked
         assert user.panel.heatmap.choices["doubt"].checked
         assert user.panel.heatmap.threshold.value == 20

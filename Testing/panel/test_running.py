@@ -33,7 +33,7 @@ def test_one_button_shows_the_stored_score(user, tmp_path):
     unwrap(panel.running.progress).valueChanged.connect(seen.append)
     user.click(panel.running.run)
     assert user.sees(panel.running.cancel)
-    assert not unwrap(panel.inputs.volume).isEnabled()
+    assert not unwrap(panel.inputs.volume.widget).isEnabled()
     user.wait_until(lambda: user.sees(panel.running.run))
 
     [folder] = (tmp_path / "home" / "Documents" / "HolisticConsistency" / "cases").iterdir()
@@ -101,7 +101,7 @@ def test_a_given_mask_is_judged_even_if_it_is_the_edited_copy(reviewer):
     [
         (lambda user: user.click(user.panel.running.cancel), "cancelled"),
         (lambda user: user.scene.Clear(0), "The scene was closed"),
-        (lambda user: user.scene.RemoveNode(user.panel.inputs.volume.currentNode()), "deleted"),
+        (lambda user: user.scene.RemoveNode(user.panel.inputs.volume.node), "deleted"),
     ],
     ids=["cancel", "close the scene", "delete the volume"],
 )

@@ -58,6 +58,10 @@ class User:
         box.setCurrentText(text)
         self.desktop.process_events()
 
+    def offered(self, widget):
+        box = self._field(widget, QtWidgets.QComboBox)
+        return [box.itemText(index) for index in range(box.count())]
+
     def choose_model(self, folder):
         self.choose(self.panel.inputs.model_choice, "My own model")
         self.type(self.panel.inputs.model_folder, folder)
@@ -68,7 +72,7 @@ class User:
 
     def load_demo(self):
         self.click(self.panel.inputs.load_demo)
-        return self.panel.inputs.volume.currentNode()
+        return self.panel.inputs.volume.node
 
     def run(self):
         """Only the panel's own timer polls the worker."""
@@ -105,5 +109,5 @@ class User:
         return unwrap(widget)
 
     def _field(self, widget, kind):
-        native = self._reach(widget)
+        native = self._reach(getattr(widget, "widget", widget))
         return native if isinstance(native, kind) else native.findChild(kind)

@@ -26,7 +26,7 @@ CLASSES = {
     "qt.QIcon": Members(),
     "qt.QPixmap": Members(methods="fill"),
     "qt.QSize": Members(methods="height"),
-    "qt.QSizePolicy": Members(enums="Fixed"),
+    "qt.QSizePolicy": Members(enums="Expanding Fixed"),
     "qt.QTableWidgetItem": Members(methods="setIcon setTextAlignment"),
     "qt.QObject": Members(methods="blockSignals connect deleteLater setObjectName"),
     "qt.QSettings": Members("qt.QObject", methods="setValue value"),
@@ -69,8 +69,10 @@ CLASSES = {
         "qt.QWidget",
         properties="currentIndex",
         read_only="currentData",
-        methods="addItem findData itemData setCurrentIndex",
+        methods="""addItem clear findData itemData setCurrentIndex setMinimumContentsLength
+            setSizeAdjustPolicy""",
         signals="currentIndexChanged(int)",
+        enums="AdjustToMinimumContentsLengthWithIcon",
     ),
     "qt.QLineEdit": Members("qt.QWidget", properties="text", methods="setPlaceholderText setText"),
     "qt.QPlainTextEdit": Members(
@@ -109,12 +111,6 @@ CLASSES = {
         "qt.QWidget",
         properties="decimals maximum minimum suffix value",
         signals="valueChanged(double)",
-    ),
-    "slicer.qMRMLNodeComboBox": Members(
-        "qt.QWidget",
-        properties="addEnabled hideChildNodeTypes nodeTypes noneDisplay noneEnabled removeEnabled",
-        methods="currentNode setCurrentNode setMRMLScene",
-        signals="currentNodeIDChanged(QString)",
     ),
     "slicer.qMRMLSegmentEditorWidget": Members(
         "qt.QWidget",

@@ -37,7 +37,6 @@ def test_unlisted_members_and_setters_that_are_no_slots_are_absent(qt):
     assert not hasattr(qt, "QtWidgets")
     assert not hasattr(qt.QFormLayout(), "setRowVisible")
     assert not hasattr(sys.modules["ctk"].ctkCollapsibleButton(), "setCollapsed")
-    assert not hasattr(slicer.qMRMLNodeComboBox(), "setNodeTypes")
 
 
 def test_only_a_subclass_takes_new_attributes_and_never_under_a_qt_name(qt):

@@ -1,0 +1,53 @@
+"""The lists of scans, masks and regions, and the self-test's need of PyTorch."""
+
+import importlib.util
+import unittest
+
+import pytest
+
+from holistic_consistency.scene.segmentations import add_segmentation
+from holistic_consistency.scene.volumes import add_volume
+from support.results import STRAIGHT, scan, write_result
+
+
+def test_a_new_scan_does_not_inherit_the_mask_and_region(user, stage, tmp_path):
+    inputs = user.panel.inputs
+    add_volume(user.scene, "Patient A", scan(), STRAIGHT)
+    add_segmentation(user.scene, "Mask of A", *write_result(tmp_path).read_mask())
+    roi = stage.add_roi((5, 5, 5), (8, 8, 8))
+    user.choose(inputs.segmentation, "Mask of A")
+    user.choose(inputs.roi, roi.GetName())
+    other = add_volume(user.scene, "Patient B", scan(), STRAIGHT)
+    assert (inputs.volume.node.GetName(), inputs.roi.node) == ("Patient A", roi)
+
+    user.choose(inputs.volume, "Patient B")
+    assert (inputs.volume.node, inputs.segmentation.node, inputs.roi.node) == (other, None, None)
+    assert user.panel.running.run.text == "Segment and score"
+
+
+def test_heatmaps_and_outlines_are_neither_offered_nor_chosen(user, tmp_path):
+    inputs, workbench = user.panel.inputs, user.workbench
+    workbench.open_case(write_result(tmp_path).folder)
+    workbench.set_heatmap("doubt")
+    workbench.show_members(member.id for member in workbench.members)
+    copy = workbench.begin_editing()
+    assert len(user.nodes("vtkMRMLScalarVolumeNode")) > 1
+    workbench.volume_node.SetName("Renamed")
+    assert user.offered(inputs.volume) == ["Renamed"]
+    _, scored, edited = user.offered(inputs.segmentation)
+    assert "mask" in scored and edited == copy.GetName()
+
+    user.scene.RemoveNode(workbench.volume_node)
+    assert (user.offered(inputs.volume), inputs.volume.node) == ([], None)
+    assert "Load a scan to begin." in user.reads()
+
+
+def test_the_self_test_is_skipped_where_there_is_no_pytorch(user, monkeypatch):
+    volume = user.load_demo()
+    find_spec = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name: None if name == "torch" else find_spec(name)
+    )
+    with pytest.raises(unittest.SkipTest, match="no PyTorch"):
+        user.desktop.python_module.HolisticConsistencyTest().runTest()
+    assert user.panel.inputs.volume.node is volume
