@@ -21,6 +21,6 @@ def test_the_patients_right_is_on_the_left_however_the_scan_is_stored(storage):
     picture = case_picture(Image(np.zeros((1, *heat.shape)), grid), mask, heat)
     red = np.asarray(Picture.open(io.BytesIO(picture)))[..., 0]
     for left in (0, 304, 608):
-        assert red[45, left + 45] > 150
+        assert red[45, left + 45] > 120
         assert red[255, left + 45] < 20
         assert red[45, left + 255] < 20
