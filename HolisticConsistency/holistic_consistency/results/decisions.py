@@ -1,13 +1,15 @@
 """A reviewer's decisions. Each is a new file, so none can overwrite another or the scored mask."""
 
 import contextlib
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.errors import InputError, StorageError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import read_with_itk
 from holistic_consistency.images.mask import Mask
@@ -17,6 +19,7 @@ from holistic_consistency.results.case import DECISIONS, StoredCase
 from holistic_consistency.results.files import (
     atomic_write,
     damaged,
+    names_in,
     now,
     read_json,
     unique_name,
@@ -26,6 +29,7 @@ from holistic_consistency.results.record import from_fields
 
 Verdict = Literal["accepted", "rejected"]
 VERDICTS = ("accepted", "rejected")
+_REMEDY = "remove it and decide again"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,8 @@ class Edits:
     # For each structure that changed, the voxels that it gained plus those that it lost.
     changed_voxels: dict[str, int]
     removed: tuple[str, ...] = ()
+    # For each structure that changed, a hash of its voxels.
+    changed_sha256: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +53,8 @@ class Decision:
     case: str
     run: str
     verdict: Verdict
+    # The one structure that the verdict covers, or None for the whole case.
+    structure: str | None = None
     edited: bool
     reviewer: str
     created: str
@@ -54,14 +62,29 @@ class Decision:
     comment: str
     hc: float | None
     mask_sha256: str
+    mask_key: str | None = None
+    # One more than the case's highest so far. Clocks differ between machines, so this is the order.
+    number: int = 0
+    # IDs of colleagues' decisions that this one sets aside, to settle a dispute.
+    overrules: tuple[str, ...] = ()
     # The edited mask's file name, beside the decision's.
     edited_mask: str | None = None
     edited_mask_sha256: str | None = None
     changed_voxels: dict[str, int] = field(default_factory=dict)
+    changed_sha256: dict[str, str] = field(default_factory=dict)
     # Name -> the label value that it has in the edited mask.
     added_structures: dict[str, int] = field(default_factory=dict)
     # These stay in the edited mask, empty.
     removed_structures: tuple[str, ...] = ()
+
+    def is_on(self, run: str, mask_key: str) -> bool:
+        """Whether it judged this run's mask, in this run or in another that gave the same."""
+        return self.run == run or self.mask_key == mask_key
+
+
+def reviewer_key(name: str) -> str:
+    """The form in which "Zoë  Roe" and "zoë roe" are one reviewer."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def write_decision(
@@ -72,10 +95,14 @@ def write_decision(
     comment: str = "",
     seconds: float = 0.0,
     edits: Edits | None = None,
+    structure: str | None = None,
+    overrules: Sequence[str] = (),
 ) -> Decision:
     """Store a decision, whole or not at all. A mask is stored only if voxels changed."""
     if verdict not in VERDICTS:
         raise InputError(f"The verdict must be one of {', '.join(VERDICTS)}, not {verdict!r}.")
+    if structure is not None and all(structure != item.name for item in case.result.structures):
+        raise InputError(f"This result has no structure {structure!r}. Choose one from its list.")
     name = unique_name()
     mask_path = case.folder / DECISIONS / f"{name}.seg.nrrd"
     changed = edits if edits and edits.changed_voxels else None
@@ -85,6 +112,7 @@ def write_decision(
         case=case.result.case,
         run=case.result.run,
         verdict=verdict,
+        structure=structure,
         edited=changed is not None,
         reviewer=reviewer.strip(),
         created=now(),
@@ -92,10 +120,14 @@ def write_decision(
         comment=comment,
         hc=case.result.hc,
         mask_sha256=case.result.mask_sha256,
+        mask_key=case.result.mask_key,
+        number=1 + max((other.number for other in read_decisions(case.folder)), default=0),
+        overrules=tuple(overrules),
         edited_mask=mask_path.name if changed else None,
         edited_mask_sha256=changed.mask.sha256() if changed else None,
         changed_voxels=changed.changed_voxels if changed else {},
-        added_structures={structure.name: structure.value for structure in added},
+        changed_sha256=changed.changed_sha256 if changed else {},
+        added_structures={item.name: item.value for item in added},
         removed_structures=edits.removed if edits else (),
     )
     if changed:
@@ -109,32 +141,51 @@ def write_decision(
     return decision
 
 
+def read_history(folder: Path | str) -> tuple[list[Decision], list[str]]:
+    """A case's decisions on any of its runs, oldest first, and why any other can't be read."""
+    decisions, unreadable = [], []
+    try:
+        names = sorted(names_in(f"{folder}/{DECISIONS}"))
+    except StorageError as error:
+        return [], [str(error)]
+    for name in names:
+        if name.endswith(".json"):
+            try:
+                decisions.append(_read_decision(f"{folder}/{DECISIONS}/{name}"))
+            except StorageError as error:
+                unreadable.append(str(error))
+    decisions.sort(key=lambda decision: (decision.number, decision.created, decision.id))
+    return decisions, unreadable
+
+
 def read_decisions(folder: Path) -> list[Decision]:
-    """Every decision on a case, on any of its runs, oldest first."""
-    decisions = []
-    for path in (folder / DECISIONS).glob("[!.]*.json"):
-        try:
-            decisions.append(from_fields(Decision, read_json(path)))
-        except TypeError as error:
-            raise damaged(path, f"a field is missing or wrong: {error}") from error
-    return sorted(decisions, key=lambda decision: (decision.created, decision.id))
+    """Those that can be read. `read_history` also tells of the others."""
+    return read_history(folder)[0]
 
 
-def latest_decision(case: StoredCase) -> Decision | None:
-    """The newest decision on the case's present run."""
-    decisions = reversed(read_decisions(case.folder))
-    return next((decision for decision in decisions if decision.run == case.result.run), None)
+def latest_decision(case: StoredCase, reviewer: str | None = None) -> Decision | None:
+    """The newest decision on the case's present mask: this reviewer's, or else anyone's."""
+    run, mask_key = case.result.run, case.result.mask_key
+    present = [item for item in read_decisions(case.folder) if item.is_on(run, mask_key)]
+    own = [item for item in present if reviewer and is_by(item, reviewer)]
+    return next(reversed(own or present), None)
+
+
+def is_by(decision: Decision, reviewer: str) -> bool:
+    return reviewer_key(decision.reviewer) == reviewer_key(reviewer)
 
 
 def read_decided_mask(case: StoredCase, decision: Decision) -> tuple[Mask, Grid]:
     """The mask as the reviewer left it: the edited one, or else the scored one."""
+    if not decision.is_on(case.result.run, case.result.mask_key):
+        raise InputError(f"That decision was made on an earlier mask of {case.result.case}.")
     if decision.edited_mask is None:
         return case.read_mask()
     path = case.folder / DECISIONS / Path(decision.edited_mask).name
     added = [Structure.of_label(*entry) for entry in decision.added_structures.items()]
     mask, grid = read_seg_nrrd(path, [*case.result.structures, *added])
     if mask.sha256() != decision.edited_mask_sha256:
-        raise damaged(path, "it is not the mask that the reviewer saved")
+        raise damaged(path, "it is not the mask that the reviewer saved", "decide again")
     return mask, grid
 
 
@@ -142,12 +193,31 @@ def describe_decision(decision: Decision) -> str:
     """Such as "Accepted with edits by A. Reader. Added: cyst."."""
     edits = " with edits" if decision.edited else ""
     reviewer = f" by {decision.reviewer}" if decision.reviewer else ""
-    sentences = [f"{decision.verdict.capitalize()}{edits}{reviewer}"]
+    verdict = decision.verdict
+    what = f'"{decision.structure}" {verdict}' if decision.structure else verdict.capitalize()
+    sentences = [f"{what}{edits}{reviewer}"]
     if decision.added_structures:
         sentences.append(f"Added: {', '.join(decision.added_structures)}")
     if decision.removed_structures:
         sentences.append(f"Removed: {', '.join(decision.removed_structures)}")
     return " ".join(f"{sentence.rstrip('.')}." for sentence in sentences)
+
+
+def _read_decision(path: str) -> Decision:
+    try:
+        decision = from_fields(Decision, read_json(path, _REMEDY))
+    except TypeError as error:
+        raise damaged(path, f"a field is missing or wrong: {error}", _REMEDY) from error
+    texts = (decision.id, decision.created, decision.reviewer, decision.comment)
+    if not (
+        decision.verdict in VERDICTS
+        and all(isinstance(text, str) for text in (*texts, decision.structure or ""))
+        and isinstance(decision.number, int)
+        and isinstance(decision.overrules, tuple)
+        and isinstance(decision.changed_sha256, dict)
+    ):
+        raise damaged(path, "a field is wrong", _REMEDY)
+    return decision
 
 
 def _write_checked(path: Path, edits: Edits) -> None:

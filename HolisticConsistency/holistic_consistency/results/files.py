@@ -57,19 +57,37 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
         temporary.write_text(text + "\n", encoding="utf-8")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_bytes(path: Path | str) -> bytes:
+    # Paths are also taken as text, which is much quicker for ten thousand files.
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        return file.readall()
+
+
+def names_in(folder: Path | str) -> list[str]:
+    """Without hidden files, which are unfinished. Empty if there is no such folder."""
+    try:
+        return [name for name in os.listdir(folder) if name[0] != "."]  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise StorageError(
+            f"{folder} can't be read ({error.strerror}). Check its permissions."
+        ) from error
+
+
+def read_json(path: Path | str, remedy: str = "score the case again") -> dict[str, Any]:
     """The content that `write_json` stored, without its format number."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(read_bytes(path))
     except OSError as error:
         raise StorageError(f"{path} can't be read ({error.strerror}). Check the path.") from error
     except ValueError as error:
-        raise damaged(path, error) from error
+        raise damaged(path, error, remedy) from error
     check_format(path, content.pop("format", None) if isinstance(content, dict) else None)
     return content
 
 
-def check_format(path: Path, number: object) -> None:
+def check_format(path: Path | str, number: object) -> None:
     if not isinstance(number, int):
         raise damaged(path, "it has no format number")
     if number > FORMAT:
@@ -79,5 +97,5 @@ def check_format(path: Path, number: object) -> None:
         )
 
 
-def damaged(path: Path, cause: object) -> StorageError:
-    return StorageError(f"{path} is damaged ({cause}). Restore it, or score the case again.")
+def damaged(path: Path | str, cause: object, remedy: str = "score the case again") -> StorageError:
+    return StorageError(f"{path} is damaged ({cause}). Restore it, or {remedy}.")

@@ -1,5 +1,8 @@
 """What result.json holds. docs/file-formats.md describes each field."""
 
+import functools
+import hashlib
+import json
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, TypeVar
 
@@ -98,6 +101,16 @@ class CaseResult:
         scored = [structure for structure in self.structures if structure.hc is not None]
         return sorted(scored, key=lambda structure: structure.hc or 0.0)
 
+    @property
+    def mask_key(self) -> str:
+        """Equal for two runs that gave the same voxels, as the same structures, on the same scan.
+
+        The voxels alone won't do: all empty masks of one size are alike.
+        """
+        structures = [(structure.name, structure.labels) for structure in self.structures]
+        text = json.dumps([self.mask_sha256, self.scan.sha256, structures])
+        return hashlib.sha256(text.encode()).hexdigest()
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -115,8 +128,13 @@ class CaseResult:
 
 def from_fields(kind: type[Record], content: dict[str, Any]) -> Record:
     """Build a dataclass from JSON. Keys that a later version added are passed over."""
-    names = [item.name for item in fields(kind)]  # type: ignore[arg-type]
-    return kind(**{name: _frozen(content[name]) for name in names if name in content})
+    names = _field_names(kind)  # type: ignore[arg-type]
+    return kind(**{name: _frozen(value) for name, value in content.items() if name in names})
+
+
+@functools.cache
+def _field_names(kind: type) -> frozenset[str]:
+    return frozenset(item.name for item in fields(kind))
 
 
 def _frozen(value: Any) -> Any:

@@ -8,7 +8,7 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import comparable_name
 from holistic_consistency.results.decisions import Edits
-from holistic_consistency.review.segments import NOTHING, DrawnSegment, mask_of, segments_of
+from holistic_consistency.review.segments import NOTHING, DrawnSegment, digest, mask_of, segments_of
 
 
 def edits_between(scored: Mask, grid: Grid, drawn: Sequence[DrawnSegment]) -> Edits:
@@ -37,12 +37,13 @@ def edits_between(scored: Mask, grid: Grid, drawn: Sequence[DrawnSegment]) -> Ed
         structure = replace(segment.structure, name=name, labels=(value,), value=value)
         after.append(replace(segment, structure=structure))
 
-    changed = {}
+    changed, hashes = {}, {}
     old_patches = itertools.chain((item.patch for item in before), itertools.repeat(NOTHING))
     for segment, old in zip(after, old_patches, strict=False):
         if count := segment.patch.size + old.size - 2 * segment.patch.shared_with(old):
             changed[segment.structure.name] = count
-    return Edits(mask_of(after, grid.shape), grid, changed, tuple(removed))
+            hashes[segment.structure.name] = digest([segment])
+    return Edits(mask_of(after, grid.shape), grid, changed, tuple(removed), hashes)
 
 
 def _unused(name: str, taken: set[str]) -> str:

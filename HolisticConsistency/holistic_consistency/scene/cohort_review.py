@@ -1,0 +1,408 @@
+"""All that a front end can do with a result folder: list, open, decide and move on."""
+
+import contextlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from holistic_consistency.errors import HolisticConsistencyError, InputError
+from holistic_consistency.results.case import case_folder
+from holistic_consistency.results.decisions import Decision, Verdict, is_by, read_decisions
+from holistic_consistency.results.outcome import Outcome, add_up
+from holistic_consistency.results.scans import ScanFinder, ScanMissingError
+from holistic_consistency.review.drafts import DraftOffer
+from holistic_consistency.review.rows import Query, Row, Tally
+from holistic_consistency.review.shared_list import SharedList
+from holistic_consistency.scene.autosave import Autosave
+from holistic_consistency.scene.changes import Changes
+from holistic_consistency.scene.workbench import UnsavedEditsError, Workbench
+
+TICK_SECONDS = 0.5
+# What leaving a case does with unsaved edits: raise UnsavedEditsError so that the front end can
+# ask, keep them as a draft for later, or discard them.
+Unsaved = Literal["ask", "keep", "discard"]
+
+
+class CaseClaimedError(HolisticConsistencyError):
+    """A colleague has the case open. Ask the user, then open it with `anyway`."""
+
+
+class CohortReview:
+    """A result folder, reviewed on a workbench. Call `tick` every TICK_SECONDS.
+
+    An action that can't be done raises a HolisticConsistencyError, to be shown as it is. Every
+    function in `on_change` is called after any change, the workbench's included. The properties
+    read no files. Each case brings its own scan, so fit the views when `case` changes.
+    """
+
+    def __init__(self, workbench: Workbench, *, reviewer: str = "") -> None:
+        self.workbench = workbench
+        self._changes = Changes()
+        self.on_change = self._changes.listeners
+        # Set while a scan can't be found: ask for a folder, and call `set_scans`.
+        self.needs_scans = False
+        self._reviewer = " ".join(reviewer.split())
+        self._list: SharedList | None = None
+        self._scans = ScanFinder()
+        self._open: Autosave | None = None
+        self._history: list[Decision] = []
+        self._last_seen: Decision | None = None
+        self._message: str | None = None
+        workbench.on_change.append(self._follow_workbench)
+        workbench.before_leaving.append(self._on_leaving)
+
+    @property
+    def reviewer(self) -> str:
+        return self._reviewer
+
+    def set_reviewer(self, name: str) -> None:
+        """Call it when the name is complete, not on each key. Opening a case needs one."""
+        name = " ".join(name.split())
+        if self._open and not name:
+            raise InputError("A case is open, so your name can't be empty.")
+        with self._changes:
+            self._reviewer = name
+            if self._open:
+                self._open.set_reviewer(name)
+            if self._list:
+                self._list.set_reviewer(name)
+
+    def open_folder(
+        self, folder: Path, *, scans: Path | None = None, unsaved: Unsaved = "ask"
+    ) -> None:
+        """List a result folder, with the reviewer's last query. `resume` then opens a case."""
+        with self._changes:
+            finder = ScanFinder(scans)
+            listed = SharedList(Path(folder).expanduser().absolute(), self._reviewer)
+            try:
+                self.close_folder(unsaved=unsaved)
+            except BaseException:
+                listed.close()
+                raise
+            self._list, self._scans = listed, finder
+
+    def close_folder(self, *, unsaved: Unsaved = "ask") -> None:
+        with self._changes:
+            if self._open:
+                self._leave(unsaved)
+            if self._list:
+                self._list.close()
+            self._list, self._message, self.needs_scans = None, None, False
+
+    def set_scans(self, folder: Path) -> None:
+        """Also look for scans in and under this folder, and retry the case that lacked its own."""
+        with self._changes:
+            self._scans = ScanFinder(folder)
+            if self.needs_scans and self._listed.cursor:
+                self.open_case(self._listed.cursor)
+
+    @property
+    def folder(self) -> Path | None:
+        return self._list.folder if self._list else None
+
+    @property
+    def rows(self) -> tuple[Row, ...]:
+        """Sorted and filtered. It stays the very same tuple until a row changes."""
+        return self._list.rows if self._list else ()
+
+    @property
+    def query(self) -> Query:
+        return self._list.query if self._list else Query()
+
+    def set_query(self, query: Query) -> None:
+        with self._changes:
+            self._listed.set_query(query)
+
+    @property
+    def structures(self) -> tuple[str, ...]:
+        """The choices for `Query.structure`."""
+        return self._list.structures if self._list else ()
+
+    @property
+    def progress(self) -> Tally:
+        """Of the whole folder, whatever the filter."""
+        return self._list.tally if self._list else Tally.of([])
+
+    @property
+    def cautions(self) -> list[str]:
+        """What makes this folder's ranking misleading."""
+        return self._list.cautions if self._list else []
+
+    @property
+    def notice(self) -> str | None:
+        """What the reviewer should know now: a failing autosave, a colleague, the list's end."""
+        notices = [self._message, self._list.problem if self._list else None]
+        if self._open and (row := self.row):
+            notices.append(self._open.problem)
+            if row.claimed_by:
+                notices.append(f"{row.claimed_by} has this case open too.")
+            if self.rescored:
+                notices.append("This case has been scored again. Reopen it to see the new result.")
+        return " ".join(filter(None, notices)) or None
+
+    def refresh(self) -> None:
+        """Read the whole folder again. `tick` does so too, a little at a time."""
+        with self._changes:
+            self._listed.refresh()
+            self._reread()
+
+    @property
+    def case(self) -> str | None:
+        """The name of the open case."""
+        return self._open.state.folder.name if self._open else None
+
+    @property
+    def row(self) -> Row | None:
+        """The open case's row, even if the filter hides it."""
+        return self._list.get(self.case) if self._list and self.case else None
+
+    @property
+    def rescored(self) -> bool:
+        """Whether the folder no longer holds the run on show. Offer `reopen`."""
+        return bool(self._open and self.case) and not self._listed.holds(
+            self.case or "", self._opened.state.result.run
+        )
+
+    def open_case(self, case: str, *, unsaved: Unsaved = "ask", anyway: bool = False) -> None:
+        """Raises CaseClaimedError unless `anyway`, and for a failed case, the reason."""
+        with self._changes:
+            self._check_name()
+            row = self._listed.reread(case)
+            if not row.can_open:
+                raise InputError(f"{case} has no result to review. {row.entry.notes}")
+            if row.claimed_by and not anyway:
+                raise CaseClaimedError(f"{row.claimed_by} has {case} open.")
+            self._leave(unsaved)
+            self._listed.claim(case)
+            self._show(case)
+
+    def reopen(self) -> None:
+        """Show the open case's new result. Unsaved edits are kept, and come back as `draft`."""
+        self.open_case(self._opened.state.folder.name, unsaved="keep", anyway=True)
+
+    def resume(self, *, unsaved: Unsaved = "ask") -> bool:
+        """Open the case where this reviewer stopped, or the first to review. False if none."""
+        return self._open_first(self._listed.to_resume(), unsaved)
+
+    def next_case(self, *, unsaved: Unsaved = "ask") -> bool:
+        """Open the next listed case that is to review and free. False if there is none.
+
+        Under a filter for decided cases, such as "disputed", it goes through those instead.
+        """
+        return self._open_first(self._listed.upcoming(but=self.case), unsaved)
+
+    @property
+    def has_previous(self) -> bool:
+        return bool(self._list and self._list.previous(self.case))
+
+    def previous_case(self, *, unsaved: Unsaved = "ask", anyway: bool = False) -> bool:
+        """Go back through the cases that were open, decided or not. False at the first."""
+        case = self._listed.previous(self.case)
+        if case:
+            with self._changes:
+                self.open_case(case, unsaved=unsaved, anyway=anyway)
+                self._listed.went_back()
+        return bool(case)
+
+    def decide(
+        self,
+        verdict: Verdict,
+        *,
+        structure: str | None = None,
+        comment: str = "",
+        advance: bool = True,
+        settle: bool = False,
+    ) -> Decision:
+        """Store a decision on the case or on one structure, with any edits, and move on.
+
+        A structure's decision goes to the next undecided structure, and the last to the next case.
+        `settle` ends a dispute: it overrules the colleagues' decisions in `history`. If this
+        returns, the decision is stored; trouble with the next case appears in `notice`.
+        """
+        with self._changes:
+            result = self._opened.state.result
+            if settle and structure is not None:
+                raise InputError("Only a decision on the whole case can settle a dispute.")
+            others = [item.id for item in self._history if not is_by(item, self._reviewer)]
+            was_complete = not self.undecided_structures
+            try:
+                decision = self.workbench.decide(
+                    verdict,
+                    reviewer=self._reviewer,
+                    comment=comment,
+                    structure=structure,
+                    overrules=others if settle else (),
+                )
+            except HolisticConsistencyError:
+                self._opened.save_if_needed()
+                raise
+            finally:
+                self._reread()
+            self._message = None
+            left = self.undecided_structures
+            try:
+                if advance and structure is not None and left:
+                    self.workbench.jump_to(left[0])
+                elif advance and (structure is None or not was_complete):
+                    self.next_case()
+            except HolisticConsistencyError as error:
+                self._message = f"The decision on {result.case} is stored. {error}"
+            return decision
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """What the decisions on the mask on show add up to. See `describe_outcome`."""
+        if not (self._open and (row := self.row)):
+            return None
+        result = self._open.state.result
+        scored = [structure.name for structure in result.weakest_first]
+        return add_up(self._history, result.run, result.mask_key, scored, row.outcome.unreadable)
+
+    @property
+    def history(self) -> list[Decision]:
+        """All decisions on the open case, newest first. `outcome.earlier` are on another mask."""
+        return self._history[::-1]
+
+    @property
+    def structure_verdicts(self) -> dict[str, Verdict]:
+        """This reviewer's standing verdicts on single structures of the mask on show."""
+        if not self._open:
+            return {}
+        run, mask_key = self._open.state.result.run, self._open.state.result.mask_key
+        overruled = {name for item in self._history for name in item.overrules}
+        own = [item for item in self._history if is_by(item, self._reviewer)]
+        return {
+            item.structure: item.verdict
+            for item in own
+            if item.structure and item.is_on(run, mask_key) and item.id not in overruled
+        }
+
+    @property
+    def undecided_structures(self) -> list[str]:
+        """Weakest first."""
+        scored = self._open.state.result.weakest_first if self._open else []
+        decided = self.structure_verdicts
+        return [structure.name for structure in scored if structure.name not in decided]
+
+    def show_decision(self, decision: Decision) -> None:
+        """Put the mask of a decision in `history` on show. Raises UnsavedEditsError."""
+        self.workbench.build_on(decision)
+
+    @property
+    def draft(self) -> DraftOffer | None:
+        """Autosaved edits that this reviewer left in the open case. Show its `text`, and ask."""
+        return self._open.offer if self._open else None
+
+    def restore_draft(self) -> None:
+        """They become unsaved edits again. Raises UnsavedEditsError if there are others."""
+        with self._changes:
+            self._opened.restore()
+            self._reread()
+
+    def discard_draft(self) -> None:
+        with self._changes:
+            self._opened.discard_offer()
+            self._reread()
+
+    @property
+    def autosaved(self) -> bool:
+        """Whether a crash now would lose no edit."""
+        return self._open is None or self._open.is_current
+
+    def tick(self) -> None:
+        """Autosave, renew the claim and follow colleagues. It is brief, and never raises."""
+        before = (self.notice, self.autosaved)
+        self.workbench.poll()
+        if self._open:
+            self._open.tick()
+        history = self._history
+        changed = self._list is not None and self._list.tick()
+        if changed:
+            self._reread()
+        if changed or history != self._history or before != (self.notice, self.autosaved):
+            self._changes.notify()
+
+    def close(self) -> None:
+        """On exit, before the workbench's: unsaved edits become a draft, and the claim ends."""
+        self.on_change.clear()
+        self._on_leaving()
+        self.close_folder()
+        with contextlib.suppress(ValueError):
+            self.workbench.before_leaving.remove(self._on_leaving)
+            self.workbench.on_change.remove(self._follow_workbench)
+
+    @property
+    def _listed(self) -> SharedList:
+        if self._list is None:
+            raise InputError("No result folder is open. Choose one that `score` wrote.")
+        return self._list
+
+    @property
+    def _opened(self) -> Autosave:
+        if self._open is None:
+            raise InputError("No case is open. Choose one from the worklist.")
+        return self._open
+
+    def _check_name(self) -> None:
+        if not self._reviewer:
+            raise InputError("Give your name first, so that colleagues see who has a case open.")
+
+    def _open_first(self, cases: Iterable[str], unsaved: Unsaved) -> bool:
+        with self._changes:
+            self._check_name()
+            for case in cases:
+                self._leave(unsaved)
+                # Claimed first and checked again, as a colleague may be doing the same.
+                if self._listed.claim(case):
+                    self._show(case)
+                    return True
+                self._listed.claim(None)
+            self._message = "No other listed case is waiting for review."
+            return False
+
+    def _leave(self, unsaved: Unsaved) -> None:
+        if unsaved == "discard":
+            self.workbench.discard_edits()
+        elif unsaved == "keep" and self.workbench.has_unsaved_edits:
+            if self._open is None:
+                raise UnsavedEditsError(
+                    "These edits are not on a case of this folder. Accept, reject or discard them."
+                )
+            self._open.set_aside()
+        self.workbench.close_case()
+
+    def _show(self, case: str) -> None:
+        listed = self._listed
+        self._message, self.needs_scans, listed.cursor = None, False, case
+        try:
+            folder = case_folder(listed.folder, case)
+            self.workbench.open_case(folder, scans=self._scans, reviewer=self._reviewer)
+        except BaseException as error:
+            self.needs_scans = isinstance(error, ScanMissingError)
+            listed.claim(None)
+            raise
+        self._open = Autosave(self.workbench, self._reviewer)
+        listed.visit(case)
+        self._reread()
+
+    def _reread(self) -> None:
+        if self._open and self._list:
+            folder = self._open.state.folder
+            self._history, self._last_seen = read_decisions(folder), self.workbench.decision
+            self._list.reread(folder.name)
+
+    def _on_leaving(self) -> None:
+        """However the result leaves: for the next case, a new run, or with its scene."""
+        left, self._open, self._history = self._open, None, []
+        if left and self._list:
+            left.finish()
+            self._message = left.problem
+            self._list.claim(None)
+            self._list.reread(left.state.folder.name)
+
+    def _follow_workbench(self) -> None:
+        with self._changes:
+            if self._open:
+                self._open.follow()
+                if self.workbench.decision != self._last_seen:
+                    self._reread()
