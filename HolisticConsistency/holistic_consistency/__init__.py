@@ -12,20 +12,25 @@ from holistic_consistency.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from holistic_consistency.api import score
+    from holistic_consistency.exporting.export import ExportedCase, export
     from holistic_consistency.inference.settings import Settings
     from holistic_consistency.results.worklist import WorklistEntry
     from holistic_consistency.scoring.arrays import score_arrays
 
 __all__ = [
+    "ExportedCase",
     "HolisticConsistencyError",
     "Settings",
     "WorklistEntry",
     "__version__",
+    "export",
     "score",
     "score_arrays",
 ]
 
 _MODULES = {
+    "ExportedCase": "exporting.export",
+    "export": "exporting.export",
     "Settings": "inference.settings",
     "WorklistEntry": "results.worklist",
     "score_arrays": "scoring.arrays",

@@ -1,6 +1,7 @@
 """Tiny results folders, with networks that nnU-Net itself builds, and nnU-Net as the oracle."""
 
 import json
+import multiprocessing.dummy
 import os
 import tempfile
 from importlib import import_module
@@ -193,3 +194,13 @@ def nnunet_mask(predictor, images, out):
     voxels, properties = reader.read_images([str(path) for path in images])
     reader.write_seg(predictor.predict_single_npy_array(voxels, properties), str(out), properties)
     return out
+
+
+def verify_training_set(folder):
+    """Raises unless nnU-Net's own integrity check passes."""
+    from nnunetv2.experiment_planning import verify_dataset_integrity as check
+
+    # Threads in place of processes, each of which would import torch again.
+    threads = mock.Mock(get_context=lambda _: multiprocessing.dummy)
+    with mock.patch.object(check, "multiprocessing", threads):
+        check.verify_dataset_integrity(str(folder), 1)

@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from holistic_consistency.cli.demo import demo
+from holistic_consistency.cli.export import export
 from holistic_consistency.cli.inspect import inspect
+from holistic_consistency.cli.review import review
 from holistic_consistency.cli.score import score
 from holistic_consistency.cli.terminal import console, switches
 from holistic_consistency.cli.train import train
@@ -22,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (score, inspect, train, demo):
+for command in (score, review, export, inspect, train, demo):
     app.command()(command)
 
 

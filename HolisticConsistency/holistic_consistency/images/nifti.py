@@ -1,5 +1,6 @@
-"""Reading NIfTI through nibabel. ITK refuses some real headers, and turns NaN into 0 unasked."""
+"""NIfTI through nibabel. ITK refuses some real headers, and turns NaN into 0 unasked."""
 
+import contextlib
 import zlib
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from holistic_consistency.images.image import NO_ORIENTATION, Image, check_grid,
 from holistic_consistency.images.itk_files import grid_read_by_itk
 
 _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
+_PLACEMENT = (
+    *("pixdim", "xyzt_units", "sform_code", "srow_x", "srow_y", "srow_z", "qform_code"),
+    *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+)
 _UNREADABLE = (
     OSError,
     EOFError,
@@ -45,6 +50,26 @@ def read_nifti(path: Path) -> Image:
     if itk_grid is not None and itk_grid.matches(grid):
         return Image(voxels, itk_grid, warnings, loads_in_slicer=len(voxels) == 1)
     return Image(voxels, grid, warnings, loads_in_slicer=False)
+
+
+def write_nifti(path: Path, voxels: np.ndarray, grid: Grid, *, like: Path | None = None) -> None:
+    """Write [k, j, i] voxels unscaled.
+
+    If `like` is a NIfTI file on this grid, both of its placements are copied, so that the two
+    files overlay in any viewer, whichever of them it follows.
+    """
+    image = nibabel.Nifti1Image(voxels.T, None, dtype=voxels.dtype)
+    image.set_sform(grid.affine, "scanner")
+    image.set_qform(grid.affine, "scanner")
+    image.header.set_xyzt_units("mm")
+    with contextlib.suppress(InputError, *_UNREADABLE):
+        if like and isinstance(model := nibabel.load(like), nibabel.Nifti1Image):
+            own, _ = _grid_from_header(like, model.header, (*model.shape, 1, 1)[2::-1])
+            if own.matches(grid):
+                image = nibabel.Nifti1Image(voxels.T, None, dtype=voxels.dtype)
+                for field in _PLACEMENT:
+                    image.header[field] = model.header[field]
+    nibabel.save(image, path)
 
 
 def _grid_from_header(

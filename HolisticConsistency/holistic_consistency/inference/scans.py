@@ -1,6 +1,5 @@
 """Reading a case's scan, and refusing one that the model can't take."""
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.models.preprocessing import Preprocessing
 from holistic_consistency.results.case import SCAN_COPY
 from holistic_consistency.results.record import ScanRecord
+from holistic_consistency.results.scans import scan_sha256
 from holistic_consistency.results.wording import counted
 
 
@@ -61,13 +61,11 @@ def scan_record(
         relative = tuple(Path(os.path.relpath(path, folder.resolve())).as_posix() for path in paths)
     except ValueError:  # On Windows no relative path leads to another drive.
         relative = ()
-    digest = hashlib.sha256(np.ascontiguousarray(scan.voxels).data)
-    digest.update(str((scan.voxels.shape, (scan.grid.affine.round(4) + 0.0).tolist())).encode())
     return ScanRecord(
         relative_paths=relative,
         absolute_paths=tuple(str(path) for path in paths),
         channels=tuple(channel.name for channel in steps.channels),
-        sha256=digest.hexdigest(),
+        sha256=scan_sha256(scan.voxels, scan.grid),
         original_paths=tuple(str(path.resolve()) for path in case.images),
         orientation=orientation_of(scan.grid),
     )

@@ -1,0 +1,56 @@
+"""The `export` command."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from holistic_consistency.cli.terminal import comma_list, console, progress_bar
+
+
+def export(
+    results: Annotated[Path, typer.Argument(metavar="DIR", help="The result folder.")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the masks go.")],
+    format: Annotated[
+        str,
+        typer.Option(
+            metavar="nifti|seg.nrrd|nnunet", help="nnunet is a training set, with the scans."
+        ),
+    ] = "nifti",
+    include: Annotated[
+        str | None,
+        typer.Option(
+            metavar="rejected,unreviewed,disputed", help="Export these besides the accepted."
+        ),
+    ] = None,
+    scans: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Where the scans are, if they moved.")
+    ] = None,
+) -> None:
+    """Write the accepted masks, with the reviewers' edits, and the decision log."""
+    from holistic_consistency.exporting import export as exporting
+    from holistic_consistency.exporting.selection import OPTIONAL_GROUPS
+    from holistic_consistency.results.wording import counted
+
+    groups = comma_list(include) or ()
+    with progress_bar() as progress:
+        rows = exporting.export(
+            results, out=out, format=format, include=groups, scans=scans, progress=progress
+        )
+    output = console()
+    masks, edited = sum(bool(row.file) for row in rows), sum(row.edited for row in rows)
+    output.print(f"Exported {counted(masks, 'mask')} ({edited} with edits) to {out.resolve()}")
+    if left_out := Counter(row.status for row in rows if not row.file and not row.error):
+        counts = ", ".join(f"{count} {status}" for status, count in left_out.items())
+        optional = ",".join(status for status in OPTIONAL_GROUPS if status in left_out)
+        output.print(
+            f"Left out: {counts}." + f" To add them: --include {optional}" * bool(optional)
+        )
+    output.print(
+        f"{exporting.CASES_TABLE} lists every case, and {exporting.DECISION_LOG} every decision."
+    )
+    for row in rows:
+        if row.error:
+            console(errors=True).print(f"Failed, {row.case}: {row.error}")
+    raise typer.Exit(int(any(row.error for row in rows)))

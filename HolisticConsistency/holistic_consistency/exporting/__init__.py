@@ -1,0 +1,1 @@
+"""Reviewed masks and the decision log, for use elsewhere."""

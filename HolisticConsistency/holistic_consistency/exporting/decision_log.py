@@ -1,0 +1,42 @@
+"""Every decision in a result folder, as a table."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from holistic_consistency.errors import StorageError
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.decisions import read_decisions
+from holistic_consistency.results.tables import write_table
+
+_COLUMNS = (
+    *("case", "structure", "verdict", "reviewer", "created", "seconds", "comment", "hc"),
+    *("voxels_changed", "voxels_changed_by_structure", "on_present_mask", "run", "id"),
+)
+
+
+def write_decision_log(path: Path, case_folders: Iterable[Path]) -> None:
+    write_table(path, _COLUMNS, (row for folder in case_folders for row in _rows(folder)))
+
+
+def _rows(folder: Path) -> Iterator[tuple[object, ...]]:
+    try:
+        result = StoredCase.open(folder).result
+    except StorageError:
+        result = None
+    for decision in read_decisions(folder):
+        changed = decision.changed_voxels
+        yield (
+            folder.name,
+            decision.structure,
+            decision.verdict,
+            decision.reviewer,
+            decision.created,
+            decision.seconds,
+            decision.comment,
+            decision.hc,
+            sum(changed.values()),
+            "; ".join(f"{name}: {count}" for name, count in changed.items()),
+            "yes" if result and decision.is_on(result.run, result.mask_key) else "no",
+            decision.run,
+            decision.id,
+        )

@@ -1,0 +1,94 @@
+"""Exporting a result folder's reviewed masks."""
+
+import os
+from collections.abc import Callable, Collection
+from dataclasses import astuple, dataclass, fields
+from pathlib import Path
+
+from holistic_consistency.errors import HolisticConsistencyError, InputError
+from holistic_consistency.exporting.decision_log import write_decision_log
+from holistic_consistency.exporting.destination import Destination
+from holistic_consistency.exporting.formats import (
+    DATASET,
+    FORMATS,
+    ReviewedCase,
+    write_dataset_json,
+)
+from holistic_consistency.exporting.numbering import Numbering
+from holistic_consistency.exporting.selection import OPTIONAL_GROUPS, Candidate, candidates_in
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.scans import ScanFinder
+from holistic_consistency.results.tables import write_table
+
+CASES_TABLE = "cases.csv"
+DECISION_LOG = "decisions.csv"
+
+
+@dataclass(frozen=True)
+class ExportedCase:
+    """One row of cases.csv. `file` is None if the case was left out, or has an `error`."""
+
+    case: str
+    status: str
+    file: str | None = None
+    edited: bool = False
+    notes: str = ""
+    error: str = ""
+
+
+def export(
+    results: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str],
+    format: str = "nifti",
+    include: Collection[str] = (),
+    scans: str | os.PathLike[str] | None = None,
+    progress: Callable[[float, str], None] = lambda fraction, message: None,
+) -> list[ExportedCase]:
+    """Write the accepted masks and the decision log to `out`, and say what became of each case.
+
+    `include` adds "rejected", "unreviewed" or "disputed" cases. `scans` is where the scans are
+    now, if they have moved and the format needs them.
+    """
+    if format not in FORMATS:
+        raise InputError(f"The format must be one of {', '.join(FORMATS)}, not {format!r}.")
+    if unknown := set(include) - set(OPTIONAL_GROUPS):
+        raise InputError(
+            f"An export can include {', '.join(OPTIONAL_GROUPS)}, not {min(unknown)!r}."
+        )
+    layout, folder = FORMATS[format], Path(out)
+    finder = ScanFinder(Path(scans) if scans else None)
+    candidates = candidates_in(Path(results), include, whole_only=layout.is_training_set)
+    chosen = [item for item in candidates if item.group in ("accepted", *include)]
+    numbering = Numbering((item.structures for item in chosen), consecutive=layout.is_training_set)
+    channels = StoredCase.open(chosen[0].folder).result.scan.channels if chosen else ()
+    files = {item.name: layout.files(item.name, len(channels)) for item in chosen}
+    written = [CASES_TABLE, DECISION_LOG, *[DATASET] * layout.is_training_set]
+    planned = written + [name for names in files.values() for name in names]
+    destination = Destination(folder, planned, numbering.structures)
+
+    def export_one(item: Candidate) -> ExportedCase:
+        if item.error or item.name not in files:
+            return ExportedCase(item.name, item.group, notes=item.note, error=item.error)
+        try:
+            stored, mask, grid = item.read()
+            if layout.is_training_set and stored.result.scan.channels != channels:
+                raise InputError(f"Its channels are not those of {chosen[0].name}.")
+            case = ReviewedCase(stored, numbering.renumbered(mask), grid, finder)
+            layout.write([folder / name for name in files[item.name]], case)
+        except HolisticConsistencyError as error:
+            return ExportedCase(item.name, item.group, notes=item.note, error=str(error))
+        written.extend(files[item.name])
+        edited = bool(item.decision and item.decision.edited)
+        return ExportedCase(item.name, item.group, files[item.name][0], edited, item.note)
+
+    rows = []
+    for index, item in enumerate(candidates):
+        progress(index / len(candidates), item.name)
+        rows.append(export_one(item))
+    if layout.is_training_set:
+        write_dataset_json(folder, numbering.structures, channels, sum(bool(r.file) for r in rows))
+    write_decision_log(folder / DECISION_LOG, (item.folder for item in candidates))
+    write_table(folder / CASES_TABLE, [f.name for f in fields(ExportedCase)], map(astuple, rows))
+    destination.keep_only(written)
+    return rows

@@ -1,0 +1,91 @@
+"""The layouts in which masks are exported."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from holistic_consistency.errors import InputError
+from holistic_consistency.exporting.numbering import flattened
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.nifti import write_nifti
+from holistic_consistency.images.reading import read_image
+from holistic_consistency.images.seg_nrrd import write_seg_nrrd
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.files import atomic_write
+from holistic_consistency.results.scans import ScanFinder
+
+DATASET = "dataset.json"
+
+
+@dataclass(frozen=True, eq=False)
+class ReviewedCase:
+    stored: StoredCase
+    mask: Mask
+    grid: Grid
+    scans: ScanFinder
+
+
+@dataclass(frozen=True)
+class Format:
+    """`files` names a case's files, the mask first, from its name and its number of channels."""
+
+    files: Callable[[str, int], list[str]]
+    write: Callable[[Sequence[Path], ReviewedCase], None]
+    is_training_set: bool = False
+
+
+def _write_nifti(paths: Sequence[Path], case: ReviewedCase) -> None:
+    originals = case.stored.result.scan.original_paths
+    like = Path(originals[0]) if originals else None
+    with atomic_write(paths[0]) as temporary:
+        write_nifti(temporary, flattened(case.mask), case.grid, like=like)
+
+
+def _write_seg_nrrd(paths: Sequence[Path], case: ReviewedCase) -> None:
+    with atomic_write(paths[0]) as temporary:
+        write_seg_nrrd(temporary, case.mask, case.grid)
+
+
+def _training_files(name: str, channels: int) -> list[str]:
+    return [f"labelsTr/{name}.nii.gz", *(f"imagesTr/{name}_{n:04}.nii.gz" for n in range(channels))]
+
+
+def _write_training_case(paths: Sequence[Path], case: ReviewedCase) -> None:
+    if case.stored.result.region and case.stored.result.target != "given":
+        raise InputError(
+            "Only a region of it was segmented, so training would take the rest for background. "
+            "Score the whole scan, or export it in another format."
+        )
+    files, _ = case.scans.read(case.stored)
+    volumes = [flattened(case.mask), *(one for file in files for one in read_image(file).voxels)]
+    for path, voxels in zip(paths, volumes, strict=True):
+        with atomic_write(path) as temporary:
+            write_nifti(temporary, voxels, case.grid)
+
+
+def write_dataset_json(
+    folder: Path, structures: Sequence[Structure], channels: Sequence[str], cases: int
+) -> None:
+    has_regions = any(len(structure.labels) > 1 for structure in structures)
+    if not has_regions:
+        structures = sorted(structures, key=lambda structure: structure.value)
+    labels = {s.name: list(s.labels) if len(s.labels) > 1 else s.value for s in structures}
+    content = {
+        "channel_names": {str(number): name for number, name in enumerate(channels)},
+        "labels": {"background": 0, **labels},
+        **({"regions_class_order": [s.value for s in structures]} if has_regions else {}),
+        "numTraining": cases,
+        "file_ending": ".nii.gz",
+    }
+    with atomic_write(folder / DATASET) as temporary:
+        temporary.write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+
+
+FORMATS = {
+    "nifti": Format(lambda name, _: [f"{name}.nii.gz"], _write_nifti),
+    "seg.nrrd": Format(lambda name, _: [f"{name}.seg.nrrd"], _write_seg_nrrd),
+    "nnunet": Format(_training_files, _write_training_case, is_training_set=True),
+}
