@@ -1,5 +1,4 @@
 import json
-import os
 import sys
 
 import numpy as np
@@ -16,7 +15,7 @@ from holistic_consistency.results.decisions import (
     read_decisions,
     write_decision,
 )
-from support.results import SHAPE, STRAIGHT, STRUCTURES, write_result
+from support.results import SHAPE, STRAIGHT, STRUCTURES, with_less_liver, write_result
 
 SPECKLE = Mask.from_labels(np.random.default_rng(0).integers(0, 3, SHAPE), STRUCTURES)
 EDITS = Edits(SPECKLE, STRAIGHT, {"liver": 12}, removed=("kidney",))
@@ -39,9 +38,9 @@ def test_each_decision_is_a_new_file(case):
     assert describe_decision(second) == "Accepted with edits by Zoë. Removed: kidney."
 
 
-def test_scoring_again_keeps_the_judged_run_and_starts_undecided(case, tmp_path):
+def test_another_mask_keeps_the_judged_run_and_starts_undecided(case, tmp_path):
     decision = write_decision(case, "accepted")
-    again = write_result(tmp_path)
+    again = write_result(tmp_path, drawn=with_less_liver(2))
     assert latest_decision(again) is None
     assert read_decisions(again.folder) == [decision]
     assert (again.folder / "history" / decision.run / "segmentation.seg.nrrd").exists()
@@ -76,12 +75,8 @@ def test_a_disk_that_fills_leaves_no_part_of_a_decision(case, room, comment):
     assert not list((case.folder / "decisions").iterdir())
 
 
-def test_a_read_only_folder_is_explained(case):
-    case.folder.chmod(0o555)
-    try:
-        if os.access(case.folder, os.W_OK):
-            pytest.skip("this user can write to a read-only folder")
-        with pytest.raises(StorageError, match="permissions"):
-            write_decision(case, "accepted", edits=EDITS)
-    finally:
-        case.folder.chmod(0o755)
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows folders inherit by themselves")
+def test_the_first_reviewer_does_not_lock_colleagues_out(case):
+    case.folder.chmod(0o777)
+    write_decision(case, "accepted")
+    assert (case.folder / "decisions").stat().st_mode & 0o777 == 0o777

@@ -26,6 +26,7 @@ def start(tmp_path, monkeypatch):
     yield start_worker
     for client in clients:
         client.stop()
+        client.reap(wait=True)
 
 
 def poll_until(client, condition):
@@ -107,9 +108,11 @@ with open({str(pulse)!r}, "wb", buffering=0) as pulse:
     interpreter = str(tmp_path / "interpreter.py")
     client = start(f"import subprocess, sys; subprocess.run([sys.executable, {interpreter!r}])")
     poll_until(client, lambda: "beating" in client.log)
-    ended = threading.Event()
-    client.stop(ended.set)
-    assert ended.wait(1.5)
+    ended = []
+    client.stop(lambda: ended.append(threading.current_thread()))
+    poll_until(client, client.reap)
+    assert client.reap()
+    assert ended == [threading.current_thread()]
     time.sleep(0.2)
     beats = pulse.stat().st_size
     time.sleep(0.3)

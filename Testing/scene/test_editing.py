@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import slicer
 
 from holistic_consistency.errors import InputError, StorageError
 from holistic_consistency.results.decisions import read_decided_mask, read_decisions
-from holistic_consistency.scene.nodes import nodes_of_class
+from holistic_consistency.review import stopwatch
+from holistic_consistency.scene.nodes import is_visible, nodes_of_class
 from holistic_consistency.scene.workbench import UnsavedEditsError
 from support import results
 from support.results import OBLIQUE
@@ -123,8 +125,90 @@ def test_edits_can_be_stored_after_the_scan_is_deleted(stage, bench):
 
 
 def test_a_case_scored_again_elsewhere_is_not_mixed_with_this_one(bench, case):
-    results.write_result(case.folder.parents[1], grid=OBLIQUE)
+    results.write_result(case.folder.parents[1], grid=OBLIQUE, drawn=results.with_less_liver(1))
     assert "scored again" in bench.notice
     for action in (lambda: bench.decide("accepted"), lambda: bench.set_heatmap("doubt")):
         with pytest.raises(StorageError, match="scored again"):
             action()
+
+
+def test_the_same_mask_scored_again_can_still_be_decided(bench, case):
+    again = results.write_result(case.folder.parents[1], grid=OBLIQUE)
+    paint(bench.begin_editing(), "label_2", OBLIQUE, FAR)
+    decision = bench.decide("accepted")
+    assert decision.run == case.result.run
+    assert read_decided_mask(again, decision)[0].sizes()[1] == 24
+    with pytest.raises(StorageError, match="scored again"):
+        bench.set_heatmap("doubt")
+
+
+@pytest.mark.parametrize("show", [True, False])
+def test_deleting_the_copy_does_not_undo_decided_edits(stage, bench, show):
+    paint(bench.begin_editing(), "label_2", OBLIQUE, FAR)
+    bench.decide("accepted")
+    stage.scene.RemoveNode(bench.edit_node)
+    if show:
+        bench.set_mask_visible(True)
+        masks = nodes_of_class(stage.scene, "vtkMRMLSegmentationNode")
+        assert [node for node in masks if is_visible(node)] == [bench.edit_node]
+    assert bench.decide("accepted").changed_voxels == {"spleen": 24}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda copy: paint(copy, "label_1", OBLIQUE, IN_LIVER, erase=True),
+        lambda copy: copy.GetSegmentation().GetSegment("label_1").SetName("spleen"),
+        lambda copy: copy.GetSegmentation().RemoveSegment("label_5"),
+    ],
+    ids=["stroke", "renamed", "removed"],
+)
+def test_listeners_hear_of_the_first_edit_after_a_decision(bench, edit):
+    copy = bench.begin_editing()
+    bench.set_mask_visible(False)
+    assert not bench.may_have_unsaved_edits
+    paint(copy, "label_2", OBLIQUE, FAR)
+    bench.decide("accepted")
+    assert not bench.may_have_unsaved_edits
+    heard = []
+    bench.on_change.append(lambda: heard.append(bench.may_have_unsaved_edits))
+    edit(copy)
+    assert heard[-1]
+    bench.discard_edits()
+    assert not heard[-1]
+
+
+def test_undoing_past_a_decision_counts_as_an_edit(bench):
+    copy = bench.begin_editing()
+    paint(copy, "label_2", OBLIQUE, FAR)
+    history = slicer.vtkSegmentationHistory()
+    history.SetSegmentation(copy.GetSegmentation())
+    history.SaveState()
+    paint(copy, "label_1", OBLIQUE, IN_LIVER, erase=True)
+    bench.decide("accepted")
+    history.RestorePreviousState()
+    assert bench.has_unsaved_edits
+    assert bench.may_have_unsaved_edits
+
+
+def test_idle_time_is_not_counted(stage, bench, case, monkeypatch):
+    view = stage.add_view()
+    now = [0.0]
+    monkeypatch.setattr(stopwatch, "monotonic", lambda: now[0])
+    bench.open_case(case.folder)
+    for pause in (50, 50, 3600):
+        now[0] += pause
+        view.node.SetSliceOffset(now[0])
+    now[0] += 5
+    assert bench.decide("accepted").seconds == 105 + stopwatch.IDLE_SECONDS
+
+
+def test_a_case_with_a_damaged_edited_mask_opens_and_says_so(bench, case):
+    paint(bench.begin_editing(), "label_2", OBLIQUE, FAR)
+    path = case.folder / "decisions" / bench.decide("accepted").edited_mask
+    path.write_bytes(path.read_bytes()[:100])
+    bench.open_case(case.folder)
+    assert path.name in bench.notice
+    assert bench.decision is None
+    bench.decide("rejected")
+    assert bench.notice is None

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -62,14 +62,19 @@ def out(tmp_path):
     return tmp_path / "résultats 2"
 
 
-def cases_in(out):
-    for thread in threading.enumerate():
-        if thread.name == "worker-exit":
-            thread.join()
-    return sorted(out.glob("cases/*"))
+@pytest.fixture
+def cases_in(bench):
+    def once_tidied(out):
+        deadline = time.monotonic() + 60
+        while bench.needs_polling:
+            assert time.monotonic() < deadline
+            bench.poll()
+        return sorted(out.glob("cases/*"))
+
+    return once_tidied
 
 
-def test_the_worker_gets_the_nodes_as_they_are(stage, bench, volume, out, phantom_worker):
+def test_the_worker_gets_the_nodes_as_they_are(stage, bench, volume, out, phantom_worker, cases_in):
     move = rigid((0, 0, 40), (7, 8, 9))
     volume.SetAndObserveTransformNodeID(stage.add_transform(move).GetID())
     mask = Mask.from_labels(results.labels(), results.REGIONS)
@@ -97,10 +102,27 @@ def test_the_worker_gets_the_nodes_as_they_are(stage, bench, volume, out, phanto
     assert not is_visible(given)
     assert cases_in(out) == [bench.folder]
     assert not job.case.images[0].parent.exists()
+    bench.close_case()
+    assert is_visible(given)
+    assert is_in(stage.scene, volume)
+
+
+def test_a_segmentation_edited_during_the_run_has_no_result(
+    stage, bench, volume, out, phantom_worker, cases_in
+):
+    mask = Mask.from_labels(results.labels(), results.STRUCTURES)
+    given = add_segmentation(stage.scene, "given", mask, OBLIQUE)
+    bench.start(volume=volume, model="demo", out=out, segmentation=given)
+    paint(given, "label_2", OBLIQUE, np.s_[0:2, 0:2, 0:2])
+    finish(bench)
+    assert "segmentation changed" in bench.error
+    assert bench.result is None
+    assert is_visible(given)
+    assert not cases_in(out)
 
 
 def test_a_second_run_clears_the_first_and_spares_its_files(
-    stage, bench, volume, out, phantom_worker
+    stage, bench, volume, out, phantom_worker, cases_in
 ):
     bench.start(volume=volume, model="demo", out=out)
     finish(bench)
@@ -135,7 +157,7 @@ def test_a_second_run_clears_the_first_and_spares_its_files(
     ids=["closed", "deleted", "overwritten", "respaced", "emptied", "cancelled"],
 )
 def test_an_interrupted_run_has_no_result(
-    stage, bench, volume, out, phantom_worker, mishap, message
+    stage, bench, volume, out, phantom_worker, mishap, message, cases_in
 ):
     bench.start(volume=volume, model="demo", out=out)
     heard = []
@@ -157,7 +179,7 @@ def test_only_a_scan_can_be_scored(stage, bench, case, out):
             bench.start(volume=volume, model="demo", out=out)
 
 
-def test_bad_choices_are_refused_and_leave_no_old_result(stage, bench, volume, case, out):
+def test_bad_choices_are_refused_and_leave_no_old_result(stage, bench, volume, case, out, cases_in):
     bench.open_case(case.folder, volume)
     mask = Mask.from_labels(results.labels(), results.STRUCTURES)
     elsewhere = add_segmentation(stage.scene, "given", mask, STRAIGHT)
@@ -232,7 +254,7 @@ def test_the_real_workers_refusal_is_shown_as_it_is(bench, volume, out, tmp_path
 
 def test_reviewing_imports_nothing_that_slicer_lacks():
     code = (
-        "import sys, holistic_consistency.scene.workbench;"
+        "import sys, holistic_consistency.scene.cohort_review;"
         "print({'torch', 'nibabel', 'matplotlib', 'qt', 'PySide6'} & set(sys.modules))"
     )
     folder = TESTING.parent / "HolisticConsistency"

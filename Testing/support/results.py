@@ -18,7 +18,8 @@ from holistic_consistency.results.record import (
     ScanRecord,
     StructureResult,
 )
-from holistic_consistency.results.writing import CaseArrays, write_case
+from holistic_consistency.results.scans import scan_sha256
+from holistic_consistency.results.writing import CaseArrays, write_case, write_failure
 from holistic_consistency.scoring.consistency import hc_core
 from holistic_consistency.scoring.heatmaps import disagreement
 from holistic_consistency.scoring.member import MODEL_WEIGHT, SUB_MODEL_WEIGHT, Member
@@ -76,9 +77,14 @@ def member_labels():
     return drawn
 
 
-def write_result(out, *, case="phantom", grid=STRAIGHT, structures=STRUCTURES, empty=False):
-    """Write the case, with its scan, into the result folder `out`. `empty` blanks the mask."""
-    mask = Mask.from_labels(labels() * (not empty), structures)
+def write_result(
+    out, *, case="phantom", grid=STRAIGHT, structures=STRUCTURES, empty=False, drawn=None
+):
+    """Write the case, with its scan, into the result folder `out`.
+
+    `empty` blanks the mask, and `drawn` replaces its labels.
+    """
+    mask = Mask.from_labels((labels() if drawn is None else drawn) * (not empty), structures)
     members = member_labels()
     overlap = count_overlap(mask, members)
     consistency = hc_core(overlap, MEMBERS, min_voxels=10)
@@ -104,7 +110,9 @@ def write_result(out, *, case="phantom", grid=STRAIGHT, structures=STRUCTURES, e
         target="ensemble",
         mask_sha256=mask.sha256(),
         min_voxels=10,
-        scan=ScanRecord((SCAN_COPY,), (str(folder / SCAN_COPY),), ("CT",), ""),
+        scan=ScanRecord(
+            (SCAN_COPY,), (str(folder / SCAN_COPY),), ("CT",), scan_sha256(scan()[None], grid)
+        ),
         model=ModelRecord("phantom", "phantom", "", "deep ensemble"),
         device=DeviceRecord("cpu", "float32", "No network was run."),
         settings={},
@@ -117,3 +125,19 @@ def write_result(out, *, case="phantom", grid=STRAIGHT, structures=STRUCTURES, e
     votes = disagreement(mask, members, consistency)
     write_case(folder, result, CaseArrays(grid, mask, votes, doubt, differences, scan()))
     return StoredCase.open(folder)
+
+
+def with_less_liver(slices):
+    """Labels for `write_result`. The more slices are missing, the lower the score."""
+    drawn = labels()
+    drawn[5 : 5 + slices][drawn[5 : 5 + slices] == 1] = 0
+    return drawn
+
+
+def write_cohort(out, *, grid=STRAIGHT):
+    """From the most doubtful: broken (failed), void (empty), worst, middle, best."""
+    for case, slices in (("best", 0), ("middle", 3), ("worst", 7)):
+        write_result(out, case=case, grid=grid, drawn=with_less_liver(slices))
+    write_result(out, case="void", grid=grid, empty=True)
+    write_failure(case_folder(out, "broken"), "The scan is blank.")
+    return out

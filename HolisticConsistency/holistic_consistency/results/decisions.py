@@ -1,6 +1,7 @@
 """A reviewer's decisions. Each is a new file, so none can overwrite another or the scored mask."""
 
 import contextlib
+import hashlib
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -19,6 +20,7 @@ from holistic_consistency.results.case import DECISIONS, StoredCase
 from holistic_consistency.results.files import (
     atomic_write,
     damaged,
+    make_shared_folder,
     names_in,
     now,
     read_json,
@@ -87,6 +89,11 @@ def reviewer_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def reviewer_file_name(name: str) -> str:
+    """Safe on every system, whatever the name holds."""
+    return hashlib.sha256(reviewer_key(name).encode(errors="replace")).hexdigest()[:12]
+
+
 def write_decision(
     case: StoredCase,
     verdict: Verdict,
@@ -130,6 +137,7 @@ def write_decision(
         added_structures={item.name: item.value for item in added},
         removed_structures=edits.removed if edits else (),
     )
+    make_shared_folder(mask_path.parent)
     if changed:
         _write_checked(mask_path, changed)
     try:

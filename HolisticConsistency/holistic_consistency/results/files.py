@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+import shutil
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -32,6 +33,14 @@ def explained_write_errors(path: Path) -> Iterator[None]:
             f"{path} can't be written ({error.strerror or error}). "
             "Check the folder's permissions and free space, then try again."
         ) from error
+
+
+def make_shared_folder(folder: Path) -> None:
+    """With its parent's permissions, so that whoever makes it doesn't lock colleagues out."""
+    with explained_write_errors(folder), contextlib.suppress(FileExistsError):
+        folder.mkdir()
+        with contextlib.suppress(OSError):
+            shutil.copymode(folder.parent, folder)
 
 
 @contextlib.contextmanager

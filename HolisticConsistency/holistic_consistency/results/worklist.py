@@ -1,13 +1,18 @@
 """A result folder's cases, most doubtful first."""
 
+import functools
+import os
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from holistic_consistency.errors import StorageError
-from holistic_consistency.results.case import CASES, StoredCase, read_failure
+from holistic_consistency.results.case import CASES, FAILURE, RESULT, StoredCase, read_failure
+from holistic_consistency.results.files import damaged, names_in
 from holistic_consistency.results.record import FAILED, NOTHING_FOUND, CaseResult
+from holistic_consistency.results.summary import read_summary
 from holistic_consistency.results.tables import write_table
 
 WORKLIST = "worklist.csv"
@@ -53,11 +58,64 @@ class WorklistEntry:
         return cls(case, FAILED, notes=reason)
 
 
+# The case's name is its folder's.
+_STORED_COLUMNS = [column.name for column in fields(WorklistEntry)][1:]
+
+
+class CaseSummary(NamedTuple):
+    """What a list needs of a case. `structure_hc` is None for a structure that is absent."""
+
+    entry: WorklistEntry
+    run: str = ""
+    mask_key: str = ""
+    structures: tuple[str, ...] = ()
+    structure_hc: tuple[float | None, ...] = ()
+
+
+def case_names(folder: Path) -> list[str]:
+    try:
+        with os.scandir(folder / CASES) as found:
+            return [item.name for item in found if item.name[0] != "." and item.is_dir()]
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise StorageError(
+            f"{folder} is not a result folder. Choose one that `score` wrote."
+        ) from error
+    except OSError as error:
+        raise StorageError(
+            f"{folder} can't be read ({error.strerror}). Check its permissions."
+        ) from error
+
+
 def read_worklist(folder: Path) -> list[WorklistEntry]:
-    if not (folder / CASES).is_dir():
-        raise StorageError(f"{folder} is not a result folder. Choose one that `score` wrote.")
-    entries = [_entry(case) for case in (folder / CASES).glob("[!.]*") if case.is_dir()]
-    return sorted(entries, key=_most_doubtful_first)
+    summaries = (read_case_summary(f"{folder}/{CASES}/{case}", case) for case in case_names(folder))
+    return sorted((summary.entry for summary, _ in summaries), key=_most_doubtful_first)
+
+
+def read_case_summary(folder: str, case: str) -> tuple[CaseSummary, list[str]]:
+    """With the names of the folder's files. A case that can't be read counts as failed."""
+    files: list[str] = []
+    try:
+        files = names_in(folder)
+        if FAILURE in files and (failure := read_failure(Path(folder))):
+            return CaseSummary(WorklistEntry.failed(case, failure)), files
+        stored = read_summary(f"{folder}/{RESULT}") or _summarize(Path(folder))
+    except (StorageError, OSError) as error:
+        return CaseSummary(WorklistEntry.failed(case, str(error))), files
+    entry = WorklistEntry(case, **{key: stored["entry"].get(key) for key in _STORED_COLUMNS})
+    scores = _names(stored["structures"]), tuple(stored["structure_hc"])
+    return CaseSummary(entry, stored["run"], stored["mask_key"], *scores), files
+
+
+def summary_of(result: CaseResult) -> dict[str, Any]:
+    entry = WorklistEntry.of(result.case, result)
+    return {
+        "entry": {key: getattr(entry, key) for key in _STORED_COLUMNS},
+        "run": result.run,
+        "mask_key": result.mask_key,
+        # As one text, which all cases of a model then share in memory.
+        "structures": "".join(f"{item.name}\0" for item in result.structures),
+        "structure_hc": [item.hc and round(item.hc, 6) for item in result.structures],
+    }
 
 
 def write_worklist(folder: Path, entries: Iterable[WorklistEntry]) -> None:
@@ -89,13 +147,19 @@ def _setup_of(result: CaseResult) -> str:
     return f"{result.model.name} {zlib.crc32(setup.encode()):08x}"
 
 
-def _entry(folder: Path) -> WorklistEntry:
+def _summarize(folder: Path) -> dict[str, Any]:
+    result = StoredCase.open(folder).result
     try:
-        if failure := read_failure(folder):
-            return WorklistEntry.failed(folder.name, failure)
-        return WorklistEntry.of(folder.name, StoredCase.open(folder).result)
-    except StorageError as error:
-        return WorklistEntry.failed(folder.name, str(error))
+        if not isinstance(result.hc, int | float | None):
+            raise TypeError("hc is not a number")
+        return summary_of(result)
+    except (TypeError, AttributeError) as error:
+        raise damaged(folder / RESULT, f"a field is wrong: {error}") from error
+
+
+@functools.lru_cache(maxsize=32)
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split("\0")[:-1])
 
 
 def _most_doubtful_first(entry: WorklistEntry) -> tuple[int, float, str]:

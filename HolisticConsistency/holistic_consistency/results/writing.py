@@ -23,6 +23,8 @@ from holistic_consistency.results.files import (
 )
 from holistic_consistency.results.members import Difference, write_difference
 from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.summary import write_with_summary
+from holistic_consistency.results.worklist import summary_of
 
 _INCOMING = ".incoming"
 _RUN_FILES = (
@@ -74,6 +76,10 @@ def write_failure(folder: Path, message: str) -> None:
     write_json(folder / case.FAILURE, {"case": folder.name, "created": now(), "error": message})
 
 
+def write_result_file(folder: Path, result: CaseResult) -> None:
+    write_with_summary(folder / case.RESULT, summary_of(result), result.to_json())
+
+
 def _write_run(folder: Path, result: CaseResult, arrays: CaseArrays) -> None:
     with atomic_write(folder / case.SEGMENTATION) as temporary:
         write_seg_nrrd(temporary, arrays.mask, arrays.grid)
@@ -91,7 +97,7 @@ def _write_run(folder: Path, result: CaseResult, arrays: CaseArrays) -> None:
             temporary.write_bytes(arrays.picture)
     for member, difference in zip(result.members, arrays.members, strict=True):
         write_difference(case.member_path(folder, member), difference)
-    write_json(folder / case.RESULT, result.to_json())
+    write_result_file(folder, result)
 
 
 def _retire_run(folder: Path) -> Path | None:

@@ -7,7 +7,7 @@ import re
 import signal
 import subprocess
 import sys
-import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ from holistic_consistency.results.files import explained_write_errors
 
 _LOG_LINES = 200
 _EXIT_SECONDS = 5
+# Long enough for most killed workers to go, and too short to be felt.
+_BRIEF_SECONDS = 0.05
 # SIGKILL, bare or through a shell, and Windows' STATUS_NO_MEMORY.
 _OUT_OF_MEMORY_CODES = (-9, 137, 0xC0000017)
 if sys.platform == "win32":
@@ -35,7 +37,7 @@ class Progress:
 
 
 class WorkerClient:
-    """One run of the worker. Call `poll` until it is `done` or has an `error`, then `stop`.
+    """One run of the worker. `poll` until it is `done` or has an `error`, then `stop` and `reap`.
 
     The job and the worker's output are files in `folder`: a file can't fill up as a pipe does.
     """
@@ -51,6 +53,8 @@ class WorkerClient:
         self._bytes_read = 0
         self._lines: deque[str] = deque(maxlen=_LOG_LINES)
         self._interpreter_pid: int | None = None
+        self._afterwards: Callable[[], None] | None = None
+        self._deadline = 0.0
 
         job.write(folder / "job.json")
         variables = dict(os.environ if environment is None else environment)
@@ -86,12 +90,27 @@ class WorkerClient:
             self.error = self._explain_exit(exit_code)
 
     def stop(self, afterwards: Callable[[], None] = lambda: None) -> None:
-        """End the worker now. `afterwards` runs on another thread, once its files are free."""
+        """End the worker now. `reap` runs `afterwards`, once its files are free."""
         if self._process.stdin:
             self._process.stdin.close()
         if self._process.returncode is None:
             self._kill()
-        threading.Thread(target=self._reap, args=(afterwards,), name="worker-exit").start()
+        self._afterwards, self._deadline = afterwards, time.monotonic() + _EXIT_SECONDS
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_BRIEF_SECONDS)
+
+    def reap(self, *, wait: bool = False) -> bool:
+        """Whether the stopped worker has gone. No thread does this: in idle Slicer none runs."""
+        try:
+            self._process.wait(max(self._deadline - time.monotonic(), 0) if wait else 0)
+        except subprocess.TimeoutExpired:
+            if not wait and time.monotonic() < self._deadline:
+                return False
+            self._process.kill()
+        afterwards, self._afterwards = self._afterwards, None
+        if afterwards:
+            afterwards()
+        return True
 
     def _kill(self) -> None:
         """Kill the whole tree: Slicer's Python is a launcher, whose child does the work."""
@@ -109,13 +128,6 @@ class WorkerClient:
                     os.kill(self._interpreter_pid, signal.SIGKILL)
             with contextlib.suppress(OSError):
                 os.killpg(pid, signal.SIGKILL)
-
-    def _reap(self, afterwards: Callable[[], None]) -> None:
-        try:
-            self._process.wait(_EXIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-        afterwards()
 
     def _read_output(self, *, to_the_end: bool) -> None:
         try:

@@ -39,8 +39,7 @@ class CohortReview:
         self.workbench = workbench
         self._changes = Changes()
         self.on_change = self._changes.listeners
-        # Set while a scan can't be found: ask for a folder, and call `set_scans`.
-        self.needs_scans = False
+        self._lacks_scan: str | None = None
         self._reviewer = " ".join(reviewer.split())
         self._list: SharedList | None = None
         self._scans = ScanFinder()
@@ -60,6 +59,8 @@ class CohortReview:
         name = " ".join(name.split())
         if self._open and not name:
             raise InputError("A case is open, so your name can't be empty.")
+        if name == self._reviewer:
+            return
         with self._changes:
             self._reviewer = name
             if self._open:
@@ -87,14 +88,19 @@ class CohortReview:
                 self._leave(unsaved)
             if self._list:
                 self._list.close()
-            self._list, self._message, self.needs_scans = None, None, False
+            self._list, self._message, self._lacks_scan = None, None, None
 
     def set_scans(self, folder: Path) -> None:
         """Also look for scans in and under this folder, and retry the case that lacked its own."""
         with self._changes:
             self._scans = ScanFinder(folder)
-            if self.needs_scans and self._listed.cursor:
-                self.open_case(self._listed.cursor)
+            if self._lacks_scan:
+                self.open_case(self._lacks_scan)
+
+    @property
+    def needs_scans(self) -> bool:
+        """Whether the last case's scan was not found. Ask for a folder, and call `set_scans`."""
+        return self._lacks_scan is not None
 
     @property
     def folder(self) -> Path | None:
@@ -132,12 +138,12 @@ class CohortReview:
     def notice(self) -> str | None:
         """What the reviewer should know now: a failing autosave, a colleague, the list's end."""
         notices = [self._message, self._list.problem if self._list else None]
-        if self._open and (row := self.row):
+        if self._open:
             notices.append(self._open.problem)
-            if row.claimed_by:
+            if (row := self.row) and row.claimed_by:
                 notices.append(f"{row.claimed_by} has this case open too.")
             if self.rescored:
-                notices.append("This case has been scored again. Reopen it to see the new result.")
+                notices.append("This case has been scored again, or removed. Reopen it.")
         return " ".join(filter(None, notices)) or None
 
     def refresh(self) -> None:
@@ -159,9 +165,8 @@ class CohortReview:
     @property
     def rescored(self) -> bool:
         """Whether the folder no longer holds the run on show. Offer `reopen`."""
-        return bool(self._open and self.case) and not self._listed.holds(
-            self.case or "", self._opened.state.result.run
-        )
+        state = self._open.state if self._open else None
+        return state is not None and not self._listed.holds(state.folder.name, state.result.run)
 
     def open_case(self, case: str, *, unsaved: Unsaved = "ask", anyway: bool = False) -> None:
         """Raises CaseClaimedError unless `anyway`, and for a failed case, the reason."""
@@ -252,11 +257,14 @@ class CohortReview:
     @property
     def outcome(self) -> Outcome | None:
         """What the decisions on the mask on show add up to. See `describe_outcome`."""
-        if not (self._open and (row := self.row)):
+        if not self._open:
             return None
-        result = self._open.state.result
+        result, unreadable = (
+            self._open.state.result,
+            self.row.outcome.unreadable if self.row else (),
+        )
         scored = [structure.name for structure in result.weakest_first]
-        return add_up(self._history, result.run, result.mask_key, scored, row.outcome.unreadable)
+        return add_up(self._history, result.run, result.mask_key, scored, unreadable)
 
     @property
     def history(self) -> list[Decision]:
@@ -315,11 +323,10 @@ class CohortReview:
         self.workbench.poll()
         if self._open:
             self._open.tick()
-        history = self._history
         changed = self._list is not None and self._list.tick()
         if changed:
             self._reread()
-        if changed or history != self._history or before != (self.notice, self.autosaved):
+        if changed or before != (self.notice, self.autosaved):
             self._changes.notify()
 
     def close(self) -> None:
@@ -373,12 +380,12 @@ class CohortReview:
 
     def _show(self, case: str) -> None:
         listed = self._listed
-        self._message, self.needs_scans, listed.cursor = None, False, case
+        self._message, self._lacks_scan, listed.cursor = None, None, case
         try:
             folder = case_folder(listed.folder, case)
             self.workbench.open_case(folder, scans=self._scans, reviewer=self._reviewer)
         except BaseException as error:
-            self.needs_scans = isinstance(error, ScanMissingError)
+            self._lacks_scan = case if isinstance(error, ScanMissingError) else None
             listed.claim(None)
             raise
         self._open = Autosave(self.workbench, self._reviewer)
@@ -389,7 +396,8 @@ class CohortReview:
         if self._open and self._list:
             folder = self._open.state.folder
             self._history, self._last_seen = read_decisions(folder), self.workbench.decision
-            self._list.reread(folder.name)
+            with contextlib.suppress(HolisticConsistencyError):
+                self._list.reread(folder.name)
 
     def _on_leaving(self) -> None:
         """However the result leaves: for the next case, a new run, or with its scene."""
@@ -398,7 +406,8 @@ class CohortReview:
             left.finish()
             self._message = left.problem
             self._list.claim(None)
-            self._list.reread(left.state.folder.name)
+            with contextlib.suppress(HolisticConsistencyError):
+                self._list.reread(left.state.folder.name)
 
     def _follow_workbench(self) -> None:
         with self._changes:

@@ -1,14 +1,12 @@
 """The copy that the reviewer edits, and the decision that stores it."""
 
+from collections.abc import Sequence
+
 import slicer
 
 from holistic_consistency.errors import InputError
-from holistic_consistency.results.decisions import (
-    Decision,
-    Verdict,
-    read_decided_mask,
-    write_decision,
-)
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.decisions import Decision, Edits, read_decided_mask
 from holistic_consistency.review.edits import edits_between
 from holistic_consistency.review.segments import DrawnSegment, digest, mask_of
 from holistic_consistency.scene import overlays
@@ -28,20 +26,43 @@ def restore_decided_edits(state: ResultState) -> None:
     """Put the latest decision's edits on show, so that deciding again builds on them."""
     decision = state.decision
     if decision and decision.edited and not state.node(COPY):
-        mask, _ = read_decided_mask(state.case(), decision)
+        mask, _ = read_decided_mask(state.judged_case(), decision)
         overlays.add_mask(state, COPY, mask)
+        set_visible(state.node(COPY), bool(state.node(SCAN)))
         set_visible(state.node(MASK), False)
         state.set(_DECIDED, digest(_drawn(state, COPY)))
 
 
-def begin_editing(state: ResultState) -> slicer.vtkMRMLSegmentationNode:
-    overlays.scan_of(state)
+def recover_copy(state: ResultState) -> None:
+    """Without a copy, take the scored node if it was painted on, or else the decided edits."""
     _claim_direct_edits(state)
     restore_decided_edits(state)
+
+
+def build_on(state: ResultState, decision: Decision) -> None:
+    # Read first, so that a mask that can't be shown changes nothing.
+    read_decided_mask(state.judged_case(), decision)
+    remember_decision(state, decision, None)
+    state.remove(COPY)
+
+
+def replace_copy(
+    state: ResultState, drawn: Sequence[DrawnSegment]
+) -> slicer.vtkMRMLSegmentationNode:
+    overlays.scan_of(state)
+    mask = edits_between(*state.judged_case().read_mask(), drawn).mask
+    state.remove(COPY)
+    set_visible(state.node(MASK), False)
+    return overlays.add_mask(state, COPY, mask)
+
+
+def begin_editing(state: ResultState) -> slicer.vtkMRMLSegmentationNode:
+    overlays.scan_of(state)
+    recover_copy(state)
     if not state.node(COPY):
         # From the scene where possible, so that editing goes on without the folder.
         drawn = _drawn(state, MASK) if state.node(MASK) else []
-        mask = mask_of(drawn, state.grid.shape) if drawn else state.case().read_mask()[0]
+        mask = mask_of(drawn, state.grid.shape) if drawn else state.judged_case().read_mask()[0]
         overlays.add_mask(state, COPY, mask)
     set_visible(state.node(MASK), False)
     set_visible(state.node(COPY), True)
@@ -61,25 +82,25 @@ def discard_edits(state: ResultState) -> None:
         state.remove(role)
 
 
-def decide(
-    state: ResultState, verdict: Verdict, *, reviewer: str, comment: str, seconds: float
-) -> Decision:
-    _claim_direct_edits(state)
+def to_decide(state: ResultState) -> tuple[StoredCase, Edits | None, str | None]:
+    """The case as it was shown, the edits, and their digest for `remember_decision`."""
+    recover_copy(state)
     if _was_edited_directly(state):
         raise InputError(
             "Both the scored mask and its copy were edited, and only the copy can be stored. Move "
             f'what you need into the copy, delete "{state.node_name("mask")}", and decide again.'
         )
-    case = state.case()
+    case = state.judged_case()
     scored, grid = case.read_mask()
-    drawn = _drawn(state, COPY) if state.node(COPY) else None
-    edits = None if drawn is None else edits_between(scored, grid, drawn)
-    decision = write_decision(
-        case, verdict, reviewer=reviewer, comment=comment, seconds=seconds, edits=edits
-    )
+    if not state.node(COPY):
+        return case, None, None
+    drawn = _drawn(state, COPY)
+    return case, edits_between(scored, grid, drawn), digest(drawn)
+
+
+def remember_decision(state: ResultState, decision: Decision, drawn_digest: str | None) -> None:
     state.decision = decision
-    state.set(_DECIDED, None if drawn is None else digest(drawn))
-    return decision
+    state.set(_DECIDED, drawn_digest)
 
 
 def _drawn(state: ResultState, role: str) -> list[DrawnSegment]:

@@ -18,7 +18,7 @@ from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.files import explained_write_errors, unique_name
 from holistic_consistency.review.overlays import HEATMAP_TITLES
 from holistic_consistency.review.region import Region, region_within
-from holistic_consistency.review.segments import NOTHING, mask_of
+from holistic_consistency.review.segments import NOTHING, digest, mask_of
 from holistic_consistency.review.worker_client import WorkerClient
 from holistic_consistency.scene.geometry import points_filling
 from holistic_consistency.scene.nodes import is_in
@@ -78,7 +78,7 @@ class Run:
                 self._temporary = Path(tempfile.mkdtemp(prefix="hc-"))
             scan, mask = self._temporary / "scan.nrrd", self._temporary / "mask.seg.nrrd"
             if segmentation:
-                _export_segmentation(segmentation, volume, grid, mask)
+                self._exported_digest = _export_segmentation(segmentation, volume, grid, mask)
             export_volume(volume, grid, scan)
             case = CaseInput(name, (scan,), mask if segmentation else None, region)
             job = Job(case, model, out, replace(settings, copy_scans=True))
@@ -98,6 +98,14 @@ class Run:
             raise InputError(
                 "The volume changed during the run, so the result was dropped. Score it again."
             )
+        if self.segmentation and is_in(self.volume.GetScene(), self.segmentation):
+            parent = self.volume.GetParentTransformNode()
+            drawn = read_segments(self.segmentation, self._exported.grid, parent)
+            if digest(drawn) != self._exported_digest:
+                raise InputError(
+                    "The segmentation changed during the run, so the result was dropped. "
+                    "Score it again."
+                )
         return StoredCase.open(self.folder)
 
     def end(self, *, keep_case: bool) -> None:
@@ -125,7 +133,8 @@ def _region_of(
 
 def _export_segmentation(
     node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLVolumeNode, grid: Grid, path: Path
-) -> None:
+) -> str:
+    """Returns the digest of what was written."""
     segments = read_segments(node, grid, volume.GetParentTransformNode())
     if not segments:
         raise InputError("The chosen segmentation has no segments. Choose another, or none.")
@@ -142,3 +151,4 @@ def _export_segmentation(
             )
     with explained_write_errors(path):
         write_seg_nrrd(path, mask_of(segments, grid.shape), grid)
+    return digest(segments)

@@ -1,7 +1,6 @@
 """A result's life in the scene: coming in, staying on its scan, and leaving."""
 
 import contextlib
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -12,14 +11,20 @@ from holistic_consistency.errors import HolisticConsistencyError, InputError, St
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import latest_decision
+from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.review.overlays import HeatmapView
 from holistic_consistency.scene import editing, overlays, slice_views
+from holistic_consistency.scene.activity import Activity
 from holistic_consistency.scene.geometry import slices_reversed, vtk_matrix
-from holistic_consistency.scene.nodes import is_in, remove_node, set_visible
+from holistic_consistency.scene.nodes import is_in, is_visible, remove_node, set_visible
 from holistic_consistency.scene.segmentations import reference_grid
 from holistic_consistency.scene.state import MASK, SCAN, ResultState
-from holistic_consistency.scene.volumes import has_voxels, readings, volume_grid
+from holistic_consistency.scene.volumes import add_volume, has_voxels, readings, volume_grid
 
+# A parameter, true if we loaded the scan, and a reference to the given segmentation that we hid.
+_LOADED_SCAN, _HIDDEN = "loaded_scan", "hidden"
+# A parameter: why the latest decision's edits are not on show.
+_LOST_EDITS = "lost_edits"
 _SCAN_EVENTS = (
     vtk.vtkCommand.ModifiedEvent,
     slicer.vtkMRMLTransformableNode.TransformModifiedEvent,
@@ -32,6 +37,7 @@ def add_result(
     case: StoredCase,
     scan: slicer.vtkMRMLScalarVolumeNode,
     heatmap: HeatmapView,
+    reviewer: str | None = None,
 ) -> ResultState:
     """Show a case over its scan, at its weakest structure. On an error nothing is left behind."""
     mask, grid = case.read_mask()
@@ -46,10 +52,15 @@ def add_result(
         state.parameter_node.SetNodeReferenceID(SCAN, scan.GetID())
         state.grid = reading.grid
         state.set("scan_checksum", reading.checksum)
-        state.decision = latest_decision(case)
+        state.decision = latest_decision(case, reviewer)
         overlays.add_mask(state, MASK, mask)
         editing.remember_scored_mask(state)
-        editing.restore_decided_edits(state)
+        try:
+            editing.restore_decided_edits(state)
+        except HolisticConsistencyError as error:
+            # Otherwise the case could never be opened to decide it again.
+            state.decision = None
+            state.set(_LOST_EDITS, f"{error} The mask on show lacks that decision's edits.")
         slice_views.show_background(scene, scan)
         overlays.show_heatmap(state, heatmap)
         for weakest in case.result.weakest_first[:1]:
@@ -60,12 +71,43 @@ def add_result(
     return state
 
 
-def remove_result(state: ResultState) -> None:
+def add_result_with_scan(
+    scene: slicer.vtkMRMLScene,
+    case: StoredCase,
+    scans: ScanFinder | None,
+    heatmap: HeatmapView,
+    reviewer: str | None,
+) -> ResultState:
+    """Load the first channel of the case's scan too."""
+    _, image = (scans or ScanFinder()).read(case)
+    scan = add_volume(scene, case.result.case, image.voxels[0], image.grid)
+    del image
+    try:
+        state = add_result(scene, case, scan, heatmap, reviewer)
+    except BaseException:
+        remove_node(scene, scan)
+        raise
+    state.set(_LOADED_SCAN, True)
+    return state
+
+
+def stand_in_for(state: ResultState, given: slicer.vtkMRMLSegmentationNode | None) -> None:
+    """Hide the segmentation that was scored, which would cover any edit, until the result goes."""
+    if given and is_in(state.scene, given) and is_visible(given):
+        set_visible(given, False)
+        state.parameter_node.SetNodeReferenceID(_HIDDEN, given.GetID())
+
+
+def remove_result(state: ResultState, *, with_loaded_scan: bool = False) -> None:
     """Unsaved edits stay in the scene, hidden, as the user's own segmentation."""
     for role in editing.unsaved_roles(state):
         set_visible(state.node(role), False)
         state.release(role)
+    scan = state.node(SCAN) if with_loaded_scan and state.get(_LOADED_SCAN) else None
+    set_visible(state.node(_HIDDEN), True)
     _remove_all(state)
+    if scan:
+        remove_node(state.scene, scan)
 
 
 def refill(state: ResultState) -> None:
@@ -85,11 +127,11 @@ def refill(state: ResultState) -> None:
 
 
 class ShownResult:
-    """Keeps a result's nodes on their scan, and calls `changed` if the scan's voxels change."""
+    """Keeps a result's nodes on their scan, and calls `changed` if scan or mask are edited."""
 
     def __init__(self, state: ResultState, changed: Callable[[], None]) -> None:
         self.state = state
-        self.since = time.monotonic()
+        self.activity = Activity(state, changed)
         self._changed = changed
         self._last_seen: object = None
         self._scan_is_intact = True
@@ -103,6 +145,8 @@ class ShownResult:
     @property
     def notice(self) -> str | None:
         notices = []
+        if not self.state.decision and (lost := self.state.get(_LOST_EDITS)):
+            notices.append(lost)
         if not self.state.node(SCAN):
             notices.append(
                 "The scan is no longer in the scene, so its overlays are hidden. "
@@ -116,13 +160,17 @@ class ShownResult:
         try:
             self.state.case()
         except StorageError as error:
-            notices.append(
-                f"{error} Until then no decision can be stored, and no further outline or heatmap "
-                "can be loaded. Save the scene to keep your edits."
-            )
+            notices.append(f"{error} Until then no further outline or heatmap can be loaded.")
+            try:
+                self.state.judged_case()
+            except StorageError:
+                notices.append(
+                    "Also, no decision can be stored. Save the scene to keep your edits."
+                )
         return " ".join(notices) or None
 
     def stop_following(self) -> None:
+        self.activity.stop()
         for node, tag in self._observers:
             node.RemoveObserver(tag)
         self._observers.clear()
@@ -143,7 +191,9 @@ class ShownResult:
             grids = [reading.grid for reading in readings(scan) if reading.checksum == scored]
             self._scan_is_intact = bool(grids)
             if grids and not any(state.grid.matches(grid) for grid in grids):
-                _move(state, grids[0])
+                # Moving the masks with their scan is no edit.
+                with self.activity.unheeded():
+                    _move(state, grids[0])
         for node in state.owned_nodes().values():
             if node.IsA("vtkMRMLTransformableNode"):
                 node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())

@@ -1,6 +1,7 @@
 """What the scene remembers of a result, so that a saved scene reopens with it."""
 
 import json
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -90,12 +91,24 @@ class ResultState:
 
     def case(self) -> StoredCase:
         """The folder, if it still holds this very run."""
-        if not (self.folder / RESULT).exists():
-            raise StorageError(f"The result is no longer in {self.folder}. Put the folder back.")
-        case = StoredCase.open(self.folder)
+        case = self._stored()
         if case.result.run != self.result.run:
             raise StorageError(f"{self.folder} has been scored again. Open its new result.")
         return case
+
+    def judged_case(self) -> StoredCase:
+        """This run, if the folder still holds its mask, even from another run. Not its members."""
+        if self._stored().result.mask_key != self.result.mask_key:
+            raise StorageError(
+                f"{self.folder} has been scored again, and has another mask now. "
+                "Open its new result."
+            )
+        return StoredCase(self.folder, self.result)
+
+    def _stored(self) -> StoredCase:
+        if not os.path.exists(self.folder / RESULT):  # noqa: PTH110 (Path's raises if locked out)
+            raise StorageError(f"The result is no longer in {self.folder}. Put the folder back.")
+        return StoredCase.open(self.folder)
 
     def node(self, role: str) -> slicer.vtkMRMLNode | None:
         node = self.parameter_node.GetNodeReference(role)

@@ -9,10 +9,8 @@ import numpy as np
 import slicer
 import vtk
 
-from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
-from holistic_consistency.images.itk_files import grid_read_by_itk, read_with_itk
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.images.itk_files import grid_read_by_itk
 from holistic_consistency.results.files import explained_write_errors
 from holistic_consistency.scene.geometry import (
     fill,
@@ -81,15 +79,6 @@ def add_volume(
     volume.SetAndObserveImageData(image)
     volume.CreateDefaultDisplayNodes()
     return volume
-
-
-def load_scan(scene: slicer.vtkMRMLScene, case: StoredCase) -> slicer.vtkMRMLScalarVolumeNode:
-    """Add the first channel of a case's scan."""
-    path = case.scan_paths()[0]
-    if path.is_dir():
-        raise InputError(f"{path} is a DICOM folder. Load it first, then open the case over it.")
-    image = read_with_itk(path)
-    return add_volume(scene, case.result.case, image.voxels[0], image.grid)
 
 
 def export_volume(volume: slicer.vtkMRMLVolumeNode, grid: Grid, path: Path) -> None:

@@ -2,34 +2,39 @@
 
 import contextlib
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import slicer
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.inference.settings import Settings
-from holistic_consistency.results.case import Heatmap, StoredCase
-from holistic_consistency.results.decisions import Decision, Verdict
-from holistic_consistency.results.record import CaseResult
-from holistic_consistency.review.overlays import HeatmapView, Legend, MemberOutline, legend_of
-from holistic_consistency.review.worker_client import Progress
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.decisions import Decision, Verdict, write_decision
+from holistic_consistency.results.scans import ScanFinder
+from holistic_consistency.review.segments import DrawnSegment
+from holistic_consistency.review.worker_client import Progress, WorkerClient
 from holistic_consistency.scene import editing, overlays
-from holistic_consistency.scene.nodes import is_in, is_visible, remove_node, set_visible
+from holistic_consistency.scene.activity import Activity
+from holistic_consistency.scene.nodes import is_in, set_visible
 from holistic_consistency.scene.run import Run, checked_volume
-from holistic_consistency.scene.shown_result import ShownResult, add_result, refill, remove_result
+from holistic_consistency.scene.shown_result import (
+    ShownResult,
+    add_result,
+    add_result_with_scan,
+    refill,
+    remove_result,
+    stand_in_for,
+)
 from holistic_consistency.scene.state import COPY, SCAN, ResultState, state_nodes
-from holistic_consistency.scene.volumes import load_scan
+from holistic_consistency.scene.viewer import Viewer
 
 
 class UnsavedEditsError(HolisticConsistencyError):
     """Going on would lose edits. Ask the user, then call `discard_edits` or `decide`."""
 
 
-class Workbench:
+class Workbench(Viewer):
     """An action that can't be done raises a HolisticConsistencyError, to be shown as it is.
 
     What goes wrong later, during a run, appears in `error`. Every function in `on_change` is
@@ -38,15 +43,15 @@ class Workbench:
     """
 
     def __init__(self, scene: slicer.vtkMRMLScene) -> None:
-        self.on_change: list[Callable[[], None]] = []
+        super().__init__()
+        # Called while a result's nodes are still there, however it is about to leave.
+        self.before_leaving: list[Callable[[], None]] = []
         # Why the last run gave no result, and the end of its worker's output.
         self.error: str | None = None
         self.log = ""
         self._scene = scene
         self._run: Run | None = None
-        self._shown: ShownResult | None = None
-        self._preferred_heatmap = HeatmapView()
-        self._open_changes = 0
+        self._ending: list[WorkerClient] = []
         self._observers = [
             scene.AddObserver(scene.StartCloseEvent, lambda *_: self._on_close()),
             scene.AddObserver(scene.EndImportEvent, lambda *_: self._adopt_saved_result()),
@@ -66,13 +71,13 @@ class Workbench:
         python: str = sys.executable,
         environment: Mapping[str, str] | None = None,
     ) -> None:
-        """Clear the old result and start the worker. Call `poll` on a timer while `running`.
+        """Clear the old result and start the worker. Call `poll` while `needs_polling`.
 
         `segmentation` may be the old result's edited copy, which then stays in the scene.
         """
-        with self._changing():
+        with self._changes:
             volume = checked_volume(self._scene, volume)
-            self._make_room(spared=segmentation)
+            self._make_room(volume, segmentation)
             self._run = Run(
                 volume=volume,
                 model=model,
@@ -85,6 +90,9 @@ class Workbench:
             )
 
     def poll(self) -> None:
+        if ended := [worker for worker in self._ending if worker.reap()]:
+            with self._changes:
+                self._ending = [worker for worker in self._ending if worker not in ended]
         if (run := self._run) is None:
             return
         before = run.worker.progress
@@ -92,20 +100,19 @@ class Workbench:
             case = run.poll()
             if case is None and run.worker.progress == before:
                 return
-            with self._changing():
+            with self._changes:
                 if case:
                     self._end_run(keep_case=True)
                     self._show(add_result(self._scene, case, run.volume, self._preferred_heatmap))
-                    # The scored mask stands in for it. On show, it would cover any edit.
-                    set_visible(run.segmentation, False)
+                    stand_in_for(self._state, run.segmentation)
         except HolisticConsistencyError as error:
-            with self._changing():
+            with self._changes:
                 self._end_run()
                 self.error = str(error)
 
     def cancel(self) -> None:
-        """`running` is false at once, and the worker ends without further polling."""
-        with self._changing():
+        """The worker is killed, and `running` is false, at once."""
+        with self._changes:
             self._end_run()
 
     @property
@@ -113,97 +120,58 @@ class Workbench:
         return self._run is not None
 
     @property
+    def needs_polling(self) -> bool:
+        """While a run is under way, and until its worker has gone and its files are tidied."""
+        return self.running or bool(self._ending)
+
+    @property
     def progress(self) -> Progress | None:
         return self._run.worker.progress if self._run else None
 
-    def open_case(self, folder: Path, volume: slicer.vtkMRMLScalarVolumeNode | None = None) -> None:
-        """Show a stored case over `volume`, or over its own scan, which is then loaded."""
-        with self._changing():
+    def open_case(
+        self,
+        folder: Path,
+        volume: slicer.vtkMRMLScalarVolumeNode | None = None,
+        *,
+        scans: ScanFinder | None = None,
+        reviewer: str | None = None,
+    ) -> None:
+        """Show a stored case over `volume`, or over its own scan, which then leaves with it.
+
+        The mask is that of the latest decision: the `reviewer`'s own, if there is one.
+        """
+        with self._changes:
+            self._make_room(volume)
+            case, heatmap = StoredCase.open(Path(folder)), self._preferred_heatmap
+            if volume:
+                scan = checked_volume(self._scene, volume)
+                self._show(add_result(self._scene, case, scan, heatmap, reviewer))
+            else:
+                self._show(add_result_with_scan(self._scene, case, scans, heatmap, reviewer))
+
+    def close_case(self) -> None:
+        """Take the result out of the scene. Raises UnsavedEditsError rather than lose edits."""
+        with self._changes:
             self._make_room()
-            case = StoredCase.open(Path(folder))
-            scan = checked_volume(self._scene, volume) if volume else load_scan(self._scene, case)
-            try:
-                self._show(add_result(self._scene, case, scan, self._preferred_heatmap))
-            finally:
-                if not self._shown and not volume:
-                    remove_node(self._scene, scan)
-
-    @property
-    def state(self) -> ResultState | None:
-        """For the other facades in this package. Front ends have no use for it."""
-        return self._shown.state if self._shown else None
-
-    @property
-    def result(self) -> CaseResult | None:
-        return self._shown.state.result if self._shown else None
-
-    @property
-    def folder(self) -> Path | None:
-        """The case's folder."""
-        return self._shown.state.folder if self._shown else None
-
-    @property
-    def notice(self) -> str | None:
-        """What can't be done with the result on show, and why, such as a folder that has gone."""
-        return self._shown.notice if self._shown else None
-
-    @property
-    def volume_node(self) -> slicer.vtkMRMLScalarVolumeNode | None:
-        return self._shown.state.node(SCAN) if self._shown else None
-
-    @property
-    def mask_visible(self) -> bool:
-        """Of the mask under review: the copy once editing has begun, else the scored mask."""
-        return self._shown is not None and is_visible(overlays.reviewed_node(self._state))
-
-    def set_mask_visible(self, visible: bool) -> None:
-        with self._changing():
-            overlays.show_mask(self._state, visible)
-
-    @property
-    def members(self) -> list[MemberOutline]:
-        return overlays.member_outlines(self._state) if self._shown else []
-
-    def set_member_visible(self, member_id: str, visible: bool) -> None:
-        others = {member.id for member in self.members if member.visible} - {member_id}
-        self.show_members(others | {member_id} if visible else others)
-
-    def show_members(self, member_ids: Iterable[str]) -> None:
-        """Show exactly these: one alone, all or none."""
-        with self._changing():
-            overlays.show_members(self._state, member_ids)
-
-    @property
-    def heatmap(self) -> HeatmapView:
-        """The user's choices carry over to the next result."""
-        return overlays.heatmap_on_show(self._state) if self._shown else self._preferred_heatmap
-
-    def set_heatmap(self, kind: Heatmap | None) -> None:
-        """The choices and their titles are `review.overlays.HEATMAP_TITLES`."""
-        self._change_heatmap(kind=kind)
-
-    def set_heatmap_opacity(self, opacity: float) -> None:
-        self._change_heatmap(opacity=opacity)
-
-    def set_heatmap_threshold(self, threshold: float) -> None:
-        self._change_heatmap(threshold=threshold)
-
-    @property
-    def legend(self) -> Legend | None:
-        return legend_of(self.heatmap) if self._shown else None
-
-    def jump_to(self, structure_name: str) -> bool:
-        """Move the slice views into a structure. False if there is nothing of it to see."""
-        return overlays.jump_to(self._state, structure_name)
 
     def begin_editing(self) -> slicer.vtkMRMLSegmentationNode:
         """The copy to hand to the Segment Editor, with `volume_node` as its source."""
-        with self._changing():
+        with self._changes:
             return editing.begin_editing(self._state)
 
     @property
     def edit_node(self) -> slicer.vtkMRMLSegmentationNode | None:
         return self._shown.state.node(COPY) if self._shown else None
+
+    @property
+    def activity(self) -> Activity | None:
+        """For the other facades in this package."""
+        return self._shown.activity if self._shown else None
+
+    @property
+    def may_have_unsaved_edits(self) -> bool:
+        """True from the first stroke until `decide` or `discard_edits`. It costs nothing."""
+        return bool(self.activity and self.activity.touched_roles)
 
     @property
     def has_unsaved_edits(self) -> bool:
@@ -212,84 +180,96 @@ class Workbench:
 
     def discard_edits(self) -> None:
         """Go back to the latest decision's mask, or else to the scored one."""
-        with self._changing():
+        with self._changes:
             if self._shown:
                 editing.discard_edits(self._state)
                 refill(self._state)
                 set_visible(overlays.reviewed_node(self._state), bool(self.volume_node))
+                self._shown.activity.mark_stored()
 
-    def decide(self, verdict: Verdict, *, reviewer: str = "", comment: str = "") -> Decision:
+    def build_on(self, decision: Decision) -> None:
+        """Put the mask of an earlier decision, or of a colleague's, on show."""
+        with self._changes:
+            self._refuse_to_lose(editing.unsaved_roles(self._state))
+            editing.build_on(self._state, decision)
+            self.discard_edits()
+
+    def restore_edits(self, drawn: Sequence[DrawnSegment]) -> None:
+        """Replace the copy with these segments, as unsaved edits."""
+        with self._changes:
+            self._refuse_to_lose(editing.unsaved_roles(self._state))
+            copy = editing.replace_copy(self._state, drawn)
+            assert self.activity is not None
+            self.activity.note_edit(copy)
+
+    def decide(
+        self,
+        verdict: Verdict,
+        *,
+        reviewer: str = "",
+        comment: str = "",
+        structure: str | None = None,
+        overrules: Sequence[str] = (),
+    ) -> Decision:
         """Store a decision, with the edited mask if there is one. It can be decided again."""
-        with self._changing():
-            state, shown = self._state, self._shown
-            assert shown is not None
-            seconds = time.monotonic() - shown.since
-            decision = editing.decide(
-                state, verdict, reviewer=reviewer, comment=comment, seconds=seconds
+        with self._changes:
+            case, edits, digest = editing.to_decide(self._state)
+            assert self.activity is not None
+            decision = write_decision(
+                case,
+                verdict,
+                reviewer=reviewer,
+                comment=comment,
+                seconds=self.activity.stopwatch.seconds,
+                edits=edits,
+                structure=structure,
+                overrules=overrules,
             )
-            shown.since = time.monotonic()
+            editing.remember_decision(self._state, decision, digest)
+            self.activity.mark_stored()
+            self.activity.stopwatch.set(0.0)
             return decision
 
     @property
     def decision(self) -> Decision | None:
-        """The latest decision on this result. `describe_decision` puts it in words."""
+        """The decision whose mask is on show. `describe_decision` puts it in words."""
         return self._shown.state.decision if self._shown else None
 
     def close(self) -> None:
         """Cancel any run and stop following the scene. The result's nodes stay."""
         self.on_change.clear()
         self._end_run()
+        while self._ending:
+            self._ending.pop().reap(wait=True)
         self._show(None)
         while self._observers:
             self._scene.RemoveObserver(self._observers.pop())
 
-    @property
-    def _state(self) -> ResultState:
-        if self._shown is None:
-            raise InputError("There is no result yet. Score a scan first.")
-        return self._shown.state
-
-    @contextlib.contextmanager
-    def _changing(self) -> Iterator[None]:
-        """Listeners hear of a change once, when it is complete, even if it failed midway."""
-        self._open_changes += 1
-        try:
-            yield
-        finally:
-            self._open_changes -= 1
-            self._notify()
-
-    def _notify(self) -> None:
-        if not self._open_changes:
-            for listener in list(self.on_change):
-                listener()
-
-    def _change_heatmap(self, **changes: Any) -> None:
-        with self._changing():
-            view = replace(self.heatmap, **changes)
-            if self._shown:
-                overlays.show_heatmap(self._state, view)
-            self._preferred_heatmap = view
-
     def _show(self, state: ResultState | None) -> None:
         if self._shown:
+            for listener in list(self.before_leaving):
+                listener()
             self._shown.stop_following()
-        self._shown = ShownResult(state, self._notify) if state else None
+        self._shown = ShownResult(state, self._changes.notify) if state else None
 
-    def _make_room(self, spared: slicer.vtkMRMLNode | None = None) -> None:
+    def _refuse_to_lose(self, unsaved_roles: Sequence[str]) -> None:
+        if unsaved_roles:
+            raise UnsavedEditsError(
+                "The mask has edits that are not stored. Accept, reject or discard them first."
+            )
+
+    def _make_room(self, *spared: slicer.vtkMRMLNode | None) -> None:
         if self._run:
             raise InputError("A run is under way. Wait for it, or cancel it.")
         if self._shown:
             state = self._state
-            kept = [role for role, node in state.owned_nodes().items() if node is spared]
-            if set(editing.unsaved_roles(state)) - set(kept):
-                raise UnsavedEditsError(
-                    "The mask has edits that are not stored. Accept, reject or discard them first."
-                )
+            kept = [role for role, node in state.owned_nodes().items() if node in spared]
+            unsaved = editing.unsaved_roles(state)
+            self._refuse_to_lose([role for role in unsaved if role not in kept])
             self._show(None)
             for role in kept:
                 state.release(role)
-            remove_result(state)
+            remove_result(state, with_loaded_scan=state.node(SCAN) not in spared)
         self.error, self.log = None, ""
 
     def _end_run(self, *, keep_case: bool = False) -> None:
@@ -297,6 +277,8 @@ class Workbench:
         if run:
             self.log = run.worker.log
             run.end(keep_case=keep_case)
+            if not run.worker.reap():
+                self._ending.append(run.worker)
 
     def _interrupt(self, cause: str) -> None:
         if self._run:
@@ -304,15 +286,15 @@ class Workbench:
             self.error = f"{cause}, so the run was stopped and has no result."
 
     def _on_close(self) -> None:
-        with self._changing():
+        with self._changes:
             self.error = None
             self._interrupt("The scene was closed")
             self._show(None)
 
     def _on_node_removed(self) -> None:
-        if self._open_changes or not (self._run or self._shown):
+        if self._changes.under_way or not (self._run or self._shown):
             return
-        with self._changing():
+        with self._changes:
             if self._run and not is_in(self._scene, self._run.volume):
                 self._interrupt("The volume was deleted")
             if self._shown and not is_in(self._scene, self._state.parameter_node):
@@ -326,7 +308,7 @@ class Workbench:
         nodes = state_nodes(self._scene)
         if not nodes or (self._shown and nodes[-1] is self._state.parameter_node):
             return
-        with self._changing():
+        with self._changes:
             self.error = None
             self._interrupt("A saved result was opened")
             self._show(None)
@@ -340,3 +322,6 @@ class Workbench:
                 return
             self._show(state)
             refill(state)
+            assert self.activity is not None
+            for role in editing.unsaved_roles(state):
+                self.activity.note_edit(state.node(role))

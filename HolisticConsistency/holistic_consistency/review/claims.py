@@ -1,0 +1,72 @@
+"""Who has which case open. Each running review rewrites one small file of its own: no locks.
+
+No two machines' clocks are compared. A claim's age is first taken from the times that the folder
+gives its file and ours. From then on it is how long we have seen it stay the same.
+"""
+
+import contextlib
+import secrets
+import time
+from pathlib import Path
+from time import monotonic
+
+from holistic_consistency.errors import StorageError
+from holistic_consistency.results.decisions import reviewer_key
+from holistic_consistency.results.files import make_shared_folder, names_in, read_json, write_json
+
+CLAIMS = "claims"
+RENEW_SECONDS = 20.0
+# Shares can serve a cached listing for a minute.
+LAPSE_SECONDS = 180.0
+_TIDY_SECONDS = 24 * 3600.0
+
+
+class Claims:
+    def __init__(self, result_folder: Path, reviewer: str) -> None:
+        self.reviewer = reviewer
+        self.case: str | None = None
+        self._path = result_folder / CLAIMS / f"{secrets.token_hex(8)}.json"
+        self._renewals = 0
+        self._renewed = monotonic() - RENEW_SECONDS
+        # The folder's clock minus our own. Until we have written there, it is a guess.
+        self._offset = time.time() - monotonic()
+        self._seen: dict[str, tuple[object, float]] = {}
+
+    @property
+    def is_due(self) -> bool:
+        return monotonic() - self._renewed >= RENEW_SECONDS
+
+    def renew(self) -> None:
+        """Claim `case`. With None it only reads the folder's clock."""
+        self._renewals += 1
+        self._renewed = monotonic()
+        make_shared_folder(self._path.parent)
+        claim = {"reviewer": self.reviewer, "case": self.case, "renewals": self._renewals}
+        write_json(self._path, claim)
+        with contextlib.suppress(OSError):
+            self._offset = self._path.stat().st_mtime - monotonic()
+
+    def of_others(self) -> dict[str, str]:
+        """Case -> colleague. The reviewer's own claims, as left by a crash, hold nobody up."""
+        claims, seen, now = {}, {}, monotonic()
+        for name in sorted(set(names_in(self._path.parent)) - {self._path.name}):
+            path = self._path.with_name(name)
+            with contextlib.suppress(OSError, StorageError):
+                claim = read_json(path)
+                if name not in self._seen:
+                    seen[name] = claim, min(path.stat().st_mtime - self._offset, now)
+                else:
+                    seen[name] = self._seen[name] if self._seen[name][0] == claim else (claim, now)
+                age = now - seen[name][1]
+                case, reviewer = claim.get("case"), str(claim.get("reviewer"))
+                is_own = reviewer_key(reviewer) == reviewer_key(self.reviewer)
+                if age < LAPSE_SECONDS and isinstance(case, str) and not is_own:
+                    claims[case] = reviewer
+                elif age > _TIDY_SECONDS:
+                    path.unlink()
+        self._seen |= seen
+        return claims
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._path.unlink()

@@ -1,0 +1,152 @@
+"""Autosaved edits. Each opening of a case writes its own file, so none overwrites another's."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from holistic_consistency.errors import StorageError
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.results.decisions import reviewer_file_name
+from holistic_consistency.results.files import (
+    FORMAT,
+    atomic_write,
+    check_format,
+    damaged,
+    make_shared_folder,
+    names_in,
+    now,
+)
+from holistic_consistency.results.record import CaseResult, from_fields
+from holistic_consistency.review.segments import DrawnSegment, patches_in
+
+DRAFTS = "drafts"
+_UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A label map whose first voxel lies at `start` of the scan's grid, and its segments by ID."""
+
+    labels: np.ndarray
+    start: Sequence[int]
+    segments: dict[str, Structure]
+
+
+@dataclass(frozen=True)
+class DraftOffer:
+    """`text` says what was found, and what restoring it would do."""
+
+    path: Path
+    text: str
+    can_restore: bool
+    # False if the case has since been given another mask, which the draft would replace.
+    on_this_mask: bool = False
+    # The time that had been spent on it.
+    seconds: float = 0.0
+
+
+def draft_path(case_folder: Path, reviewer: str, name: str) -> Path:
+    return case_folder / DRAFTS / f"{reviewer_file_name(reviewer)}-{name}.npz"
+
+
+def drafts_of(reviewer: str, file_names: Iterable[str]) -> list[str]:
+    return [name for name in file_names if name.startswith(f"{reviewer_file_name(reviewer)}-")]
+
+
+def write_draft(
+    path: Path, result: CaseResult, layers: Sequence[Layer], *, reviewer: str, seconds: float
+) -> None:
+    """Runs of equal labels are stored: finding them is many times quicker than compressing."""
+    arrays: dict[str, Any] = {}
+    for number, layer in enumerate(layers):
+        arrays[f"lengths{number}"], arrays[f"labels{number}"] = _runs(layer.labels)
+    about = {
+        "reviewer": reviewer,
+        "saved": now(),
+        "seconds": round(seconds, 1),
+        "run": result.run,
+        "mask_key": result.mask_key,
+        "scan_sha256": result.scan.sha256,
+        "layers": [
+            {
+                "shape": layer.labels.shape,
+                "start": list(layer.start),
+                "segments": {key: asdict(item) for key, item in layer.segments.items()},
+            }
+            for layer in layers
+        ],
+    }
+    make_shared_folder(path.parent)
+    with atomic_write(path) as temporary:
+        np.savez(temporary, format=FORMAT, about=np.bytes_(json.dumps(about).encode()), **arrays)
+
+
+def read_draft(path: Path) -> list[DrawnSegment]:
+    drawn = []
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            for number, layer in enumerate(_about(path, arrays)["layers"]):
+                labels = np.repeat(arrays[f"labels{number}"], arrays[f"lengths{number}"])
+                structures = [from_fields(Structure, item) for item in layer["segments"].values()]
+                values = [structure.value for structure in structures]
+                patches = patches_in(labels.reshape(layer["shape"]), values, layer["start"])
+                drawn += map(DrawnSegment, layer["segments"], structures, patches)
+    except _UNREADABLE as error:
+        raise damaged(path, error, "discard it") from error
+    return drawn
+
+
+def find_drafts(case_folder: Path, result: CaseResult, reviewer: str) -> list[DraftOffer]:
+    """This reviewer's, newest first."""
+    try:
+        names = drafts_of(reviewer, names_in(case_folder / DRAFTS))
+    except StorageError as error:
+        return [DraftOffer(case_folder / DRAFTS, str(error), can_restore=False)]
+    return [_offer(case_folder / DRAFTS / name, result) for name in sorted(names, reverse=True)]
+
+
+def _offer(path: Path, result: CaseResult) -> DraftOffer:
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            about = _about(path, arrays)
+        saved = datetime.fromisoformat(about["saved"]).astimezone()
+        same_scan = about["scan_sha256"] == result.scan.sha256
+        same_mask, seconds = about["mask_key"] == result.mask_key, float(about["seconds"])
+    except StorageError as error:
+        return DraftOffer(path, str(error), can_restore=False)
+    except _UNREADABLE as error:
+        return DraftOffer(path, str(damaged(path, error, "discard it")), can_restore=False)
+    text = f"Your edits of {saved:%Y-%m-%d %H:%M} were autosaved, and are in no decision."
+    if not same_scan:
+        text += (
+            f" They were made on another scan, so they can't be restored here. They are in {path}."
+        )
+    elif not same_mask:
+        text += (
+            " The case has since been scored again, with another mask. Restoring them replaces "
+            "all of the new mask with the earlier one as you edited it."
+        )
+    return DraftOffer(path, text, same_scan, same_mask, seconds)
+
+
+def _about(path: Path, arrays: Any) -> dict[str, Any]:
+    check_format(path, int(arrays["format"]))
+    return json.loads(arrays["about"].item())
+
+
+def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    lengths, values = [np.zeros(0, np.uint32)], [np.zeros(0, labels.dtype)]
+    # Slice by slice, which stays in the processor's cache.
+    for plane in labels if labels.size else ():
+        flat = plane.ravel()
+        ends = np.append(np.flatnonzero(flat[1:] != flat[:-1]), flat.size - 1)
+        lengths.append(np.diff(ends, prepend=-1).astype(np.uint32))
+        values.append(flat[ends])
+    return np.concatenate(lengths), np.concatenate(values)

@@ -1,0 +1,108 @@
+"""A result folder's rows, kept in step with its files."""
+
+from dataclasses import replace
+from pathlib import Path
+from time import monotonic
+
+from holistic_consistency.errors import InputError, StorageError
+from holistic_consistency.results.case import CASES, DECISIONS
+from holistic_consistency.results.decisions import read_history
+from holistic_consistency.results.files import names_in
+from holistic_consistency.results.outcome import Outcome, add_up
+from holistic_consistency.results.worklist import case_names, read_case_summary
+from holistic_consistency.review.drafts import DRAFTS, drafts_of
+from holistic_consistency.review.rows import Row
+
+_UNREVIEWED = Outcome()
+# Between two passes through the folder, and for each step of one.
+_REST_SECONDS = 10.0
+_STEP_SECONDS = 0.015
+
+
+class Listing:
+    """`version` goes up whenever a row changes."""
+
+    def __init__(self, folder: Path, reviewer: str) -> None:
+        self.rows: dict[str, Row] = {}
+        self.runs: dict[str, str] = {}
+        self.version = 0
+        self._folder = folder
+        self._cases = str(folder / CASES)
+        self._reviewer = reviewer
+        self._claims: dict[str, str] = {}
+        self._drafts: dict[str, list[str]] = {}
+        self._waiting: list[str] = []
+        self._rested = 0.0
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._start_pass()
+        while self._waiting:
+            self._read(self._waiting.pop())
+        self._rested = monotonic() + _REST_SECONDS
+
+    def step(self) -> None:
+        """Read a few cases again, so that all are in time without a pause that could be felt."""
+        if not self._waiting and monotonic() >= self._rested:
+            self._rested = monotonic() + _REST_SECONDS
+            self._start_pass()
+        deadline = monotonic() + _STEP_SECONDS
+        while self._waiting and monotonic() < deadline:
+            self._read(self._waiting.pop())
+            self._rested = deadline + _REST_SECONDS
+
+    def reread(self, case: str) -> Row:
+        if case not in self.rows and case not in case_names(self._folder):
+            raise InputError(f"{self._folder} has no case {case!r}. Choose one from the worklist.")
+        return self._read(case)
+
+    def set_reviewer(self, reviewer: str) -> None:
+        self._reviewer = reviewer
+        for case, names in self._drafts.items():
+            if row := self.rows.get(case):
+                self._put(replace(row, has_draft=bool(drafts_of(reviewer, names))))
+
+    def set_claims(self, claims: dict[str, str]) -> None:
+        """A colleague who leaves a case has most likely decided it, so it is read again."""
+        changed = {case for case, _ in claims.items() ^ self._claims.items()}
+        self._claims = claims
+        for case in changed & self.rows.keys():
+            self._read(case)
+
+    def _start_pass(self) -> None:
+        self._waiting = case_names(self._folder)
+        for case in self.rows.keys() - set(self._waiting):
+            del self.rows[case]
+            self.runs.pop(case, None)
+            self.version += 1
+
+    def _read(self, case: str) -> Row:
+        folder = f"{self._cases}/{case}"
+        summary, files = read_case_summary(folder, case)
+        outcome = _UNREVIEWED
+        if DECISIONS in files:
+            decisions, unreadable = read_history(folder)
+            scores = zip(summary.structures, summary.structure_hc, strict=True)
+            in_parts = any(decision.structure for decision in decisions)
+            scored = [name for name, hc in scores if hc is not None] if in_parts else []
+            outcome = add_up(decisions, summary.run, summary.mask_key, scored, unreadable)
+        drafts = []
+        if DRAFTS in files or case in self._drafts:
+            try:
+                drafts = self._drafts[case] = names_in(f"{folder}/{DRAFTS}")
+            except StorageError:
+                self._drafts.pop(case, None)
+        if self.runs.get(case) != summary.run:
+            self.runs[case] = summary.run
+            self.version += 1
+        has_draft = bool(drafts and drafts_of(self._reviewer, drafts))
+        scores_by_name = summary.structures, summary.structure_hc
+        return self._put(
+            Row(summary.entry, outcome, *scores_by_name, self._claims.get(case), has_draft)
+        )
+
+    def _put(self, row: Row) -> Row:
+        if self.rows.get(row.case) != row:
+            self.rows[row.case] = row
+            self.version += 1
+        return row

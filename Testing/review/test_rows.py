@@ -1,0 +1,65 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from holistic_consistency.results import worklist
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.decisions import write_decision
+from holistic_consistency.review.keys import KEYS, action_of
+from holistic_consistency.review.listing import Listing
+from holistic_consistency.review.rows import Query
+from support.results import write_cohort
+
+
+@pytest.fixture
+def out(tmp_path):
+    write_cohort(tmp_path)
+    write_decision(StoredCase.open(tmp_path / "cases" / "worst"), "rejected")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("query", "cases"),
+    [
+        (Query(descending=True), "best middle worst void broken"),
+        (Query("name"), "best broken middle void worst"),
+        (Query("status"), "broken void middle best worst"),
+        (Query("structure", structure="liver"), "void worst middle best"),
+        (Query(structure="spleen"), ""),
+        (Query(structure="kidney", max_hc=0.5), "void"),
+        (Query(status="to review"), "void middle best"),
+        (Query(status="unreviewed"), "void middle best"),
+        (Query(status="failed"), "broken"),
+        (Query(text="ST "), "worst best"),
+    ],
+)
+def test_rows_are_sorted_and_filtered(out, query, cases):
+    rows = query.sorted(filter(query.admits, Listing(out, "").rows.values()))
+    assert [row.case for row in rows] == cases.split()
+
+
+def test_the_summary_spares_the_whole_result_and_says_the_same(out, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.delattr(worklist, "StoredCase")
+        quick = Listing(out, "").rows
+    for path in out.glob("cases/*/result.json"):
+        content = json.loads(path.read_bytes())
+        del content["summary"], content["crc32"]
+        path.write_text(json.dumps(content))
+    assert Listing(out, "").rows == quick
+
+
+def test_a_changed_result_is_never_listed_from_its_summary(out):
+    path = out / "cases" / "best" / "result.json"
+    before = Listing(out, "").rows["best"].entry
+    path.write_bytes(path.read_bytes().replace(b'\n "hc": 0.', b'\n "hc": 1.'))
+    assert Listing(out, "").rows["best"].entry == replace(before, hc=pytest.approx(before.hc + 1))
+    path.write_bytes(path.read_bytes()[:-200])
+    assert "damaged" in Listing(out, "").rows["best"].entry.notes
+
+
+def test_no_key_is_one_of_slicers():
+    # The Segment Editor, its Draw effect, and the slice views.
+    assert not {key.letter for key in KEYS.values()} & set("QWZYI" + "AX" + "BFGRSTV")
+    assert [action_of(key.letter.lower(), shift=key.shift) for key in KEYS.values()] == list(KEYS)
