@@ -1,12 +1,18 @@
 """The `demo` command."""
 
+import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from holistic_consistency.cli import options
+from holistic_consistency.cli.review import Open, Port
 from holistic_consistency.cli.score import score_and_print
+from holistic_consistency.cli.terminal import console
 from holistic_consistency.demo.files import MODEL_NAME
 
 
@@ -17,6 +23,9 @@ def demo(
     device: options.Device = "auto",
     exact: options.Exact = False,
     dropout_runs: options.DropoutRuns = 0,
+    review: Annotated[bool, typer.Option(help="At a terminal, end by opening the review.")] = True,
+    port: Port = 0,
+    open_browser: Open = True,
 ) -> None:
     """Score two bundled MRI crops, and simulated bad copies of them, with the bundled model."""
     from holistic_consistency.demo.cohort import write_demo_scans
@@ -28,4 +37,21 @@ def demo(
     with explained_write_errors(out):
         (out / "scans").mkdir(parents=True, exist_ok=True)
         scans = write_demo_scans(out / "scans")
-    raise typer.Exit(score_and_print(find_cases(scans), MODEL_NAME, out, settings))
+    status = score_and_print(find_cases(scans), MODEL_NAME, out, settings)
+    if review and sys.stdin.isatty() and sys.stdout.isatty():
+        _review(out, port, open_browser)
+    raise typer.Exit(status)
+
+
+def _review(out: Path, port: int, open_browser: bool) -> None:
+    """In its own process, so that nothing that goes wrong there can fail the demo."""
+    command = [sys.executable, "-m", "holistic_consistency", "review", str(out.absolute())]
+    command += ["--port", str(port), "--open" if open_browser else "--no-open"]
+    console().print("Starting the review.")
+    process = subprocess.Popen(command)
+    # The review saves before it ends, so these are passed on, and it is waited for.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: process.terminate() if os.name == "posix" else None)
+    process.wait()
+    if process.returncode not in (0, -signal.SIGTERM):
+        console().print("The review could not run. The scores and the report are complete.")

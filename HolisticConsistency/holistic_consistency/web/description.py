@@ -1,0 +1,147 @@
+"""What the page shows, as JSON. The words are the facades' own."""
+
+from dataclasses import asdict
+from typing import Any
+
+from holistic_consistency.results import wording
+from holistic_consistency.results.decisions import Decision, describe_decision
+from holistic_consistency.results.outcome import describe_outcome
+from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.wording import format_score
+from holistic_consistency.review import guidance
+from holistic_consistency.review.keys import KEYS
+from holistic_consistency.review.overlays import HEATMAP_TITLES
+from holistic_consistency.review.rows import ORDER_TITLES, STATUS_TITLES, Query, Row
+from holistic_consistency.web.desk import PAGE_ROWS, Desk
+
+_WORDS = {
+    "keys": {name: asdict(key) | {"sequence": key.sequence} for name, key in KEYS.items()},
+    "orders": list(ORDER_TITLES.items()),
+    "statuses": list(STATUS_TITLES.items()),
+    "heatmaps": list(HEATMAP_TITLES.items()),
+    "sides": list(guidance.SIDE_TITLES.items()),
+    "windows": [preset.name for preset in guidance.WINDOW_PRESETS],
+    "agreement": guidance.AGREEMENT_TITLE,
+    "majority": guidance.MAJORITY,
+}
+
+
+def describe(desk: Desk) -> dict[str, Any]:
+    review, result = desk.review, desk.bench.result
+    notices = [review.notice, desk.bench.notice, desk.guide.notice, *review.cautions]
+    if result:
+        disputes = review.outcome.disputes if review.outcome else ()
+        notices += [*disputes, *result.warnings, wording.describe_orientation(result)]
+    return {
+        "words": _WORDS,
+        "showing": desk.showing,
+        "reviewer": review.reviewer,
+        "problem": desk.problem,
+        "notices": list(filter(None, notices)),
+        "worklist": _worklist(desk),
+        "layout": desk.layout.describe(),
+        "case": _case(desk, result) if result else None,
+    }
+
+
+def _worklist(desk: Desk) -> dict[str, Any]:
+    review = desk.review
+    rows, tally = review.rows, review.progress
+    page = min(desk.page, max(len(rows) - 1, 0) // PAGE_ROWS)
+    start = page * PAGE_ROWS
+    return {
+        "rows": [_row(row, review.query) for row in rows[start : start + PAGE_ROWS]],
+        "page": page,
+        "start": start,
+        "listed": len(rows),
+        "query": asdict(review.query),
+        "structures": review.structures,
+        "progress": {"text": tally.text, "fraction": tally.fraction},
+    }
+
+
+def _row(row: Row, query: Query) -> dict[str, Any]:
+    structure, hc = query.structure or row.entry.weakest_structure, row.hc_of(query.structure)
+    return {
+        "case": row.case,
+        "hc": format_score(row.entry.hc),
+        "structure": f"{format_score(hc)} {structure}" if structure else "",
+        "status": row.outcome.status if row.can_open else row.entry.status,
+        "status_text": row.status_text,
+        "notes": row.entry.notes,
+    }
+
+
+def _case(desk: Desk, result: CaseResult) -> dict[str, Any]:
+    bench, review, guide = desk.bench, desk.review, desk.guide
+    agreement, outcome, legend = guide.agreement, review.outcome, guide.legend
+    earlier = {decision.id for decision in outcome.earlier} if outcome else set()
+    edited = agreement if agreement and agreement.edited else None
+    return {
+        "name": review.case,
+        "status": review.row.status_text if review.row else "",
+        "hc": format_score(result.hc),
+        "sentence": edited.sentence if edited else wording.explain_score(result),
+        "weakest": [f"{item.name}, {format_score(item.hc)}" for item in result.weakest_first[:1]],
+        "agreement": format_score(edited.value) if edited else None,
+        "structures": _structures(desk, result),
+        "undecided": review.undecided_structures,
+        "voxel_mm": min(bench.volume_node.GetSpacing()) if bench.volume_node else 1,
+        "hot_spots": [asdict(spot) for spot in guide.hot_spots],
+        "hot_spot": guide.hot_spot and guide.hot_spot.number,
+        "hot_spot_line": guide.hot_spot_line,
+        "loading": guide.loading,
+        "versions": [asdict(version) for version in guide.versions],
+        "version": guide.version and guide.version.id,
+        "mask": bench.mask_visible,
+        "members": [asdict(member) for member in bench.members],
+        "heatmap": asdict(bench.heatmap) | asdict(guide.heatmap_filter),
+        "legend": asdict(legend) if legend else None,
+        "window": guide.window,
+        "can_undo": desk.brush.can_undo,
+        "can_redo": desk.brush.can_redo,
+        "editing": bench.edit_node is not None,
+        "autosaved": review.autosaved,
+        "draft": review.draft and review.draft.text,
+        "rescored": review.rescored,
+        "outcome": describe_outcome(outcome) if outcome else "",
+        "disputed": bool(outcome and outcome.disputes),
+        "history": [_decision(item, item.id in earlier) for item in review.history],
+    }
+
+
+def _structures(desk: Desk, result: CaseResult) -> list[dict[str, Any]]:
+    """Weakest first, then those that are absent."""
+    agreement, verdicts = desk.guide.agreement, desk.review.structure_verdicts
+    live = {item.name: item for item in agreement.structures} if agreement else {}
+    absent = [structure for structure in result.structures if structure.hc is None]
+    rows = []
+    for structure in (*result.weakest_first, *absent):
+        now = live.get(structure.name) if agreement and agreement.edited else None
+        rows.append(
+            {
+                "name": structure.name,
+                "color": structure.color,
+                "hc": "absent" if structure.hc is None else format_score(structure.hc),
+                "agreement": format_score(now.agreement) if now else None,
+                "volume": guidance.format_ml((now or structure).volume_ml),
+                "verdict": verdicts.get(structure.name),
+            }
+        )
+    return rows
+
+
+def _decision(decision: Decision, earlier: bool) -> dict[str, Any]:
+    changed = decision.changed_voxels.items()
+    return {
+        "id": decision.id,
+        "text": describe_decision(decision),
+        "created": decision.created,
+        "seconds": round(decision.seconds),
+        "hc": format_score(decision.hc),
+        "comment": decision.comment,
+        "changes": [
+            f"{name}: {wording.counted(count, 'voxel')} changed" for name, count in changed
+        ],
+        "earlier": earlier,
+    }

@@ -1,0 +1,61 @@
+// Actions, and the questions and messages that come back from them.
+
+import { $, element, text } from "./dom.js";
+import { request, shown } from "./link.js";
+
+const TOAST_MS = 3500;
+let toastTimer;
+
+// An error stays until it is clicked or the next action succeeds.
+export function tell(words, isError = false) {
+  const toast = $("toast");
+  clearTimeout(toastTimer);
+  Object.assign(toast, { textContent: words ?? "", hidden: !words, className: isError ? "error" : "" });
+  toast.onclick = () => tell();
+  if (words && !isError) toastTimer = setTimeout(tell, TOAST_MS);
+}
+
+// `answers` map each value to its button's title, the safest last. Escape answers null, if allowed.
+export function question(title, words, answers, { firm = false } = {}) {
+  const dialog = $("question");
+  dialog.answer?.(null);
+  text("question-title", title);
+  text("question-text", words);
+  return new Promise((resolve) => {
+    dialog.answer = (value) => {
+      dialog.answer = null;
+      dialog.close();
+      resolve(value);
+    };
+    const buttons = Object.entries(answers).map(([value, name]) =>
+      element("button", { onclick: () => dialog.answer(value) }, name),
+    );
+    buttons.at(-1)?.classList.add("primary");
+    $("answers").replaceChildren(...buttons);
+    dialog.onclose = () => {
+      if (dialog.open || !dialog.answer) return;
+      if (firm) dialog.showModal();
+      else dialog.answer(null);
+    };
+    dialog.showModal();
+    buttons.at(-1)?.focus();
+  });
+}
+
+// Resolves to whether it was done.
+export async function ask(action, values = {}, about = shown()) {
+  const reply = await request(action, values, about);
+  if (reply.question === "unsaved") {
+    const leaving = action.endsWith("_case");
+    const answers = { discard: "Discard edits", ...(leaving && { keep: "Keep as a draft" }), stay: "Stay here" };
+    const words = "This mask has edits that no decision holds. Accept or reject it to store them.";
+    const unsaved = await question("Unsaved edits", words, answers);
+    return ["discard", "keep"].includes(unsaved) && ask(action, { ...values, unsaved }, about);
+  }
+  if (reply.question === "claimed") {
+    const answer = await question("A colleague is on this case", reply.error, { anyway: "Open anyway", stay: "Leave it" });
+    return answer === "anyway" && ask(action, { ...values, anyway: true }, about);
+  }
+  if (reply.error || reply.said || $("toast").className) tell(reply.error ?? reply.said, Boolean(reply.error));
+  return !reply.error;
+}

@@ -1,0 +1,65 @@
+// Accepting and rejecting, and the edits that wait for a decision.
+
+import { ask, question } from "./asking.js";
+import { $, options } from "./dom.js";
+import { isSeen } from "./views.js";
+
+const ONE = "structure:";
+// The second half of a double click must not judge a case that has only just appeared.
+const SETTLE_MS = 400;
+let current = null;
+let showing;
+let deciding = false;
+let offered;
+
+export async function decide(verdict) {
+  if (deciding || !current || !isSeen()) return;
+  deciding = $("decision-fields").disabled = true;
+  const [scope, about] = [$("scope").value, showing];
+  const structure = scope.startsWith(ONE) ? scope.slice(ONE.length) : null;
+  const stored = await ask("decide", { verdict, structure, comment: $("comment").value, settle: scope === "settle" });
+  if (stored) $("comment").value = "";
+  if (stored && structure && about === showing) $("scope").value = current.undecided.length ? ONE + current.undecided[0] : "";
+  setTimeout(() => {
+    deciding = false;
+    renderButtons();
+  }, SETTLE_MS);
+}
+
+export function renderButtons() {
+  $("decision-fields").disabled = deciding || !current || !isSeen();
+}
+
+async function offerDraft(words, about) {
+  const answers = { discard_draft: "Discard them", later: "Later", restore_draft: "Restore edits" };
+  const action = await question("Autosaved edits", words, answers);
+  if (action?.endsWith("_draft")) ask(action, {}, about);
+}
+
+export function renderDeciding(state) {
+  current = state.case;
+  if (showing !== (showing = state.showing)) $("comment").value = $("scope").value = "";
+  options($("scope"), [
+    ["", "Decide on the whole case"],
+    ...(current?.disputed ? [["settle", "Settle the dispute, overruling colleagues"]] : []),
+    ...(current?.structures ?? []).map(({ name }) => [ONE + name, `Only ${name}`]),
+  ]);
+  $("draft").hidden = !current?.draft;
+  $("discard").hidden = !current?.editing;
+  if (current?.draft && offered !== `${showing} ${current.draft}`) {
+    offered = `${showing} ${current.draft}`;
+    offerDraft(current.draft, showing);
+  }
+}
+
+$("draft").onclick = () => offerDraft(current.draft, showing);
+$("accept").onclick = () => decide("accepted");
+$("reject").onclick = () => decide("rejected");
+$("next-case").onclick = () => ask("next_case");
+$("comment").onkeydown = ({ key, target }) => ["Enter", "Escape"].includes(key) && target.blur();
+$("discard").onclick = async () => {
+  const about = showing;
+  const words = "The mask goes back to the latest decision, or to how it was scored. Undo can't bring the edits back.";
+  const answer = await question("Discard your edits?", words, { discard: "Discard edits", stay: "Keep editing" });
+  if (answer === "discard") ask("discard_edits", {}, about);
+};

@@ -1,0 +1,93 @@
+// Connecting, the reviewer's name, and handing each update to the parts of the page.
+
+import { ask, question, tell } from "./asking.js";
+import { renderButtons, renderDeciding } from "./deciding.js";
+import { $, element, fill, text } from "./dom.js";
+import { renderKeys } from "./keys.js";
+import { connect, request } from "./link.js";
+import { renderPanel } from "./panel.js";
+import { renderToolbar } from "./toolbar.js";
+import { renderViews, showFrame } from "./views.js";
+import { renderWorklist } from "./worklist.js";
+
+const NAME = "holistic-consistency.reviewer";
+let seated = false;
+let current = null;
+
+function render(state) {
+  current = state.case;
+  text("reviewer", state.reviewer);
+  text("case-name", current?.name);
+  text("case-state", current?.status);
+  $("case-state").hidden = !current;
+  $("reopen").hidden = !current?.rescored;
+  $("no-case").hidden = Boolean(current);
+  text("no-case-title", state.worklist.progress.fraction === 1 ? "Every case is reviewed" : "No case is open");
+  text("no-case-text", state.problem ?? "Choose a case from the worklist. The export command writes the reviewed masks.");
+  fill($("notices"), state.notices, (notices) => notices.map((notice) => element("p", {}, notice)));
+  for (const part of [renderWorklist, renderToolbar, renderViews, renderPanel, renderDeciding, renderKeys]) part(state);
+}
+
+function onUpdate({ state, frames, replies, error }) {
+  if (state) render(state);
+  frames.forEach(showFrame);
+  renderButtons();
+  if (error) tell(error, true);
+  const taker = replies.find((reply) => reply.unseated)?.unseated;
+  if (taker) {
+    standUp();
+    const words = `${taker} continues in another window. Your edits are kept. Two people need one review command each.`;
+    question("The review has moved", words, { back: "Continue here" }, { firm: true }).then((back) => back && askName());
+  }
+}
+
+function standUp() {
+  seated = false;
+  current = null;
+  renderViews(null);
+  $("name-dialog").close();
+}
+
+function onClose() {
+  standUp();
+  const words = "Decisions are stored, and autosaved edits will be offered back. If the review was started again, open its new address.";
+  question("The review is not connected", words, { again: "Try again" }, { firm: true }).then(() => location.reload());
+}
+
+function askName(error) {
+  $("name").value ||= sessionStorage.getItem(NAME) ?? localStorage.getItem(NAME) ?? "";
+  $("name-error").hidden = !error;
+  text("name-error", error);
+  $("name-dialog").showModal();
+  $("name").select();
+}
+
+async function sit(name, takeOver = false) {
+  const reply = await request("sit", { name, take_over: takeOver });
+  if (reply.question === "occupied") {
+    const words = `${reply.error} has this review open in another window. Taking over stops that window, and keeps its edits. To work at the same time, start a second review on the same folder.`;
+    const answer = await question("Open in another window", words, { take: "Take over", back: "Cancel" });
+    return answer === "take" ? sit(name, true) : askName();
+  }
+  if (reply.error) return askName(reply.error);
+  seated = true;
+  for (const storage of [sessionStorage, localStorage]) storage.setItem(NAME, name);
+}
+
+$("name-form").onsubmit = (event) => {
+  event.preventDefault();
+  $("name-dialog").close();
+  sit($("name").value);
+};
+$("name-dialog").oncancel = (event) => seated || event.preventDefault();
+// Browsers let a second Escape close any dialog.
+$("name-dialog").onkeydown = (event) => event.key === "Escape" && !seated && event.preventDefault();
+$("reviewer").onclick = () => askName();
+$("reopen").onclick = () => ask("reopen");
+addEventListener("beforeunload", (event) => current?.autosaved === false && event.preventDefault());
+
+await connect({ onUpdate, onClose });
+// Only this tab's own name is taken on trust: the computer may be shared.
+const known = sessionStorage.getItem(NAME);
+if (known) sit(known);
+else askName();

@@ -1,0 +1,141 @@
+// The open case's score, and its four tabs: hot spots, structures, overlays and history.
+
+import { ask } from "./asking.js";
+import { $, all, element, fill, options, setValue, swatch, text } from "./dom.js";
+import { chooseStructure } from "./toolbar.js";
+
+const percent = (share) => `${Math.round(share * 100)}%`;
+const duration = (seconds) => (seconds < 90 ? `${seconds} s` : `${Math.round(seconds / 60)} min`);
+let revealed;
+
+export function showTab(name) {
+  all("#tabs button").forEach((tab) => (tab.ariaSelected = tab.dataset.tab === name));
+  all("#pages > section").forEach((page) => (page.hidden = page.dataset.page !== name));
+}
+
+function versionChooser({ versions, version }, majority) {
+  const previewed = versions.find(({ id }) => id === version);
+  const adopted = previewed ?? versions.find(({ id }) => id === majority);
+  const choice = element("select", { id: "version", ariaLabel: "Version to preview" });
+  options(choice, [["", "Preview a version…"], ...versions.map(({ id, name }) => [id, name])], version ?? "");
+  choice.onchange = () => ask("preview", { version: choice.value || null });
+  const step = (sign, way) =>
+    element("button.icon", { id: `${way}-version`, ariaLabel: `${way} version`, onclick: () => ask(`${way}_version`) }, sign);
+  const adopt = () => ask("adopt", { version: adopted.id });
+  return element(
+    "div.versions",
+    {},
+    step("‹", "previous"),
+    choice,
+    step("›", "next"),
+    element("p.muted", {}, swatch(adopted.color), adopted.change),
+    element("button.primary", { id: "adopt", onclick: adopt }, previewed ? "Adopt this version" : "Adopt the majority"),
+  );
+}
+
+function renderHotSpots(shown, words) {
+  const { hot_spots: spots, hot_spot: current, hot_spot_line: line, versions, version } = shown;
+  const focused = document.activeElement.id;
+  const row = ({ number, sentence, status }) =>
+    element(
+      `button.row.${status}`,
+      { ariaCurrent: number === current, onclick: () => ask("hot_spot", { number }) },
+      element("span.number", {}, String(number)),
+      element("span.grow.wrap", {}, sentence, status === "settled" && element("small", {}, "Settled")),
+    );
+  const changed = fill($("hot-spots"), [spots, current, versions, version, spots.length || line], () =>
+    spots.length
+      ? spots.map((spot) => [row(spot), spot.number === current && versions.length && versionChooser(shown, words.majority)])
+      : [element("p.muted", {}, line)],
+  );
+  if (changed && focused) $(focused)?.focus({ preventScroll: true });
+  if (revealed !== (revealed = current)) $("hot-spots").querySelector(".versions")?.scrollIntoView({ block: "nearest" });
+  $("next-hot-spot").disabled = $("previous-hot-spot").disabled = !spots.length && !shown.loading;
+}
+
+function structureRow({ name, color, hc, agreement, volume, verdict }) {
+  const go = () => {
+    chooseStructure(name);
+    ask("jump_to", { structure: name });
+  };
+  return element(
+    "button.row",
+    { onclick: go, title: `Go to ${name}` },
+    swatch(color),
+    element("span.grow.wrap", {}, name, element("small", {}, verdict ? `${volume}, ${verdict}` : volume)),
+    element("span.figures", {}, hc, agreement && element("small", {}, `now ${agreement}`)),
+  );
+}
+
+function renderOverlays({ heatmap, legend, members, mask, structures }, words) {
+  fill($("heatmaps"), [heatmap.kind], () =>
+    [...words.heatmaps, [null, "Off"]].map(([value, title]) =>
+      element("button", { ariaPressed: value === heatmap.kind, onclick: () => ask("heatmap", { value }) }, title),
+    ),
+  );
+  $("heatmap-options").disabled = !legend;
+  text("heatmap-meaning", legend?.meaning);
+  options($("heatmap-structure"), [["", "All"], ...structures.map(({ name }) => [name, name])], heatmap.structure ?? "");
+  options($("heatmap-side"), words.sides, heatmap.side);
+  for (const name of ["opacity", "threshold"]) setValue($(name), heatmap[name]);
+  $("mask").checked = mask;
+  fill($("members"), members, () =>
+    members.map(({ id, name, color, visible }) => {
+      const box = element("input", { type: "checkbox", checked: visible });
+      box.onchange = () => ask("member", { member: id, visible: box.checked });
+      return element("label.check", {}, box, swatch(color), name);
+    }),
+  );
+  $("all-members").onclick = () => ask("members", { members: members.map(({ id }) => id) });
+
+  $("legend").hidden = !legend;
+  if (!legend) return;
+  const stops = legend.stops.map(([value, color]) => `${color} ${percent((value - legend.threshold) / (1.001 - legend.threshold))}`);
+  $("legend-ramp").style.background = `linear-gradient(to right, ${stops})`;
+  $("legend").title = legend.meaning;
+  text("legend-title", legend.title);
+  text("legend-low", percent(legend.threshold));
+}
+
+function historyEntry({ id, text: words, created, seconds, hc, comment, changes, earlier }) {
+  const when = new Date(created).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  return element(
+    "div.entry",
+    {},
+    element("p", {}, words),
+    comment && element("q", {}, comment),
+    ...[`${when} · ${duration(seconds)} · HC ${hc}`, ...changes].map((line) => element("p.muted", {}, line)),
+    earlier
+      ? element("p.caution", {}, "Made on an earlier mask, so it does not count.")
+      : element("button.small", { onclick: () => ask("show_decision", { decision: id }) }, "Show this mask"),
+  );
+}
+
+export function renderPanel({ case: shown, words }) {
+  $("case-panel").style.visibility = $("caption").style.visibility = shown ? "" : "hidden";
+  if (!shown) return;
+  text("hc", shown.hc);
+  text("sentence", shown.sentence);
+  text("weakest", shown.weakest.map((weakest) => `Weakest: ${weakest}`).join());
+  $("live").hidden = shown.agreement === null;
+  text("agreement", shown.agreement);
+  text("agreement-title", words.agreement);
+  text("hot-spot-line", shown.hot_spot_line);
+  renderHotSpots(shown, words);
+  fill($("structures"), shown.structures, (structures) => structures.map(structureRow));
+  renderOverlays(shown, words);
+  fill($("history"), [shown.history, shown.outcome], ([history, outcome]) => [
+    element(shown.disputed ? "p.caution" : "p.muted", {}, history.length ? outcome : "Nobody has decided on this case yet."),
+    history.map(historyEntry),
+  ]);
+}
+
+all("#tabs button").forEach((tab) => (tab.onclick = () => showTab(tab.dataset.tab)));
+$("next-hot-spot").onclick = () => ask("next_hot_spot");
+$("previous-hot-spot").onclick = () => ask("previous_hot_spot");
+$("heatmap-structure").onchange = ({ target }) => ask("heatmap_structure", { value: target.value || null });
+$("heatmap-side").onchange = ({ target }) => ask("heatmap_side", { value: target.value });
+for (const name of ["opacity", "threshold"]) $(name).oninput = ({ target }) => ask(name, { value: target.valueAsNumber });
+$("mask").onchange = ({ target }) => ask("mask", { visible: target.checked });
+$("no-members").onclick = () => ask("members", { members: [] });
+showTab("hot-spots");
