@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Side = Literal["all", "missing", "surplus"]
+from holistic_consistency.scoring.live_heatmaps import Side
 
 SIDE_TITLES: dict[Side, str] = {
     "all": "Any difference",
@@ -20,7 +20,8 @@ AGREEMENT_CAUTION = "A correct edit can lower it: the models can be wrong togeth
 class ListedHotSpot:
     """`number` counts from 1, and stays with a hot spot for as long as the case is open.
 
-    `status` is "new", "seen", or "settled" once edits have left nothing of it.
+    `status` is "new", "seen", or "settled" once edits have removed it or drawn over it.
+    `structure` is empty for doubt about the background.
     """
 
     number: int

@@ -45,6 +45,11 @@ def refresh_legend(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
         legend.Modified()
 
 
+def set_legend_title(volume: slicer.vtkMRMLScalarVolumeNode, title: str) -> None:
+    if legend := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(volume):
+        legend.SetTitleText(title)
+
+
 def _add_legend(display: slicer.vtkMRMLDisplayNode, title: str) -> None:
     """Slicer draws it in every view that shows the volume."""
     if slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(display):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+import numpy as np
 import slicer
 
 from holistic_consistency.errors import InputError, StorageError
@@ -26,6 +27,8 @@ from holistic_consistency.scene.volumes import add_volume
 
 # Faint, so that the heatmap and the anatomy show through.
 _MASK_FILL = 0.15
+# Parameter: what was on show when the views went to another scan.
+_PUT_AWAY = "put_away"
 
 
 def scan_of(state: ResultState) -> slicer.vtkMRMLScalarVolumeNode:
@@ -49,7 +52,7 @@ def reviewed_node(state: ResultState) -> slicer.vtkMRMLSegmentationNode | None:
 
 def show_mask(state: ResultState, visible: bool) -> None:
     if visible:
-        scan_of(state)
+        bring_back(state)
         if not reviewed_node(state):
             add_mask(state, MASK, state.case().read_mask()[0])
     set_visible(reviewed_node(state), visible)
@@ -68,7 +71,7 @@ def show_members(state: ResultState, member_ids: Iterable[str]) -> None:
     if unknown := wanted - {member.id for member in members}:
         raise InputError(f"This result has no member {min(unknown)!r}. Choose one from its list.")
     if wanted:
-        scan_of(state)
+        bring_back(state)
     if missing := [one for one in members if one.id in wanted and not state.node(one.id)]:
         case = state.case()
         scored, _ = case.read_mask()
@@ -85,13 +88,17 @@ def show_members(state: ResultState, member_ids: Iterable[str]) -> None:
 
 
 def heatmap_on_show(state: ResultState) -> HeatmapView:
+    """Slicer, or the user, can take it out of the views."""
     view = state.heatmap
-    return view if view.kind and state.node(view.kind) else replace(view, kind=None)
+    node = state.node(view.kind) if view.kind else None
+    in_front = {one.GetForegroundVolumeID() for one in slice_views.composites(state.scene)}
+    return view if node and (node.GetID() in in_front or not in_front) else replace(view, kind=None)
 
 
 def show_heatmap(state: ResultState, view: HeatmapView) -> None:
     if view.kind:
         scan = scan_of(state)
+        bring_back(state)
         if not state.node(view.kind):
             levels = state.case().read_heatmap(view.kind)
             if levels.shape != state.grid.shape or levels.dtype != "uint8":
@@ -119,6 +126,54 @@ def hide_all(state: ResultState) -> None:
             set_visible(node, False)
 
 
+def is_put_away(state: ResultState) -> bool:
+    return state.get(_PUT_AWAY) is not None
+
+
+def put_away(state: ResultState) -> None:
+    """Hide everything while the views show another scan, and remember what was on show."""
+    if not is_put_away(state):
+        nodes = state.owned_nodes().items()
+        masks = {role: node for role, node in nodes if node.IsA("vtkMRMLSegmentationNode")}
+        visible = [role for role, node in masks.items() if is_visible(node)]
+        state.set(_PUT_AWAY, {"visible": visible, "heatmap": state.heatmap.kind})
+        hide_all(state)
+
+
+def bring_back(state: ResultState) -> None:
+    """Put the scan in the views if none shows it, with all that was put away."""
+    scan, before = scan_of(state), state.get(_PUT_AWAY)
+    if before is None and slice_views.any_shows(state.scene, scan):
+        return
+    slice_views.show_background(state.scene, scan)
+    kind = state.heatmap.kind
+    if before is not None:
+        state.set(_PUT_AWAY, None)
+        kind = before["heatmap"]
+        for role in before["visible"]:
+            # Editing may have begun or ended since.
+            set_visible(reviewed_node(state) if role in (MASK, COPY) else state.node(role), True)
+    if kind and state.node(kind) and slice_views.composites(state.scene):
+        show_heatmap(state, replace(state.heatmap, kind=kind))
+
+
+def fill_view(state: ResultState, view: slicer.vtkMRMLSliceCompositeNode) -> None:
+    """Make one view like the others: the scan, under the heatmap if that is on."""
+    scan, heatmap = scan_of(state), heatmap_on_show(state)
+    if not slice_views.shows(view, scan):
+        view.SetBackgroundVolumeID(scan.GetID())
+    if heatmap.kind and view.GetBackgroundVolumeID() == scan.GetID():
+        slice_views.set_foreground(view, state.node(heatmap.kind), heatmap.opacity)
+        refresh_legend(state.node(heatmap.kind))
+
+
+def jump_to_voxel(state: ResultState, index: np.ndarray, *, centred: bool = True) -> None:
+    bring_back(state)
+    to_world = transform_between(scan_of(state).GetParentTransformNode(), None)
+    world = to_world.TransformPoint(state.grid.to_ras(index).tolist())
+    slice_views.jump(state.scene, world, centred=centred)
+
+
 def jump_to(state: ResultState, structure_name: str, *, centred: bool = True) -> bool:
     """Go into the structure, or to where a member sees it if the mask lacks it."""
     parent = scan_of(state).GetParentTransformNode()
@@ -129,9 +184,7 @@ def jump_to(state: ResultState, structure_name: str, *, centred: bool = True) ->
         patch = _seen_by_a_member(state, structure_name)
     if patch is NOTHING:
         return False
-    local = state.grid.to_ras(patch.inner_point()).tolist()
-    world = transform_between(parent, None).TransformPoint(local)
-    slice_views.jump(state.scene, world, centred=centred)
+    jump_to_voxel(state, patch.inner_point(), centred=centred)
     return True
 
 

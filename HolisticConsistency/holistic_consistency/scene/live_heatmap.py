@@ -1,0 +1,71 @@
+"""Keeps the workbench's heatmap volumes true to the edited mask and to the chosen limits."""
+
+from collections.abc import Sequence
+
+import slicer
+
+from holistic_consistency.images.grid import Box
+from holistic_consistency.results.case import Heatmap
+from holistic_consistency.review.guidance import HeatmapFilter
+from holistic_consistency.review.overlays import HEATMAP_TITLES, to_percent
+from holistic_consistency.scene.geometry import slices_reversed, voxels_of
+from holistic_consistency.scene.heatmaps import set_legend_title
+from holistic_consistency.scene.state import ResultState
+from holistic_consistency.scene.volumes import has_voxels, volume_grid
+from holistic_consistency.scoring import voxel_sets as sets
+from holistic_consistency.scoring.comparison import Comparison
+from holistic_consistency.scoring.live_heatmaps import NEAR, doubt_in, votes_in
+
+# Marks a volume that is no longer the stored heatmap, in a saved scene too.
+_REDRAWN = "HolisticConsistency.Redrawn"
+
+
+class LiveHeatmap:
+    def __init__(self, state: ResultState, comparison: Comparison) -> None:
+        self._state = state
+        self._comparison = comparison
+        self._drawn: dict[Heatmap, tuple[slicer.vtkMRMLNode, HeatmapFilter | None]] = {}
+
+    def follow(self, limits: HeatmapFilter, changed: Sequence[Box] = ()) -> None:
+        """`changed` holds the edits since the last call."""
+        region = self._comparison.evidence.region
+        on_show = self._state.heatmap.kind
+        for kind in HEATMAP_TITLES:
+            node = self._state.node(kind)
+            if node is None or not has_voxels(node):
+                continue
+            known, drawn = self._drawn.get(kind, (None, None))
+            boxes = [sets.grown(box, NEAR, region) for box in changed]
+            if known is not node:
+                drawn = None if node.GetAttribute(_REDRAWN) else HeatmapFilter()
+                edits = self._comparison.edits
+                tiles = sets.tiles(region) if self._comparison.edit_count else []
+                boxes = [tile for tile in tiles if edits[tile].any()]
+            # A hidden heatmap takes on new limits when it is shown.
+            if kind == on_show and drawn != limits:
+                drawn, boxes = limits, sets.tiles(region)
+            self._drawn[kind] = node, drawn
+            if boxes and drawn is not None:
+                self._draw(kind, node, drawn, boxes)
+
+    def _draw(
+        self, kind: Heatmap, node: slicer.vtkMRMLNode, limits: HeatmapFilter, boxes: Sequence[Box]
+    ) -> None:
+        voxels, own = voxels_of(node.GetImageData())[..., 0], volume_grid(node)
+        if not self._state.grid.matches(own):
+            # Slicer reverses the slices of a left-handed volume when it loads a scene.
+            if not self._state.grid.matches(slices_reversed(own)):
+                return
+            voxels = voxels[::-1]
+        names = [structure.name for structure in self._comparison.structures]
+        structure = None if limits.structure is None else names.index(limits.structure)
+        levels_in = doubt_in if kind == "doubt" else votes_in
+        for box in boxes:
+            levels = levels_in(self._comparison, box, structure, limits.side)
+            voxels[box] = to_percent(levels) if levels.any() else 0
+        node.SetAttribute(_REDRAWN, "true")
+        node.GetImageData().GetPointData().GetScalars().Modified()
+        node.GetImageData().Modified()
+        side = None if limits.side == "all" else limits.side
+        lines = (f"{HEATMAP_TITLES[kind]} %", side, limits.structure)
+        set_legend_title(node, "\n".join(line for line in lines if line))

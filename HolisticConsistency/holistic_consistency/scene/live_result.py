@@ -1,0 +1,154 @@
+"""The result on show while it is edited: its hot spots, versions, heatmap and outlines."""
+
+import time
+from collections.abc import Generator
+
+from holistic_consistency.errors import HolisticConsistencyError, InputError
+from holistic_consistency.images.grid import Box
+from holistic_consistency.review.choices import Choices
+from holistic_consistency.review.guidance import Agreement, HeatmapFilter, SideBySide, Version
+from holistic_consistency.review.live_case import LiveCase
+from holistic_consistency.review.segments import Patch
+from holistic_consistency.review.tour import Stop, Tour
+from holistic_consistency.scene import live_segments, overlays
+from holistic_consistency.scene.live_heatmap import LiveHeatmap
+from holistic_consistency.scene.outlines import VERSION, Outlines
+from holistic_consistency.scene.side_by_side import is_model_view
+from holistic_consistency.scene.state import SCAN, ResultState
+from holistic_consistency.scoring import voxel_sets as sets
+from holistic_consistency.scoring.live_mask import layers_of
+
+
+class Loader:
+    """Reads a case a little at a time. In the end there is a `result`, or an `error`."""
+
+    def __init__(self, state: ResultState) -> None:
+        self.state = state
+        self.result: LiveResult | None = None
+        self.error: str | None = None
+        self._steps: Generator[None, None, None] | None = self._load()
+
+    @property
+    def loading(self) -> bool:
+        return self._steps is not None
+
+    def work(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._steps is not None:
+            try:
+                next(self._steps)
+            except StopIteration:
+                self._steps = None
+            except (HolisticConsistencyError, MemoryError) as error:
+                self._steps = None
+                self.error = f"There are no hot spots. {str(error) or 'Memory ran out.'}"
+            if time.monotonic() >= deadline:
+                return
+
+    def finish(self) -> "LiveResult":
+        """After an error it tries again, since the folder may be back."""
+        if self.error:
+            self.error, self._steps = None, self._load()
+        self.work(float("inf"))
+        if self.result is None:
+            raise InputError(self.error)
+        return self.result
+
+    def _load(self) -> Generator[None, None, None]:
+        case = yield from LiveCase.open_in_steps(self.state.case())
+        yield
+        self.result = LiveResult(self.state, case)
+
+
+class LiveResult:
+    def __init__(self, state: ResultState, case: LiveCase) -> None:
+        self.state = state
+        self.case = case
+        self.outlines = Outlines(state)
+        self.version_id: str | None = None
+        self._heatmap = LiveHeatmap(state, case.comparison)
+        self._choices: Choices | None = None
+        self._fingerprint: object = None
+        self._placement: object = state.get("grid")
+        # Edits that were restored with the case count from the start.
+        self._read_mask()
+        self.tour = Tour(case)
+        self.agreement: Agreement = case.agreement()
+
+    def follow(self, limits: HeatmapFilter) -> bool:
+        """Catch up with the scene. True if the mask has changed."""
+        before = self.case.comparison.revision
+        changed = self._read_mask()
+        edited = self.case.comparison.revision != before
+        if edited:
+            self.tour.follow()
+            self.agreement = self.case.agreement()
+            # A preview shows the structure as it was before this edit.
+            self._choices = self.version_id = None
+            self.outlines.remove(VERSION)
+        self._heatmap.follow(limits, changed)
+        if (placement := self.state.get("grid")) != self._placement:
+            self._placement = placement
+            self.outlines.clear()
+            self.preview(None)
+        return edited
+
+    def follow_heatmap(self, limits: HeatmapFilter) -> None:
+        self._heatmap.follow(limits)
+
+    @property
+    def choices(self) -> Choices:
+        if self.tour.current is None:
+            raise InputError("No hot spot is chosen. Go to one first.")
+        self._choices = self._choices or Choices(self.case, self.tour.current)
+        return self._choices
+
+    @property
+    def version(self) -> Version | None:
+        versions = self.choices.versions if self.version_id else []
+        return next((version for version in versions if version.id == self.version_id), None)
+
+    def enter(self, stop: Stop) -> None:
+        self.tour.enter(stop)
+        self._choices = None
+        self.preview(None)
+        self.outlines.show_hot_spot(stop.voxels)
+        spot = next(iter(stop.open_pieces), stop.first)
+        patch = Patch(spot.box, sets.filled(spot.voxels, spot.box, self.case.comparison.shape))
+        overlays.jump_to_voxel(self.state, patch.inner_point())
+
+    def preview(self, version_id: str | None) -> None:
+        changes = self.choices.changes(version_id) if version_id else []
+        self.version_id = version_id
+        if (version := self.version) and (stop := self.tour.current):
+            comparison = self.case.comparison
+            self.outlines.show_version(comparison, stop.first.structure, changes, version.color)
+        else:
+            self.outlines.remove(VERSION)
+
+    def outline_models(self, layout: SideBySide | None) -> None:
+        shown = set(filter(is_model_view, self.outlines.nodes))
+        evidence = self.case.comparison.evidence
+        rows = [n for n, member in enumerate(evidence.members) if member.kind == "model"]
+        if layout is None:
+            for tag in shown:
+                self.outlines.remove(tag)
+            return
+        for view, row in zip(layout.views, rows, strict=True):
+            if view.tag not in shown:
+                mask = evidence.mask.arranged_alike(evidence.votes.label_map(row))
+                self.outlines.show(view.tag, mask, sets.whole(mask.shape), view.color, 3)
+
+    def _read_mask(self) -> list[Box]:
+        state, comparison = self.state, self.case.comparison
+        node = overlays.reviewed_node(state)
+        fingerprint = live_segments.fingerprint(node) if node else "as scored"
+        if fingerprint == self._fingerprint:
+            return []
+        if node:
+            parent = (state.node(SCAN) or node).GetParentTransformNode()
+            layers = live_segments.read_layers(node, comparison.structures, state.grid, parent)
+        else:
+            layers = layers_of(comparison.evidence.mask)
+        self._fingerprint = fingerprint
+        return self.case.update(layers)

@@ -1,0 +1,81 @@
+"""Passing outlines: a hot spot, a version of it, or one model in its own view."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import slicer
+
+from holistic_consistency.images.grid import Box
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.scene.nodes import is_in, remove_node
+from holistic_consistency.scene.segmentations import add_segmentation
+from holistic_consistency.scene.state import ROLE_ATTRIBUTE, ResultState
+from holistic_consistency.scoring import voxel_sets as sets
+from holistic_consistency.scoring.comparison import Comparison
+from holistic_consistency.scoring.live_mask import Change
+
+HOT_SPOT, VERSION = "hot spot", "version"
+
+
+class Outlines:
+    """They are not saved with the scene, and no list of nodes offers them."""
+
+    def __init__(self, state: ResultState) -> None:
+        self._state = state
+        self._nodes: dict[str, slicer.vtkMRMLSegmentationNode] = {}
+
+    @property
+    def nodes(self) -> dict[str, slicer.vtkMRMLSegmentationNode]:
+        return {role: node for role, node in self._nodes.items() if is_in(self._state.scene, node)}
+
+    def show(self, role: str, mask: Mask, box: Box, color: str, thickness: int) -> None:
+        """`mask` fills `box` of the scan's grid."""
+        self.remove(role)
+        state = self._state
+        grid = state.grid.cropped(box)
+        node = add_segmentation(
+            state.scene, state.node_name(role), mask, grid, color=color, passing=True
+        )
+        node.SetAttribute(ROLE_ATTRIBUTE, role)
+        node.GetDisplayNode().SetVisibility2DFill(False)
+        node.GetDisplayNode().SetSliceIntersectionThickness(thickness)
+        self._nodes[role] = node
+
+    def show_hot_spot(self, voxels: np.ndarray) -> None:
+        shape = self._state.grid.shape
+        box = sets.box_of(voxels, shape)
+        inside = sets.filled(voxels, box, shape).view(np.uint8)
+        mask = Mask((Structure.of_label("Hot spot", 1),), inside[None], (0,))
+        self.show(HOT_SPOT, mask, box, "#ffffff", 1)
+
+    def show_version(
+        self, comparison: Comparison, structure: int | None, changes: Sequence[Change], color: str
+    ) -> None:
+        """Whole structures as they would be, since a cut-out would show edges that aren't there."""
+        changed = {change.structure: change for change in changes}
+        indices = sorted({*changed, *([] if structure is None else [structure])})
+        boxes = [comparison.mask.box_of(index) for index in indices]
+        boxes += [sets.box_of(change.voxels, comparison.shape) for change in changes]
+        if not any(boxes):
+            self.remove(VERSION)
+            return
+        box = sets.enclosing(filter(None, boxes))
+
+        def drawn(index: int) -> np.ndarray:
+            inside = comparison.mask.inside(index, box)
+            if change := changed.get(index):
+                inside[sets.places_in(change.voxels, box, comparison.shape)] = change.added
+            return inside
+
+        mask = Mask.from_binaries(map(drawn, indices), [comparison.structures[n] for n in indices])
+        self.show(VERSION, mask, box, color, 3)
+
+    def remove(self, role: str) -> None:
+        node = self._nodes.pop(role, None)
+        if is_in(self._state.scene, node):
+            remove_node(self._state.scene, node)
+
+    def clear(self) -> None:
+        for role in list(self._nodes):
+            self.remove(role)

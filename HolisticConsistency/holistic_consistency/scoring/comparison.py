@@ -1,0 +1,155 @@
+"""A mask against the members' votes, kept up to date while the mask is edited."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from holistic_consistency.images.grid import Box
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.scoring import voxel_sets as sets
+from holistic_consistency.scoring.consistency import Consistency, hc_core
+from holistic_consistency.scoring.live_mask import Change, Layer, LiveMask
+from holistic_consistency.scoring.member import Member
+from holistic_consistency.scoring.overlap import Overlap, count_overlap
+from holistic_consistency.scoring.votes import Votes, draws
+
+_SLICES_A_STEP = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What scoring left behind. Only `region` was predicted, and only it is counted."""
+
+    mask: Mask
+    votes: Votes
+    doubt: np.ndarray
+    members: Sequence[Member]
+    spacing: tuple[float, ...]
+    region: Box
+    min_voxels: float
+
+
+@dataclass(frozen=True, eq=False)
+class Dispute:
+    """Where members differ from the mask about one structure.
+
+    `columns` picks these voxels among those examined, and `differs` is indexed [member, voxel].
+    `inside` is where the mask has the structure, and `taken` where it has a rival instead.
+    """
+
+    structure: int
+    columns: np.ndarray
+    differs: np.ndarray
+    inside: np.ndarray
+    taken: np.ndarray
+
+
+def count_scored(evidence: Evidence) -> Generator[None, None, Overlap]:
+    """The counts of the scored mask, with no dense member. It yields between steps."""
+    mask, votes, region = evidence.mask, evidence.votes, evidence.region
+    sizes = np.zeros(len(mask.structures), np.int64)
+    for k in range(region[0].start, region[0].stop, _SLICES_A_STEP):
+        slab = slice(k, min(k + _SLICES_A_STEP, region[0].stop))
+        sizes += mask.cropped((slab, *region[1:])).sizes()
+        yield
+    columns = sets.positions_within(votes.disputed, region, mask.shape)
+    layers = mask.layers.reshape(len(mask.layers), -1)[:, votes.disputed[columns]]
+    parts = []
+    for labels in votes.labels:
+        yield
+        parts.append(count_overlap(Mask(mask.structures, layers, mask.layer_of), [labels[columns]]))
+    agreed = sizes - parts[0].mask
+    return Overlap(
+        sizes,
+        agreed + np.concatenate([part.members for part in parts]),
+        agreed + np.concatenate([part.shared for part in parts]),
+    )
+
+
+class Comparison:
+    """`overlap` holds the scored mask's counts, and follows the edits from then on."""
+
+    def __init__(self, evidence: Evidence, overlap: Overlap) -> None:
+        self.evidence = evidence
+        self.overlap = overlap
+        self.structures = evidence.mask.structures
+        self.shape = evidence.mask.shape
+        self.mask = LiveMask(evidence.mask)
+        self.as_scored = self.consistency
+        # Each member's share of the vote, [member, structure]. Edits don't change it.
+        self.shares = self.as_scored.weights / self.as_scored.largest_sums
+        # How many structures differ from the scored mask, at each voxel and in all.
+        self.edits = np.zeros(self.shape, np.min_scalar_type(len(self.structures)))
+        self.edit_count = 0
+        # It rises whenever an update finds a change.
+        self.revision = 0
+        # Voxels that edits added to each structure outside the scored region, less those removed.
+        self.gained_outside = np.zeros(len(self.structures), np.int64)
+
+    @property
+    def consistency(self) -> Consistency:
+        return hc_core(self.overlap, self.evidence.members, min_voxels=self.evidence.min_voxels)
+
+    def update(self, layers: Sequence[Layer]) -> list[Box]:
+        """Take the mask as it is now. The boxes hold all that changed in the scored region."""
+        changed = [self._count(change) for change in self.mask.update(layers)]
+        self.revision += bool(changed)
+        voxels = sets.merged(changed) if changed else np.zeros(0, int)
+        if not len(voxels):
+            return []
+        parts = (
+            voxels[sets.positions_within(voxels, tile, self.shape)]
+            for tile in sets.tiles(sets.box_of(voxels, self.shape))
+        )
+        return [sets.box_of(part, self.shape) for part in parts if len(part)]
+
+    def disputes(self, box: Box, only: int | None = None) -> tuple[np.ndarray, list[Dispute]]:
+        """The voxels of the box that were examined, and the disputes among them."""
+        votes, layer_of = self.evidence.votes, self.evidence.mask.layer_of
+        columns = sets.positions_within(votes.disputed, box, self.shape)
+        voxels, labels = votes.disputed[columns], votes.labels.take(columns, axis=1)
+        if self.edit_count and self.edits[box].any():
+            voxels = sets.merged([voxels, sets.voxels_where(self.edits[box] > 0, box, self.shape)])
+            labels = votes.at(voxels)
+        holders = self.mask.holders(voxels)
+        occupied = np.zeros((max(layer_of) + 1, len(voxels)), bool)
+        for index, inside in holders.items():
+            occupied[layer_of[index]] |= inside
+        wanted = self.structures_among(labels) | set(holders) if only is None else {only}
+        found = []
+        for index in sorted(wanted):
+            inside = holders.get(index, np.zeros(len(voxels), bool))
+            differs = draws(labels, self.structures[index]) != inside
+            if len(at := np.flatnonzero(differs.any(axis=0))):
+                taken = occupied[layer_of[index], at] & ~inside[at]
+                found.append(Dispute(index, at, differs.take(at, axis=1), inside[at], taken))
+        return voxels, found
+
+    def structures_among(self, labels: np.ndarray) -> set[int]:
+        """The structures that any of the members' labels, [member, voxel], belongs to."""
+        values = set(np.flatnonzero(np.bincount(labels.ravel())).tolist())
+        return {n for n, one in enumerate(self.structures) if not values.isdisjoint(one.labels)}
+
+    def _count(self, change: Change) -> np.ndarray:
+        """Returns the voxels that lie in the scored region."""
+        index, scored = change.structure, self.evidence.mask
+        structure = self.structures[index]
+        was_inside = scored.layers[scored.layer_of[index]].flat[change.voxels] == structure.value
+        departs = change.added != was_inside
+        self.edits.reshape(-1)[change.voxels[departs]] += 1
+        self.edits.reshape(-1)[change.voxels[~departs]] -= 1
+        self.edit_count += _balance(departs)
+
+        counted = sets.positions_within(change.voxels, self.evidence.region, self.shape)
+        voxels, added = change.voxels[counted], change.added[counted]
+        drawn = draws(self.evidence.votes.at(voxels), structure)
+        self.overlap.mask[index] += _balance(added)
+        self.overlap.shared[:, index] += [_balance(added[row]) for row in drawn]
+        self.gained_outside[index] += _balance(change.added) - _balance(added)
+        return voxels
+
+
+def _balance(flags: np.ndarray) -> int:
+    """How many are true, less how many are false."""
+    return 2 * int(np.count_nonzero(flags)) - len(flags)

@@ -1,0 +1,116 @@
+"""Which voxels of a box belong to a hot spot, and on what grounds."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from holistic_consistency.images.grid import Box
+from holistic_consistency.scoring import voxel_sets as sets
+from holistic_consistency.scoring.comparison import Comparison, Dispute
+from holistic_consistency.scoring.rims import Reach, beyond_rim, reach_of
+
+# The mask lacks voxels that members draw, or has voxels that they don't, or they only hesitate.
+Kind = Literal["missing", "surplus", "doubt"]
+# The structure's index is None for doubt about the background.
+Topic = tuple[int | None, Kind]
+
+# One model of five, with its sub-models.
+MIN_SHARE = 0.2
+MIN_DOUBT = 0.25
+_ROUNDING = 1e-6
+
+
+class HotVoxels:
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+        evidence = comparison.evidence
+        shape = sets.shape_of(evidence.region)
+        # No member is held to more detail than the smallest thing that counts as a structure.
+        cells = [max(member.cell_voxels, evidence.min_voxels) for member in evidence.members]
+        self._reaches = [reach_of(cell, evidence.spacing, shape) for cell in cells]
+        # One member is enough for a structure that was scored although the mask lacks it.
+        lacking = comparison.as_scored.scored & (comparison.overlap.mask == 0)
+        self._min_share = np.where(lacking, _ROUNDING, MIN_SHARE - _ROUNDING)
+        # How far an edit can change the answer.
+        self.margin = tuple(2 * distance for distance in max(self._reaches))
+
+    def within(self, box: Box) -> dict[Topic, np.ndarray]:
+        shape = self._comparison.shape
+        context = sets.grown(box, self.margin, self._comparison.evidence.region)
+        contested = np.zeros(sets.shape_of(context), bool)
+        voxels, disputes = self._comparison.disputes(context)
+        places = np.unravel_index(voxels, shape)
+        found: dict[Topic, list[np.ndarray]] = {}
+
+        def keep(topic: Topic, present: np.ndarray, where: Box) -> None:
+            if (part := sets.common(where, box)) and present.any():
+                inner = present[sets.relative(part, where)]
+                found.setdefault(topic, []).append(sets.voxels_where(inner, part, shape))
+
+        for dispute in disputes:
+            for hot, reach in self._dissent(dispute):
+                at = [along[dispute.columns[hot]] for along in places]
+                contested[_from_corner(at, context)] = True
+                near = sets.grown(sets.box_round(at), reach, context)
+                disputed = np.zeros(sets.shape_of(near), bool)
+                disputed[_from_corner(at, near)] = True
+                inside = self._comparison.mask.inside(dispute.structure, near)
+                counted = beyond_rim(disputed, inside & ~disputed, ~(inside | disputed), reach)
+                keep((dispute.structure, "missing"), counted & ~inside, near)
+                keep((dispute.structure, "surplus"), counted & inside, near)
+        for structure, counted, near in self._doubt(context, contested):
+            keep((structure, "doubt"), counted, near)
+        return {topic: sets.merged(parts) for topic, parts in found.items()}
+
+    def _dissent(self, dispute: Dispute) -> Iterator[tuple[np.ndarray, Reach]]:
+        """For each reach, where enough differ among the members that draw at least so finely."""
+        shares = self._comparison.shares[:, dispute.structure]
+        against = np.zeros(len(dispute.columns))
+        for reach in self._reaches_for(dispute.structure):
+            for member, own in enumerate(self._reaches):
+                if own == reach:
+                    against += shares[member] * dispute.differs[member]
+            # Where the mask has a rival structure, the dispute is counted as that one's surplus.
+            hot = (against >= self._min_share[dispute.structure]) & ~dispute.taken
+            if hot.any():
+                yield hot, reach
+
+    def _doubt(
+        self, box: Box, contested: np.ndarray
+    ) -> Iterator[tuple[int | None, np.ndarray, Box]]:
+        """Doubt was stored for the scored label, so it says nothing about an edited voxel."""
+        comparison, evidence = self._comparison, self._comparison.evidence
+        doubted = (evidence.doubt[box] >= round(255 * MIN_DOUBT)) & ~contested
+        if comparison.edit_count:
+            doubted &= comparison.edits[box] == 0
+        voxels = sets.voxels_where(doubted, box, comparison.shape)
+        holders = comparison.mask.holders(voxels)
+        background = np.ones(len(voxels), bool)
+        for held in holders.values():
+            background &= ~held
+        for structure, held in (*holders.items(), (None, background)):
+            if not held.any():
+                continue
+            reach = self._reaches_for(structure)[-1]
+            near = sets.grown(sets.box_of(voxels[held], comparison.shape), reach, box)
+            part = sets.relative(near, box)
+            if structure is None:
+                alike = ~evidence.mask.layers[:, *near].any(axis=0) & (comparison.edits[near] == 0)
+            else:
+                alike = comparison.mask.inside(structure, near)
+            # Doubt that only lines a dispute is a rim too.
+            alike &= ~contested[part]
+            disputed, sure = alike & doubted[part], alike & ~doubted[part]
+            inside, outside = (~alike, sure) if structure is None else (sure, ~alike)
+            yield structure, beyond_rim(disputed, inside, outside, reach), near
+
+    def _reaches_for(self, structure: int | None) -> list[Reach]:
+        if structure is None:
+            return sorted(set(self._reaches))
+        voting = np.flatnonzero(self._comparison.shares[:, structure])
+        return sorted({self._reaches[member] for member in voting})
+
+
+def _from_corner(places: list[np.ndarray], box: Box) -> tuple[np.ndarray, ...]:
+    return tuple(along - part.start for along, part in zip(places, box, strict=True))

@@ -1,0 +1,67 @@
+"""All members' label maps, held only where one of them differs from the scored mask."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.structure import Structure
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """`labels` is indexed [member, n] for the flat indices `disputed`. Elsewhere all are `base`."""
+
+    base: np.ndarray
+    disputed: np.ndarray
+    labels: np.ndarray
+
+    def at(self, voxels: np.ndarray) -> np.ndarray:
+        """The members' labels, indexed [member, voxel]."""
+        base = self.base.reshape(-1)[voxels]
+        if not len(self.disputed):
+            return np.tile(base, (len(self.labels), 1))
+        columns = np.minimum(np.searchsorted(self.disputed, voxels), len(self.disputed) - 1)
+        labels = self.labels.take(columns, axis=1)
+        agreed = np.flatnonzero(self.disputed[columns] != voxels)
+        labels[:, agreed] = base[agreed]
+        return labels
+
+    def label_map(self, member: int) -> np.ndarray:
+        labels = self.base.astype(self.labels.dtype, order="C")
+        labels.reshape(-1)[self.disputed] = self.labels[member]
+        return labels
+
+
+def gather_votes(
+    mask: Mask, differences: Sequence[tuple[np.ndarray, np.ndarray]]
+) -> Generator[None, None, Votes]:
+    """From each member's flat indices and labels where it differs from `mask.to_labels()`.
+
+    It yields between steps, so that an interface can stay responsive.
+    """
+    base = np.ascontiguousarray(mask.to_labels())
+    marked = np.zeros(base.shape, bool)
+    if len(mask.layers) > 1:
+        # One label map can't express every overlap, so a member can match it and not the mask.
+        for k in range(len(base)):
+            marked[k] = (mask.arranged_alike(base[k]).layers != mask.layers[:, k]).any(axis=0)
+            yield
+    for voxels, _ in differences:
+        marked.reshape(-1)[voxels] = True
+        yield
+    disputed = np.flatnonzero(marked)
+    dtype = np.result_type(base, *(theirs for _, theirs in differences))
+    labels = np.tile(base.reshape(-1)[disputed].astype(dtype), (len(differences), 1))
+    for row, (voxels, theirs) in zip(labels, differences, strict=True):
+        yield
+        row[np.searchsorted(disputed, voxels)] = theirs
+    return Votes(base, disputed, labels)
+
+
+def draws(labels: np.ndarray, structure: Structure) -> np.ndarray:
+    inside = labels == structure.labels[0]
+    for label in structure.labels[1:]:
+        inside |= labels == label
+    return inside
