@@ -13,9 +13,10 @@ HELP = """
 <p>Segments a scan with your nnU-Net model, or judges a mask that you already have, and shows
 where the model's own parts disagree. It needs no ground truth and no retraining.</p>
 <ol>
-<li>Choose a scan and a model, then press <b>Segment and score</b>.</li>
+<li>Under <b>Score a scan</b>, choose a scan and a model, and press <b>Segment and score</b>.
+Or, under <b>Review a folder</b>, open many results, most doubtful first.</li>
 <li>Read the HC score. It measures agreement, not accuracy: models can be wrong together.</li>
-<li>Look where the heatmap glows, weakest structure first.</li>
+<li>Press <b>Next hot spot</b> to see where they disagree, and adopt a better version.</li>
 <li>Accept, edit or reject the mask. The mask as it was scored is always kept.</li>
 </ol>
 <p>Everything runs on this computer. This is research software, not a medical device.</p>
@@ -46,6 +47,9 @@ class HolisticConsistencyWidget(ScriptedLoadableModuleWidget):
         super().setup()
         self.panel = Panel(slicer.mrmlScene)
         self.layout.addWidget(self.panel.widget)
+
+    def enter(self) -> None:
+        self.panel.enter()
 
     def exit(self) -> None:
         self.panel.leave()

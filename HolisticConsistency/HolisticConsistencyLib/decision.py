@@ -4,92 +4,147 @@ from collections.abc import Callable
 
 import qt
 
-from holistic_consistency.results.decisions import Decision, Verdict, describe_decision
+from holistic_consistency.errors import InputError
+from holistic_consistency.results.decisions import Verdict, describe_decision
+from holistic_consistency.results.outcome import describe_outcome
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.scene.cohort_review import CohortReview
 from HolisticConsistencyLib.editor import Editor
+from HolisticConsistencyLib.keys import with_key
+from HolisticConsistencyLib.scan_autosave import ScanAutosave
 from HolisticConsistencyLib.section import Section, may_drop_edits
-from HolisticConsistencyLib.widgets import INFORMATION, button, notice, plain_label, row, show_text
+from HolisticConsistencyLib.widgets import (
+    INFORMATION,
+    WARNING,
+    Choice,
+    button,
+    notice,
+    plain_label,
+    row,
+    show_text,
+)
 
 
 class DecisionSection(Section):
-    """`on_editor` is told whenever the editor opens (True) or closes (False)."""
+    """`on_editor` is called whenever this section opens or closes the editor."""
 
-    def __init__(self, workbench: Workbench, on_editor: Callable[[bool], None]) -> None:
-        super().__init__(workbench, "Your decision")
+    def __init__(
+        self,
+        cohort: CohortReview,
+        autosave: ScanAutosave,
+        editor: Editor,
+        on_editor: Callable[[], None],
+    ) -> None:
+        super().__init__(cohort.workbench)
+        self._cohort = cohort
+        self._autosave = autosave
         self._on_editor = on_editor
+        self._structure: str | None = None
+        self.editor = editor
+        self.scope = Choice(lambda name: self.attempt(self._limit_to, name))
+        self.scope.widget.setToolTip("What your decision covers.")
         self.comment = qt.QLineEdit()
         self.comment.setPlaceholderText("Comment (optional)")
-        self.accept = button("Accept", "Save the mask as accepted, with your edits if any.")
+        self.accept = button(with_key("Accept", "accept"), "Save it, with your edits if any.")
         self.edit = button("Edit", "Correct a copy of the mask in the Segment Editor.")
-        self.reject = button("Reject", "Save the mask as rejected.")
-        self.discard = button("Discard edits", "Drop the edits that are not saved.")
-        self._edit_row = row(plain_label("Edits are not saved until you decide."), self.discard)
-        # Comparing voxels is too slow for every refresh, so it is done as the editor closes.
-        self._unsaved = False
+        self.reject = button(with_key("Reject", "reject"), "Save it as rejected.")
+        self.discard = button("Discard edits", "Drop the edits that are not part of a decision.")
         self.discard.setSizePolicy(qt.QSizePolicy.Fixed, qt.QSizePolicy.Fixed)
+        self.unsaved = plain_label()
+        self._edit_row = row(self.unsaved, self.discard)
         self.saved = notice(INFORMATION)
-        self.editor = Editor()
+        self.dispute = notice(WARNING)
+        self.not_autosaved = notice(WARNING)
+        self.settle = qt.QCheckBox("Settle it: my decision overrules the others")
         for widget in (self.accept, self.edit, self.reject):
-            widget.setMinimumHeight(30)
-        # What went wrong belongs by the buttons, not under the long editor.
-        buttons = row(self.accept, self.edit, self.reject)
+            widget.setMinimumHeight(32)
         self.add(
-            self.comment, buttons, self.problem, self.saved, self._edit_row, self.editor.widget
+            plain_label("Your decision", bold=True),
+            row(self.scope.widget, self.comment, even=True),
+            row(self.accept, self.edit, self.reject, even=True),
+            # What went wrong belongs by the buttons, not under the long editor.
+            self.problem,
+            self.not_autosaved,
+            self.dispute,
+            self.settle,
+            self.saved,
+            self._edit_row,
+            editor.widget,
         )
 
         self.accept.clicked.connect(self.handler(self._decide, "accepted"))
         self.reject.clicked.connect(self.handler(self._decide, "rejected"))
         self.edit.clicked.connect(self.handler(self._toggle_editor))
         self.discard.clicked.connect(self.handler(self._discard))
+        self.comment.returnPressed.connect(lambda: self.comment.clearFocus())
 
     def show_result(self, result: CaseResult) -> None:
-        self.close_editor()
-        self._unsaved = self.workbench.edit_node is not None and self.workbench.has_unsaved_edits
+        self._structure = None
         self.comment.setText("")
+        self.settle.setChecked(False)
 
     def refresh(self) -> None:
-        workbench = self.workbench
-        if workbench.edit_node is None or workbench.volume_node is None:
-            self.close_editor()
+        cohort, result = self._cohort, self.workbench.result
+        verdicts = cohort.structure_verdicts
+        titles: dict[str | None, str] = {None: "Decide on the whole case"}
+        for name in (structure.name for structure in result.weakest_first) if result else ():
+            titles[name] = f"{name} ({verdicts[name]})" if name in verdicts else f"Only {name}"
+        self.scope.show(titles, self._structure)
         self.edit.setText("Close editor" if self.editor.is_open else "Edit")
-        unsaved = self._unsaved and workbench.edit_node is not None
-        editing = self.editor.is_open or unsaved
-        self._edit_row.setVisible(editing)
-        # An earlier decision would seem to cover the new edits.
-        decision = None if editing else workbench.decision
-        show_text(self.saved, self._describe(decision) if decision else None)
+        unsaved = self.workbench.may_have_unsaved_edits
+        self._edit_row.setVisible(self.editor.is_open or unsaved)
+        draft = " A draft is autosaved." if unsaved and self._autosave.autosaved else ""
+        self.unsaved.setText(f"Edits are not saved until you decide.{draft}")
+        show_text(self.not_autosaved, self._autosave.problem)
 
-    def close_editor(self) -> None:
-        if self.editor.is_open:
-            self.editor.close()
-            self._on_editor(False)
-            self._unsaved = self.workbench.has_unsaved_edits
-            self.refresh()
+        outcome = cohort.outcome
+        disputed = outcome is not None and outcome.status == "disputed"
+        show_text(self.dispute, describe_outcome(outcome) if outcome and disputed else None)
+        self.settle.setVisible(disputed)
+        # An earlier decision would seem to cover the new edits.
+        show_text(self.saved, None if unsaved or disputed else self._standing())
+
+    def _standing(self) -> str | None:
+        if (outcome := self._cohort.outcome) is not None:
+            untouched = outcome.status == "unreviewed" and not outcome.unreadable
+            return None if untouched else describe_outcome(outcome)
+        if (decision := self.workbench.decision) is None:
+            return None
+        comment = f"\nComment: {decision.comment}" if decision.comment else ""
+        return f"{describe_decision(decision)}{comment}\nSaved in {self.workbench.folder}"
+
+    def _limit_to(self, structure: str | None) -> None:
+        self._structure = structure
+        if structure is not None:
+            self.workbench.jump_to(structure)
 
     def _toggle_editor(self) -> None:
-        result = self.workbench.result
-        if self.editor.is_open or result is None:
-            self.close_editor()
-            return
-        self.editor.open(
-            self.workbench.begin_editing(),
-            self.workbench.volume_node,
-            overlapping=any(len(structure.labels) > 1 for structure in result.structures),
-        )
-        self._on_editor(True)
+        if self.editor.is_open:
+            self.editor.close()
+        else:
+            self.editor.open()
+        self._on_editor()
 
     def _discard(self) -> None:
         if not self.workbench.has_unsaved_edits or may_drop_edits():
-            self.close_editor()
+            self.editor.detach()
             self.workbench.discard_edits()
-            self._unsaved = False
 
     def _decide(self, verdict: Verdict) -> None:
-        self.workbench.decide(verdict, comment=self.comment.text.strip())
-        self.close_editor()
-        self._unsaved = False
-
-    def _describe(self, decision: Decision) -> str:
-        comment = f"\nComment: {decision.comment}" if decision.comment else ""
-        return f"{describe_decision(decision)}{comment}\nSaved in {self.workbench.folder}"
+        cohort, structure, comment = self._cohort, self._structure, self.comment.text.strip()
+        if not cohort.reviewer:
+            raise InputError("Give your name at the top first. It is stored with the decision.")
+        if cohort.case is None:
+            self.workbench.decide(
+                verdict, reviewer=cohort.reviewer, comment=comment, structure=structure
+            )
+        else:
+            cohort.decide(verdict, structure=structure, comment=comment, settle=self.settle.checked)
+        # A new case has reset it by now.
+        if self._structure is not None:
+            self._structure = next(iter(cohort.undecided_structures), None)
+        self.comment.setText("")
+        self.comment.clearFocus()
+        self.settle.setChecked(False)
+        self.editor.close()
+        self._on_editor()

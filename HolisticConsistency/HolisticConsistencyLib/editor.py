@@ -1,7 +1,12 @@
 """Slicer's Segment Editor, inside the panel, so that Accept stays in reach."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import qt
 import slicer
+
+from holistic_consistency.scene.workbench import Workbench
 
 _EDITOR_NODE = "vtkMRMLSegmentEditorNode"
 # Not the Segment Editor module's node, whose choices belong to the user.
@@ -10,36 +15,30 @@ _UNDO_STATES = 10
 
 
 class Editor:
-    """The editor is slow to build, so that waits for the first edit."""
+    """It is slow to build, so that waits for the first edit.
 
-    def __init__(self) -> None:
+    Open or closed, it stays attached to the editing copy, because it holds the steps to undo.
+    """
+
+    def __init__(self, workbench: Workbench) -> None:
         self.widget = qt.QWidget()
         self._layout = qt.QVBoxLayout(self.widget)
         self._layout.setContentsMargins(0, 0, 0, 0)
         self.widget.setVisible(False)
         self.segment_editor: slicer.qMRMLSegmentEditorWidget | None = None
         self.is_open = False
+        self._workbench = workbench
+        self._copy: slicer.vtkMRMLSegmentationNode | None = None
 
-    def open(
-        self,
-        segmentation: slicer.vtkMRMLSegmentationNode,
-        volume: slicer.vtkMRMLScalarVolumeNode,
-        *,
-        overlapping: bool,
-    ) -> None:
-        """With `overlapping`, painting one structure leaves the others as they are."""
-        if self.segment_editor is None:
-            self.segment_editor = _new_segment_editor()
-            self._layout.addWidget(self.segment_editor)
-        editor = self.segment_editor
-        scene = segmentation.GetScene()
-        node = _editor_node(scene)
-        # Each of these four calls needs the ones before it.
-        editor.setMRMLSegmentEditorNode(node)
-        editor.setMRMLScene(scene)
-        editor.setSegmentationNode(segmentation)
-        editor.setSourceVolumeNode(volume)
-        node.SetOverwriteMode(node.OverwriteNone if overlapping else node.OverwriteAllSegments)
+    @property
+    def is_attached(self) -> bool:
+        workbench = self._workbench
+        has_scan = workbench.volume_node is not None
+        return self._copy is not None and self._copy is workbench.edit_node and has_scan
+
+    def open(self) -> None:
+        self._workbench.begin_editing()
+        editor = self._attach()
         if slicer.util.mainWindow() is not None:
             editor.installKeyboardShortcuts()
         self.widget.setVisible(True)
@@ -54,7 +53,41 @@ class Editor:
         self.segment_editor.setActiveEffect(None)
         self.segment_editor.uninstallKeyboardShortcuts()
         self.segment_editor.removeViewObservations()
-        self.segment_editor.setSegmentationNode(None)
+
+    def detach(self) -> None:
+        self.close()
+        if self.segment_editor is not None and self._copy is not None:
+            self._copy = None
+            self.segment_editor.setSegmentationNode(None)
+
+    @contextmanager
+    def one_step(self) -> Iterator[None]:
+        """What is done to the editing copy in here can be undone like a stroke."""
+        self._attach().saveStateForUndo()
+        yield
+
+    def undo(self) -> None:
+        if self.segment_editor is not None and self.is_attached:
+            self.segment_editor.undo()
+
+    def _attach(self) -> slicer.qMRMLSegmentEditorWidget:
+        if self.segment_editor is None:
+            self.segment_editor = _new_segment_editor()
+            self._layout.addWidget(self.segment_editor)
+        editor, copy = self.segment_editor, self._workbench.edit_node
+        result = self._workbench.result
+        if self.is_attached or copy is None or result is None:
+            return editor
+        self._copy = copy
+        node = _editor_node(copy.GetScene())
+        # Each of these four calls needs the ones before it.
+        editor.setMRMLSegmentEditorNode(node)
+        editor.setMRMLScene(copy.GetScene())
+        editor.setSegmentationNode(copy)
+        editor.setSourceVolumeNode(self._workbench.volume_node)
+        overlapping = any(len(structure.labels) > 1 for structure in result.structures)
+        node.SetOverwriteMode(node.OverwriteNone if overlapping else node.OverwriteAllSegments)
+        return editor
 
 
 def _new_segment_editor() -> slicer.qMRMLSegmentEditorWidget:

@@ -6,17 +6,23 @@ import ctk
 import qt
 
 from holistic_consistency.results.case import Heatmap
+from holistic_consistency.review.guidance import SIDE_TITLES
 from holistic_consistency.review.overlays import HEATMAP_TITLES, Legend
+from holistic_consistency.scene.guide import Guide
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.section import Section
-from HolisticConsistencyLib.widgets import form, plain_label, row, silenced
+from HolisticConsistencyLib.widgets import Choice, form, plain_label, row, silenced
 
 _SMALL = 0.9
 
 
 class HeatmapSection(Section):
-    def __init__(self, workbench: Workbench) -> None:
-        super().__init__(workbench, "Heatmap")
+    def __init__(self, workbench: Workbench, guide: Guide) -> None:
+        super().__init__(workbench)
+        self._guide = guide
+        self.structure = Choice(lambda name: self.attempt(guide.set_heatmap_structure, name))
+        self.side = Choice(lambda side: self.attempt(guide.set_heatmap_side, side))
+        self._limits = row(self.structure.widget, self.side.widget)
         titles: dict[Heatmap | None, str] = {None: "None"}
         titles.update(HEATMAP_TITLES.items())
         self.choices = {kind: qt.QRadioButton(title) for kind, title in titles.items()}
@@ -44,6 +50,7 @@ class HeatmapSection(Section):
                     row(*self.choices.values(), None),
                     "A cold map is no proof of a right mask.",
                 ),
+                ("Limit to:", self._limits, "One structure, or one kind of difference."),
                 ("Opacity:", self.opacity, "How much the heatmap covers the scan."),
                 ("Threshold:", self.threshold, "Lower values are left transparent."),
             ),
@@ -58,7 +65,14 @@ class HeatmapSection(Section):
             if round(slider.value) != round(100 * share):
                 with silenced(slider):
                     slider.value = round(100 * share)
-        legend = self.workbench.legend
+        result, limit = self.workbench.result, self._guide.heatmap_filter
+        names = (
+            {structure.name: structure.name for structure in result.structures} if result else {}
+        )
+        self.structure.show({None: "All structures", **names}, limit.structure)
+        self.side.show(SIDE_TITLES, limit.side)
+        self._limits.setEnabled(view.kind is not None)
+        legend = self._guide.legend
         self.legend.setVisible(legend is not None)
         if legend is not None:
             self.meaning.setText(legend.meaning)

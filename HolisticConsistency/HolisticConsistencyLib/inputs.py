@@ -14,7 +14,7 @@ from HolisticConsistencyLib import sample_data
 from HolisticConsistencyLib.node_choice import NodeChoice
 from HolisticConsistencyLib.preferences import remember_choice, remember_path
 from HolisticConsistencyLib.section import Section
-from HolisticConsistencyLib.widgets import button, form, path_edit
+from HolisticConsistencyLib.widgets import button, column, form, path_edit
 
 _OWN_MODEL = "folder"
 
@@ -38,11 +38,7 @@ class InputSection(Section):
         remember_path("ModelFolder", self.model_folder)
 
         # One field holds both, because Qt 5 can't hide a row of a form.
-        model = qt.QWidget()
-        stack = qt.QVBoxLayout(model)
-        stack.setContentsMargins(0, 0, 0, 0)
-        stack.addWidget(self.model_choice)
-        stack.addWidget(self.model_folder)
+        model = column(self.model_choice, self.model_folder)
         self.add(
             form(
                 ("Scan:", self.volume.widget, "The volume to segment."),

@@ -13,7 +13,7 @@ _HEADS_IN_A_LINE = 4
 
 class MemberSection(Section):
     def __init__(self, workbench: Workbench) -> None:
-        super().__init__(workbench, "Outlines of the models")
+        super().__init__(workbench)
         self.switches: dict[str, qt.QCheckBox] = {}
         self.mask = qt.QCheckBox("Show the mask")
         self.alone = qt.QCheckBox("One at a time")

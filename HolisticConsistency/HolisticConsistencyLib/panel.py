@@ -1,81 +1,177 @@
-"""The sections, top to bottom, kept in step with the workbench."""
+"""The sections, top to bottom, kept in step with the three facades."""
+
+from collections.abc import Callable
 
 import qt
 import slicer
 
+from holistic_consistency.review.keys import Action
+from holistic_consistency.scene.cohort_review import TICK_SECONDS, CohortReview
+from holistic_consistency.scene.guide import Guide
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection
+from HolisticConsistencyLib.cases import CaseSection
 from HolisticConsistencyLib.decision import DecisionSection
+from HolisticConsistencyLib.draft import DraftSection
+from HolisticConsistencyLib.editor import Editor
+from HolisticConsistencyLib.folder import FolderSection, ReviewerSection
 from HolisticConsistencyLib.heatmap import HeatmapSection
+from HolisticConsistencyLib.history import HistorySection
+from HolisticConsistencyLib.hot_spots import HotSpotSection
 from HolisticConsistencyLib.inputs import InputSection
+from HolisticConsistencyLib.keys import Keys
 from HolisticConsistencyLib.members import MemberSection
+from HolisticConsistencyLib.preferences import store, stored
 from HolisticConsistencyLib.running import RunSection
-from HolisticConsistencyLib.score import ScoreSection
+from HolisticConsistencyLib.scan_autosave import ScanAutosave
+from HolisticConsistencyLib.score import OriginSection, ScoreSection
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.structures import StructureSection
-from HolisticConsistencyLib.widgets import show_text
+from HolisticConsistencyLib.tabs import Tabs
+from HolisticConsistencyLib.views import ViewSection
+from HolisticConsistencyLib.widgets import column, keys_kept, show_text
+from HolisticConsistencyLib.worklist import WorklistSection
+
+_GUIDE_MILLISECONDS = 50
+_REVIEW_A_FOLDER = 1
 
 
 class Panel:
+    """Two ways to a result, as tabs. Under them the result, in the order in which it is read."""
+
     def __init__(self, scene: slicer.vtkMRMLScene) -> None:
         self.workbench = workbench = Workbench(scene)
+        self.guide = guide = Guide(scene, workbench)
+        self.cohort = cohort = CohortReview(workbench)
+        self._autosave = ScanAutosave(cohort)
+        self.editor = Editor(workbench)
+        guide.undoable = self.editor.one_step
+
+        self.reviewer = ReviewerSection(cohort)
         self.inputs = InputSection(workbench, scene)
         self.advanced = AdvancedSection(workbench)
         self.running = RunSection(workbench, self.inputs, self.advanced)
-        self.score = ScoreSection(workbench)
-        self.structures = StructureSection(workbench)
-        self.heatmap = HeatmapSection(workbench)
+        self.folder = FolderSection(cohort)
+        self.worklist = WorklistSection(cohort)
+        self.cases = CaseSection(cohort)
+        self.draft = DraftSection(cohort)
+        self.score = ScoreSection(workbench, guide)
+        self.hot_spots = HotSpotSection(workbench, guide, self.editor)
+        self.decision = DecisionSection(cohort, self._autosave, self.editor, self._refresh)
+        self.structures = StructureSection(workbench, guide)
+        self.heatmap = HeatmapSection(workbench, guide)
         self.members = MemberSection(workbench)
-        self.decision = DecisionSection(workbench, self._make_room)
-        self._of_result: list[Section] = [
-            self.score,
-            self.structures,
-            self.heatmap,
-            self.members,
-            self.decision,
-        ]
-        self._sections = [self.inputs, self.advanced, self.running, *self._of_result]
-        self._shown_run: str | None = None
+        self.views = ViewSection(workbench, guide)
+        self.history = HistorySection(cohort)
+        self.origin = OriginSection(workbench)
+        self._sections = [item for item in vars(self).values() if isinstance(item, Section)]
+        self._shown: tuple[str, str] | None = None
+        self._editing = False
         self._folded: list[Section] = []
 
-        self.widget = qt.QWidget()
-        layout = qt.QVBoxLayout(self.widget)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(4)
-        for section in self._sections:
-            layout.addWidget(section.widget)
-        layout.addStretch(1)
-        workbench.on_change.append(self._refresh)
+        self._lay_out()
+        for widget in (self.folder.open, self.decision.accept, self.decision.reject):
+            widget.pressed.connect(lambda: self.reviewer.take_name())
+        self._keys = Keys(
+            {
+                "accept": self.decision.accept,
+                "reject": self.decision.reject,
+                "next_case": self.cases.next,
+                "previous_case": self.cases.previous,
+                "next_hot_spot": self.hot_spots.next,
+                "previous_hot_spot": self.hot_spots.previous,
+            },
+            self._prepare_for,
+        )
+        self._guide_timer = self._timer(_GUIDE_MILLISECONDS, guide.tick)
+        # This one runs in other modules too: edits made there are autosaved, and claims last.
+        self._cohort_timer = self._timer(1000 * TICK_SECONDS, cohort.tick, self._autosave.tick)
+        self._cohort_timer.start()
+        for facade in (cohort, guide, self._autosave):
+            facade.on_change.append(self._refresh)
+        self._refresh()
+
+    def enter(self) -> None:
+        self._keys.install()
+        self._guide_timer.start()
         self._refresh()
 
     def leave(self) -> None:
         """The user has gone to another module. A run carries on, and edits stay."""
-        self.decision.close_editor()
+        self._keys.uninstall()
+        self._guide_timer.stop()
+        self.editor.close()
+        self._refresh()
 
     def close(self) -> None:
         self.leave()
-        self.workbench.close()
-        self.running.close()
-        self.inputs.close()
+        self._cohort_timer.stop()
+        self.editor.detach()
+        for part in (self.guide, self.cohort, self.workbench, self.running, self.inputs):
+            part.close()
+
+    def _lay_out(self) -> None:
+        self.tasks = Tabs(
+            {
+                "Score a scan": [self.inputs, self.advanced, self.running],
+                "Review a folder": [self.folder, self.worklist, self.cases],
+            }
+        )
+        self.tasks.widget.setCurrentIndex(int(stored("Task") == str(_REVIEW_A_FOLDER)))
+        self.tasks.widget.currentChanged.connect(lambda index: store("Task", str(index)))
+        self.details = Tabs(
+            {
+                "Structures": [self.structures],
+                "Heatmap": [self.heatmap],
+                "Outlines": [self.members],
+                "Views": [self.views],
+                "Record": [self.history, self.origin],
+            }
+        )
+        reading = (self.draft, self.score, self.hot_spots, self.decision, self.details)
+        self._result = column(*(part.widget for part in reading))
+        # The note can tell of a failing autosave, so no tab may hide it.
+        above = (self.reviewer.widget, self.tasks.widget, self.cases.note)
+        self.widget = column(*above, self._result, stretch=True)
+
+    def _timer(self, milliseconds: float, *ticks: Callable[[], None]) -> qt.QTimer:
+        timer = qt.QTimer(self.widget)
+        timer.setInterval(round(milliseconds))
+        for tick in ticks:
+            timer.timeout.connect(tick)
+        return timer
+
+    def _prepare_for(self, action: Action) -> bool:
+        if action not in ("next_case", "previous_case"):
+            return self.workbench.result is not None
+        if self.cohort.folder is not None:
+            self.tasks.widget.setCurrentIndex(_REVIEW_A_FOLDER)
+        return self.cohort.folder is not None
 
     def _refresh(self) -> None:
-        result = self.workbench.result
-        for section in self._of_result:
-            section.widget.setVisible(result is not None)
-        run = result.run if result else None
-        if run != self._shown_run:
-            self._shown_run = run
+        with keys_kept():
+            result = self.workbench.result
+            self._result.setVisible(result is not None)
+            if not self.editor.is_attached:
+                self.editor.detach()
+            shown = (result.run, str(self.workbench.folder)) if result else None
+            if shown != self._shown:
+                self._shown = shown
+                for section in self._sections:
+                    show_text(section.problem, None)
+                    if result is not None:
+                        section.show_result(result)
             for section in self._sections:
-                show_text(section.problem, None)
-                if result is not None:
-                    section.show_result(result)
-        for section in self._sections:
-            section.refresh()
+                section.refresh()
+            self._make_room(self.editor.is_open)
 
     def _make_room(self, editing: bool) -> None:
-        """Fold sections away while the editor is open, so that it comes into view."""
+        """Fold things away while the editor is open, so that it comes into view."""
+        if editing == self._editing:
+            return
+        self._editing = editing
         if editing:
-            above = (self.inputs, self.advanced, self.structures, self.heatmap, self.members)
-            self._folded = [section for section in above if not section.widget.collapsed]
+            self._folded = [s for s in (self.inputs, self.advanced) if not s.widget.collapsed]
         for section in self._folded:
             section.widget.collapsed = editing
+        self.worklist.body.setVisible(not editing)

@@ -7,19 +7,19 @@ _GROUP = "HolisticConsistency"
 
 
 def remember_path(key: str, edit: ctk.ctkPathLineEdit, default: str = "") -> None:
-    edit.currentPath = _stored(key) or default
-    edit.connect("currentPathChanged(QString)", lambda path: _store(key, path))
+    edit.currentPath = stored(key) or default
+    edit.connect("currentPathChanged(QString)", lambda path: store(key, path))
 
 
 def remember_choice(key: str, box: qt.QComboBox) -> None:
     """Each item's data, a string, is what is stored."""
-    box.setCurrentIndex(max(box.findData(_stored(key)), 0))
-    box.connect("currentIndexChanged(int)", lambda index: _store(key, box.itemData(index)))
+    box.setCurrentIndex(max(box.findData(stored(key)), 0))
+    box.connect("currentIndexChanged(int)", lambda index: store(key, box.itemData(index)))
 
 
-def _stored(key: str) -> str:
+def stored(key: str) -> str:
     return str(qt.QSettings().value(f"{_GROUP}/{key}") or "")
 
 
-def _store(key: str, value: str) -> None:
+def store(key: str, value: str) -> None:
     qt.QSettings().setValue(f"{_GROUP}/{key}", value)

@@ -4,10 +4,10 @@ from functools import partial
 
 import qt
 
-from holistic_consistency.scene.workbench import UnsavedEditsError, Workbench
+from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection
 from HolisticConsistencyLib.inputs import InputSection
-from HolisticConsistencyLib.section import Section, may_drop_edits
+from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import ERROR, button, notice, plain_label, row, show_text
 
 _POLL_MILLISECONDS = 100
@@ -102,12 +102,7 @@ class RunSection(Section):
             environment=advanced.environment,
         )
         self._cancelled = False
-        try:
-            start()
-        except UnsavedEditsError:
-            if may_drop_edits():
-                self.workbench.discard_edits()
-                start()
+        self.replacing_edits(start)
 
     def _cancel(self) -> None:
         self._cancelled = True

@@ -8,8 +8,8 @@ import slicer
 
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.scene.workbench import Workbench
-from HolisticConsistencyLib.widgets import ERROR, notice, show_text
+from holistic_consistency.scene.workbench import UnsavedEditsError, Workbench
+from HolisticConsistencyLib.widgets import ERROR, keys_kept, notice, plain_tip, show_text
 
 
 class Section:
@@ -24,6 +24,7 @@ class Section:
         body = qt.QWidget()
         self._layout = qt.QVBoxLayout(body)
         self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout.setSpacing(4)
         if title is None:
             self.widget = qt.QWidget()
         else:
@@ -51,7 +52,8 @@ class Section:
     def attempt(self, action: Callable[..., object], *arguments: object) -> None:
         show_text(self.problem, None)
         try:
-            action(*arguments)
+            with keys_kept():
+                action(*arguments)
         except HolisticConsistencyError as error:
             show_text(self.problem, str(error))
         except Exception as error:
@@ -63,7 +65,17 @@ class Section:
             )
             raise
         finally:
-            self.refresh()
+            with keys_kept():
+                self.refresh()
+
+    def replacing_edits(self, action: Callable[[], object]) -> None:
+        """If `action` would lose unsaved edits, ask first."""
+        try:
+            action()
+        except UnsavedEditsError:
+            if may_drop_edits():
+                self.workbench.discard_edits()
+                action()
 
 
 def may_drop_edits() -> bool:
@@ -71,4 +83,8 @@ def may_drop_edits() -> bool:
         "Your edits to the mask are not saved. Discard them?\n\n"
         "To keep them, choose Cancel, then Accept or Reject."
     )
-    return bool(slicer.util.confirmOkCancelDisplay(question, windowTitle="Discard edits"))
+    return confirmed(question, "Discard edits")
+
+
+def confirmed(question: str, title: str) -> bool:
+    return bool(slicer.util.confirmOkCancelDisplay(plain_tip(question), windowTitle=title))

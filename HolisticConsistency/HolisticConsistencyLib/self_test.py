@@ -58,8 +58,10 @@ def _review(test: unittest.TestCase, panel: Panel) -> None:
     panel.heatmap.choices["doubt"].click()
     test.assertEqual(workbench.heatmap.kind, "doubt")
     panel.heatmap.choices["disagreement"].click()
+    panel.hot_spots.next.click()
+    test.assertEqual(panel.hot_spots.problem.text, "")
     panel.decision.edit.click()
-    editor = panel.decision.editor.segment_editor
+    editor = panel.editor.segment_editor
     if editor is None or workbench.edit_node is None:
         test.fail(f"The editor did not open: {panel.decision.problem.text}")
     test.assertEqual(editor.segmentationNode().GetID(), workbench.edit_node.GetID())

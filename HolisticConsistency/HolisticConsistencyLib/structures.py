@@ -1,37 +1,28 @@
 """The table of structures, weakest first."""
 
-import qt
-
 from holistic_consistency.results.record import CaseResult, StructureResult
 from holistic_consistency.results.wording import format_score
+from holistic_consistency.review.guidance import format_ml
+from holistic_consistency.scene.guide import Guide
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.section import Section
+from HolisticConsistencyLib.tables import fit_rows, set_cell, table_of
 from HolisticConsistencyLib.widgets import plain_label, show_text, swatch
 
-_COLUMNS = ("Structure", "HC", "Volume")
+_COLUMNS = ("Weakest first (click to go there)", "HC", "After edits", "Volume")
+_SCORE, _AGREEMENT, _VOLUME = 1, 2, 3
 _MOST_ROWS = 7
 
 
 class StructureSection(Section):
-    def __init__(self, workbench: Workbench) -> None:
-        super().__init__(workbench, "Structures, weakest first (click to go there)")
-        self._names: list[str] = []
+    def __init__(self, workbench: Workbench, guide: Guide) -> None:
+        super().__init__(workbench)
+        self._guide = guide
+        self._structures: list[StructureResult] = []
         self.note = plain_label()
-        self.table = table = qt.QTableWidget()
-        table.setColumnCount(len(_COLUMNS))
-        table.setHorizontalHeaderLabels(list(_COLUMNS))
-        table.setEditTriggers(qt.QAbstractItemView.NoEditTriggers)
-        table.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
-        table.setSelectionMode(qt.QAbstractItemView.SingleSelection)
-        table.setShowGrid(False)
-        table.setWordWrap(False)
-        table.verticalHeader().setVisible(False)
-        table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 8)
-        header = table.horizontalHeader()
-        header.setHighlightSections(False)
-        header.setSectionResizeMode(0, qt.QHeaderView.Stretch)
-        for column in range(len(_COLUMNS)):
-            table.horizontalHeaderItem(column).setTextAlignment(_alignment(column))
+        self.table = table = table_of(_COLUMNS)
+        for index, letters in ((_SCORE, 3), (_AGREEMENT, 5), (_VOLUME, 6)):
+            table.setColumnWidth(index, letters * table.fontMetrics().height())
         self.add(table, self.note)
         # The second is for the Enter key.
         for signal in (table.cellClicked, table.cellActivated):
@@ -39,38 +30,34 @@ class StructureSection(Section):
 
     def show_result(self, result: CaseResult) -> None:
         absent = [structure for structure in result.structures if structure.hc is None]
-        structures = result.weakest_first + absent
-        self._names = [structure.name for structure in structures]
+        self._structures = result.weakest_first + absent
         table = self.table
         table.setRowCount(0)
-        table.setRowCount(len(structures))
-        for row, structure in enumerate(structures):
-            for column, text in enumerate(_cells(structure)):
-                item = qt.QTableWidgetItem(text)
-                item.setTextAlignment(_alignment(column))
-                if column == 0:
-                    item.setIcon(swatch(structure.color))
-                table.setItem(row, column, item)
-        rows = min(len(structures), _MOST_ROWS) * table.verticalHeader().defaultSectionSize
-        header = table.horizontalHeader().sizeHint.height()
-        table.setFixedHeight(rows + header + 2 * table.frameWidth)
+        table.setRowCount(len(self._structures))
+        for row, structure in enumerate(self._structures):
+            set_cell(table, row, 0, structure.name).setIcon(swatch(structure.color))
+            set_cell(table, row, _SCORE, format_score(structure.hc), number=True)
+        fit_rows(table, min(len(self._structures), _MOST_ROWS))
         show_text(self.note, None)
 
+    def refresh(self) -> None:
+        agreement = self._guide.agreement
+        edited = {s.name: s for s in agreement.structures} if agreement and agreement.edited else {}
+        self.table.setColumnHidden(_AGREEMENT, not edited)
+        for row, structure in enumerate(self._structures):
+            now = edited.get(structure.name)
+            score = now.agreement if now else structure.hc
+            set_cell(self.table, row, _AGREEMENT, format_score(score), number=True)
+            volume = _volume(score, (now or structure).volume_ml)
+            set_cell(self.table, row, _VOLUME, volume, number=True)
+
     def _jump(self, row: int) -> None:
-        name = self._names[row]
+        name = self._structures[row].name
         found = self.workbench.jump_to(name)
         show_text(self.note, None if found else f"There is nothing of {name} to go to.")
 
 
-def _cells(structure: StructureResult) -> tuple[str, str, str]:
-    if structure.hc is None:
-        volume = "absent"
-    elif structure.volume_ml == 0:
-        volume = "not in mask"
-    else:
-        volume = f"{structure.volume_ml:,.2f} ml" if structure.volume_ml >= 0.01 else "< 0.01 ml"
-    return structure.name, format_score(structure.hc), volume
-
-
-def _alignment(column: int) -> int:
-    return (qt.Qt.AlignRight if column else qt.Qt.AlignLeft) | qt.Qt.AlignVCenter
+def _volume(score: float | None, millilitres: float) -> str:
+    if millilitres:
+        return format_ml(millilitres)
+    return "absent" if score is None else "not in mask"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import html
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import ctk
 import qt
@@ -11,6 +13,7 @@ import qt
 ERROR = (213, 62, 50)
 WARNING = (230, 159, 0)
 INFORMATION = (66, 140, 210)
+_TEXT_FIELDS = ("QLineEdit", "QTextEdit", "QPlainTextEdit", "QAbstractSpinBox")
 
 
 def plain_label(text: str = "", *, scale: float = 1.0, bold: bool = False) -> qt.QLabel:
@@ -32,6 +35,11 @@ def show_text(label: qt.QLabel, text: str | None) -> None:
     """A label with nothing to say takes no room."""
     label.setText(text or "")
     label.setVisible(bool(text))
+
+
+def plain_tip(text: str) -> str:
+    """For tooltips and message boxes, which take a name such as "<b>" for HTML."""
+    return f'<p style="white-space: pre-wrap">{html.escape(text, quote=False)}</p>'
 
 
 def notice(color: tuple[int, int, int]) -> qt.QLabel:
@@ -62,6 +70,38 @@ def choice_box() -> qt.QComboBox:
     return box
 
 
+class Choice:
+    """A drop-down list of Python values. `on_choice` hears of the user's choices only."""
+
+    def __init__(self, on_choice: Callable[[Any], None]) -> None:
+        self.widget = choice_box()
+        self._items: list[tuple[Any, str]] = []
+        self.widget.connect("activated(int)", lambda index: on_choice(self._items[index][0]))
+
+    def show(
+        self, titles: Mapping[Any, str], chosen: object, *, colors: Mapping[Any, str] | None = None
+    ) -> None:
+        # Refilling would disturb a list that is open.
+        if list(titles.items()) != self._items:
+            self._items = list(titles.items())
+            self.widget.clear()
+            for index, (value, title) in enumerate(self._items):
+                self.widget.addItem(title)
+                if colors and value in colors:
+                    self.widget.setItemIcon(index, swatch(colors[value]))
+        index = list(titles).index(chosen) if chosen in titles else 0
+        if index != self.widget.currentIndex:
+            self.widget.setCurrentIndex(index)
+
+
+def arrow(direction: int, tip: str) -> qt.QToolButton:
+    widget = qt.QToolButton()
+    widget.setArrowType(direction)
+    widget.setToolTip(tip)
+    widget.setAccessibleName(tip)
+    return widget
+
+
 def path_edit(filters: int) -> ctk.ctkPathLineEdit:
     edit = ctk.ctkPathLineEdit()
     edit.filters = filters
@@ -77,8 +117,8 @@ def swatch(color: str) -> qt.QIcon:
     return qt.QIcon(pixmap)
 
 
-def row(*widgets: qt.QWidget | None) -> qt.QWidget:
-    """Widgets side by side. None is a gap that takes the spare room."""
+def row(*widgets: qt.QWidget | None, even: bool = False) -> qt.QWidget:
+    """Widgets side by side. None is a gap that takes the spare room. `even`: equal widths."""
     holder = qt.QWidget()
     layout = qt.QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
@@ -86,7 +126,20 @@ def row(*widgets: qt.QWidget | None) -> qt.QWidget:
         if widget is None:
             layout.addStretch(1)
         else:
-            layout.addWidget(widget)
+            layout.addWidget(widget, int(even))
+    return holder
+
+
+def column(*widgets: qt.QWidget, stretch: bool = False) -> qt.QWidget:
+    """With `stretch`, the spare room goes under them."""
+    holder = qt.QWidget()
+    layout = qt.QVBoxLayout(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for widget in widgets:
+        layout.addWidget(widget)
+    if stretch:
+        layout.addStretch(1)
     return holder
 
 
@@ -100,6 +153,22 @@ def form(*rows: tuple[str, qt.QWidget, str]) -> qt.QWidget:
         field.setToolTip(tip)
         layout.addRow(caption, field)
     return holder
+
+
+def is_typing() -> bool:
+    focused = qt.QApplication.focusWidget()
+    return focused is not None and any(focused.inherits(kind) for kind in _TEXT_FIELDS)
+
+
+@contextmanager
+def keys_kept() -> Iterator[None]:
+    """Hiding a button passes the focus on. A text field that got it would swallow the keys."""
+    was_typing = is_typing()
+    try:
+        yield
+    finally:
+        if is_typing() and not was_typing:
+            qt.QApplication.focusWidget().clearFocus()
 
 
 @contextmanager

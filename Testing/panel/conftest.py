@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 
@@ -9,6 +10,7 @@ from holistic_consistency.results.case import case_folder
 from panel.spy import Spy
 from panel.user import User
 from standin.desktop import Desktop
+from support.results import write_result
 from support.scenes import Stage
 
 
@@ -45,6 +47,23 @@ def reviewer(user, case):
     """A user with the demo scan's result on show."""
     user.workbench.open_case(case, user.load_demo())
     assert user.sees(user.panel.score.score)
+    return user
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Three drawn cases, with scores that are set so that their order is not that of the names."""
+    for name, hc in (("a", 0.9), ("b", 0.5), ("c", 0.7)):
+        path = write_result(tmp_path / "cohort", case=name).folder / "result.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"hc": hc}))
+    return tmp_path / "cohort"
+
+
+@pytest.fixture
+def ada(user, folder):
+    """A user who has opened that folder, at its worst case."""
+    user.open_folder(folder, "Ada")
+    assert user.cohort.case == "b", user.reads()
     return user
 
 

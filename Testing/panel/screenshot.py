@@ -1,10 +1,12 @@
 """Makes the README's picture: python Testing/panel/screenshot.py [--dark] [--out FILE]
 
 The panel is the real one, behind the stand-in. The slice views are rendered by slicer-core.
-The scan is a demo scan with a simulated ghost, scored by the real worker with the demo model.
+The folder holds the demo's scans, most with a simulated fault, scored with the demo model.
 """
 
 import argparse
+import contextlib
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -12,16 +14,16 @@ from pathlib import Path
 # So that the tests' helpers import as they do under pytest.
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-import slicer
 from PySide6 import QtCore, QtGui, QtWidgets
 
+import holistic_consistency
 from holistic_consistency.demo.cohort import write_demo_scans
 from panel.user import User
 from standin.desktop import DOCK_WIDTH, Desktop
 from support.scenes import Stage
 
 PICTURE = Path(__file__).parents[2] / "Resources" / "Screenshots" / "panel.png"
-SCAN = "colin27_left_simulated_ghost"
+SCAN = "colin27_right"
 SIZE = (1500, 950)
 # Each view's name, orientation and colour in Slicer, and its left, top, width and height.
 VIEWS = (
@@ -30,13 +32,15 @@ VIEWS = (
     ("Green", "Coronal", "#6eb04b", (977, 542, 523, 408)),
 )
 BAR_HEIGHT = 22
-ZOOM = 1.45
+ZOOM = 1.05
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dark", action="store_true", help="use a dark theme")
     parser.add_argument("--scan", default=SCAN, help="the name of one of the demo's scans")
+    parser.add_argument("--spot", type=int, default=1, help="the number of the hot spot")
+    parser.add_argument("--results", type=Path, help="a copy of this folder saves the scoring")
     parser.add_argument("--out", type=Path, default=PICTURE)
     options = parser.parse_args()
     stage = Stage()
@@ -48,25 +52,38 @@ def main():
             for name, orientation, _, (_, _, width, height) in VIEWS
         ]
         user = User(desktop)
-        review(user, Path(home), options.scan)
+        desktop.on_reset_views = lambda: [view.fit() for view in views]
+        review(user, results(Path(home), options.results), options.scan, options.spot)
         picture = compose(desktop, views)
     stage.close()
     if not picture.save(str(options.out)):
         sys.exit(f"{options.out} could not be written.")
 
 
-def review(user, home, scan):
-    [path] = [path for path in write_demo_scans(home) if path.name == f"{scan}.nii.gz"]
-    volume = slicer.util.loadVolume(str(path), {"name": scan})
-    user.run()
-    for member in user.workbench.result.members:
-        if member.kind == "model":
-            user.click(user.panel.members.switches[member.id])
-    user.click_row(0)
+def results(home, scored):
+    if scored:
+        return shutil.copytree(scored, home / "results")
+    scans = write_demo_scans(home / "scans")
+    holistic_consistency.score(scans, model="demo", out=home / "results")
+    return home / "results"
+
+
+def review(user, folder, scan, spot):
+    """The worst case is rejected, and then `scan` is opened."""
+    with contextlib.chdir(folder.parent):
+        user.open_folder(folder.name, "Reviewer 1")
+    user.click(user.panel.decision.reject)
+    user.click_case(scan)
+    for _ in range(spot):
+        user.click(user.panel.hot_spots.next)
+    user.click(user.panel.hot_spots.next_version)
+    user.wait_until(lambda: not user.guide.loading)
+    user.turn_to(user.panel.heatmap.legend)
+    volume = user.workbench.volume_node
     # As a reader would: a darker window, and no second legend beside the panel's.
     low, high = volume.GetImageData().GetScalarRange()
     volume.GetDisplayNode().AutoWindowLevelOff()
-    volume.GetDisplayNode().SetWindowLevelMinMax(low + 0.35 * (high - low), 1.12 * high)
+    volume.GetDisplayNode().SetWindowLevelMinMax(low + 0.25 * (high - low), 1.08 * high)
     for legend in user.nodes("vtkMRMLColorLegendDisplayNode"):
         legend.SetVisibility(False)
 

@@ -1,11 +1,13 @@
 """Accept, edit and reject, and what survives the scene."""
 
+import numpy as np
 import pytest
 
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import latest_decision
 from panel.user import User
 from standin.desktop import Desktop
+from support.scenes import paint
 
 
 def saved(case):
@@ -16,11 +18,13 @@ def saved(case):
 def test_a_decision_is_saved_with_its_comment(reviewer, case, button, verdict):
     decision = reviewer.panel.decision
     assert not reviewer.sees(decision.saved)
+    reviewer.type(reviewer.panel.reviewer.name, "Ada")
     reviewer.type(decision.comment, "tail unclear")
     reviewer.click(getattr(decision, button))
     stored = saved(case)
     assert (stored.verdict, stored.comment, stored.edited) == (verdict, "tail unclear", False)
-    assert f"{verdict.capitalize()}.\nComment: tail unclear" in reviewer.reads()
+    assert stored.reviewer == "Ada"
+    assert f"{verdict.capitalize()} by Ada.\nComment: tail unclear" in reviewer.reads()
 
 
 def test_edits_go_to_a_copy_and_into_the_decision(reviewer, case):
@@ -31,16 +35,16 @@ def test_edits_go_to_a_copy_and_into_the_decision(reviewer, case):
     assert editor.segmentationNode() is workbench.edit_node
     assert editor.node.GetSourceVolumeNode() is workbench.volume_node
     assert editor.has_shortcuts
-    assert not reviewer.sees(panel.structures.table)
-    assert "before any edits" in reviewer.reads()
+    assert not reviewer.sees(panel.inputs.volume.widget)
 
     reviewer.paint()
+    reviewer.wait_until(lambda: "before any edits" in reviewer.reads(), seconds=30)
     reviewer.click(panel.decision.accept)
     assert saved(case).changed_voxels == {workbench.result.structures[0].name: 64}
-    assert "Accepted with edits." in reviewer.reads()
+    assert "Accepted with edits by" in reviewer.reads()
     assert (case / "segmentation.seg.nrrd").read_bytes() == scored
     assert not reviewer.sees(editor)
-    assert reviewer.sees(panel.structures.table)
+    assert reviewer.sees(panel.inputs.volume.widget)
     assert not reviewer.sees(panel.advanced.device)
 
 
@@ -55,6 +59,30 @@ def test_a_decision_is_not_shown_as_covering_later_edits(reviewer):
     reviewer.click(decision.accept)
     assert "not saved" not in reviewer.reads()
     assert not reviewer.sees(decision.discard)
+
+
+def test_a_decision_is_not_shown_as_covering_strokes_made_in_another_module(reviewer, case):
+    decision, module = reviewer.panel.decision, reviewer.desktop.widget
+    reviewer.click(decision.edit)
+    reviewer.paint()
+    reviewer.click(decision.accept)
+    assert reviewer.sees(decision.saved)
+    module.exit()
+    copy, (_, grid) = reviewer.workbench.edit_node, StoredCase.open(case).read_mask()
+    paint(copy, copy.GetSegmentation().GetNthSegmentID(0), grid, np.s_[6:9, 1:4, 1:4])
+    module.enter()
+    assert not reviewer.sees(decision.saved)
+    assert reviewer.sees(decision.discard)
+
+
+def test_a_decision_needs_a_name_and_takes_one_that_is_still_being_typed(reviewer, case):
+    name = reviewer.panel.reviewer.name
+    reviewer.type(name, " ")
+    reviewer.click(reviewer.panel.decision.accept)
+    assert saved(case) is None and "Give your name" in reviewer.reads()
+    name.setText("Ada")
+    reviewer.click(reviewer.panel.decision.accept)
+    assert saved(case).reviewer == "Ada"
 
 
 def test_leaving_the_module_frees_the_mouse_and_keys_and_keeps_the_edits(reviewer):
@@ -126,6 +154,8 @@ def test_a_saved_scene_reopens_as_it_was(stage, case, tmp_path, module_first):
         user.click(user.panel.decision.edit)
         user.paint()
         user.click(user.panel.decision.accept)
+        user.turn_to(user.panel.structures.table)
+        user.wait_until(lambda: "after your edits" in user.reads(), seconds=30)
         text, rows = user.reads(), user.rows()
         stage.save(tmp_path / "scene.mrb")
     stage.scene.Clear(0)
@@ -135,6 +165,7 @@ def test_a_saved_scene_reopens_as_it_was(stage, case, tmp_path, module_first):
             desktop.open_module()
         assert stage.load(tmp_path / "scene.mrb")
         user = User(desktop)
+        user.wait_until(lambda: "after your edits" in user.reads(), seconds=30)
         assert (user.reads(), user.rows()) == (text, rows)
         assert user.panel.inputs.volume.node is user.workbench.volume_node
         assert user.panel.members.switches[member].checked

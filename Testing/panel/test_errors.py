@@ -98,6 +98,15 @@ def test_a_decision_that_cannot_be_saved_says_so_and_keeps_the_edits(reviewer, c
     assert reviewer.workbench.has_unsaved_edits
 
 
+def test_an_autosave_that_fails_says_so(reviewer, case):
+    reviewer.click(reviewer.panel.decision.edit)
+    reviewer.paint()
+    shutil.rmtree(case)
+    case.touch()
+    reviewer.wait_until(lambda: "are not autosaved" in reviewer.reads(), seconds=60)
+    assert "A draft is autosaved." not in reviewer.reads()
+
+
 def test_a_fault_of_our_own_is_shown_and_logged(reviewer, monkeypatch):
     monkeypatch.setattr(reviewer.workbench, "jump_to", lambda name: 1 / 0)
     with pytest.raises(ZeroDivisionError):

@@ -81,7 +81,8 @@ def test_each_control_changes_the_rendered_view(stage, user, case):
         pictures.append(picture)
     shown = user.workbench.heatmap
     assert (shown.kind, shown.opacity, shown.threshold) == ("doubt", 0.3, 0.4)
-    assert user.workbench.legend.meaning in user.reads()
+    user.turn_to(heatmap.legend)
+    assert user.guide.legend.meaning in user.reads()
 
     user.click(members.none)
     user.click(heatmap.choices[None])
@@ -90,6 +91,9 @@ def test_each_control_changes_the_rendered_view(stage, user, case):
 
 def test_the_legend_is_clear_below_the_threshold(reviewer):
     heatmap = reviewer.panel.heatmap
+
+    reviewer.turn_to(heatmap.ramp)
+    assert reviewer.sees(heatmap.ramp)
 
     def colour_at(share):
         image = unwrap(heatmap.ramp).grab().toImage()
@@ -126,6 +130,7 @@ def test_names_and_comments_stay_text_and_never_widen_the_dock(user, case):
     user.type(user.panel.decision.comment, name)
     user.click(user.panel.decision.accept)
     user.open_advanced()
+    user.turn_to(user.panel.origin.text)
 
     dock = user.desktop.dock
     labels = [label for label in dock.findChildren(QtWidgets.QLabel) if name in label.text()]

@@ -8,6 +8,7 @@ import pytest
 
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.wording import explain_score, format_score
+from holistic_consistency.review.guidance import format_ml
 from panel.user import User
 from standin.desktop import Desktop
 from standin.wrappers import unwrap
@@ -43,10 +44,11 @@ def test_one_button_shows_the_stored_score(user, tmp_path):
     assert panel.score.score.text == format_score(result.hc)
     assert panel.score.weakest_name.text == weakest.name
     assert panel.score.weakest_score.text == format_score(weakest.hc)
+    user.turn_to(panel.origin.text)
     for text in (explain_score(result), "deep ensemble", result.device.name, result.device.reason):
         assert text in user.reads()
     assert user.rows() == [
-        [s.name, format_score(s.hc), f"{s.volume_ml:.2f} ml"] for s in result.weakest_first
+        [s.name, format_score(s.hc), format_ml(s.volume_ml)] for s in result.weakest_first
     ]
     assert len(user.overlays_on_show()) == 1
 

@@ -6,6 +6,7 @@ from PySide6 import QtCore, QtWidgets
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
+from holistic_consistency.review.keys import KEYS
 from standin.wrappers import unwrap
 
 # Background in the demo scan's corner: 4 x 4 x 4 voxels.
@@ -18,6 +19,8 @@ class User:
         self.scene = desktop.scene
         self.panel = desktop.open_module().panel
         self.workbench = self.panel.workbench
+        self.cohort = self.panel.cohort
+        self.guide = self.panel.guide
 
     def sees(self, widget):
         self.desktop.process_events()
@@ -34,19 +37,49 @@ class User:
         QTest.mouseClick(self._reach(widget), Qt.LeftButton, pos=QtCore.QPoint(8, 9))
         self.desktop.process_events()
 
-    def click_row(self, row):
-        table = self._reach(self.panel.structures.table)
+    def click_row(self, row, table=None):
+        table = self._reach(table or self.panel.structures.table)
+        table.scrollToItem(table.item(row, 0))
         middle = table.visualItemRect(table.item(row, 0)).center()
         QTest.mouseClick(table.viewport(), Qt.LeftButton, pos=middle)
         self.desktop.process_events()
 
-    def rows(self):
-        table = unwrap(self.panel.structures.table)
-        columns = range(table.columnCount())
+    def rows(self, table=None):
+        table = unwrap(table or self.panel.structures.table)
+        columns = [c for c in range(table.columnCount()) if not table.isColumnHidden(c)]
         return [[table.item(r, c).text() for c in columns] for r in range(table.rowCount())]
+
+    def listed(self):
+        """The status of each case on the worklist's page."""
+        return {case: status for case, status, *_ in self.rows(self.panel.worklist.table)}
+
+    def click_case(self, case):
+        self.click_row(list(self.listed()).index(case), self.panel.worklist.table)
+
+    def open_folder(self, folder, name="Ada"):
+        self.type(self.panel.reviewer.name, name)
+        self.type(self.panel.folder.path, folder)
+        self.click(self.panel.folder.open)
+
+    def press(self, action):
+        """One of the review's keys, sent through the window as a real key is."""
+        key, window = KEYS[action], self.desktop.dock.windowHandle()
+        modifier = Qt.ShiftModifier if key.shift else Qt.NoModifier
+        QTest.keyClick(window, getattr(Qt, f"Key_{key.letter}"), modifier)
+        self.desktop.process_events()
+
+    def turn_to(self, widget):
+        """Click the tab that a widget is under."""
+        native = unwrap(widget)
+        for tabs in self.desktop.dock.findChildren(QtWidgets.QTabWidget):
+            for index in range(tabs.count()):
+                if tabs.widget(index).isAncestorOf(native) and index != tabs.currentIndex():
+                    bar = tabs.tabBar()
+                    QTest.mouseClick(bar, Qt.LeftButton, pos=bar.tabRect(index).center())
 
     def type(self, widget, text):
         line = self._field(widget, QtWidgets.QLineEdit)
+        line.setFocus()
         line.selectAll()
         line.insert(str(text))
         QTest.keyClick(line, Qt.Key_Return)
@@ -56,6 +89,7 @@ class User:
         box = self._field(widget, QtWidgets.QComboBox)
         assert box.findText(text) >= 0, f"{text} is not offered"
         box.setCurrentText(text)
+        box.activated.emit(box.currentIndex())
         self.desktop.process_events()
 
     def offered(self, widget):
@@ -88,7 +122,7 @@ class User:
 
     @property
     def editor(self):
-        return unwrap(self.panel.decision.editor.segment_editor)
+        return unwrap(self.panel.editor.segment_editor)
 
     def paint(self, box=CORNER):
         """A stroke on the first segment, in the editor that is on show."""
@@ -104,6 +138,7 @@ class User:
         return [n for n in nodes if n.GetDisplayNode() and n.GetDisplayNode().GetVisibility()]
 
     def _reach(self, widget):
+        self.turn_to(widget)
         assert self.sees(widget), "The widget is not on show."
         assert unwrap(widget).isEnabled(), "The widget is disabled."
         return unwrap(widget)

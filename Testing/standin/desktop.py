@@ -15,7 +15,8 @@ from standin import python_modules, wrappers
 from standin.wrappers import namespace, unwrap, wrap
 
 MODULE_FOLDER = Path(__file__).parents[2] / "HolisticConsistency"
-DOCK_WIDTH = 450
+DOCK_WIDTH, DOCK_HEIGHT = 450, 950
+_LAYOUT_ROUNDS = 5
 
 
 class Desktop:
@@ -32,6 +33,7 @@ class Desktop:
         self.questions = []
         self.answers = []
         self.sample_data = []
+        self.on_reset_views = lambda: None
         self.widget = None
         self._has_main_window = main_window
         self._module_file = module_folder / f"{self.NAME}.py"
@@ -61,13 +63,17 @@ class Desktop:
             widget = getattr(self.python_module, f"{self.NAME}Widget")(wrap(parent))
             widget.setup()
             self.widget = widget
+            widget.enter()
             self.dock.show()
+            self.dock.activateWindow()
             self.process_events()
         return self.widget
 
     def process_events(self):
         """Let Qt catch up, and raise whatever a handler has raised."""
-        self._app.processEvents()
+        # A change of size climbs nested layouts one round at a time.
+        for _ in range(_LAYOUT_ROUNDS):
+            self._app.processEvents()
         errors, wrappers.handler_errors[:] = list(wrappers.handler_errors), []
         if errors:
             raise errors[0]
@@ -82,7 +88,7 @@ class Desktop:
         settings.setPath(settings.IniFormat, settings.UserScope, os.fspath(self.home))
         self.dock = QtWidgets.QScrollArea(widgetResizable=True)
         self.dock.setFrameShape(QtWidgets.QFrame.NoFrame)
-        self.dock.resize(DOCK_WIDTH, 1100)
+        self.dock.resize(DOCK_WIDTH, DOCK_HEIGHT)
         stack.callback(self.dock.deleteLater)
 
     def _install(self, stack):

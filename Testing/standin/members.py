@@ -7,28 +7,39 @@ To use something new in the module, add it here.
 class Members:
     """Each argument is a string of names. A property hides the method of the same name."""
 
-    def __init__(self, base=None, *, properties="", read_only="", methods="", signals="", enums=""):
+    def __init__(
+        self, base=None, *, properties="", read_only="", methods="", static="", signals="", enums=""
+    ):
         self.base = base
         self.properties = properties.split()
         self.read_only = read_only.split()
         self.methods = methods.split()
+        self.static = static.split()
         self.signals = signals.split()
         self.enums = enums.split()
 
 
 CLASSES = {
     "qt.Qt": Members(
-        enums="AlignCenter AlignLeft AlignRight AlignVCenter PlainText TextSelectableByMouse"
+        enums="""AlignCenter AlignLeft AlignRight AlignVCenter LeftArrow PlainText RightArrow
+            TextSelectableByMouse"""
     ),
     "qt.QColor": Members(),
     "qt.QFont": Members(methods="pointSizeF setBold setPointSizeF"),
     "qt.QFontMetrics": Members(methods="height"),
     "qt.QIcon": Members(),
+    "qt.QKeySequence": Members(),
     "qt.QPixmap": Members(methods="fill"),
     "qt.QSize": Members(methods="height"),
-    "qt.QSizePolicy": Members(enums="Expanding Fixed"),
-    "qt.QTableWidgetItem": Members(methods="setIcon setTextAlignment"),
-    "qt.QObject": Members(methods="blockSignals connect deleteLater setObjectName"),
+    "qt.QSizePolicy": Members(enums="Expanding Fixed Ignored"),
+    "qt.QTableWidgetItem": Members(
+        methods="setIcon setSelected setText setTextAlignment setToolTip text"
+    ),
+    "qt.QObject": Members(methods="blockSignals connect deleteLater inherits setObjectName"),
+    "qt.QApplication": Members("qt.QObject", static="focusWidget"),
+    "qt.QShortcut": Members(
+        "qt.QObject", methods="setAutoRepeat setEnabled", signals="activated()"
+    ),
     "qt.QSettings": Members("qt.QObject", methods="setValue value"),
     "qt.QTimer": Members(
         "qt.QObject", methods="isActive setInterval start stop", signals="timeout()"
@@ -45,10 +56,11 @@ CLASSES = {
     ),
     "qt.QWidget": Members(
         "qt.QObject",
-        properties="font",
+        properties="font toolTip",
         read_only="sizeHint",
-        methods="""fontMetrics layout setEnabled setFixedHeight setFont setMaximumWidth
-            setMinimumHeight setMinimumWidth setSizePolicy setStyleSheet setToolTip setVisible""",
+        methods="""clearFocus fontMetrics layout setAccessibleName setEnabled setFixedHeight
+            setFont setMaximumWidth setMinimumHeight setMinimumWidth setSizePolicy setStyleSheet
+            setToolTip setVisible""",
     ),
     "qt.QFrame": Members("qt.QWidget", read_only="frameWidth"),
     "qt.QLabel": Members(
@@ -60,31 +72,43 @@ CLASSES = {
         "qt.QWidget",
         properties="checked text",
         methods="click setChecked setIcon setText",
-        signals="clicked(bool)",
+        signals="clicked(bool) pressed()",
     ),
     "qt.QCheckBox": Members("qt.QAbstractButton"),
     "qt.QPushButton": Members("qt.QAbstractButton"),
     "qt.QRadioButton": Members("qt.QAbstractButton"),
+    "qt.QToolButton": Members("qt.QAbstractButton", methods="setArrowType"),
+    "qt.QTabWidget": Members(
+        "qt.QWidget",
+        properties="currentIndex",
+        methods="addTab setCurrentIndex",
+        signals="currentChanged(int)",
+    ),
     "qt.QComboBox": Members(
         "qt.QWidget",
         properties="currentIndex",
         read_only="currentData",
-        methods="""addItem clear findData itemData setCurrentIndex setMinimumContentsLength
-            setSizeAdjustPolicy""",
-        signals="currentIndexChanged(int)",
+        methods="""addItem clear findData itemData setCurrentIndex setItemIcon
+            setMinimumContentsLength setSizeAdjustPolicy""",
+        signals="activated(int) currentIndexChanged(int)",
         enums="AdjustToMinimumContentsLengthWithIcon",
     ),
-    "qt.QLineEdit": Members("qt.QWidget", properties="text", methods="setPlaceholderText setText"),
+    "qt.QLineEdit": Members(
+        "qt.QWidget",
+        properties="text",
+        methods="setPlaceholderText setText",
+        signals="editingFinished() returnPressed() textEdited(QString)",
+    ),
     "qt.QPlainTextEdit": Members(
         "qt.QFrame", properties="plainText", methods="setPlainText setReadOnly"
     ),
-    "qt.QProgressBar": Members("qt.QWidget", methods="setValue"),
+    "qt.QProgressBar": Members("qt.QWidget", methods="setFormat setValue"),
     "qt.QSpinBox": Members(
         "qt.QWidget", properties="value", methods="setRange setSpecialValueText"
     ),
     "qt.QAbstractItemView": Members(
         "qt.QFrame",
-        methods="setEditTriggers setSelectionBehavior setSelectionMode",
+        methods="clearSelection scrollToTop setEditTriggers setSelectionBehavior setSelectionMode",
         enums="NoEditTriggers SelectRows SingleSelection",
     ),
     "qt.QHeaderView": Members(
@@ -96,8 +120,9 @@ CLASSES = {
     "qt.QTableWidget": Members(
         "qt.QAbstractItemView",
         properties="rowCount",
-        methods="""horizontalHeader horizontalHeaderItem setColumnCount setHorizontalHeaderLabels
-            setItem setRowCount setShowGrid setWordWrap verticalHeader""",
+        methods="""horizontalHeader horizontalHeaderItem item scrollToItem setColumnCount
+            setColumnHidden setColumnWidth setHorizontalHeaderLabels setItem setRowCount
+            setShowGrid setWordWrap verticalHeader""",
         signals="cellActivated(int,int) cellClicked(int,int)",
     ),
     "ctk.ctkCollapsibleButton": Members("qt.QAbstractButton", properties="collapsed"),
@@ -118,9 +143,9 @@ CLASSES = {
             maximumNumberOfUndoStates segmentationNodeSelectorVisible
             sourceVolumeNodeSelectorVisible specifyGeometryButtonVisible
             switchToSegmentationsButtonVisible""",
-        methods="""installKeyboardShortcuts removeViewObservations segmentationNode
-            setActiveEffect setMRMLScene setMRMLSegmentEditorNode setSegmentationNode
-            setSourceVolumeNode uninstallKeyboardShortcuts""",
+        methods="""installKeyboardShortcuts removeViewObservations saveStateForUndo
+            segmentationNode setActiveEffect setMRMLScene setMRMLSegmentEditorNode
+            setSegmentationNode setSourceVolumeNode undo uninstallKeyboardShortcuts""",
     ),
     "slicer.qSlicerApplication": Members(
         "qt.QObject",

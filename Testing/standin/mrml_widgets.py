@@ -13,7 +13,6 @@ from standin.options import options
     addRemoveSegmentButtonsVisible=True,
     specifyGeometryButtonVisible=True,
     autoShowSourceVolumeNode=True,
-    maximumNumberOfUndoStates=0,
 )
 class qMRMLSegmentEditorWidget(QtWidgets.QLabel):
     """No effects, but the real editor's logic, and an exception where Slicer logs an error."""
@@ -48,6 +47,15 @@ class qMRMLSegmentEditorWidget(QtWidgets.QLabel):
             raise RuntimeError("need to set segment editor and segmentation nodes first")
         self.logic.SetSourceVolumeNode(node)
 
+    def setMaximumNumberOfUndoStates(self, number):
+        self.logic.SetMaximumNumberOfUndoStates(number)
+
+    def saveStateForUndo(self):
+        self.logic.SaveStateForUndo()
+
+    def undo(self):
+        self.logic.Undo()
+
     def setActiveEffect(self, effect):
         if self.node is not None and effect is None:
             self.node.SetActiveEffectName("")
@@ -66,6 +74,7 @@ class qMRMLSegmentEditorWidget(QtWidgets.QLabel):
         self.observes_views = True
         self.node.SetSelectedSegmentID(segment_id)
         self.node.SetActiveEffectName("Paint")
+        self.saveStateForUndo()
         self.logic.ResetModifierLabelmapToDefault()
         stroke = self.logic.GetModifierLabelmap()
         extent = [bound for start, stop in reversed(box) for bound in (start, stop - 1)]

@@ -73,5 +73,8 @@ class Util:
     def mainWindow(self):
         return self.desktop.main_window
 
+    def resetSliceViews(self):
+        self.desktop.on_reset_views()
+
     def startupEnvironment(self):
         return os.environ | {"STARTED_BEFORE_SLICER": "yes"}

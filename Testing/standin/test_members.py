@@ -43,6 +43,7 @@ def test_a_class_offers_only_what_slicer_has(table, name):
         assert set(members.properties) - writable == set()
         assert set(members.read_only) - set(properties) == set()
         assert set(members.methods) - methods == set()
+        assert set(members.static) <= {s for entry in real for s in entry.get("static", ())}
         assert set(members.signals) - signals == set()
         assert set(members.enums) - enums == set()
 

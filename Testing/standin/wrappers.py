@@ -67,6 +67,7 @@ def wrapped_class(name):
         native = next(getattr(m, short_name) for m in _NATIVE_MODULES if hasattr(m, short_name))
         body = {"_native_class": native}
         body |= {method: _method(method) for method in members.methods}
+        body |= {function: _static(getattr(native, function)) for function in members.static}
         body |= {value: getattr(native, value) for value in members.enums}
         body |= {s.partition("(")[0]: _signal(s) for s in members.signals}
         body |= {p: _property(p, writable=True) for p in members.properties}
@@ -106,6 +107,10 @@ def unwrap(value):
 
 def _method(name):
     return lambda self, *arguments: wrap(getattr(self._native, name)(*unwrap(arguments)))
+
+
+def _static(function):
+    return staticmethod(lambda *arguments: wrap(function(*unwrap(arguments))))
 
 
 def _property(name, *, writable):

@@ -1,0 +1,77 @@
+"""Where to look next, and the models' versions of that place."""
+
+import qt
+
+from holistic_consistency.review.guidance import MAJORITY
+from holistic_consistency.scene.guide import Guide
+from holistic_consistency.scene.workbench import Workbench
+from HolisticConsistencyLib.editor import Editor
+from HolisticConsistencyLib.keys import with_key
+from HolisticConsistencyLib.section import Section
+from HolisticConsistencyLib.widgets import Choice, arrow, button, plain_label, row
+
+
+class HotSpotSection(Section):
+    def __init__(self, workbench: Workbench, guide: Guide, editor: Editor) -> None:
+        super().__init__(workbench)
+        self._guide = guide
+        self._editor = editor
+        self.line = plain_label()
+        # Two lines' room, so that the buttons stay under the mouse.
+        self.line.setMinimumHeight(2 * self.line.fontMetrics().height() + 2)
+        self.spots = Choice(lambda number: self.attempt(self._go_to, number))
+        self.previous = arrow(qt.Qt.LeftArrow, "Previous hot spot")
+        self.next = button(
+            with_key("Next hot spot", "next_hot_spot"),
+            "Move all views to the next place of disagreement.",
+        )
+        self.versions = Choice(lambda version: self.attempt(guide.preview, version))
+        self.versions.widget.setToolTip("Shows one version of this place as an outline.")
+        self.change = plain_label()
+        self.change.setMinimumHeight(self.change.fontMetrics().height())
+        self.previous_version = arrow(qt.Qt.LeftArrow, "Previous version")
+        self.next_version = arrow(qt.Qt.RightArrow, "Next version")
+        self.adopt = button("Adopt this version", "Draw it into the mask, in this hot spot only.")
+        self.majority = button("Adopt the majority", "Draw what most members draw here.")
+        self.undo = button("Undo", "Take back the last adoption or stroke.")
+        self._steps = row(self.spots.widget, self.previous, self.next)
+        self._versions = row(self.versions.widget, self.previous_version, self.next_version)
+        self.add(plain_label("Where to look", bold=True), self._steps, self.line)
+        self.add(self._versions, self.change, row(self.adopt, self.majority, self.undo))
+
+        for widget, action in (
+            (self.previous, guide.previous_hot_spot),
+            (self.next, guide.next_hot_spot),
+            (self.previous_version, guide.previous_version),
+            (self.next_version, guide.next_version),
+            (self.adopt, guide.adopt),
+            (self.undo, editor.undo),
+        ):
+            widget.clicked.connect(self.handler(action))
+        self.majority.clicked.connect(self.handler(guide.adopt, MAJORITY))
+
+    def refresh(self) -> None:
+        guide = self._guide
+        spots, spot, version = guide.hot_spots, guide.hot_spot, guide.version
+        self.line.setText(guide.hot_spot_line)
+        listed = {s.number: f"{s.number}. {s.structure} ({s.status})" for s in spots}
+        self.spots.show(
+            listed if spot else {None: "Choose a hot spot", **listed}, spot.number if spot else None
+        )
+        self._steps.setEnabled(bool(spots) or guide.loading)
+        self.versions.show(
+            {None: "Look at the models' versions"}
+            | {each.id: each.name for each in guide.versions},
+            version.id if version else None,
+            colors={each.id: each.color for each in guide.versions},
+        )
+        # Never hidden, so that Accept and Reject stay in one place from case to case.
+        for widget in (self._versions, self.change, self.majority):
+            widget.setEnabled(spot is not None)
+        self.change.setText(version.change if version else "The arrows step through them.")
+        self.adopt.setEnabled(version is not None)
+        self.undo.setEnabled(self._editor.is_attached)
+
+    def _go_to(self, number: int | None) -> None:
+        if number is not None:
+            self._guide.go_to_hot_spot(number)

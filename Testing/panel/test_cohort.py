@@ -1,0 +1,202 @@
+"""Deciding case after case: keys, colleagues, history and drafts."""
+
+import shutil
+
+import pytest
+from PySide6 import QtGui
+
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.decisions import read_decisions, write_decision
+from holistic_consistency.review.keys import KEYS
+from holistic_consistency.scene.cohort_review import CohortReview
+from holistic_consistency.scene.workbench import Workbench
+from panel.user import User
+from standin.desktop import Desktop
+from standin.wrappers import unwrap
+from support.results import write_result
+from support.scenes import Stage
+
+
+def decided(folder, case):
+    return [(d.verdict, d.structure) for d in read_decisions(folder / "cases" / case)]
+
+
+@pytest.fixture
+def bob(folder):
+    """A colleague on another scene, with the folder's worst case open."""
+    stage = Stage()
+    review = CohortReview(Workbench(stage.scene), reviewer="<b>Bob</b>")
+    review.open_folder(folder)
+    review.resume()
+    yield review
+    review.close()
+    review.workbench.close()
+    stage.close()
+
+
+def test_a_decision_moves_on_and_can_be_revised(ada, folder):
+    panel = ada.panel
+    ada.type(panel.decision.comment, "too small")
+    ada.click(panel.decision.reject)
+    assert (ada.cohort.case, ada.listed()["b"]) == ("c", "Rejected")
+    assert (panel.decision.comment.text, panel.score.score.text) == ("", "0.70")
+    assert unwrap(panel.cases.progress).text() == "1 of 3 reviewed"
+
+    ada.click(panel.cases.previous)
+    assert "Rejected by Ada." in ada.reads()
+    for _ in "bca":
+        ada.click(panel.decision.accept)
+    assert "No other listed case" in ada.reads()
+    ada.click_case("b")
+    ada.turn_to(panel.history.text)
+    newest, oldest = panel.history.text.text.splitlines()
+    assert newest.startswith("2. Accepted by Ada.") and "at HC 0.50" in newest
+    assert oldest.startswith("1. Rejected by Ada.") and oldest.endswith("Comment: too small")
+
+
+def test_decisions_on_structures_go_from_one_to_the_next_and_then_to_the_next_case(ada, folder):
+    decision = ada.panel.decision
+    first, *others = [structure.name for structure in ada.workbench.result.weakest_first]
+    ada.choose(decision.scope, f"Only {first}")
+    ada.click(decision.reject)
+    assert f"{first} (rejected)" in ada.offered(decision.scope)
+    for name in others:
+        assert ada.cohort.case == "b"
+        assert unwrap(decision.scope.widget).currentText() == f"Only {name}"
+        ada.click(decision.accept)
+    assert decided(folder, "b") == [("rejected", first), *(("accepted", name) for name in others)]
+    assert ada.cohort.case == "c"
+    assert unwrap(decision.scope.widget).currentText() == "Decide on the whole case"
+
+
+def test_every_key(ada, folder):
+    for action, case, spot in (
+        ("next_hot_spot", "b", 1),
+        ("next_hot_spot", "b", 2),
+        ("previous_hot_spot", "b", 1),
+        ("next_case", "c", None),
+        ("previous_case", "b", None),
+        ("accept", "c", None),
+        ("reject", "a", None),
+    ):
+        ada.press(action)
+        assert (ada.cohort.case, ada.guide.hot_spot and ada.guide.hot_spot.number) == (case, spot)
+    assert decided(folder, "b") + decided(folder, "c") == [("accepted", None), ("rejected", None)]
+
+
+def test_keys_do_nothing_while_typing_or_in_another_module(ada, folder):
+    comment, module = ada.panel.decision.comment, ada.desktop.widget
+    unwrap(comment).setFocus()
+    ada.press("accept")
+    assert comment.text.upper() == KEYS["accept"].letter
+    comment.clearFocus()
+    module.exit()
+    ada.press("accept")
+    assert decided(folder, "b") == []
+
+    module.enter()
+    module.enter()
+    shortcuts = ada.desktop.dock.findChildren(QtGui.QShortcut)
+    assert [shortcut.autoRepeat() for shortcut in shortcuts] == [False] * len(KEYS)
+    ada.press("accept")
+    assert decided(folder, "b") == [("accepted", None)]
+
+
+def test_keys_still_work_after_the_button_with_the_focus_was_hidden(ada):
+    ada.press("next_hot_spot")
+    unwrap(ada.panel.hot_spots.majority).setFocus()
+    ada.press("next_case")
+    ada.press("next_case")
+    assert (ada.cohort.case, ada.panel.decision.comment.text) == ("a", "")
+
+
+def test_a_colleagues_case_is_skipped_and_opens_only_after_a_yes(bob, user, folder):
+    user.open_folder(folder)
+    assert (user.cohort.case, user.listed()["b"]) == ("c", "Unreviewed, open by <b>Bob</b>")
+    user.desktop.answers += [False, True]
+    user.click_case("b")
+    assert user.cohort.case == "c"
+    user.click_case("b")
+    assert user.cohort.case == "b" and "<b>Bob</b> has this case open too." in user.reads()
+    tip = unwrap(user.panel.worklist.table).item(0, 1).toolTip()
+    for markup in (user.desktop.questions[0], tip):
+        assert "<b>Bob</b>" in QtGui.QTextDocumentFragment.fromHtml(markup).toPlainText()
+
+
+def test_a_disagreement_shows_and_can_be_settled(ada, folder):
+    decision = ada.panel.decision
+    write_decision(StoredCase.open(folder / "cases" / "b"), "rejected", reviewer="Bob")
+    ada.wait_until(lambda: "Rejected by Bob." in ada.reads(), seconds=60)
+    ada.click(decision.accept)
+    assert ada.listed()["b"] == "Disputed"
+    ada.click_case("b")
+    assert "accepted by Ada and rejected by Bob" in ada.reads()
+    ada.click(decision.settle)
+    ada.click(decision.accept)
+    assert ada.listed()["b"] == "Accepted" and not ada.sees(decision.settle)
+
+
+def test_an_earlier_decisions_mask_comes_back_from_the_record(ada):
+    panel = ada.panel
+    for box in (((0, 2), (0, 2), (0, 2)), ((17, 20), (0, 3), (0, 3))):
+        ada.click(panel.decision.edit)
+        ada.paint(box)
+        ada.click(panel.decision.accept)
+        ada.click_case("b")
+    ada.choose(panel.history.decisions, "1. Accepted with edits by Ada.")
+    ada.click(panel.history.show_mask)
+    ada.click(panel.decision.accept)
+    ada.click_case("b")
+    assert [d.changed_voxels["liver"] for d in ada.cohort.history] == [8, 35, 8]
+
+
+def test_a_case_that_was_scored_again_is_offered_anew(ada, folder):
+    run = write_result(folder, case="b").result.run
+    ada.wait_until(lambda: ada.sees(ada.panel.cases.reopen), seconds=60)
+    ada.click(ada.panel.cases.reopen)
+    assert ada.workbench.result.run == run and not ada.sees(ada.panel.cases.reopen)
+
+
+def test_leaving_edits_asks_first_and_keeps_them_as_a_draft(ada):
+    panel = ada.panel
+    ada.click(panel.decision.edit)
+    ada.paint()
+    ada.desktop.answers += [False, True]
+    ada.press("next_case")
+    assert ada.cohort.case == "b" and ada.sees(ada.editor)
+    ada.press("next_case")
+    assert ada.cohort.case == "c" and not ada.sees(ada.editor)
+    assert "autosaved edits" in ada.listed()["b"]
+
+    ada.click_case("b")
+    ada.desktop.answers += [False, True]
+    ada.click(panel.draft.discard)
+    assert ada.sees(panel.draft.offer)
+    ada.click(panel.draft.discard)
+    assert not ada.sees(panel.draft.offer) and ada.listed()["b"] == "Unreviewed"
+
+
+@pytest.mark.parametrize("single_scan", [False, True])
+def test_the_timer_autosaves_and_the_edits_come_back(stage, folder, tmp_path, single_scan):
+    with Desktop(stage.scene, tmp_path) as desktop:
+        user = User(desktop)
+        if single_scan:
+            user.type(user.panel.reviewer.name, "Ada")
+            user.workbench.open_case(folder / "cases" / "b")
+        else:
+            user.open_folder(folder, "Ada")
+        user.click(user.panel.decision.edit)
+        user.paint()
+        user.wait_until(lambda: "A draft is autosaved." in user.reads(), seconds=60)
+        # What a crash would leave: nothing has been closed.
+        crashed = shutil.copytree(folder, tmp_path / "crashed")
+    stage.scene.Clear(0)
+
+    with Desktop(stage.scene, tmp_path) as desktop:
+        user = User(desktop)
+        user.open_folder(crashed, "Ada")
+        assert user.cohort.draft.text in user.reads()
+        user.click(user.panel.draft.restore)
+        user.click(user.panel.decision.accept)
+    [decision] = read_decisions(crashed / "cases" / "b")
+    assert decision.changed_voxels == {"liver": 64}

@@ -1,0 +1,132 @@
+"""Hot spots, versions, live agreement, and the views."""
+
+import numpy as np
+
+from holistic_consistency.results.decisions import read_decisions
+from holistic_consistency.results.wording import format_score
+from holistic_consistency.review.guidance import AGREEMENT_CAUTION
+from holistic_consistency.scene.volumes import add_volume
+from standin.wrappers import unwrap
+from support.results import MORE_LIVER, STRAIGHT, scan
+
+
+def go_to(user, words):
+    user.wait_until(lambda: user.guide.hot_spots, seconds=30)
+    [spot] = [spot for spot in user.guide.hot_spots if words in spot.sentence]
+    user.choose(user.panel.hot_spots.spots, f"{spot.number}. {spot.structure} (new)")
+    return spot
+
+
+def volume_of(user, structure):
+    return next(row[-1] for row in user.rows() if row[0] == structure)
+
+
+def step_to(user, member_id):
+    for _ in user.guide.versions:
+        user.click(user.panel.hot_spots.next_version)
+        if user.guide.version and user.guide.version.id == member_id:
+            return
+    raise AssertionError(f"{member_id} never came.")
+
+
+def test_a_hot_spot_has_its_sentence_and_the_views_go_there(ada):
+    assert not unwrap(ada.panel.hot_spots.majority).isEnabled()
+    spot = go_to(ada, "more liver")
+    assert spot.sentence in ada.reads()
+    [view] = ada.nodes("vtkMRMLSliceNode")
+    centre = [view.GetSliceToRAS().GetElement(axis, 3) for axis in range(3)]
+    index = np.rint(np.linalg.inv(STRAIGHT.affine) @ [*centre, 1])[2::-1]
+    assert all(side.start <= n < side.stop for n, side in zip(index, MORE_LIVER, strict=True))
+
+
+def test_adopting_a_version_shows_at_once_and_can_be_undone(ada, folder):
+    spots, score = ada.panel.hot_spots, ada.panel.score
+    go_to(ada, "more liver")
+    assert not unwrap(spots.adopt).isEnabled()
+    step_to(ada, ada.workbench.result.members[1].id)
+    assert ada.guide.version.change in ada.reads()
+    ada.click(spots.adopt)
+    ada.wait_until(lambda: ada.sees(score.agreement), seconds=30)
+    assert score.agreement.text.endswith(format_score(ada.guide.agreement.value))
+    assert AGREEMENT_CAUTION in ada.reads() and score.score.text == "0.50"
+    assert volume_of(ada, "liver") in ("2.2 ml", "2.3 ml")
+
+    ada.click(spots.undo)
+    ada.wait_until(lambda: not ada.sees(score.agreement), seconds=30)
+    assert volume_of(ada, "liver") == "1.5 ml" and not ada.workbench.has_unsaved_edits
+    step_to(ada, ada.workbench.result.members[1].id)
+    ada.click(spots.adopt)
+    ada.click(ada.panel.decision.accept)
+    [decision] = read_decisions(folder / "cases" / "b")
+    assert decision.changed_voxels == {"liver": 500}
+
+
+def test_the_majority_and_a_stroke_share_one_history(ada):
+    spots, decision = ada.panel.hot_spots, ada.panel.decision
+    go_to(ada, "more liver")
+    ada.click(decision.edit)
+    ada.paint(((5, 15), (5, 15), (14, 18)))
+    ada.click(decision.edit)
+    for button, volume in ((None, "2.1 ml"), (spots.majority, "1.5 ml"), (spots.undo, "2.1 ml")):
+        if button:
+            ada.click(button)
+        ada.wait_until(lambda volume=volume: volume_of(ada, "liver") == volume, seconds=30)
+
+
+def test_undo_never_reaches_back_into_the_last_case(ada):
+    ada.click(ada.panel.decision.edit)
+    ada.paint()
+    ada.click(ada.panel.decision.accept)
+    go_to(ada, "more liver")
+    assert not unwrap(ada.panel.hot_spots.undo).isEnabled()
+    ada.click(ada.panel.decision.edit)
+    ada.click(ada.panel.hot_spots.undo)
+    assert not ada.workbench.has_unsaved_edits
+
+
+def test_the_heatmap_can_be_limited_to_a_structure_and_a_side(stage, ada):
+    heatmap, view = ada.panel.heatmap, stage.add_view()
+    ada.click_case("c")
+    go_to(ada, "more liver")
+    view.look_at((16, 10, 15), millimetres=40)
+
+    def glows():
+        """In the middle of the liver that one member adds."""
+        return np.ptp(view.render()[160, 160]) > 20
+
+    assert glows()
+    for choice, title, expected in (
+        (heatmap.structure, "kidney", False),
+        (heatmap.structure, "liver", True),
+        (heatmap.side, "Surplus in the mask", False),
+        (heatmap.side, "Missing from the mask", True),
+    ):
+        ada.choose(choice, title)
+        assert glows() == expected, title
+        assert ada.guide.legend.meaning in ada.reads()
+
+
+def test_window_presets_and_side_by_side(ada):
+    views = ada.panel.views
+    ada.choose(views.window, "CT lung")
+    ada.click(ada.panel.cases.next)
+    display = ada.workbench.volume_node.GetDisplayNode()
+    assert (display.GetWindow(), display.GetLevel()) == (1500, -600)
+    assert unwrap(views.window.widget).currentText() == "CT lung"
+
+    ada.click(views.side_by_side)
+    assert len(ada.guide.side_by_side.views) == 2 and views.side_by_side.checked
+    assert ada.offered(ada.panel.inputs.volume) == ["c"]
+    ada.click(views.side_by_side)
+    assert ada.guide.side_by_side is None
+
+
+def test_when_another_scan_takes_the_views_the_result_can_be_shown_again(ada):
+    [view], score = ada.nodes("vtkMRMLSliceCompositeNode"), ada.panel.score
+    assert not ada.sees(score.show_again)
+    view.SetBackgroundVolumeID(add_volume(ada.scene, "Patient B", scan(), STRAIGHT).GetID())
+    ada.wait_until(lambda: ada.sees(score.show_again), seconds=30)
+    assert ada.guide.notice in ada.reads()
+    ada.click(score.show_again)
+    assert view.GetBackgroundVolumeID() == ada.workbench.volume_node.GetID()
+    assert not ada.sees(score.show_again) and not ada.sees(score.note)
