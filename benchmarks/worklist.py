@@ -100,7 +100,7 @@ def measure_listing(out: Path, pattern: CaseResult, cases: int) -> None:
     folders = {case_folder(out, f"case_{n:05}"): samples[n % len(samples)] for n in range(cases)}
     for folder, sample in folders.items():
         folder.mkdir(parents=True)
-        shutil.copyfile(sample / RESULT, folder / RESULT)
+        shutil.copy2(sample / RESULT, folder / RESULT)
         for name in OTHER_FILES:
             (folder / name).touch()
     stage = scenes.Stage()

@@ -6,6 +6,7 @@ import pytest
 from holistic_consistency.results import worklist
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import write_decision
+from holistic_consistency.results.summary import read_summary, write_with_summary
 from holistic_consistency.review.keys import KEYS, action_of
 from holistic_consistency.review.listing import Listing
 from holistic_consistency.review.rows import Query
@@ -43,9 +44,13 @@ def test_the_summary_spares_the_whole_result_and_says_the_same(out, monkeypatch)
     with monkeypatch.context() as patched:
         patched.delattr(worklist, "StoredCase")
         quick = Listing(out, "").rows
+        # As after a copy that keeps no times.
+        for path in out.glob("cases/*/result.json"):
+            path.touch()
+        assert Listing(out, "").rows == quick
     for path in out.glob("cases/*/result.json"):
         content = json.loads(path.read_bytes())
-        del content["summary"], content["crc32"]
+        del content["summary"], content["seal"]
         path.write_text(json.dumps(content))
     assert Listing(out, "").rows == quick
 
@@ -57,6 +62,12 @@ def test_a_changed_result_is_never_listed_from_its_summary(out):
     assert Listing(out, "").rows["best"].entry == replace(before, hc=pytest.approx(before.hc + 1))
     path.write_bytes(path.read_bytes()[:-200])
     assert "damaged" in Listing(out, "").rows["best"].entry.notes
+
+
+def test_a_summary_can_be_of_any_length(tmp_path):
+    summary = {"structures": "Läsion\n" * 3000}
+    write_with_summary(tmp_path / "result.json", summary, {"case": "a"})
+    assert read_summary(tmp_path / "result.json") == summary
 
 
 def test_no_key_is_one_of_slicers():

@@ -71,6 +71,7 @@ def drafts(out):
 def test_a_cohort_is_reviewed_worst_first_and_leaves_nothing_behind(sit_down, out):
     ada = sit_down("Ada")
     assert [row.case for row in ada.rows] == ["broken", "void", "worst", "middle", "best"]
+    assert ada.structures == ("cyst", "kidney", "liver", "spleen")
     assert ada.resume()
     opened, sizes = [], set()
     for verdict in ("rejected", "accepted", "accepted", "accepted"):

@@ -66,7 +66,7 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
         temporary.write_text(text + "\n", encoding="utf-8")
 
 
-def read_bytes(path: Path | str) -> bytes:
+def _read_bytes(path: Path | str) -> bytes:
     # Paths are also taken as text, which is much quicker for ten thousand files.
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123
         return file.readall()
@@ -87,7 +87,7 @@ def names_in(folder: Path | str) -> list[str]:
 def read_json(path: Path | str, remedy: str = "score the case again") -> dict[str, Any]:
     """The content that `write_json` stored, without its format number."""
     try:
-        content = json.loads(read_bytes(path))
+        content = json.loads(_read_bytes(path))
     except OSError as error:
         raise StorageError(f"{path} can't be read ({error.strerror}). Check the path.") from error
     except ValueError as error:

@@ -112,7 +112,7 @@ def _opinions(decisions: Sequence[Decision], structures: Collection[str]) -> lis
         if decision.id in overruled:
             continue
         key = reviewer_key(decision.reviewer)
-        opinion = opinions[key] = opinions.pop(key, None) or _Opinion(decision)
+        opinion = opinions[key] = opinions.pop(key) if key in opinions else _Opinion(decision)
         opinion.latest = decision
         if decision.structure is None:
             opinion.verdict = decision.verdict

@@ -129,7 +129,12 @@ class CaseResult:
 def from_fields(kind: type[Record], content: dict[str, Any]) -> Record:
     """Build a dataclass from JSON. Keys that a later version added are passed over."""
     names = _field_names(kind)  # type: ignore[arg-type]
-    return kind(**{name: _frozen(value) for name, value in content.items() if name in names})
+    known = {
+        name: _frozen(value) if type(value) is list else value
+        for name, value in content.items()
+        if name in names
+    }
+    return kind(**known)
 
 
 @functools.cache

@@ -1,33 +1,51 @@
 """The first line of result.json, which sums up the rest so that a long worklist lists quickly.
 
-It lies in the same file, under a checksum, so it can't fall out of step with the result.
+It lies in the same file, and is believed only while that file is as it was written: either it
+still has the size and time that the line states, or it matches the line's checksum.
 """
 
+import contextlib
 import json
+import os
+import re
+import time
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from holistic_consistency.results.files import FORMAT, atomic_write, read_bytes
+from holistic_consistency.results.files import FORMAT, atomic_write
 
-_OPENING = b'{"format": %d, "crc32": "%08x", "summary": '
-_SUMMARY_START = len(_OPENING % (FORMAT, 0))
+_OPENING = b'{"format": %d, "seal": "%d %d %08x", "summary": '
+_SEAL = re.compile(rb'\{"format": %d, "seal": "(\d+) (\d+) ([0-9a-f]{8})", "summary": ' % FORMAT)
+_FIRST_BYTES = 4096
 
 
 def write_with_summary(path: Path, summary: Mapping[str, Any], content: Mapping[str, Any]) -> None:
     fields = json.dumps(content, indent=1, allow_nan=False).removeprefix("{")
     rest = f"{json.dumps(summary, separators=(',', ':'), allow_nan=False)},{fields}\n".encode()
+    # In the past, so that any later write gives another time, and even, as FAT needs.
+    modified = int(time.time()) // 2 * 2 - 4
     with atomic_write(path) as temporary:
-        temporary.write_bytes(_OPENING % (FORMAT, zlib.crc32(rest)) + rest)
+        temporary.write_bytes(_OPENING % (FORMAT, len(rest), modified, zlib.crc32(rest)) + rest)
+        with contextlib.suppress(OSError):
+            os.utime(temporary, (modified, modified))
 
 
 def read_summary(path: Path | str) -> dict[str, Any] | None:
-    """None unless the file is just as it was written. Then only the whole of it can be trusted."""
+    """None if it can't be believed. Then the whole result must be read."""
     try:
-        stored = read_bytes(path)
-    except OSError:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            stored, status = file.read(_FIRST_BYTES), os.fstat(file.fileno())
+            if not (seal := _SEAL.match(stored)):
+                return None
+            start = seal.end()
+            if (status.st_size - start, status.st_mtime) != (int(seal[1]), int(seal[2])):
+                stored += file.readall()
+                if zlib.crc32(memoryview(stored)[start:]) != int(seal[3], 16):
+                    return None
+            while b"\n" not in stored and (more := file.read(_FIRST_BYTES)):
+                stored += more
+        return json.loads(stored[start : stored.index(b"\n") - 1].decode())
+    except (OSError, ValueError):
         return None
-    if not stored.startswith(_OPENING % (FORMAT, zlib.crc32(memoryview(stored)[_SUMMARY_START:]))):
-        return None
-    return json.loads(stored[_SUMMARY_START : stored.index(b",\n")].decode())

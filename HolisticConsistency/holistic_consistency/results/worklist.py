@@ -1,7 +1,10 @@
 """A result folder's cases, most doubtful first."""
 
+import base64
 import functools
+import math
 import os
+import struct
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, fields
@@ -62,14 +65,30 @@ class WorklistEntry:
 _STORED_COLUMNS = [column.name for column in fields(WorklistEntry)][1:]
 
 
+class StructureScores(NamedTuple):
+    """Packed as doubles, NaN where absent: a million Python floats are slow to make."""
+
+    names: tuple[str, ...] = ()
+    packed: bytes = b""
+
+    def get(self, name: str) -> float | None:
+        if name not in self.names:
+            return None
+        (hc,) = struct.unpack_from("<d", self.packed, 8 * self.names.index(name))
+        return None if math.isnan(hc) else hc
+
+    def scored(self) -> list[str]:
+        pairs = zip(self.names, struct.iter_unpack("<d", self.packed), strict=True)
+        return [name for name, (hc,) in pairs if not math.isnan(hc)]
+
+
 class CaseSummary(NamedTuple):
-    """What a list needs of a case. `structure_hc` is None for a structure that is absent."""
+    """What a list needs of a case."""
 
     entry: WorklistEntry
     run: str = ""
     mask_key: str = ""
-    structures: tuple[str, ...] = ()
-    structure_hc: tuple[float | None, ...] = ()
+    structures: StructureScores = StructureScores()
 
 
 def case_names(folder: Path) -> list[str]:
@@ -102,19 +121,20 @@ def read_case_summary(folder: str, case: str) -> tuple[CaseSummary, list[str]]:
     except (StorageError, OSError) as error:
         return CaseSummary(WorklistEntry.failed(case, str(error))), files
     entry = WorklistEntry(case, **{key: stored["entry"].get(key) for key in _STORED_COLUMNS})
-    scores = _names(stored["structures"]), tuple(stored["structure_hc"])
-    return CaseSummary(entry, stored["run"], stored["mask_key"], *scores), files
+    scores = StructureScores(_names(stored["structures"]), base64.b64decode(stored["structure_hc"]))
+    return CaseSummary(entry, stored["run"], stored["mask_key"], scores), files
 
 
 def summary_of(result: CaseResult) -> dict[str, Any]:
     entry = WorklistEntry.of(result.case, result)
+    scores = [math.nan if item.hc is None else item.hc for item in result.structures]
     return {
         "entry": {key: getattr(entry, key) for key in _STORED_COLUMNS},
         "run": result.run,
         "mask_key": result.mask_key,
         # As one text, which all cases of a model then share in memory.
         "structures": "".join(f"{item.name}\0" for item in result.structures),
-        "structure_hc": [item.hc and round(item.hc, 6) for item in result.structures],
+        "structure_hc": base64.b64encode(struct.pack(f"<{len(scores)}d", *scores)).decode(),
     }
 
 
@@ -153,7 +173,7 @@ def _summarize(folder: Path) -> dict[str, Any]:
         if not isinstance(result.hc, int | float | None):
             raise TypeError("hc is not a number")
         return summary_of(result)
-    except (TypeError, AttributeError) as error:
+    except (TypeError, AttributeError, struct.error) as error:
         raise damaged(folder / RESULT, f"a field is wrong: {error}") from error
 
 

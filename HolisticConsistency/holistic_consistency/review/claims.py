@@ -48,15 +48,15 @@ class Claims:
 
     def of_others(self) -> dict[str, str]:
         """Case -> colleague. The reviewer's own claims, as left by a crash, hold nobody up."""
-        claims, seen, now = {}, {}, monotonic()
+        claims, seen, now = {}, self._seen, monotonic()
         for name in sorted(set(names_in(self._path.parent)) - {self._path.name}):
             path = self._path.with_name(name)
             with contextlib.suppress(OSError, StorageError):
                 claim = read_json(path)
-                if name not in self._seen:
+                if name not in seen:
                     seen[name] = claim, min(path.stat().st_mtime - self._offset, now)
-                else:
-                    seen[name] = self._seen[name] if self._seen[name][0] == claim else (claim, now)
+                elif seen[name][0] != claim:
+                    seen[name] = claim, now
                 age = now - seen[name][1]
                 case, reviewer = claim.get("case"), str(claim.get("reviewer"))
                 is_own = reviewer_key(reviewer) == reviewer_key(self.reviewer)
@@ -64,7 +64,6 @@ class Claims:
                     claims[case] = reviewer
                 elif age > _TIDY_SECONDS:
                     path.unlink()
-        self._seen |= seen
         return claims
 
     def close(self) -> None:

@@ -89,7 +89,7 @@ def write_draft(
 
 
 def read_draft(path: Path) -> list[DrawnSegment]:
-    drawn = []
+    drawn: list[DrawnSegment] = []
     try:
         with path.open("rb") as file, np.load(file) as arrays:
             for number, layer in enumerate(_about(path, arrays)["layers"]):

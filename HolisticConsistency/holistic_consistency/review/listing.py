@@ -1,5 +1,6 @@
 """A result folder's rows, kept in step with its files."""
 
+import gc
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
@@ -37,8 +38,15 @@ class Listing:
 
     def refresh(self) -> None:
         self._start_pass()
-        while self._waiting:
-            self._read(self._waiting.pop())
+        # Rows hold no cycles, and looking for them would take a fifth of the time.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            while self._waiting:
+                self._read(self._waiting.pop())
+        finally:
+            if was_collecting:
+                gc.enable()
         self._rested = monotonic() + _REST_SECONDS
 
     def step(self) -> None:
@@ -82,9 +90,8 @@ class Listing:
         outcome = _UNREVIEWED
         if DECISIONS in files:
             decisions, unreadable = read_history(folder)
-            scores = zip(summary.structures, summary.structure_hc, strict=True)
             in_parts = any(decision.structure for decision in decisions)
-            scored = [name for name, hc in scores if hc is not None] if in_parts else []
+            scored = summary.structures.scored() if in_parts else []
             outcome = add_up(decisions, summary.run, summary.mask_key, scored, unreadable)
         drafts = []
         if DRAFTS in files or case in self._drafts:
@@ -96,9 +103,8 @@ class Listing:
             self.runs[case] = summary.run
             self.version += 1
         has_draft = bool(drafts and drafts_of(self._reviewer, drafts))
-        scores_by_name = summary.structures, summary.structure_hc
         return self._put(
-            Row(summary.entry, outcome, *scores_by_name, self._claims.get(case), has_draft)
+            Row(summary.entry, outcome, summary.structures, self._claims.get(case), has_draft)
         )
 
     def _put(self, row: Row) -> Row:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from holistic_consistency.errors import InputError
 from holistic_consistency.results.outcome import REVIEW_TITLES, Outcome, ReviewStatus
 from holistic_consistency.results.record import FAILED, NOTHING_FOUND, SCORED
-from holistic_consistency.results.worklist import WorklistEntry
+from holistic_consistency.results.worklist import StructureScores, WorklistEntry
 
 Order = Literal["score", "structure", "status", "name"]
 ORDER_TITLES: dict[Order, str] = {
@@ -36,9 +36,7 @@ class Row:
 
     entry: WorklistEntry
     outcome: Outcome
-    # The model's structures, and the score of each: None where it is absent.
-    structures: tuple[str, ...] = ()
-    structure_hc: tuple[float | None, ...] = ()
+    structures: StructureScores
     # A colleague who has the case open.
     claimed_by: str | None = None
     # Whether this reviewer has autosaved edits waiting in it.
@@ -70,11 +68,7 @@ class Row:
 
     def hc_of(self, structure: str | None) -> float | None:
         """That structure's score, or with None the weakest one's."""
-        if structure is None:
-            return self.entry.weakest_hc
-        if structure not in self.structures:
-            return None
-        return self.structure_hc[self.structures.index(structure)]
+        return self.structures.get(structure) if structure else self.entry.weakest_hc
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ class SharedList:
     @property
     def structures(self) -> tuple[str, ...]:
         def names() -> tuple[str, ...]:
-            lists = {id(row.structures): row.structures for row in self._in_order}
+            lists = {id(row.structures.names): row.structures.names for row in self._in_order}
             return tuple(sorted({name for names in lists.values() for name in names}))
 
         return self._view("structures", names)
