@@ -9,9 +9,9 @@ from holistic_consistency.results.decisions import Verdict, describe_decision
 from holistic_consistency.results.outcome import describe_outcome
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.scene.cohort_review import CohortReview
+from holistic_consistency.scene.scan_autosave import ScanAutosave
 from HolisticConsistencyLib.editor import Editor
 from HolisticConsistencyLib.keys import with_key
-from HolisticConsistencyLib.scan_autosave import ScanAutosave
 from HolisticConsistencyLib.section import Section, may_drop_edits
 from HolisticConsistencyLib.widgets import (
     INFORMATION,

@@ -8,6 +8,7 @@ import slicer
 from holistic_consistency.review.keys import Action
 from holistic_consistency.scene.cohort_review import TICK_SECONDS, CohortReview
 from holistic_consistency.scene.guide import Guide
+from holistic_consistency.scene.scan_autosave import ScanAutosave
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection
 from HolisticConsistencyLib.cases import CaseSection
@@ -23,7 +24,6 @@ from HolisticConsistencyLib.keys import Keys
 from HolisticConsistencyLib.members import MemberSection
 from HolisticConsistencyLib.preferences import store, stored
 from HolisticConsistencyLib.running import RunSection
-from HolisticConsistencyLib.scan_autosave import ScanAutosave
 from HolisticConsistencyLib.score import OriginSection, ScoreSection
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.structures import StructureSection
