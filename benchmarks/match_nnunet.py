@@ -50,7 +50,7 @@ def main() -> None:
                 for scorer in scorers:
                     scorer.score(CaseInput("case", (scan,)), out)
                     mask, _ = StoredCase.open(case_folder(out, "case")).read_mask()
-                    mode = "--exact" if scorer.settings.exact else scorer.device.record().precision
+                    mode = "--exact" if scorer.settings.exact else scorer.ensemble.device.precision
                     lowest[variant, mode].append(count_overlap(mask, [theirs]).dice.min())
     print("Dice of each case's worst structure")
     for (variant, mode), dices in lowest.items():

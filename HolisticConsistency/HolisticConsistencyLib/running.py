@@ -62,7 +62,7 @@ class RunSection(Section):
             cancelled = self._cancelled and workbench.result is None
             show_text(self.status, missing or ("The run was cancelled." if cancelled else None))
         self._show_failure()
-        if not workbench.running:
+        if not workbench.needs_polling:
             self._timer.stop()
         elif not self._timer.isActive():
             self._timer.start()

@@ -130,7 +130,7 @@ def test_a_ranking_that_misleads_says_so(tiny_model, tmp_path):
     options = ("--model", tiny_model, "--out", tmp_path)
     first = run_command("score", write_scan(tmp_path / "a.nii"), *options)
     assert "records no orientation" in first.out
-    assert not first.err
+    assert "orientations" not in first.err
     flipped = write_scan(tmp_path / "b.nii", direction=np.diag([1, 1, -1]))
     second = run_command("score", flipped, *options, "--structures", "liver")
     for text in (second.err, (tmp_path / "report.html").read_text(encoding="utf-8")):

@@ -1,7 +1,6 @@
 """Scans are hashed as scoring reads them, and must be recognised as Slicer's process reads them."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import nibabel
 import numpy as np
@@ -26,8 +25,7 @@ def write_nifti(path, voxels, scaling=(None, None), order="<"):
 
 def scored(out, *paths):
     case, given = write_result(out), CaseInput("phantom", paths)
-    steps = SimpleNamespace(channels=[SimpleNamespace(name="CT")] * len(paths))
-    record = scan_record(given, read_scan(given, steps), steps, case.folder, copied=False)
+    record = scan_record(given, read_scan(given, ()), (), case.folder, copied=False)
     return StoredCase(case.folder, replace(case.result, scan=record))
 
 

@@ -85,11 +85,11 @@ def score_and_print(
     from holistic_consistency.results.worklist import cautions, read_worklist
 
     scorer = Scorer(model, settings)
-    loaded, device, output = scorer.model, scorer.device.record(), console()
-    models = counted(len(loaded.networks), "model")
+    loaded, device, output = scorer.ensemble.record, scorer.ensemble.device, console()
+    models = counted(scorer.ensemble.size, "model")
     output.print(f"Model:  {loaded.name}, {models} (kind of ensemble: {loaded.ensemble})")
     output.print(f"Device: {device.name}, {device.precision} ({device.reason})")
-    if not loaded.preprocessing.orientation:
+    if scorer.ensemble.sees_storage_order:
         output.print(
             "The model records no orientation. If these scans are stored otherwise than its "
             "training scans, give --orientation."

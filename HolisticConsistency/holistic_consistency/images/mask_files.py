@@ -41,6 +41,15 @@ def read_mask(
     ), warnings
 
 
+def structures_in(path: Path) -> list[Structure]:
+    """What a mask holds, by its own names, or else by its label values."""
+    image = read_image(path)
+    if segments := segments_in(image):
+        return [Structure.of_label(segment.name, segment.value) for segment in segments]
+    labels = as_labels(path, image.voxels)
+    return [Structure.of_label(f"label {n}", n) for n in np.unique(labels[labels != 0]).tolist()]
+
+
 def as_labels(path: Path, voxels: np.ndarray) -> np.ndarray:
     """Whole numbers from 0 to 65535, rounded and never truncated."""
     labels = voxels if voxels.dtype.kind in "iub" else np.rint(voxels)

@@ -6,17 +6,11 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.inference.confidence import doubt_map, soft_dice_confidence
-from holistic_consistency.inference.ensemble import EnsembleRun, Prediction
-from holistic_consistency.inference.prepared_scan import PreparedScan
-from holistic_consistency.models.labelling import Labelling
+from holistic_consistency.inference.ensemble import Prediction
 from holistic_consistency.results.record import StructureResult
 from holistic_consistency.scoring import baselines, heatmaps
 from holistic_consistency.scoring.consistency import Consistency, hc_core, hc_mc
 from holistic_consistency.scoring.overlap import count_overlap
-
-# Less than this, in voxels of the model's grid, is a speck and not a missed structure.
-MIN_MODEL_VOXELS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +19,6 @@ class Assessment:
 
     core: Consistency
     scores: dict[str, np.ndarray | None]
-    min_voxels: float
     disagreement: np.ndarray
     doubt: np.ndarray
 
@@ -58,21 +51,13 @@ class Assessment:
         return tuple(results)
 
 
-def assess(
-    mask: Mask,
-    prediction: Prediction,
-    run: EnsembleRun,
-    scan: PreparedScan,
-    labelling: Labelling,
-    dropout_runs: int,
-) -> Assessment:
+def assess(mask: Mask, prediction: Prediction, dropout_runs: int) -> Assessment:
     members, label_maps = prediction.members, prediction.member_labels
-    min_voxels = MIN_MODEL_VOXELS * scan.scan_voxels_per_voxel
-    core = hc_core(count_overlap(mask, label_maps), members, min_voxels=min_voxels)
+    core = hc_core(count_overlap(mask, label_maps), members, min_voxels=prediction.min_voxels)
     with_dropout = None
     # Where the members are dropout runs already, there is no second score to give.
     if dropout_runs and members[-1].kind != "dropout":
-        runs = [count_overlap(mask, run.dropout_labels(n)) for n in range(dropout_runs)]
+        runs = [count_overlap(mask, prediction.dropout_labels(n)) for n in range(dropout_runs)]
         with_dropout = hc_mc(core, runs)
     models = [labels for m, labels in zip(members, label_maps, strict=True) if m.kind == "model"]
     scores = {
@@ -80,12 +65,11 @@ def assess(
         "hc_mc": with_dropout.structure_hc if with_dropout else None,
         "hc_mc_sum": with_dropout.sums if with_dropout else None,
         "pairwise_dice": baselines.pairwise_dice(models, mask.structures) if models[1:] else None,
-        "soft_dice": soft_dice_confidence(mask, scan, prediction.target_logits, labelling),
+        "soft_dice": prediction.soft_dice(mask),
     }
     return Assessment(
         core,
         scores,
-        min_voxels,
         heatmaps.disagreement(mask, label_maps, core),
-        doubt_map(mask, scan, prediction.mean_probabilities),
+        prediction.doubt(mask),
     )

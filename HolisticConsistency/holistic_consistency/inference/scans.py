@@ -1,6 +1,7 @@
 """Reading a case's scan, and refusing one that the model can't take."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,14 @@ from holistic_consistency.images.image import Image
 from holistic_consistency.images.orientation import orientation_of
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.inference.settings import CaseInput
-from holistic_consistency.models.preprocessing import Preprocessing
+from holistic_consistency.models.preprocessing import Channel
 from holistic_consistency.results.case import SCAN_COPY
 from holistic_consistency.results.record import ScanRecord
 from holistic_consistency.results.scans import scan_sha256
 from holistic_consistency.results.wording import counted
 
 
-def read_scan(case: CaseInput, steps: Preprocessing) -> Image:
+def read_scan(case: CaseInput, channels: Sequence[Channel]) -> Image:
     images = [read_image(path) for path in case.images]
     for path, image in zip(case.images, images, strict=True):
         _check_voxels(path, image.voxels)
@@ -28,12 +29,12 @@ def read_scan(case: CaseInput, steps: Preprocessing) -> Image:
                 "Register and resample all channels to one grid first."
             )
     voxels = images[0].voxels if len(images) == 1 else np.concatenate([i.voxels for i in images])
-    if len(voxels) != len(steps.channels):
+    if channels and len(voxels) != len(channels):
         size = " x ".join(str(length) for length in voxels.shape[::-1])
-        names = ", ".join(channel.name for channel in steps.channels)
+        names = ", ".join(channel.name for channel in channels)
         raise InputError(
             f"{case.images[0]} has {counted(len(voxels), 'channel')} ({size}), but the model takes "
-            f"{len(steps.channels)}: {names}. Give it the scans that it was trained for."
+            f"{len(channels)}: {names}. Give it the scans that it was trained for."
         )
     if voxels.min() == voxels.max():
         raise InputError(f"{case.images[0]} is blank: every voxel is {voxels.flat[0]:g}.")
@@ -54,7 +55,7 @@ def region_box(case: CaseInput, scan: Image) -> Box:
 
 
 def scan_record(
-    case: CaseInput, scan: Image, steps: Preprocessing, folder: Path, *, copied: bool
+    case: CaseInput, scan: Image, channels: Sequence[Channel], folder: Path, *, copied: bool
 ) -> ScanRecord:
     paths = [(folder / SCAN_COPY).resolve()] if copied else [path.resolve() for path in case.images]
     try:
@@ -64,7 +65,8 @@ def scan_record(
     return ScanRecord(
         relative_paths=relative,
         absolute_paths=tuple(str(path) for path in paths),
-        channels=tuple(channel.name for channel in steps.channels),
+        channels=tuple(channel.name for channel in channels)
+        or tuple(f"channel {number}" for number in range(len(scan.voxels))),
         sha256=scan_sha256(scan.voxels, scan.grid),
         original_paths=tuple(str(path.resolve()) for path in case.images),
         orientation=orientation_of(scan.grid),

@@ -3,7 +3,7 @@
 import contextlib
 import platform
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,28 +13,26 @@ import torch
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError, StorageError
 from holistic_consistency.images.grid import Box
+from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.mask_files import read_mask
+from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import Structure, comparable_name
+from holistic_consistency.inference import plausibility
 from holistic_consistency.inference.assessment import assess
-from holistic_consistency.inference.devices import choose_device
-from holistic_consistency.inference.ensemble import DROPOUT_SEED, EnsembleRun
-from holistic_consistency.inference.prepared_scan import prepare_scan
+from holistic_consistency.inference.network_prediction import DROPOUT_SEED
+from holistic_consistency.inference.opening import open_ensemble
 from holistic_consistency.inference.progress import Progress, part_of, silent
-from holistic_consistency.inference.roster import stand_in_for_sub_models
 from holistic_consistency.inference.scans import read_scan, region_box, scan_record
 from holistic_consistency.inference.settings import CaseInput, Settings
-from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.unet import DROPOUT_PLACE, DROPOUT_RATE
 from holistic_consistency.reporting.picture import case_picture
 from holistic_consistency.results.case import case_folder
 from holistic_consistency.results.files import now, unique_name
 from holistic_consistency.results.members import Difference
-from holistic_consistency.results.record import NOTHING_FOUND, SCORED, CaseResult, ModelRecord
+from holistic_consistency.results.record import NOTHING_FOUND, SCORED, CaseResult
 from holistic_consistency.results.writing import CaseArrays, write_case, write_failure
 from holistic_consistency.version import VERSION
-
-_STAND_INS = {"flip": "flipped predictions", "dropout": "dropout runs"}
 
 
 class Scorer:
@@ -42,24 +40,8 @@ class Scorer:
 
     def __init__(self, model: str | Path, settings: Settings) -> None:
         self.settings = settings
-        self.device = choose_device(settings.device, exact=settings.exact)
-        loaded = load_model(model, members=settings.members, ensemble_kind=settings.ensemble_kind)
-        steps = loaded.preprocessing
-        steps = replace(steps, orientation=settings.orientation or steps.orientation)
-        self.model = replace(loaded, preprocessing=steps)
-        self.structures = _chosen(loaded.labelling.structures, settings.structures)
-        self.warnings = list(loaded.warnings)
-        if loaded.preprocessing.orientation not in (None, steps.orientation):
-            self.warnings.append(
-                f"The model declares the orientation {loaded.preprocessing.orientation}, but was "
-                f"given scans as {steps.orientation}. Its masks are probably wrong."
-            )
-        if stand_in := stand_in_for_sub_models(loaded, settings):
-            self.warnings.append(
-                f"This single model has no trained heads, so its {_STAND_INS[stand_in]} stand in."
-            )
-        elif not any(network.heads for network in loaded.networks):
-            self.warnings.append("These models have no trained heads, so only they are compared.")
+        self.ensemble = open_ensemble(model, settings)
+        self.structures = _chosen(self.ensemble.structures, settings.structures)
 
     def score(self, case: CaseInput, out: Path, progress: Progress = silent) -> CaseResult:
         """Score and store a case. A failure is stored too, in place of any earlier result."""
@@ -82,29 +64,28 @@ class Scorer:
         self, case: CaseInput, folder: Path, progress: Progress
     ) -> tuple[CaseResult, CaseArrays]:
         started = time.monotonic()
-        model, settings = self.model, self.settings
+        ensemble, settings = self.ensemble, self.settings
         progress(0.0, "Reading the scan")
-        scan = read_scan(case, model.preprocessing)
+        scan = read_scan(case, ensemble.channels)
         box = region_box(case, scan)
-        warnings = [*self.warnings, *scan.warnings]
+        warnings = [*ensemble.warnings, *scan.warnings]
         mask = None
         if case.mask:
-            known = model.labelling.structures
-            mask, notes = read_mask(case.mask, scan.grid, self.structures, known=known)
+            mask, notes = read_mask(
+                case.mask, scan.grid, self.structures, known=ensemble.structures
+            )
             warnings += notes
 
         region = replace(scan, voxels=scan.voxels[:, *box], grid=scan.grid.cropped(box))
-        prepared = prepare_scan(region, model.preprocessing)
-        run = EnsembleRun(
-            prepared, model, self.structures, settings, self.device, part_of(progress, 0.03, 0.9)
+        prediction = ensemble.predict(
+            case.name, region, self.structures, part_of(progress, 0.03, 0.9)
         )
-        prediction = run.predict()
         background = np.zeros(scan.grid.shape, np.uint8)
         if mask is None:
             labels = _pasted(prediction.target_labels, background, box)
             mask = Mask.from_labels(labels, self.structures)
         judged = mask.cropped(box)
-        found = assess(judged, prediction, run, prepared, model.labelling, settings.dropout_runs)
+        found = assess(judged, prediction, settings.dropout_runs)
 
         progress(0.93, "Drawing the heatmaps")
         base = mask.to_labels()
@@ -129,28 +110,44 @@ class Scorer:
             hc_sum=found.core.hc_sum,
             scores=found.case_scores(),
             structures=found.structure_results(judged, prediction, scan.grid.voxel_ml),
-            warnings=(*warnings, *run.predictor.warnings),
+            warnings=(
+                *warnings,
+                *prediction.warnings,
+                *self._implausible(case, scan, region, judged),
+            ),
             members=tuple(prediction.members),
             target="given" if case.mask else settings.target,
             given_mask=str(case.mask) if case.mask else None,
             mask_sha256=mask.sha256(),
             region=case.region,
-            min_voxels=found.min_voxels,
+            min_voxels=prediction.min_voxels,
             subject=case.subject,
             source=case.source,
-            scan=scan_record(case, scan, model.preprocessing, folder, copied=copied),
-            model=ModelRecord(model.name, str(model.path), model.sha256, model.ensemble),
-            device=run.predictor.device.record(),
+            scan=scan_record(case, scan, ensemble.channels, folder, copied=copied),
+            model=ensemble.record,
+            device=prediction.device,
             settings=self._settings_used(),
             versions=_versions(),
             seconds=round(time.monotonic() - started, 3),
         )
         return result, arrays
 
+    def _implausible(
+        self, case: CaseInput, scan: Image, region: Image, mask: Mask
+    ) -> Iterator[str]:
+        training = self.ensemble.training
+        yield from plausibility.intensity_warnings(scan, self.ensemble.channels)
+        yield from plausibility.geometry_warnings(region.grid, training)
+        names = [case.name, name_without_extensions(case.images[0]).removesuffix("_0000")]
+        yield from plausibility.training_case_warnings(names, training)
+        edge_of = "region of interest" if case.region else "scan"
+        yield from plausibility.mask_warnings(mask, region.grid, edge_of=edge_of)
+
     def _settings_used(self) -> dict[str, Any]:
         dropout = {"rate": DROPOUT_RATE, "place": DROPOUT_PLACE, "seed": DROPOUT_SEED}
         return asdict(self.settings) | {
-            "orientation": self.model.preprocessing.orientation,
+            "orientation": self.ensemble.orientation,
+            "sees_storage_order": self.ensemble.sees_storage_order,
             "dropout": dropout if self.settings.dropout_runs else None,
         }
 

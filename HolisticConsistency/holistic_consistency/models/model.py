@@ -1,12 +1,13 @@
 """What the engine needs to know about a model, wherever it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torch import nn
 
 from holistic_consistency.models.labelling import Labelling
 from holistic_consistency.models.preprocessing import Preprocessing
+from holistic_consistency.models.training_data import TrainingData
 
 
 @dataclass(frozen=True)
@@ -49,4 +50,5 @@ class Model:
     ensemble: str
     ensemble_reason: str
     sha256: str
+    training: TrainingData = field(default_factory=TrainingData)
     warnings: tuple[str, ...] = ()

@@ -52,7 +52,9 @@ class WorklistEntry:
             pairwise_dice=result.scores.get("pairwise_dice"),
             soft_dice=result.scores.get("soft_dice"),
             notes=" ".join(result.warnings),
-            stored_as=None if result.settings.get("orientation") else result.scan.orientation,
+            stored_as=result.scan.orientation
+            if result.settings.get("sees_storage_order")
+            else None,
             setup=_setup_of(result),
         )
 

@@ -1,0 +1,146 @@
+"""An ensemble with no network: masks that other models made, such as each fold's."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from holistic_consistency.errors import InputError, ModelError
+from holistic_consistency.images.image import Image
+from holistic_consistency.images.mask import Mask, label_dtype
+from holistic_consistency.images.mask_files import read_mask, structures_in
+from holistic_consistency.images.reading import is_image_file, name_without_extensions
+from holistic_consistency.images.structure import Structure, comparable_name
+from holistic_consistency.inference.ensemble import MIN_MEMBER_VOXELS
+from holistic_consistency.inference.progress import Progress
+from holistic_consistency.inference.settings import Settings
+from holistic_consistency.models.members import chosen_members
+from holistic_consistency.models.nnunet_plans import labelling_of
+from holistic_consistency.models.preprocessing import Channel
+from holistic_consistency.models.training_data import TrainingData
+from holistic_consistency.results.record import DeviceRecord, ModelRecord
+from holistic_consistency.scoring.majority import majority, share_against
+from holistic_consistency.scoring.member import MODEL_WEIGHT, Member
+
+_NO_DEVICE = DeviceRecord("cpu", "integers", "no network is run")
+
+
+class MaskPrediction:
+    """With no probabilities, the share of votes stands in for them."""
+
+    device = _NO_DEVICE
+
+    def __init__(self, label_maps: list[np.ndarray], target: str, warnings: list[str]) -> None:
+        self.members = [Member(n, 0, "model", MODEL_WEIGHT) for n in range(len(label_maps))]
+        self.member_labels = label_maps
+        self.target_labels = label_maps[0] if target == "first" else majority(label_maps)
+        self.min_voxels = float(MIN_MEMBER_VOXELS)
+        self.warnings = warnings
+
+    def doubt(self, mask: Mask) -> np.ndarray:
+        return share_against(mask, self.member_labels)
+
+    def soft_dice(self, mask: Mask) -> None:
+        return None
+
+    def dropout_labels(self, run: int) -> Iterator[np.ndarray]:
+        return iter(self.member_labels)
+
+
+class MaskEnsemble:
+    """`folder` has a subfolder for each member, with masks named like the cases.
+
+    For a single scan it may hold the members' masks themselves.
+    """
+
+    device = _NO_DEVICE
+    channels: tuple[Channel, ...] = ()
+    orientation: str | None = None
+    sees_storage_order = False
+    training = TrainingData()
+
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        if settings.dropout_runs:
+            raise InputError("Dropout needs a network, and these members are only masks.")
+        if not folder.is_dir():
+            raise ModelError(f"{folder} is not a folder. Give the one that holds the other masks.")
+        found = sorted(path for path in folder.glob("[!.]*") if path.is_dir())
+        self._is_for_one_scan = not found
+        found = found or sorted(filter(is_image_file, folder.iterdir()))
+        available = {str(number): path for number, path in enumerate(found)}
+        self._members = list(chosen_members(available, settings.members, folder).values())
+        if len(self._members) < 2:
+            raise ModelError(
+                f"There is nothing to compare: {folder} gives fewer than two members. It needs a "
+                "subfolder of masks for each, or for a single scan the masks themselves."
+            )
+        self._folder, self._target = folder, settings.target
+        self._only_case: str | None = None
+        self._masks = [
+            {name_without_extensions(path): path for path in sorted(member.glob("[!.]*"))}
+            for member in self._members
+        ]
+        self.size = len(self._members)
+        self.warnings: list[str] = []
+        self.structures = self._structures()
+        names = hashlib.sha256(json.dumps([str(path) for path in self._members]).encode())
+        kind = settings.ensemble_kind or "unknown"
+        self.record = ModelRecord(f"Masks in {folder.name}", str(folder), names.hexdigest(), kind)
+
+    def predict(
+        self, case: str, scan: Image, structures: Sequence[Structure], progress: Progress
+    ) -> MaskPrediction:
+        label_maps, warnings = [], []
+        for number, path in enumerate(self._paths_of(case)):
+            progress(number / self.size, f"Reading mask {number + 1} of {self.size}")
+            mask, notes = read_mask(path, scan.grid, structures, known=self.structures)
+            label_maps.append(mask.to_labels().astype(label_dtype(structures), copy=False))
+            warnings += notes
+        return MaskPrediction(label_maps, self._target, list(dict.fromkeys(warnings)))
+
+    def facts(self) -> Iterator[tuple[str, list[str]]]:
+        yield "Model", [self.record.name, "no network", str(self._folder)]
+        yield "Structures", [f"{item.value:<3} {item.name}" for item in self.structures]
+        yield "Members", [f"{number}: {path.name}" for number, path in enumerate(self._members)]
+
+    def _paths_of(self, case: str) -> list[Path]:
+        if self._is_for_one_scan:
+            self._only_case = self._only_case or case
+            if case != self._only_case:
+                raise InputError(
+                    f"{self._folder} holds masks of one scan, and was used for {self._only_case}. "
+                    "For several scans, give each member a subfolder."
+                )
+            return self._members
+        for member, masks in zip(self._members, self._masks, strict=True):
+            if case not in masks:
+                raise InputError(f"{member} has no mask named {case}. Every member needs one.")
+        return [masks[case] for masks in self._masks]
+
+    def _structures(self) -> tuple[Structure, ...]:
+        # nnU-Net leaves a dataset.json beside its predictions.
+        for path in (self._folder / "dataset.json", self._members[0] / "dataset.json"):
+            if path.is_file():
+                try:
+                    return labelling_of(json.loads(path.read_bytes())).structures
+                except (KeyError, TypeError, ValueError, AttributeError) as error:
+                    raise ModelError(
+                        f"{path} lists no labels that can be read ({error})."
+                    ) from error
+        paths = [path for masks in self._masks for path in masks.values()] or self._members
+        found: dict[str, Structure] = {}
+        for path in paths:
+            # A mask that can't be read fails its own case later.
+            with contextlib.suppress(InputError):
+                for structure in structures_in(path):
+                    values = {known.value for known in found.values()}
+                    value = max(values) + 1 if structure.value in values else structure.value
+                    found.setdefault(
+                        comparable_name(structure.name), Structure.of_label(structure.name, value)
+                    )
+        if not found:
+            raise ModelError(f"{self._folder} holds no mask with anything in it. Check the path.")
+        return tuple(sorted(found.values(), key=lambda structure: structure.value))

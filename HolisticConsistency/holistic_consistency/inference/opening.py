@@ -1,0 +1,16 @@
+"""From what the user names as a model to an ensemble."""
+
+from pathlib import Path
+
+from holistic_consistency.inference.ensemble import Ensemble
+from holistic_consistency.inference.mask_ensemble import MaskEnsemble
+from holistic_consistency.inference.network_ensemble import NetworkEnsemble
+from holistic_consistency.inference.settings import Settings
+from holistic_consistency.models.loading import load_model
+
+
+def open_ensemble(model: str | Path, settings: Settings) -> Ensemble:
+    if isinstance(model, str) and model.startswith("masks:"):
+        return MaskEnsemble(Path(model.removeprefix("masks:")).expanduser().absolute(), settings)
+    loaded = load_model(model, members=settings.members, ensemble_kind=settings.ensemble_kind)
+    return NetworkEnsemble(loaded, settings)

@@ -1,0 +1,28 @@
+"""Plain votes among label maps, one vote each."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.scoring.heatmaps import to_eight_bits
+
+
+def majority(label_maps: Sequence[np.ndarray]) -> np.ndarray:
+    """The commonest label at each voxel. A tie goes to the lowest."""
+    labels = label_maps[0].copy()
+    disputed = np.zeros(labels.shape, bool)
+    for other in label_maps[1:]:
+        disputed |= other != labels
+    ballots = np.sort([other[disputed] for other in label_maps], axis=0)
+    support = np.array([(ballots == ballot).sum(axis=0) for ballot in ballots])
+    labels[disputed] = np.take_along_axis(ballots, support.argmax(axis=0)[None], axis=0)[0]
+    return labels
+
+
+def share_against(mask: Mask, label_maps: Sequence[np.ndarray]) -> np.ndarray:
+    """The share of the label maps that differ from the mask; 255 is all of them."""
+    against = np.zeros(mask.shape, np.float32)
+    for labels in label_maps:
+        against += (mask.arranged_alike(labels).layers != mask.layers).any(axis=0)
+    return to_eight_bits(against / len(label_maps))
