@@ -14,6 +14,8 @@ from holistic_consistency.review.overlays import HEATMAP_TITLES
 from holistic_consistency.review.rows import ORDER_TITLES, STATUS_TITLES, Query, Row
 from holistic_consistency.web.desk import PAGE_ROWS, Desk
 
+# A whole-body scan can have thousands. The list moves on as the reviewer does.
+_HOT_SPOT_ROWS = 50
 _WORDS = {
     "keys": {name: asdict(key) | {"sequence": key.sequence} for name, key in KEYS.items()},
     "orders": list(ORDER_TITLES.items()),
@@ -77,6 +79,11 @@ def _case(desk: Desk, result: CaseResult) -> dict[str, Any]:
     agreement, outcome, legend = guide.agreement, review.outcome, guide.legend
     earlier = {decision.id for decision in outcome.earlier} if outcome else set()
     edited = agreement if agreement and agreement.edited else None
+    spots, current = guide.hot_spots, guide.hot_spot
+    place = next(
+        (n for n, spot in enumerate(spots) if current and spot.number == current.number), 0
+    )
+    first = place - place % _HOT_SPOT_ROWS
     return {
         "name": review.case,
         "status": review.row.status_text if review.row else "",
@@ -87,8 +94,9 @@ def _case(desk: Desk, result: CaseResult) -> dict[str, Any]:
         "structures": _structures(desk, result),
         "undecided": review.undecided_structures,
         "voxel_mm": min(bench.volume_node.GetSpacing()) if bench.volume_node else 1,
-        "hot_spots": [asdict(spot) for spot in guide.hot_spots],
-        "hot_spot": guide.hot_spot and guide.hot_spot.number,
+        "hot_spots": [asdict(spot) for spot in spots[first : first + _HOT_SPOT_ROWS]],
+        "later_hot_spots": len(spots[first + _HOT_SPOT_ROWS :]),
+        "hot_spot": current and current.number,
         "hot_spot_line": guide.hot_spot_line,
         "loading": guide.loading,
         "versions": [asdict(version) for version in guide.versions],
@@ -123,7 +131,9 @@ def _structures(desk: Desk, result: CaseResult) -> list[dict[str, Any]]:
                 "name": structure.name,
                 "color": structure.color,
                 "hc": "absent" if structure.hc is None else format_score(structure.hc),
-                "agreement": format_score(now.agreement) if now else None,
+                "agreement": format_score(now.agreement)
+                if now and now.agreement is not None
+                else None,
                 "volume": guidance.format_ml((now or structure).volume_ml),
                 "verdict": verdicts.get(structure.name),
             }

@@ -37,7 +37,8 @@ class Desk:
         self.brush = Brush(self._app.scene, self.bench)
         self.guide.undoable = self.brush.undoable
         self.review.on_change.append(self.touch)
-        self.guide.on_change.append(self.touch)
+        # Voxels that change in place, as a live heatmap's do, don't ask for a new picture.
+        self.guide.on_change += [self.touch, self.layout.redraw]
         # A wrong folder is reported at the terminal, before anyone opens the page.
         self.review.open_folder(folder, scans=scans)
         self.review.close_folder()

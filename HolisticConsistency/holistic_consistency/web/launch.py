@@ -73,7 +73,7 @@ async def _run(
     for number in [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]:
         # Under nohup, a closed terminal must not end the review.
         if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+            signal.signal(number, lambda *_: stop.is_set() or loop.call_soon_threadsafe(stop.set))
     await runner.setup()
     await web.SockSite(runner, listener).start()
     tasks = [loop.create_task(job) for job in (seat.keep_time(), seat.keep_windows_current())]

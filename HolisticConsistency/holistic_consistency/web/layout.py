@@ -79,7 +79,8 @@ class Layout:
     def moved(self, leader: View) -> None:
         if self._side_by_side:
             self._planes[self._first].node.JumpSliceByOffsetting(*leader.centre)
-        # Each shows where the others cut it.
+
+    def redraw(self) -> None:
         for view in self.views.values():
             view.invalidate()
 

@@ -95,7 +95,7 @@ class Seat:
                 lambda: perform(self.desk, action, message.get("showing"), values)
             )
         else:
-            reply = {"error": "This window is not the one under review, so nothing was done."}
+            reply = {"error": "This window does not have the review, so nothing was done."}
         self._attempt(self.desk.catch_up)
         if "id" in message:
             window.replies.append(reply | {"id": message["id"]})
@@ -125,7 +125,7 @@ class Seat:
     async def _update(self, window: _Window) -> None:
         if not window.ready:
             return
-        update: dict[str, Any] = {"frames": []}
+        update: dict[str, Any] = {"frames": [], "crosses": {}}
         pictures: list[bytes] = []
         if window is self._seated:
             update["error"] = self._attempt(lambda: self._draw(update, pictures)).get("error")
@@ -145,6 +145,8 @@ class Seat:
         for tag, view in desk.layout.views.items() if desk.bench.result else ():
             if view.stale and view.sized:
                 picture = view.picture()
-                place = {"tag": tag, "showing": desk.showing, "cross": desk.layout.crossing(view)}
-                update["frames"].append(view.geometry() | place | {"bytes": len(picture)})
+                place = {"tag": tag, "showing": desk.showing, "bytes": len(picture)}
+                update["frames"].append(view.geometry() | place)
                 pictures.append(picture)
+            # One view's move shifts the cross in the others, which need no new picture for that.
+            update["crosses"][tag] = desk.layout.crossing(view)

@@ -12,11 +12,12 @@ from trame_slicer.core import SlicerApp
 from trame_slicer.views import ScheduledRenderStrategy, SliceView
 
 from holistic_consistency.scene.geometry import affine_of, voxels_of
+from holistic_consistency.scene.volumes import volume_grid
 
 _SIDE_LIMITS = (16, 2400)
 _FIELD_LIMITS_MM = (2.0, 5000.0)
 _MARGIN = 1.04
-_JPEG = {"format": "JPEG", "quality": 93, "subsampling": 0}
+_JPEG_QUALITY = 93
 
 
 class _OnRequest(ScheduledRenderStrategy):
@@ -132,7 +133,9 @@ class View(SliceView):
         slicer.vtkMRMLLayerDisplayableManager.RenderWindowBufferToImage(window, image)
         self.stale = False
         encoded = io.BytesIO()
-        Image.fromarray(voxels_of(image)[0, ::-1, :, :3]).save(encoded, **_JPEG)
+        picture = Image.fromarray(voxels_of(image)[0, ::-1, :, :3])
+        # Colour at full resolution, or thin outlines would smear.
+        picture.save(encoded, "JPEG", quality=_JPEG_QUALITY, subsampling=0)
         return encoded.getvalue()
 
     def geometry(self) -> dict[str, Any]:
@@ -158,9 +161,15 @@ class View(SliceView):
     @property
     def _slices(self) -> tuple[float, float, int]:
         """The first slice's offset, the step and the count."""
-        (low, high), step = self.get_slice_range(), self.get_slice_step()
-        count = max(1, round((high - low) / step))
-        return (low + high - step * (count - 1)) / 2, step, count
+        volume = self._logic.GetBackgroundLayer().GetVolumeNode()
+        if not volume:
+            return 0.0, 1.0, 1
+        grid = volume_grid(volume)
+        steps = np.abs(self.normal @ grid.affine[:3, :3])[::-1]
+        axis = int((steps / grid.spacing).argmax())
+        middle = self.normal @ grid.to_ras((np.array(grid.shape) - 1) / 2)
+        step, count = float(steps[axis]), grid.shape[axis]
+        return float(middle) - step * (count - 1) / 2, step, count
 
 
 def _letter(direction: np.ndarray) -> str:

@@ -56,7 +56,7 @@ $("draft").onclick = () => offerDraft(current.draft, showing);
 $("accept").onclick = () => decide("accepted");
 $("reject").onclick = () => decide("rejected");
 $("next-case").onclick = () => ask("next_case");
-$("comment").onkeydown = ({ key, target }) => ["Enter", "Escape"].includes(key) && target.blur();
+$("comment").addEventListener("keydown", ({ key, target }) => ["Enter", "Escape"].includes(key) && target.blur());
 $("discard").onclick = async () => {
   const about = showing;
   const words = "The mask goes back to the latest decision, or to how it was scored. Undo can't bring the edits back.";

@@ -7,7 +7,7 @@ import { renderKeys } from "./keys.js";
 import { connect, request } from "./link.js";
 import { renderPanel } from "./panel.js";
 import { renderToolbar } from "./toolbar.js";
-import { renderViews, showFrame } from "./views.js";
+import { renderViews, showFrames } from "./views.js";
 import { renderWorklist } from "./worklist.js";
 
 const NAME = "holistic-consistency.reviewer";
@@ -28,9 +28,9 @@ function render(state) {
   for (const part of [renderWorklist, renderToolbar, renderViews, renderPanel, renderDeciding, renderKeys]) part(state);
 }
 
-function onUpdate({ state, frames, replies, error }) {
+function onUpdate({ state, frames, crosses, replies, error }) {
   if (state) render(state);
-  frames.forEach(showFrame);
+  showFrames(frames, crosses);
   renderButtons();
   if (error) tell(error, true);
   const taker = replies.find((reply) => reply.unseated)?.unseated;
@@ -81,7 +81,7 @@ $("name-form").onsubmit = (event) => {
 };
 $("name-dialog").oncancel = (event) => seated || event.preventDefault();
 // Browsers let a second Escape close any dialog.
-$("name-dialog").onkeydown = (event) => event.key === "Escape" && !seated && event.preventDefault();
+$("name-dialog").addEventListener("keydown", (event) => event.key === "Escape" && !seated && event.preventDefault());
 $("reviewer").onclick = () => askName();
 $("reopen").onclick = () => ask("reopen");
 addEventListener("beforeunload", (event) => current?.autosaved === false && event.preventDefault());

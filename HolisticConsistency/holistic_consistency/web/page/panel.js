@@ -21,7 +21,8 @@ function versionChooser({ versions, version }, majority) {
   choice.onchange = () => ask("preview", { version: choice.value || null });
   const step = (sign, way) =>
     element("button.icon", { id: `${way}-version`, ariaLabel: `${way} version`, onclick: () => ask(`${way}_version`) }, sign);
-  const adopt = () => ask("adopt", { version: adopted.id });
+  // After one click the button stands for the majority, which a double click must not adopt.
+  const adopt = ({ detail }) => detail < 2 && ask("adopt", { version: adopted.id });
   return element(
     "div.versions",
     {},
@@ -41,13 +42,14 @@ function renderHotSpots(shown, words) {
       `button.row.${status}`,
       { ariaCurrent: number === current, onclick: () => ask("hot_spot", { number }) },
       element("span.number", {}, String(number)),
-      element("span.grow.wrap", {}, sentence, status === "settled" && element("small", {}, "Settled")),
+      element("span.grow.wrap", {}, sentence.replace(/ ml\b/, "\u00a0ml")),
     );
   const changed = fill($("hot-spots"), [spots, current, versions, version, spots.length || line], () =>
     spots.length
       ? spots.map((spot) => [row(spot), spot.number === current && versions.length && versionChooser(shown, words.majority)])
       : [element("p.muted", {}, line)],
   );
+  text("later-hot-spots", shown.later_hot_spots ? `${shown.later_hot_spots.toLocaleString("en")} more follow.` : "");
   if (changed && focused) $(focused)?.focus({ preventScroll: true });
   if (revealed !== (revealed = current)) $("hot-spots").querySelector(".versions")?.scrollIntoView({ block: "nearest" });
   $("next-hot-spot").disabled = $("previous-hot-spot").disabled = !spots.length && !shown.loading;

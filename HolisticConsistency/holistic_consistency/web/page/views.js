@@ -129,7 +129,6 @@ class View {
     this.sides.forEach((side, n) => (side.textContent = frame.sides[n]));
     Object.assign(this.slider, { max: frame.slices - 1, hidden: frame.slices < 2 });
     if (!this.slider.matches(":active")) this.slider.value = frame.slice;
-    this.draw();
   }
 
   clear() {
@@ -142,7 +141,7 @@ class View {
     pen.reset();
     if (!this.frame) return;
     const radius = brush.diameter / 2 / Math.hypot(...this.frame.to_world.map((row) => row[0]));
-    if (this.frame.cross) this.drawCross(pen, this.frame.cross);
+    if (this.cross) this.drawCross(pen, this.cross);
     for (const stroke of [this.sent, this.drag].filter((drag) => isBrush(drag?.tool))) {
       const strokeStyle = stroke.tool === "erase" ? "#000" : brush.color;
       Object.assign(pen, { strokeStyle, globalAlpha: 0.55, lineWidth: 2 * radius, lineCap: "round", lineJoin: "round" });
@@ -202,7 +201,13 @@ export function renderViews(state) {
   });
 }
 
-export function showFrame({ bitmap, ...frame }) {
-  if (frame.showing === showing) views.get(frame.tag)?.show(frame, bitmap);
-  bitmap.close();
+export function showFrames(frames, crosses) {
+  for (const { bitmap, ...frame } of frames) {
+    if (frame.showing === showing) views.get(frame.tag)?.show(frame, bitmap);
+    bitmap.close();
+  }
+  views.forEach((view, tag) => {
+    view.cross = crosses[tag];
+    view.draw();
+  });
 }
