@@ -6,8 +6,10 @@ from scipy import ndimage
 
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.review import tour
 from holistic_consistency.review.guidance import format_ml
 from holistic_consistency.review.live_case import LiveCase
+from holistic_consistency.scoring.live_mask import layers_of
 from holistic_consistency.scoring.versions import Versions
 from support.drawn_cases import ensemble, write_drawn_case
 
@@ -150,3 +152,18 @@ def test_volumes_keep_two_digits():
     assert "; ".join(map(format_ml, volumes)) == (
         "0 ml; under 0.001 ml; 0.004 ml; 0.042 ml; 0.50 ml; 3.1 ml; 10 ml; 1,520 ml"
     )
+
+
+def test_a_long_list_is_cut_and_fills_up_as_hot_spots_are_settled(live, monkeypatch):
+    monkeypatch.setattr(tour, "MOST_LISTED", 2)
+    boxes = [np.s_[10:20, 8 * n : 8 * n + 7 - n, 32:42] for n in (1, 2, 3)]
+    case = live(*((FINE, box, 1) for box in boxes))
+    visits = tour.Tour(case)
+    assert visits.line == "The 2 costliest of 3 hot spots."
+    edited = organs()
+    edited[boxes[0]] = 1
+    case.update(layers_of(Mask.from_labels(edited, STRUCTURES)))
+    visits.follow()
+    listed = [visits.listed(stop) for stop in visits.stops]
+    assert [one.status for one in listed] == ["settled", "new", "new"]
+    assert [one.volume_ml for one in listed] == pytest.approx([0.6, 0.5, 0.4])

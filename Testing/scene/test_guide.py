@@ -119,6 +119,10 @@ def test_versions_are_stepped_through_and_replace_each_other(bench, guide, opene
     assert guide.agreement.value < bench.result.hc
     assert guide.adopt(MAJORITY)
     assert not bench.has_unsaved_edits
+    # A member still differs there, but the reviewer has chosen.
+    assert guide.hot_spot.status == "settled"
+    stroke(bench, guide, "liver", np.s_[5:6, 5:6, 14:15])
+    assert guide.hot_spot.status == "seen"
     guide.previous_version()
     assert guide.version.id == "model1_head1"
     with pytest.raises(InputError, match="no version"):
@@ -223,6 +227,7 @@ def test_the_heatmap_follows_edits_and_limits(bench, guide, opened):
         (None, "missing", (CYST, MORE_LIVER, gone)),
         ("kidney", "all", (FAR_CORNER, gone)),
         ("kidney", "surplus", (FAR_CORNER,)),
+        (None, "all", (CYST, MORE_LIVER, FAR_CORNER, gone)),
         ("kidney", "missing", (gone,)),
     ):
         guide.set_heatmap_structure(structure)

@@ -193,11 +193,11 @@ def save_png(pixels, path):
     writer.Write()
 
 
-def paint(node, segment_id, grid, box, *, erase=False):
+def paint(node, segment_id, grid, box, *, erase=False, overwrite=False):
     """Change a box of voxels as a brush would, through the Segment Editor's own logic."""
     scene = node.GetScene()
     editor = scene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
-    editor.SetOverwriteMode(editor.OverwriteNone)
+    editor.SetOverwriteMode(editor.OverwriteAllSegments if overwrite else editor.OverwriteNone)
     logic = slicer.vtkSlicerSegmentEditorLogic()
     logic.SetMRMLScene(scene)
     logic.SetSegmentEditorNode(editor)

@@ -10,6 +10,9 @@ from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.hot_spots import HotSpot
 
+# A whole-body scan can have thousands. The next costliest join the list as these are settled.
+MOST_LISTED = 50
+
 
 @dataclass(eq=False)
 class Stop:
@@ -19,6 +22,9 @@ class Stop:
     first: HotSpot
     seen: bool
     pieces: list[HotSpot] = field(default_factory=list)
+    # Its edited voxels just after a version was adopted, and whether they are still so.
+    adopted: bytes | None = None
+    as_adopted: bool = False
 
     @property
     def voxels(self) -> np.ndarray:
@@ -28,6 +34,8 @@ class Stop:
     @property
     def open_pieces(self) -> list[HotSpot]:
         """Where the reviewer drew over a hot spot, members may still differ, but it is decided."""
+        if self.as_adopted:
+            return []
         own_work = self.first.mostly_edited
         return [piece for piece in self.pieces if own_work or not piece.mostly_edited]
 
@@ -40,6 +48,7 @@ class Tour:
         self._place = 0
         self._stops_of: dict[HotSpot, list[Stop]] = {}
         self._sentences: dict[HotSpot, str] = {}
+        self._unlisted = 0
         self.follow()
 
     def follow(self) -> None:
@@ -48,9 +57,16 @@ class Tour:
         earlier = list(self.stops)
         for stop in earlier:
             stop.pieces = []
+            stop.as_adopted = stop.adopted is not None and stop.adopted == self._edits_in(stop)
+        self._unlisted, rank = 0, 0
         for spot, _ in self._case.hot_spots.ranked():
-            self._stops_of[spot] = known.get(spot) or _continued(earlier, spot) or [self._add(spot)]
-            for stop in self._stops_of[spot]:
+            stops = known[spot] if spot in known else _continued(earlier, spot)
+            if not stops and (rank < MOST_LISTED or spot.mostly_edited):
+                stops = [self._add(spot)]
+            self._stops_of[spot] = stops
+            self._unlisted += not stops
+            rank += not spot.mostly_edited
+            for stop in stops:
                 stop.pieces.append(spot)
         self._sentences = {}
 
@@ -62,6 +78,11 @@ class Tour:
 
     def enter(self, stop: Stop) -> None:
         self.current, self._place, stop.seen = stop, stop.number, True
+
+    def note_adoption(self) -> None:
+        """The current stop is settled, whoever still differs, until that is undone."""
+        if stop := self.current:
+            stop.adopted, stop.as_adopted = self._edits_in(stop), True
 
     def listed(self, stop: Stop) -> ListedHotSpot:
         index = stop.first.structure
@@ -82,8 +103,15 @@ class Tour:
             sentence = self.listed(self.current).sentence
             return f"Hot spot {self.current.number} of {len(self.stops)}: {sentence}"
         if count := sum(bool(stop.open_pieces) for stop in self.stops):
+            if self._unlisted:
+                return f"The {count:,} costliest of {count + self._unlisted:,} hot spots."
             return "1 hot spot." if count == 1 else f"{count:,} hot spots, costliest first."
+        if self.stops:
+            return "All hot spots are settled."
         return "No hot spots. That is no proof of a right mask: the models can be wrong together."
+
+    def _edits_in(self, stop: Stop) -> bytes:
+        return self._case.comparison.edits.reshape(-1)[stop.first.voxels].tobytes()
 
     def _add(self, spot: HotSpot) -> Stop:
         self.stops.append(Stop(len(self.stops) + 1, spot, seen=spot.mostly_edited))

@@ -98,7 +98,7 @@ class Guide:
 
     @property
     def hot_spots(self) -> list[ListedHotSpot]:
-        """Costliest first. Edits never reorder them: those that an edit causes come last."""
+        """The costliest, in order. Edits never reorder them: newcomers go to the end."""
         return [live.tour.listed(stop) for stop in live.tour.stops] if (live := self._live) else []
 
     @property
@@ -163,6 +163,8 @@ class Guide:
             live_segments.check_drawable(node, parent)
             with self.undoable():
                 live_segments.draw(node, live.case.comparison.structures, live.state.grid, changes)
+            live.follow(self._limits)
+            live.tour.note_adoption()
             return True
 
     @property

@@ -1,9 +1,12 @@
 """Keeps the workbench's heatmap volumes true to the edited mask and to the chosen limits."""
 
+import contextlib
 from collections.abc import Sequence
 
+import numpy as np
 import slicer
 
+from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.images.grid import Box
 from holistic_consistency.results.case import Heatmap
 from holistic_consistency.review.guidance import HeatmapFilter
@@ -35,22 +38,27 @@ class LiveHeatmap:
             if node is None or not has_voxels(node):
                 continue
             known, drawn = self._drawn.get(kind, (None, None))
-            boxes = [sets.grown(box, NEAR, region) for box in changed]
             if known is not node:
                 drawn = None if node.GetAttribute(_REDRAWN) else HeatmapFilter()
-                edits = self._comparison.edits
-                tiles = sets.tiles(region) if self._comparison.edit_count else []
-                boxes = [tile for tile in tiles if edits[tile].any()]
+                changed_here = self._edited_tiles()
+            else:
+                changed_here = [sets.grown(box, NEAR, region) for box in changed]
             # A hidden heatmap takes on new limits when it is shown.
             if kind == on_show and drawn != limits:
-                drawn, boxes = limits, sets.tiles(region)
+                drawn = limits
+                self._draw(kind, node, limits, None)
+            elif changed_here and drawn is not None:
+                self._draw(kind, node, drawn, changed_here)
             self._drawn[kind] = node, drawn
-            if boxes and drawn is not None:
-                self._draw(kind, node, drawn, boxes)
 
     def _draw(
-        self, kind: Heatmap, node: slicer.vtkMRMLNode, limits: HeatmapFilter, boxes: Sequence[Box]
+        self,
+        kind: Heatmap,
+        node: slicer.vtkMRMLNode,
+        limits: HeatmapFilter,
+        boxes: list[Box] | None,
     ) -> None:
+        """With no boxes, all of it."""
         voxels, own = voxels_of(node.GetImageData())[..., 0], volume_grid(node)
         if not self._state.grid.matches(own):
             # Slicer reverses the slices of a left-handed volume when it loads a scene.
@@ -59,6 +67,8 @@ class LiveHeatmap:
             voxels = voxels[::-1]
         names = [structure.name for structure in self._comparison.structures]
         structure = None if limits.structure is None else names.index(limits.structure)
+        if boxes is None:
+            boxes = self._start_again(kind, voxels, structure, limits)
         levels_in = doubt_in if kind == "doubt" else votes_in
         for box in boxes:
             levels = levels_in(self._comparison, box, structure, limits.side)
@@ -69,3 +79,24 @@ class LiveHeatmap:
         side = None if limits.side == "all" else limits.side
         lines = (f"{HEATMAP_TITLES[kind]} %", side, limits.structure)
         set_legend_title(node, "\n".join(line for line in lines if line))
+
+    def _start_again(
+        self, kind: Heatmap, voxels: np.ndarray, structure: int | None, limits: HeatmapFilter
+    ) -> list[Box]:
+        """Fill in what needs no counting, and return the boxes that do."""
+        region = self._comparison.evidence.region
+        if structure is not None:
+            voxels[:] = 0
+            extent = self._comparison.extent(structure)
+            counted = extent and sets.common(extent, region)
+            return sets.tiles(sets.grown(counted, NEAR, region)) if counted else []
+        if limits == HeatmapFilter():
+            with contextlib.suppress(HolisticConsistencyError):
+                voxels[:] = to_percent(self._state.case().read_heatmap(kind))
+                return self._edited_tiles()
+        return sets.tiles(region)
+
+    def _edited_tiles(self) -> list[Box]:
+        comparison = self._comparison
+        tiles = sets.tiles(comparison.evidence.region) if comparison.edit_count else []
+        return [tile for tile in tiles if comparison.edits[tile].any()]

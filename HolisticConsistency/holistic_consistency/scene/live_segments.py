@@ -42,11 +42,11 @@ def read_layers(
     """Views of the node's own voxels where possible, so use them before it changes."""
     keys = _segment_ids(node.GetSegmentation(), structures)
     layers = []
-    for labels, start, values in label_maps(node, grid, parent):
+    for labels, start, values, stamp in label_maps(node, grid, parent):
         ours = {index: values[key] for index, key in keys.items() if key in values}
         if ours and labels.size:
             whole_numbers = labels.astype(np.int32) if labels.dtype.kind == "f" else labels
-            layers.append(Layer(whole_numbers, _box(labels, start), ours))
+            layers.append(Layer(whole_numbers, _box(labels, start), ours, stamp))
     return layers
 
 

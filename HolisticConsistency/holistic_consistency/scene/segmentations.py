@@ -78,7 +78,7 @@ def read_segments(
     segmentation = node.GetSegmentation()
     ids = [segmentation.GetNthSegmentID(n) for n in range(segmentation.GetNumberOfSegments())]
     patches = dict.fromkeys(ids, NOTHING)
-    for labels, start, values in label_maps(node, grid, parent):
+    for labels, start, values, _ in label_maps(node, grid, parent):
         patches.update(zip(values, patches_in(labels, list(values.values()), start), strict=True))
     return [
         DrawnSegment(key, _structure_of(segmentation.GetSegment(key)), patches[key]) for key in ids
@@ -87,8 +87,11 @@ def read_segments(
 
 def label_maps(
     node: slicer.vtkMRMLSegmentationNode, grid: Grid, parent: slicer.vtkMRMLTransformNode | None
-) -> Iterator[tuple[np.ndarray, list[int], dict[str, int]]]:
-    """Each layer's voxels on the grid, the index at which they start, and its segments' values."""
+) -> Iterator[tuple[np.ndarray, list[int], dict[str, int], int | None]]:
+    """Each layer's voxels on the grid, the index at which they start, and its segments' values.
+
+    Last comes a stamp that changes with the voxels, or None if they also depend on a transform.
+    """
     segmentation = node.GetSegmentation()
     transform = None
     if node.GetParentTransformNode() is not parent:
@@ -102,7 +105,7 @@ def label_maps(
         if image := segment.GetRepresentation(LABELMAP):
             sharing.setdefault(image, {})[segmentation.GetNthSegmentID(n)] = segment.GetLabelValue()
     for image, values in sharing.items():
-        yield *on_grid(image, grid, transform), values
+        yield *on_grid(image, grid, transform), values, None if transform else image.GetMTime()
 
 
 def has_content(node: slicer.vtkMRMLSegmentationNode) -> bool:

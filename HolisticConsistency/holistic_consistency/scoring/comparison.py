@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from holistic_consistency.images.grid import Box
+from holistic_consistency.images.grid import Box, bounding_box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.consistency import Consistency, hc_core
@@ -126,9 +126,19 @@ class Comparison:
                 found.append(Dispute(index, at, differs.take(at, axis=1), inside[at], taken))
         return voxels, found
 
+    def extent(self, structure: int) -> Box | None:
+        """A box round the structure as anyone draws it: the mask, now or as scored, or a member."""
+        votes, scored, one = self.evidence.votes, self.evidence.mask, self.structures[structure]
+        seen = np.zeros(len(votes.disputed), bool)
+        for labels in votes.labels:
+            seen |= draws(labels, one)
+        boxes = [self.mask.box_of(structure), bounding_box(scored.binary(structure))]
+        boxes.append(sets.box_of(votes.disputed[seen], self.shape) if seen.any() else None)
+        return sets.enclosing(filter(None, boxes)) or None
+
     def structures_among(self, labels: np.ndarray) -> set[int]:
         """The structures that any of the members' labels, [member, voxel], belongs to."""
-        values = set(np.flatnonzero(np.bincount(labels.ravel())).tolist())
+        values = sets.values_in(labels.ravel())
         return {n for n, one in enumerate(self.structures) if not values.isdisjoint(one.labels)}
 
     def _count(self, change: Change) -> np.ndarray:

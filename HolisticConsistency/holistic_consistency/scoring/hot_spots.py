@@ -66,13 +66,19 @@ class HotSpots:
 
     def ranked(self) -> list[tuple[HotSpot, float]]:
         """Each with the Dice that it is likely to cost, costliest first."""
-        ranked = sorted(self._costs(), key=lambda pair: (-pair[1], pair[0].voxels[0]))
+        ranked = sorted(self._costs(), key=lambda pair: (-pair[1], int(pair[0].voxels[0])))
         if len(self._comparison.evidence.mask.layers) == 1:
             return ranked
         # Nested structures would send the reviewer to one place several times.
         kept: list[tuple[HotSpot, float]] = []
+        bounds = np.zeros((len(ranked), 3, 2), int)
         for spot, cost in ranked:
-            if not any(_repeats(spot, other) for other, _ in kept):
+            own, others = np.array([(p.start, p.stop) for p in spot.box]), bounds[: len(kept)]
+            meets = (others[..., 0] < own[:, 1]) & (own[:, 0] < others[..., 1])
+            near = np.flatnonzero(meets.all(axis=1))
+            shared = (sets.count_shared(spot.voxels, kept[n][0].voxels) for n in near)
+            if all(count < _REPEATED * len(spot.voxels) for count in shared):
+                bounds[len(kept)] = own
                 kept.append((spot, cost))
         return kept
 
@@ -88,11 +94,12 @@ class HotSpots:
         touched = sets.grown(sets.enclosing(boxes), (1, 1, 1), sets.whole(shape))
         for topic, regions in self._regions.items():
             near = [region for region in regions if sets.meet(region.box, touched)]
+            self._regions[topic] = [one for one in regions if not sets.meet(one.box, touched)]
             for region in near:
-                regions.remove(region)
                 rest = region.voxels
                 for box in boxes:
-                    rest = np.delete(rest, sets.positions_within(rest, box, shape))
+                    if shared := sets.common(box, region.box):
+                        rest = np.delete(rest, sets.positions_within(rest, shared, shape))
                 parts.setdefault(topic, []).append(rest)
         for topic, pieces in parts.items():
             self._regions.setdefault(topic, []).extend(
@@ -103,7 +110,7 @@ class HotSpots:
 
     def _costs(self) -> Iterator[tuple[HotSpot, float]]:
         comparison = self._comparison
-        scored = comparison.consistency.scored
+        scored = comparison.consistency.scored.tolist()
         sizes, largest = comparison.overlap.mask.tolist(), comparison.overlap.members.max(axis=0)
         unseen = (largest - sizes).tolist()
         usual_size = sum(sizes) / max(int(np.count_nonzero(sizes)), 1)
@@ -160,8 +167,3 @@ class HotSpots:
             ):
                 return index
         return None
-
-
-def _repeats(spot: HotSpot, other: HotSpot) -> bool:
-    enough = _REPEATED * len(spot.voxels)
-    return sets.meet(spot.box, other.box) and sets.count_shared(spot.voxels, other.voxels) >= enough

@@ -1,7 +1,7 @@
 """A copy of the mask in an editor, which finds what has changed since it last looked."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,11 +14,15 @@ _NO_BOX = (slice(0, 0),) * 3
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """A label map that fills `box`. `values` gives the value of each structure, by its index."""
+    """A label map that fills `box`. `values` gives the value of each structure, by its index.
+
+    A `stamp` that is the same as last time promises the same labels, which are then not compared.
+    """
 
     labels: np.ndarray
     box: Box
     values: Mapping[int, int]
+    stamp: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,35 +67,41 @@ class LiveMask:
         found: dict[int, np.ndarray] = {}
         for layer in self._layers:
             labels = layer.labels.reshape(-1)[voxels]
-            present = _values_in(labels)
+            present = sets.values_in(labels)
             found |= {n: labels == value for n, value in layer.values.items() if value in present}
         return found
 
     def update(self, layers: Sequence[Layer]) -> list[Change]:
-        pairs = [(old, new, _differing_box(old, new)) for old, new in self._paired(layers)]
+        pairs = [(old, new, _changed_box(old, new)) for old, new in self._paired(layers)]
         suspects: dict[int, list[Box]] = {}
         for old, new, box in pairs:
             for structure, where in _suspects(old, new, box):
                 suspects.setdefault(structure, []).append(where)
-        boxes = {structure: sets.enclosing(found) for structure, found in suspects.items()}
-        before = {structure: self.inside(structure, box) for structure, box in boxes.items()}
+        found = (
+            self._change(structure, sets.enclosing(boxes), layers)
+            for structure, boxes in suspects.items()
+        )
+        changes = [change for change in found if change]
 
         self._layers = []
         for old, new, box in pairs:
             if new.values:
                 labels = old.labels.astype(np.result_type(old.labels, new.labels), copy=False)
-                if box:
-                    labels[box] = _part(new, box)
-                self._layers.append(Layer(labels, new.box, new.values))
-
-        changes = []
-        for structure, box in boxes.items():
-            now = self.inside(structure, box)
-            differs = now != before[structure]
-            if differs.any():
-                voxels = sets.voxels_where(differs, box, self.shape)
-                changes.append(Change(structure, voxels, now[differs]))
+                for plane in _planes(box) if box else ():
+                    labels[plane] = _part(new, plane)
+                self._layers.append(replace(new, labels=labels))
         return changes
+
+    def _change(self, structure: int, box: Box, layers: Sequence[Layer]) -> Change | None:
+        new = next((layer for layer in layers if structure in layer.values), None)
+        voxels, added = [], []
+        for plane in _planes(box):
+            before = self.inside(structure, plane)
+            differs = before != (_part(new, plane) == new.values[structure]) if new else before
+            if differs.any():
+                voxels.append(sets.voxels_where(differs, plane, self.shape))
+                added.append(~before[differs])
+        return Change(structure, np.concatenate(voxels), np.concatenate(added)) if voxels else None
 
     def _paired(self, layers: Sequence[Layer]) -> list[tuple[Layer, Layer]]:
         """Each new layer with the old one that is most like it, or with an empty one."""
@@ -106,6 +116,11 @@ class LiveMask:
         return pairs + [(old, nothing) for old in unpaired]
 
 
+def _planes(box: Box) -> list[Box]:
+    """One slice at a time stays in the processor's cache, and needs no fresh memory."""
+    return [(slice(k, k + 1), *box[1:]) for k in range(box[0].start, box[0].stop)]
+
+
 def _part(layer: Layer, box: Box) -> np.ndarray:
     shared = sets.common(layer.box, box)
     if shared == box:
@@ -116,18 +131,23 @@ def _part(layer: Layer, box: Box) -> np.ndarray:
     return part
 
 
-def _differing_box(old: Layer, new: Layer) -> Box | None:
+def _changed_box(old: Layer, new: Layer) -> Box | None:
     used = [layer.box for layer in (old, new) if min(sets.shape_of(layer.box)) > 0]
-    if not used:
+    if not used or (new.stamp is not None and new.stamp == old.stamp):
         return None
-    extent, found = sets.enclosing(used), []
-    # One slice at a time stays in the processor's cache.
-    for k in range(extent[0].start, extent[0].stop):
-        plane = (slice(k, k + 1), *extent[1:])
-        differs = old.labels[plane] != _part(new, plane)
-        if differs.any():
-            found.append(_placed(differs, plane))
-    return sets.enclosing(found) if found else None
+    return _differing_box(old, new, sets.enclosing(used))
+
+
+def _differing_box(old: Layer, new: Layer, box: Box, erased: Sequence[int] = ()) -> Box | None:
+    """Old voxels with the `erased` values count as background."""
+
+    def differs(plane: Box) -> np.ndarray:
+        before = old.labels[plane]
+        for value in erased:
+            before = before * (before != value)
+        return before != _part(new, plane)
+
+    return _box_round(map(differs, _planes(box)), box)
 
 
 def _suspects(old: Layer, new: Layer, box: Box | None) -> list[tuple[int, Box]]:
@@ -135,10 +155,13 @@ def _suspects(old: Layer, new: Layer, box: Box | None) -> list[tuple[int, Box]]:
     kept = old.values.items() & new.values.items()
     suspects = []
     if box and kept:
-        before, after = old.labels[box], _part(new, box)
-        differs = before != after
-        touched = _values_in(before[differs]) | _values_in(after[differs])
-        suspects += [(structure, box) for structure, value in kept if value in touched]
+        # A structure that moved to another layer is looked at below, and can be large.
+        moved = [value for _, value in old.values.items() - kept]
+        if where := _differing_box(old, new, box, moved) if moved else box:
+            before, after = old.labels[where], _part(new, where)
+            differs = before != after
+            touched = sets.values_in(np.concatenate([before[differs], after[differs]]))
+            suspects += [(structure, where) for structure, value in kept if value in touched]
     for layer, labels in ((old, old.labels[old.box]), (new, new.labels)):
         for structure, value in layer.values.items() - kept:
             if where := _box_of_value(labels, layer.box, value):
@@ -147,19 +170,18 @@ def _suspects(old: Layer, new: Layer, box: Box | None) -> list[tuple[int, Box]]:
 
 
 def _box_of_value(labels: np.ndarray, box: Box, value: int) -> Box | None:
-    used = [k for k, plane in enumerate(labels) if (plane == value).any()]
-    if not used:
+    return _box_round((plane[None] == value for plane in labels), box)
+
+
+def _box_round(planes: Iterable[np.ndarray], box: Box) -> Box | None:
+    """Round what is true in the slices of `box`, which are taken one at a time."""
+    used, shadow = [], np.zeros((1, *sets.shape_of(box)[1:]), bool)
+    for k, plane in enumerate(planes, start=box[0].start):
+        if plane.any():
+            used.append(k)
+            shadow |= plane
+    if (found := bounding_box(shadow[0])) is None:
         return None
-    slab = slice(box[0].start + used[0], box[0].start + used[-1] + 1)
-    return _placed(labels[used[0] : used[-1] + 1] == value, (slab, *box[1:]))
-
-
-def _placed(present: np.ndarray, box: Box) -> Box:
-    pairs = zip(bounding_box(present) or _NO_BOX, box, strict=True)
-    return tuple(slice(a.start + b.start, a.stop + b.start) for a, b in pairs)
-
-
-def _values_in(labels: np.ndarray) -> set[int]:
-    """Neighbours mostly have one value, so only the first of each run is looked at."""
-    firsts = np.concatenate([labels[:1], labels[1:][labels[1:] != labels[:-1]]])
-    return set(np.unique(firsts).tolist())
+    pairs = zip(found, box[1:], strict=True)
+    across = (slice(a.start + b.start, a.stop + b.start) for a, b in pairs)
+    return (slice(used[0], used[-1] + 1), *across)

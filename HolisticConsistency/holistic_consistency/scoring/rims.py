@@ -42,7 +42,7 @@ def dilated(present: np.ndarray, reach: Reach, *, border: bool = False) -> np.nd
     """
     grown = present.copy()
     for axis, distance in enumerate(reach):
-        view, done = np.moveaxis(grown, axis, 0), 0
+        view, done = grown.swapaxes(axis, 0), 0
         while done < distance:
             step = min(done + 1, distance - done)
             before = view.copy(order="K")

@@ -24,7 +24,15 @@ def shape_of(box: Box) -> Shape:
 
 
 def meet(first: Box, second: Box) -> bool:
-    return all(a.start < b.stop and b.start < a.stop for a, b in zip(first, second, strict=True))
+    (a, b, c), (x, y, z) = first, second
+    return (
+        a.start < x.stop
+        and x.start < a.stop
+        and b.start < y.stop
+        and y.start < b.stop
+        and c.start < z.stop
+        and z.start < c.stop
+    )
 
 
 def common(first: Box, second: Box) -> Box | None:
@@ -103,6 +111,12 @@ def merged(sets: Sequence[np.ndarray]) -> np.ndarray:
     # A stable sort is quick on parts that are sorted already.
     voxels = np.sort(np.concatenate(sets), kind="stable")
     return voxels[np.diff(voxels, prepend=-1) > 0]
+
+
+def values_in(labels: np.ndarray) -> set[int]:
+    """Of a flat array. Neighbours are mostly alike, so only the first of each run is looked at."""
+    firsts = np.concatenate([labels[:1], labels[1:][labels[1:] != labels[:-1]]])
+    return set(np.unique(firsts).tolist())
 
 
 def components(voxels: np.ndarray, shape: Shape) -> list[np.ndarray]:
