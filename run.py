@@ -34,7 +34,13 @@ LIBRARIES = {
 
 
 def run(*command: object, **environment: str) -> int:
-    return subprocess.call([str(word) for word in command], env=os.environ | environment)
+    process = subprocess.Popen([str(word) for word in command], env=os.environ | environment)
+    try:
+        return process.wait()
+    except KeyboardInterrupt:
+        # Ctrl-C reached the command too, which may have a reviewer's edits to save.
+        process.wait()
+        raise
 
 
 def succeed(what: str, *command: object, **environment: str) -> None:
@@ -42,12 +48,12 @@ def succeed(what: str, *command: object, **environment: str) -> None:
         sys.exit(f"{what} failed. The lines above give the cause; then run this again.")
 
 
-def install_python_packages(*, for_tests: bool) -> None:
-    """Does nothing if these requirements were already installed from this folder."""
+def install_python_packages(extras: str) -> None:
+    """`extras` is "", "web" or "web,test". What is installed already is not installed again."""
     sources = [ROOT / "pyproject.toml", *sorted(REQUIREMENTS.glob("*.txt"))]
     digest = hashlib.sha256(os.fsencode(ROOT) + b"".join(p.read_bytes() for p in sources))
     stamp = VENV / "installed.txt"
-    wanted = f"{digest.hexdigest()} {'tests' if for_tests else ''}"
+    wanted = f"{digest.hexdigest()} {extras}"
     if PYTHON.exists() and stamp.exists() and stamp.read_text().startswith(wanted):
         return
     print(f"Installing into {VENV}. This takes a few minutes, once.", flush=True)
@@ -56,8 +62,12 @@ def install_python_packages(*, for_tests: bool) -> None:
             install_system_packages(["python{}.{}-venv".format(*sys.version_info)])
         succeed("Making .venv", sys.executable, "-m", "venv", VENV)
     pip = (PYTHON, "-m", "pip", "install", "--quiet", "-c", REQUIREMENTS / "constraints.txt")
-    succeed("Installing", *pip, "--editable", f"{ROOT}[test]" if for_tests else ROOT)
-    if for_tests:
+    project = f"{ROOT}[{extras}]" if extras else ROOT
+    if extras == "web" and run(*pip, "--editable", project):
+        print("The browser review can't be installed here. The demo goes on without it.")
+        project = ROOT
+    succeed("Installing", *pip, "--editable", project)
+    if "test" in extras:
         succeed("Installing nnU-Net", *pip, "--no-deps", "-r", REQUIREMENTS / "nnunet.txt")
     stamp.write_text(wanted)
 
@@ -65,7 +75,8 @@ def install_python_packages(*, for_tests: bool) -> None:
 def missing_system_packages() -> list[str]:
     if sys.platform != "linux":
         return []
-    missing = []
+    browsers = ("chromium", "chromium-browser", "google-chrome")
+    missing = [] if any(map(shutil.which, browsers)) else ["chromium"]
     for package, library in LIBRARIES.items():
         try:
             ctypes.CDLL(library)
@@ -89,13 +100,15 @@ def install_system_packages(packages: list[str]) -> None:
 
 
 def demo(options: list[str]) -> int:
-    install_python_packages(for_tests=False)
+    # The browser review is a large download, and only a person at a terminal gets to see it.
+    reviews = sys.stdin.isatty() and sys.stdout.isatty() and "--no-review" not in options
+    install_python_packages("web" if reviews else "")
     return run(PYTHON, "-m", "holistic_consistency", "demo", *options)
 
 
 def test(options: list[str]) -> int:
     install_system_packages(missing_system_packages())
-    install_python_packages(for_tests=True)
+    install_python_packages("web,test")
     os.chdir(ROOT)
     checks = {
         "lint": (PYTHON, "-m", "ruff", "check", "."),

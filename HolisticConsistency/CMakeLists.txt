@@ -5,11 +5,18 @@ set(MODULE_PYTHON_SCRIPTS
   HolisticConsistency.py
   HolisticConsistencyLib/__init__.py
   HolisticConsistencyLib/advanced.py
+  HolisticConsistencyLib/cases.py
   HolisticConsistencyLib/decision.py
+  HolisticConsistencyLib/draft.py
   HolisticConsistencyLib/editor.py
+  HolisticConsistencyLib/folder.py
   HolisticConsistencyLib/heatmap.py
+  HolisticConsistencyLib/history.py
+  HolisticConsistencyLib/hot_spots.py
   HolisticConsistencyLib/inputs.py
+  HolisticConsistencyLib/keys.py
   HolisticConsistencyLib/members.py
+  HolisticConsistencyLib/node_choice.py
   HolisticConsistencyLib/panel.py
   HolisticConsistencyLib/preferences.py
   HolisticConsistencyLib/running.py
@@ -18,16 +25,22 @@ set(MODULE_PYTHON_SCRIPTS
   HolisticConsistencyLib/section.py
   HolisticConsistencyLib/self_test.py
   HolisticConsistencyLib/structures.py
+  HolisticConsistencyLib/tables.py
+  HolisticConsistencyLib/tabs.py
+  HolisticConsistencyLib/views.py
   HolisticConsistencyLib/widgets.py
+  HolisticConsistencyLib/worklist.py
   holistic_consistency/__init__.py
   holistic_consistency/__main__.py
   holistic_consistency/api.py
   holistic_consistency/cli/__init__.py
   holistic_consistency/cli/demo.py
+  holistic_consistency/cli/export.py
   holistic_consistency/cli/inspect.py
   holistic_consistency/cli/main.py
   holistic_consistency/cli/options.py
   holistic_consistency/cli/ranking.py
+  holistic_consistency/cli/review.py
   holistic_consistency/cli/score.py
   holistic_consistency/cli/terminal.py
   holistic_consistency/cli/train.py
@@ -36,6 +49,13 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/demo/degradations.py
   holistic_consistency/demo/files.py
   holistic_consistency/errors.py
+  holistic_consistency/exporting/__init__.py
+  holistic_consistency/exporting/decision_log.py
+  holistic_consistency/exporting/destination.py
+  holistic_consistency/exporting/export.py
+  holistic_consistency/exporting/formats.py
+  holistic_consistency/exporting/numbering.py
+  holistic_consistency/exporting/selection.py
   holistic_consistency/images/__init__.py
   holistic_consistency/images/grid.py
   holistic_consistency/images/image.py
@@ -56,8 +76,13 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/inference/ensemble.py
   holistic_consistency/inference/inputs.py
   holistic_consistency/inference/job.py
+  holistic_consistency/inference/mask_ensemble.py
+  holistic_consistency/inference/network_ensemble.py
+  holistic_consistency/inference/network_prediction.py
   holistic_consistency/inference/normalization.py
+  holistic_consistency/inference/opening.py
   holistic_consistency/inference/passes.py
+  holistic_consistency/inference/plausibility.py
   holistic_consistency/inference/predictor.py
   holistic_consistency/inference/prepared_scan.py
   holistic_consistency/inference/progress.py
@@ -71,6 +96,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/models/__init__.py
   holistic_consistency/models/blocks.py
   holistic_consistency/models/description.py
+  holistic_consistency/models/facts.py
   holistic_consistency/models/labelling.py
   holistic_consistency/models/loading.py
   holistic_consistency/models/members.py
@@ -78,6 +104,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/models/nnunet.py
   holistic_consistency/models/nnunet_plans.py
   holistic_consistency/models/preprocessing.py
+  holistic_consistency/models/training_data.py
   holistic_consistency/models/unet.py
   holistic_consistency/models/weights.py
   holistic_consistency/reporting/__init__.py
@@ -89,37 +116,77 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/decisions.py
   holistic_consistency/results/files.py
   holistic_consistency/results/members.py
+  holistic_consistency/results/outcome.py
   holistic_consistency/results/record.py
+  holistic_consistency/results/scans.py
+  holistic_consistency/results/summary.py
   holistic_consistency/results/tables.py
   holistic_consistency/results/wording.py
   holistic_consistency/results/worklist.py
   holistic_consistency/results/writing.py
   holistic_consistency/review/__init__.py
+  holistic_consistency/review/choices.py
+  holistic_consistency/review/claims.py
+  holistic_consistency/review/drafts.py
   holistic_consistency/review/edits.py
+  holistic_consistency/review/guidance.py
+  holistic_consistency/review/guide_words.py
+  holistic_consistency/review/keys.py
+  holistic_consistency/review/listing.py
+  holistic_consistency/review/live_case.py
   holistic_consistency/review/overlays.py
   holistic_consistency/review/region.py
+  holistic_consistency/review/rows.py
   holistic_consistency/review/segments.py
+  holistic_consistency/review/shared_list.py
+  holistic_consistency/review/stopwatch.py
+  holistic_consistency/review/tour.py
   holistic_consistency/review/worker_client.py
   holistic_consistency/scene/__init__.py
+  holistic_consistency/scene/activity.py
+  holistic_consistency/scene/autosave.py
+  holistic_consistency/scene/changes.py
+  holistic_consistency/scene/cohort_review.py
   holistic_consistency/scene/editing.py
   holistic_consistency/scene/geometry.py
+  holistic_consistency/scene/guide.py
   holistic_consistency/scene/heatmaps.py
+  holistic_consistency/scene/layers.py
+  holistic_consistency/scene/live_heatmap.py
+  holistic_consistency/scene/live_result.py
+  holistic_consistency/scene/live_segments.py
   holistic_consistency/scene/nodes.py
+  holistic_consistency/scene/outlines.py
   holistic_consistency/scene/overlays.py
   holistic_consistency/scene/run.py
+  holistic_consistency/scene/scan_autosave.py
   holistic_consistency/scene/segmentations.py
   holistic_consistency/scene/shown_result.py
+  holistic_consistency/scene/side_by_side.py
   holistic_consistency/scene/slice_views.py
   holistic_consistency/scene/state.py
+  holistic_consistency/scene/view_guard.py
+  holistic_consistency/scene/viewer.py
   holistic_consistency/scene/volumes.py
+  holistic_consistency/scene/windows.py
   holistic_consistency/scene/workbench.py
   holistic_consistency/scoring/__init__.py
   holistic_consistency/scoring/arrays.py
   holistic_consistency/scoring/baselines.py
+  holistic_consistency/scoring/comparison.py
   holistic_consistency/scoring/consistency.py
   holistic_consistency/scoring/heatmaps.py
+  holistic_consistency/scoring/hot_spots.py
+  holistic_consistency/scoring/hot_voxels.py
+  holistic_consistency/scoring/live_heatmaps.py
+  holistic_consistency/scoring/live_mask.py
+  holistic_consistency/scoring/majority.py
   holistic_consistency/scoring/member.py
   holistic_consistency/scoring/overlap.py
+  holistic_consistency/scoring/rims.py
+  holistic_consistency/scoring/versions.py
+  holistic_consistency/scoring/votes.py
+  holistic_consistency/scoring/voxel_sets.py
   holistic_consistency/training/__init__.py
   holistic_consistency/training/dataset.py
   holistic_consistency/training/display.py
@@ -133,6 +200,17 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/training/structures.py
   holistic_consistency/training/survey.py
   holistic_consistency/version.py
+  holistic_consistency/web/__init__.py
+  holistic_consistency/web/actions.py
+  holistic_consistency/web/brush.py
+  holistic_consistency/web/description.py
+  holistic_consistency/web/desk.py
+  holistic_consistency/web/launch.py
+  holistic_consistency/web/layout.py
+  holistic_consistency/web/renderer.py
+  holistic_consistency/web/seat.py
+  holistic_consistency/web/server.py
+  holistic_consistency/web/view.py
   )
 
 set(MODULE_PYTHON_RESOURCES
@@ -150,6 +228,19 @@ set(MODULE_PYTHON_RESOURCES
   holistic_consistency/reporting/templates/cohort.html
   holistic_consistency/reporting/templates/page.css
   holistic_consistency/reporting/templates/page.html
+  holistic_consistency/web/page/asking.js
+  holistic_consistency/web/page/controls.css
+  holistic_consistency/web/page/deciding.js
+  holistic_consistency/web/page/dom.js
+  holistic_consistency/web/page/index.html
+  holistic_consistency/web/page/keys.js
+  holistic_consistency/web/page/layout.css
+  holistic_consistency/web/page/link.js
+  holistic_consistency/web/page/main.js
+  holistic_consistency/web/page/panel.js
+  holistic_consistency/web/page/toolbar.js
+  holistic_consistency/web/page/views.js
+  holistic_consistency/web/page/worklist.js
   )
 
 slicerMacroBuildScriptedModule(
