@@ -75,7 +75,7 @@ def install_python_packages(extras: str) -> None:
 def missing_system_packages() -> list[str]:
     if sys.platform != "linux":
         return []
-    browsers = ("chromium", "chromium-browser", "google-chrome")
+    browsers = ("chromium", "chromium-browser")
     missing = [] if any(map(shutil.which, browsers)) else ["chromium"]
     for package, library in LIBRARIES.items():
         try:
