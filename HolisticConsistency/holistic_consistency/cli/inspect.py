@@ -13,6 +13,7 @@ def inspect(
     folder: Annotated[str | None, typer.Argument(metavar="MODEL", help=options.MODEL_HELP)] = None,
     model: Annotated[str | None, typer.Option(hidden=True)] = None,
     members: options.Members = None,
+    allow_code: options.AllowCode = False,
 ) -> None:
     """Show what a model is: its structures, members, usable heads and kind of ensemble."""
     named = folder or model
@@ -24,7 +25,10 @@ def inspect(
     # With a dropout run there is always something to compare, so no model is refused for that.
     runs = 0 if named.startswith("masks:") else 1
     ensemble = open_ensemble(
-        named, Settings(members=comma_list(members), device="cpu", dropout_runs=runs)
+        named,
+        Settings(
+            members=comma_list(members), device="cpu", dropout_runs=runs, allow_code=allow_code
+        ),
     )
     output = console()
     for title, lines in ensemble.facts():

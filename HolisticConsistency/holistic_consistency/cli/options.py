@@ -4,7 +4,10 @@ from typing import Annotated
 
 import typer
 
-MODEL_HELP = "An nnU-Net v2 results folder, a folder that `train` wrote, or 'demo'."
+MODEL_HELP = (
+    "An nnU-Net v2 folder, checkpoint or zip; a folder with a model.json; totalsegmentator:TASK; "
+    "masks:FOLDER; or demo."
+)
 
 Members = Annotated[
     str | None, typer.Option(metavar="0,1", help="Use only these folds or members.")
@@ -15,6 +18,10 @@ EnsembleKind = Annotated[
         metavar="KIND",
         help="'deep ensemble' or 'cross-validation', if the model's folder doesn't show which.",
     ),
+]
+AllowCode = Annotated[
+    bool,
+    typer.Option("--allow-code", help="Run the Python code that a model's description names."),
 ]
 Device = Annotated[
     str,

@@ -52,6 +52,7 @@ def score(
     copy_scans: Annotated[
         bool, typer.Option("--copy-scans", help="Keep each scan in the result folder.")
     ] = False,
+    allow_code: options.AllowCode = False,
 ) -> None:
     """Segment and score scans, and rank them with the most doubtful first."""
     from holistic_consistency.inference.inputs import find_cases
@@ -68,6 +69,7 @@ def score(
         target=target,
         ensemble_kind=ensemble_kind,
         copy_scans=copy_scans,
+        allow_code=allow_code,
     )
     raise typer.Exit(score_and_print(find_cases(inputs, masks), model, out, settings))
 

@@ -12,5 +12,10 @@ from holistic_consistency.models.loading import load_model
 def open_ensemble(model: str | Path, settings: Settings) -> Ensemble:
     if isinstance(model, str) and model.startswith("masks:"):
         return MaskEnsemble(Path(model.removeprefix("masks:")).expanduser().absolute(), settings)
-    loaded = load_model(model, members=settings.members, ensemble_kind=settings.ensemble_kind)
+    loaded = load_model(
+        model,
+        members=settings.members,
+        ensemble_kind=settings.ensemble_kind,
+        allow_code=settings.allow_code,
+    )
     return NetworkEnsemble(loaded, settings)

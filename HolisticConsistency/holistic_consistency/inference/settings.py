@@ -26,6 +26,7 @@ class Settings:
     target: str = "ensemble"
     ensemble_kind: str | None = None
     copy_scans: bool = False
+    allow_code: bool = False
 
     def __post_init__(self) -> None:
         _check_choice("device", self.device, DEVICES)

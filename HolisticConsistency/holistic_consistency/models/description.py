@@ -73,7 +73,9 @@ class Description:
         return from_fields(cls, content | parts)
 
 
-def load_described(folder: Path, members: Sequence[str] | None) -> Model:
+def load_described(
+    folder: Path, members: Sequence[str] | None, *, allow_code: bool = False
+) -> Model:
     description = Description.read(folder)
     labelling = Labelling(description.structures, description.sigmoid)
     available = {str(n): folder / member.weights for n, member in enumerate(description.members)}

@@ -12,12 +12,16 @@ from holistic_consistency.models.nnunet import is_trainer_folder, load_nnunet
 
 
 def load_model(
-    model: str | Path, *, members: Sequence[str] | None = None, ensemble_kind: str | None = None
+    model: str | Path,
+    *,
+    members: Sequence[str] | None = None,
+    ensemble_kind: str | None = None,
+    allow_code: bool = False,
 ) -> Model:
     """`model` is a folder or "demo". `ensemble_kind` overrules what the folder shows."""
     folder = demo.MODEL_FOLDER if model == demo.MODEL_NAME else Path(model).expanduser().absolute()
     if (folder / DESCRIPTION).is_file():
-        loaded = load_described(folder, members)
+        loaded = load_described(folder, members, allow_code=allow_code)
     else:
         loaded = load_nnunet(_trainer_folder(folder), members)
     if len(loaded.networks) == 1:
