@@ -6,7 +6,8 @@ from functools import partial
 import qt
 import slicer
 
-from holistic_consistency.scene.cohort_review import CaseClaimedError, CohortReview
+from holistic_consistency.scene.cohort_cases import CaseClaimedError
+from holistic_consistency.scene.cohort_review import CohortReview
 from holistic_consistency.scene.workbench import UnsavedEditsError
 from HolisticConsistencyLib.keys import with_key
 from HolisticConsistencyLib.section import Section, confirmed, may_drop_edits

@@ -1,6 +1,7 @@
 """Accept, edit or reject."""
 
 from collections.abc import Callable
+from time import monotonic
 
 import qt
 
@@ -40,6 +41,9 @@ class DecisionSection(Section):
         self._autosave = autosave
         self._on_editor = on_editor
         self._structure: str | None = None
+        # The second half of a double click must not judge what has only just come up.
+        self.pause_seconds = 0.4
+        self._paused_until = 0.0
         self.editor = editor
         self.scope = Choice(lambda name: self.attempt(self._limit_to, name))
         self.scope.widget.setToolTip("What your decision covers.")
@@ -132,6 +136,8 @@ class DecisionSection(Section):
 
     def _decide(self, verdict: Verdict) -> None:
         cohort, structure, comment = self._cohort, self._structure, self.comment.text.strip()
+        if monotonic() < self._paused_until:
+            return
         if not cohort.reviewer:
             raise InputError("Give your name at the top first. It is stored with the decision.")
         if cohort.case is None:
@@ -148,3 +154,5 @@ class DecisionSection(Section):
         self.settle.setChecked(False)
         self.editor.close()
         self._on_editor()
+        if cohort.case is not None:
+            self._paused_until = monotonic() + self.pause_seconds

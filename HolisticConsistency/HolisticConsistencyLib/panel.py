@@ -83,29 +83,29 @@ class Panel:
             },
             self._prepare_for,
         )
-        self._guide_timer = self._timer(_GUIDE_MILLISECONDS, guide.tick)
-        # This one runs in other modules too: edits made there are autosaved, and claims last.
-        self._cohort_timer = self._timer(1000 * TICK_SECONDS, cohort.tick, self._autosave.tick)
-        self._cohort_timer.start()
+        # They run in other modules too, where scans are swapped and the mask can be edited.
+        self._timers = (
+            self._timer(_GUIDE_MILLISECONDS, guide.tick),
+            self._timer(1000 * TICK_SECONDS, cohort.tick, self._autosave.tick),
+        )
         for facade in (cohort, guide, self._autosave):
             facade.on_change.append(self._refresh)
         self._refresh()
 
     def enter(self) -> None:
         self._keys.install()
-        self._guide_timer.start()
         self._refresh()
 
     def leave(self) -> None:
         """The user has gone to another module. A run carries on, and edits stay."""
         self._keys.uninstall()
-        self._guide_timer.stop()
         self.editor.close()
         self._refresh()
 
     def close(self) -> None:
         self.leave()
-        self._cohort_timer.stop()
+        for timer in self._timers:
+            timer.stop()
         self.editor.detach()
         for part in (self.guide, self.cohort, self.workbench, self.running, self.inputs):
             part.close()
@@ -139,6 +139,7 @@ class Panel:
         timer.setInterval(round(milliseconds))
         for tick in ticks:
             timer.timeout.connect(tick)
+        timer.start()
         return timer
 
     def _prepare_for(self, action: Action) -> bool:

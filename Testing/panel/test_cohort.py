@@ -200,3 +200,11 @@ def test_the_timer_autosaves_and_the_edits_come_back(stage, folder, tmp_path, si
         user.click(user.panel.decision.accept)
     [decision] = read_decisions(crashed / "cases" / "b")
     assert decision.changed_voxels == {"liver": 64}
+
+
+def test_a_double_click_decides_one_case(ada, folder):
+    ada.panel.decision.pause_seconds = 600
+    ada.click(ada.panel.decision.accept)
+    ada.click(ada.panel.decision.accept)
+    assert [path.parts[-3] for path in folder.glob("cases/*/decisions/*")] == ["b"]
+    assert ada.cohort.case == "c"

@@ -130,3 +130,14 @@ def test_when_another_scan_takes_the_views_the_result_can_be_shown_again(ada):
     ada.click(score.show_again)
     assert view.GetBackgroundVolumeID() == ada.workbench.volume_node.GetID()
     assert not ada.sees(score.show_again) and not ada.sees(score.note)
+
+
+def test_the_guide_keeps_watch_from_another_module(ada):
+    [view] = ada.nodes("vtkMRMLSliceCompositeNode")
+    ada.panel.leave()
+    view.SetBackgroundVolumeID(add_volume(ada.scene, "Patient B", scan(), STRAIGHT).GetID())
+    ada.wait_until(lambda: ada.guide.hot_spots, seconds=30)
+    assert not ada.overlays_on_show()
+    view.SetBackgroundVolumeID(ada.workbench.volume_node.GetID())
+    ada.wait_until(lambda: not ada.guide.out_of_view, seconds=30)
+    assert ada.overlays_on_show()

@@ -21,6 +21,8 @@ class User:
         self.workbench = self.panel.workbench
         self.cohort = self.panel.cohort
         self.guide = self.panel.guide
+        # This user is quicker than any double click.
+        self.panel.decision.pause_seconds = 0
 
     def sees(self, widget):
         self.desktop.process_events()

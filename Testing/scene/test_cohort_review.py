@@ -13,7 +13,8 @@ from holistic_consistency.results.writing import write_result_file
 from holistic_consistency.review import claims, listing, shared_list
 from holistic_consistency.review.rows import Query
 from holistic_consistency.scene import activity, autosave
-from holistic_consistency.scene.cohort_review import CaseClaimedError, CohortReview
+from holistic_consistency.scene.cohort_cases import CaseClaimedError
+from holistic_consistency.scene.cohort_review import CohortReview
 from holistic_consistency.scene.workbench import UnsavedEditsError
 from support import results
 from support.results import OBLIQUE

@@ -9,6 +9,7 @@ import slicer
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.review.guidance import MAJORITY
+from holistic_consistency.scene import follower
 from holistic_consistency.scene.geometry import voxels_of
 from holistic_consistency.scene.guide import Guide
 from holistic_consistency.scene.nodes import nodes_of_class
@@ -72,6 +73,23 @@ def test_opening_reads_nothing_until_a_tick_and_starts_at_the_stored_score(bench
         "The models are unsure that this is background, 0.32 ml",
         "1 of 2 sub-models sees more liver here, 0.74 ml",
     ]
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "a stroke", "another case"])
+def test_a_step_while_loading_is_taken_later(bench, guide, case, monkeypatch, meanwhile):
+    monkeypatch.setattr(follower, "_PATIENCE_SECONDS", 0)
+    bench.open_case(case.folder)
+    assert not guide.next_hot_spot()
+    guide.set_heatmap_structure("liver")
+    assert guide.loading and "will jump" in guide.hot_spot_line
+    assert "not limited" in guide.legend.meaning
+    if meanwhile == "a stroke":
+        stroke(bench, guide, "liver", FAR_CORNER)
+    elif meanwhile == "another case":
+        bench.open_case(case.folder)
+    settle(guide)
+    assert (guide.hot_spot and guide.hot_spot.number) == (1 if meanwhile == "nothing" else None)
+    assert ("liver" in guide.legend.title) == (meanwhile != "another case")
 
 
 def test_a_jump_takes_every_view_into_the_hot_spot(stage, bench, guide, case):

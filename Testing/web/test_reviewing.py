@@ -3,7 +3,9 @@
 import base64
 import io
 import re
+import shutil
 import signal
+import time
 
 import numpy as np
 from PIL import Image
@@ -13,7 +15,7 @@ from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.decisions import read_decided_mask, read_decisions
 from holistic_consistency.review.claims import Claims
 from support import results
-from web.visitor import Server
+from web.visitor import DEADLINE_SECONDS, Server
 
 MARKUP = "<img src=x onerror=alert(1)> {{ 6*7 }}"
 
@@ -245,3 +247,28 @@ def test_the_worklist_and_the_overlays(tmp_path, visit):
             ("cyst", "rejected")
         ]
         expect(ada["#scope"]).not_to_have_value("structure:cyst")
+
+
+def test_edits_come_back_after_a_kill_and_the_scans_can_move(tmp_path, visit):
+    folder, moved = tmp_path / "results", tmp_path / "moved"
+    stored = results.write_result(folder, case="first")
+    with Server(folder) as server:
+        ada = visit(server, "Ada")
+        ada.sees("first")
+        paint_a_line(ada)
+        painted = ada["#structures small"].all_text_contents()
+        deadline = time.monotonic() + DEADLINE_SECONDS
+        while not list(folder.glob("cases/first/drafts/[!.]*")):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        server.stop(signal.SIGKILL)
+
+    moved.mkdir()
+    shutil.move(stored.folder / stored.result.scan.relative_paths[0], moved)
+    with Server(folder, "--scans", moved) as server:
+        ada = visit(server, "Ada")
+        ada.click("Restore edits")
+        expect(ada["#structures small"]).to_have_text(painted)
+        ada.click("Accept")
+        assert decisions(folder, "first")[0].edited
+        assert not list(folder.glob("cases/first/drafts/*"))

@@ -18,7 +18,7 @@ from holistic_consistency.results.files import FORMAT, atomic_write
 
 _OPENING = b'{"format": %d, "seal": "%d %d %08x", "summary": '
 _SEAL = re.compile(rb'\{"format": %d, "seal": "(\d+) (\d+) ([0-9a-f]{8})", "summary": ' % FORMAT)
-_FIRST_BYTES = 4096
+FIRST_BYTES = 4096
 
 
 def write_with_summary(path: Path, summary: Mapping[str, Any], content: Mapping[str, Any]) -> None:
@@ -36,7 +36,7 @@ def read_summary(path: Path | str) -> dict[str, Any] | None:
     """None if it can't be believed. Then the whole result must be read."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            stored, status = file.read(_FIRST_BYTES), os.fstat(file.fileno())
+            stored, status = file.read(FIRST_BYTES), os.fstat(file.fileno())
             if not (seal := _SEAL.match(stored)):
                 return None
             start = seal.end()
@@ -44,7 +44,7 @@ def read_summary(path: Path | str) -> dict[str, Any] | None:
                 stored += file.readall()
                 if zlib.crc32(memoryview(stored)[start:]) != int(seal[3], 16):
                     return None
-            while b"\n" not in stored and (more := file.read(_FIRST_BYTES)):
+            while b"\n" not in stored and (more := file.read(FIRST_BYTES)):
                 stored += more
         return json.loads(stored[start : stored.index(b"\n") - 1].decode())
     except (OSError, ValueError):

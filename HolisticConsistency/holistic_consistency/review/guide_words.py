@@ -102,3 +102,10 @@ def filtered_legend(view: HeatmapView, limits: HeatmapFilter, *, edited: bool) -
         notes.append("It follows your edits.")
     title = f"{legend.title}: {subject}" if subject else legend.title
     return replace(legend, title=title, meaning=" ".join(notes))
+
+
+def unlimited_legend(view: HeatmapView) -> Legend | None:
+    """For a heatmap whose limits can't be applied yet."""
+    legend = legend_of(view)
+    note = "It is not limited until the hot spots are found."
+    return legend and replace(legend, meaning=f"{legend.meaning} {note}")

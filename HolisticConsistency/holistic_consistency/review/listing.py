@@ -10,6 +10,7 @@ from holistic_consistency.results.case import CASES, DECISIONS
 from holistic_consistency.results.decisions import read_history
 from holistic_consistency.results.files import names_in
 from holistic_consistency.results.outcome import Outcome, add_up
+from holistic_consistency.results.read_ahead import read_ahead
 from holistic_consistency.results.worklist import case_names, read_case_summary
 from holistic_consistency.review.drafts import DRAFTS, drafts_of
 from holistic_consistency.review.rows import Row
@@ -38,6 +39,7 @@ class Listing:
 
     def refresh(self) -> None:
         self._start_pass()
+        read_ahead([f"{self._cases}/{case}" for case in self._waiting])
         # Rows hold no cycles, and looking for them would take a fifth of the time.
         was_collecting = gc.isenabled()
         gc.disable()

@@ -45,12 +45,12 @@ class Loader:
             if time.monotonic() >= deadline:
                 return
 
-    def finish(self) -> "LiveResult":
-        """After an error it tries again, since the folder may be back."""
+    def work_for_user(self, seconds: float) -> "LiveResult | None":
+        """None while loading. After an error it tries again, since the folder may be back."""
         if self.error:
             self.error, self._steps = None, self._load()
-        self.work(float("inf"))
-        if self.result is None:
+        self.work(seconds)
+        if self.error:
             raise InputError(self.error)
         return self.result
 
@@ -107,6 +107,11 @@ class LiveResult:
     def version(self) -> Version | None:
         versions = self.choices.versions if self.version_id else []
         return next((version for version in versions if version.id == self.version_id), None)
+
+    def step(self, direction: int) -> bool:
+        if stop := self.tour.step(direction):
+            self.enter(stop)
+        return stop is not None
 
     def enter(self, stop: Stop) -> None:
         self.tour.enter(stop)

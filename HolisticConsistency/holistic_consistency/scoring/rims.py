@@ -38,17 +38,18 @@ def beyond_rim(
 def dilated(present: np.ndarray, reach: Reach, *, border: bool = False) -> np.ndarray:
     """Grown by a box. With `border`, all beyond the array is present too.
 
-    Doubling shifts are many times quicker than scipy's filters.
+    Doubling shifts of the flattened array are many times quicker than scipy's filters.
     """
-    grown = present.copy()
-    for axis, distance in enumerate(reach):
-        view, done = grown.swapaxes(axis, 0), 0
-        while done < distance:
-            step = min(done + 1, distance - done)
-            before = view.copy(order="K")
-            view[step:] |= before[:-step]
-            view[:-step] |= before[step:]
-            done += step
-        if border and distance:
-            view[:distance] = view[-distance:] = True
-    return grown
+    sides = list(zip(present.shape, reach, strict=True))
+    # The padding keeps a shift from reaching into the next row.
+    grown = np.full([size + 2 * distance for size, distance in sides], border)
+    grown[tuple(slice(distance, distance + size) for size, distance in sides)] = present
+    flat, spare = grown.reshape(-1), np.zeros(grown.size, bool)
+    for stride, distance in zip(grown.strides, reach, strict=True):
+        covered, width = 1, 2 * distance + 1
+        while covered < width:
+            step = min(covered, width - covered)
+            np.logical_or(flat[: -step * stride], flat[step * stride :], spare[: -step * stride])
+            flat, spare, covered = spare, flat, covered + step
+    # Each voxel now stands for the box that begins there.
+    return flat.reshape(grown.shape)[tuple(map(slice, present.shape))]

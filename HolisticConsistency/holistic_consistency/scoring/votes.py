@@ -52,11 +52,16 @@ def gather_votes(
         marked.reshape(-1)[voxels] = True
         yield
     disputed = np.flatnonzero(marked)
+    del marked
     dtype = np.result_type(base, *(theirs for _, theirs in differences))
-    labels = np.tile(base.reshape(-1)[disputed].astype(dtype), (len(differences), 1))
+    labels = np.empty((len(differences), len(disputed)), dtype)
+    member = base.astype(dtype).reshape(-1)
     for row, (voxels, theirs) in zip(labels, differences, strict=True):
         yield
-        row[np.searchsorted(disputed, voxels)] = theirs
+        replaced = member[voxels]
+        member[voxels] = theirs
+        row[:] = member[disputed]
+        member[voxels] = replaced
     return Votes(base, disputed, labels)
 
 

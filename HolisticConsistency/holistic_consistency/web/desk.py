@@ -29,6 +29,7 @@ class Desk:
         self._folder, self._scans = folder, scans
         self._changed = changed
         self._shown: object = None
+        self._hot_spot: int | None = None
         self._app = SlicerApp()
         self.layout = Layout(self._app, changed)
         self.bench = Workbench(self._app.scene)
@@ -71,6 +72,11 @@ class Desk:
     def catch_up(self) -> None:
         """Follow the facades. Called between actions, when the scene is at rest."""
         self.layout.place(self.guide.side_by_side)
+        # A jump that waited for the hot spots comes with no action.
+        hot_spot = spot.number if (spot := self.guide.hot_spot) else None
+        if hot_spot and not self._hot_spot:
+            self.layout.jumped()
+        self._hot_spot = hot_spot
         if self.bench.state is not self._shown:
             self._shown, self.showing = self.bench.state, secrets.token_hex(8)
             if self._shown:

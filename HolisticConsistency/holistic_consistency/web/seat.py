@@ -16,7 +16,8 @@ from typing import Any
 from aiohttp import WSMsgType, web
 
 from holistic_consistency.errors import HolisticConsistencyError
-from holistic_consistency.scene.cohort_review import TICK_SECONDS, CaseClaimedError
+from holistic_consistency.scene.cohort_cases import CaseClaimedError
+from holistic_consistency.scene.cohort_review import TICK_SECONDS
 from holistic_consistency.scene.workbench import UnsavedEditsError
 from holistic_consistency.web.actions import perform
 from holistic_consistency.web.description import describe

@@ -1,0 +1,243 @@
+"""Keeping up with the result on show: loading it, following edits, and arranging its views."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import slicer
+
+from holistic_consistency.errors import HolisticConsistencyError, InputError
+from holistic_consistency.review.guidance import (
+    HeatmapFilter,
+    SideBySide,
+)
+from holistic_consistency.scene import overlays
+from holistic_consistency.scene.live_result import LiveResult, Loader
+from holistic_consistency.scene.side_by_side import ModelViews, layout_for
+from holistic_consistency.scene.state import ResultState
+from holistic_consistency.scene.view_guard import ViewGuard
+from holistic_consistency.scene.windows import apply_window, window_of
+from holistic_consistency.scene.workbench import Workbench
+
+_LOADING_SECONDS_A_TICK = 0.08
+# An action waits this long for a case to load, which is enough for a small one.
+_PATIENCE_SECONDS = 0.3
+
+
+class Follower:
+    """The part of the `Guide` that works without being asked."""
+
+    def __init__(self, scene: slicer.vtkMRMLScene, workbench: Workbench) -> None:
+        self.on_change: list[Callable[[], None]] = []
+        self._scene = scene
+        self._workbench = workbench
+        self._loader: Loader | None = None
+        self._limits = HeatmapFilter()
+        self._window: str | None = None
+        self._wants_side_by_side = False
+        self._model_views = ModelViews(scene)
+        self._guard = ViewGuard(scene, self._on_layers_changed)
+        # Why the mask can't be read just now.
+        self._error: str | None = None
+        # A step that was asked for while loading: its direction, and the edits by then.
+        self._awaited_step: tuple[int, int] | None = None
+        self._busy = False
+        self._last_told: object = None
+        # First, so that no other listener sees the last result's hot spots beside the new one.
+        workbench.on_change.insert(0, self._on_workbench_changed)
+        self._on_workbench_changed()
+
+    def tick(self) -> None:
+        """Load a little more of a new case, or catch up with edits. It raises nothing."""
+        if self._busy or self._scene.IsBatchProcessing():
+            return
+        with self._changing():
+            if self._loader:
+                self._loader.work(_LOADING_SECONDS_A_TICK)
+            self._follow_edits()
+            self._take_awaited_step()
+
+    @property
+    def loading(self) -> bool:
+        """Whether hot spots and agreement are yet to come. No action waits long for them."""
+        return self._loader is not None and self._loader.loading
+
+    @property
+    def notice(self) -> str | None:
+        """Why the overlays are hidden, or why there are no hot spots."""
+        if self.out_of_view:
+            return "The views no longer show the scored scan, so its mask and heatmap are hidden."
+        return self._error or (self._loader.error if self._loader else None)
+
+    @property
+    def out_of_view(self) -> bool:
+        """Whether no view shows the scored scan. Offer `show_again` then."""
+        state = self._workbench.state
+        return bool(state and self._workbench.volume_node and overlays.is_put_away(state))
+
+    def show_again(self) -> None:
+        """Put the scored scan, its heatmap and its overlays back in the views."""
+        with self._changing():
+            overlays.bring_back(self._state)
+
+    @property
+    def side_by_side(self) -> SideBySide | None:
+        """The layout to place, or None for the usual one. It can change with the result."""
+        return self._model_views.layout
+
+    def set_side_by_side(self, shown: bool) -> None:
+        """Make one linked view for each model, with the mask and that model's outline.
+
+        In desktop Slicer this also switches the scene's layout node, there and back.
+        """
+        with self._acting_if_loaded() if shown else self._changing():
+            self._wants_side_by_side = shown
+        # A listener may just have placed the views.
+        self.tick()
+
+    @property
+    def window(self) -> str | None:
+        """The name of the preset in force, or None if the user set another window."""
+        return window_of(self._workbench.volume_node)
+
+    def set_window(self, name: str) -> None:
+        """One of `review.guidance.WINDOW_PRESETS`. It carries over to the next result."""
+        with self._changing():
+            apply_window(overlays.scan_of(self._state), name)
+            self._window = name
+
+    def close(self) -> None:
+        """Stop following the workbench and the scene."""
+        self.on_change.clear()
+        self._busy = True
+        with contextlib.suppress(ValueError):
+            self._workbench.on_change.remove(self._on_workbench_changed)
+        self._guard.close()
+        self._model_views.show(None)
+        self._take(None)
+
+    @property
+    def _state(self) -> ResultState:
+        if (state := self._workbench.state) is None:
+            raise InputError("There is no result yet. Score a scan first.")
+        return state
+
+    @property
+    def _live(self) -> LiveResult | None:
+        return self._loader.result if self._loader and not self._error else None
+
+    def _take_awaited_step(self) -> None:
+        if self._awaited_step is None:
+            return
+        direction, edit_count = self._awaited_step
+        # The views must not move under a brush, nor be taken from another scan.
+        is_unwanted = edit_count != self._edit_count or self.out_of_view
+        if is_unwanted or not self.loading:
+            self._awaited_step = None
+        if not is_unwanted and (live := self._live):
+            live.step(direction)
+
+    @property
+    def _edit_count(self) -> int:
+        return activity.edit_count if (activity := self._workbench.activity) else 0
+
+    @contextlib.contextmanager
+    def _acting(self) -> Iterator[LiveResult]:
+        with self._acting_if_loaded() as live:
+            if live is None:
+                raise InputError("The hot spots are still being found. Try again in a moment.")
+            yield live
+
+    @contextlib.contextmanager
+    def _acting_if_loaded(self) -> Iterator[LiveResult | None]:
+        """An action starts from the mask as it is now, over its own scan."""
+        with self._changing():
+            overlays.bring_back(self._state)
+            assert self._loader is not None
+            if live := self._loader.work_for_user(_PATIENCE_SECONDS):
+                live.follow(self._limits)
+            yield live
+            self._follow_edits()
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Our own changes come back as events, which are ignored. Listeners hear of them once."""
+        was_busy, self._busy = self._busy, True
+        try:
+            self._take(self._workbench.state)
+            yield
+        finally:
+            try:
+                self._arrange_views()
+            finally:
+                self._busy = was_busy
+            self._notify()
+
+    def _take(self, state: ResultState | None) -> None:
+        if state is (self._loader.state if self._loader else None):
+            return
+        old, self._loader = self._loader, Loader(state) if state else None
+        self._limits, self._error, self._awaited_step = HeatmapFilter(), None, None
+        if old and old.result:
+            old.result.outlines.clear()
+        if self._window and (scan := self._workbench.volume_node) and state:
+            apply_window(scan, self._window)
+
+    def _follow_edits(self) -> None:
+        if self._loader and (live := self._loader.result):
+            try:
+                # Painting can go on in an editor that was left open over another scan.
+                if live.follow(self._limits) and self.out_of_view:
+                    overlays.bring_back(live.state)
+                self._error = None
+            except HolisticConsistencyError as error:
+                self._error = str(error)
+
+    def _arrange_views(self) -> None:
+        state, live = self._workbench.state, self._live
+        if self._scene.IsBatchProcessing():
+            return
+        if state and self._guard.is_wanted_back(state):
+            overlays.bring_back(state)
+        self._wants_side_by_side &= not self._model_views.was_left
+        layout = layout_for(state.result.members) if state and self._wants_side_by_side else None
+        self._model_views.show(layout)
+        self._guard.watch(state)
+        self._model_views.link()
+        if self._workbench.volume_node and self.window != self._window:
+            self._window = None
+        if live and not self._workbench.volume_node:
+            live.outlines.clear()
+        elif live:
+            live.outline_models(layout)
+        if state:
+            self._guard.confine(state, live.outlines.nodes if live else {})
+
+    def _on_workbench_changed(self) -> None:
+        if not self._busy:
+            with self._changing():
+                # A heatmap that has just come from the folder must not show stale or unlimited.
+                if not self._scene.IsBatchProcessing() and self._live:
+                    self._live.follow_heatmap(self._limits)
+
+    def _on_layers_changed(self) -> None:
+        """Only hiding can't wait for a tick: Slicer may be midway through setting the views."""
+        state, live = self._workbench.state, self._live
+        if self._busy or state is None or self._scene.IsBatchProcessing():
+            return
+        self._busy = True
+        try:
+            self._guard.confine(state, live.outlines.nodes if live else {})
+        finally:
+            self._busy = False
+
+    def _notify(self) -> None:
+        if self._busy:
+            return
+        live = self._live
+        tour = live and (live.case.comparison.revision, live.tour.current, live.version_id)
+        views = self.side_by_side, self.window, self._workbench.heatmap, self._limits
+        told = self._loader, self.loading, self._awaited_step, self.notice, tour, views
+        if told != self._last_told:
+            self._last_told = told
+            for listener in list(self.on_change):
+                listener()
