@@ -22,16 +22,17 @@ def normalized(voxels: np.ndarray, channels: tuple[Channel, ...]) -> np.ndarray:
             values[inside] = (counted - counted.mean()) / max(counted.std(), _TINY)
         elif channel.normalization == "ct":
             np.clip(values, channel.low, channel.high, out=values)
-            values -= channel.mean or 0
-            values /= max(channel.std or 0, _TINY)
         elif channel.normalization == "min-max":
             values -= values.min()
             values /= max(values.max(), _TINY)
-        elif channel.normalization == "rgb":
+        elif channel.normalization in ("rgb", "fixed-rgb"):
             if values.min() < 0 or values.max() > 255:
                 raise InputError(
                     f"The model takes colours from 0 to 255, but channel {channel.name} runs from "
                     f"{values.min():g} to {values.max():g}. Give it an 8-bit picture."
                 )
             values /= 255
+        if channel.normalization in ("ct", "fixed", "fixed-rgb"):
+            values -= channel.mean or 0
+            values /= max(channel.std or 0, _TINY)
     return result

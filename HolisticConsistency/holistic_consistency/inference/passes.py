@@ -24,6 +24,8 @@ def flips_of(mirror_axes: Sequence[int]) -> list[Flip]:
 
 def aligned(logits: torch.Tensor, head: Head, patch: Sequence[int]) -> torch.Tensor:
     """Upsample a head so that each cell lands on the voxel that supervised it."""
+    if head.upsampled:
+        return logits
     positions = [
         (np.arange(length) - offset) / stride
         for length, stride, offset in zip(patch, head.stride, head.offset, strict=True)

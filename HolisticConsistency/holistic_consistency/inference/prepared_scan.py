@@ -54,7 +54,14 @@ def prepare_scan(scan: Image, steps: Preprocessing) -> PreparedScan:
         reordering = Reordering.to_orientation(scan.grid, steps.orientation)
     reordering = reordering.then_transposed(steps.transpose)
     voxels = reordering.apply(scan.voxels)
-    crop = bounding_box(np.any(voxels, axis=0)) or (slice(None),) * 3
+    if len(voxels) == 1 and all(channel.takes_grey for channel in steps.channels):
+        voxels = np.broadcast_to(voxels, (len(steps.channels), *voxels.shape[1:]))
+    crop: Box = (slice(None),) * 3
+    if steps.crop_to_nonzero:
+        crop = bounding_box(np.any(voxels, axis=0)) or crop
+    if steps.resize:
+        resized, positions = _resized(voxels[:, *crop], steps)
+        return PreparedScan(resized, reordering, crop, positions, scan.grid.shape)
     cropped = torch.from_numpy(normalized(voxels[:, *crop], steps.channels))
 
     old = [scan.grid.spacing[axis] for axis in reordering.axes]
@@ -78,3 +85,13 @@ def prepare_scan(scan: Image, steps: Preprocessing) -> PreparedScan:
         for axis, size in enumerate(cropped.shape[1:])
     )
     return PreparedScan(resampled, reordering, crop, positions, scan.grid.shape)
+
+
+def _resized(
+    voxels: np.ndarray, steps: Preprocessing
+) -> tuple[torch.Tensor, tuple[np.ndarray, ...]]:
+    """As picture networks are fed: resized first, then normalised."""
+    resized = normalized(resampling.resize_slices(voxels, steps.patch_size), steps.channels)
+    sizes = zip(resized.shape[1:], voxels.shape[1:], strict=True)
+    positions = tuple(resampling.source_positions(new, old, order=1) for new, old in sizes)
+    return torch.from_numpy(resized), positions

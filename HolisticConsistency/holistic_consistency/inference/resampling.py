@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from PIL import Image
 from scipy import ndimage
 
 from holistic_consistency.models.preprocessing import Interpolation
@@ -65,6 +66,17 @@ def resample_image(
     if thick is not None:
         voxels = _spline_along(voxels, thick, shape[thick], interpolation.order_z)
     return voxels
+
+
+def resize_slices(voxels: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """Stretch [channel, k, j, i] slices with PIL's bilinear filter, which smooths as it shrinks."""
+    # PIL rounds 8-bit pictures, and so did the network's training.
+    kind = np.uint8 if voxels.dtype == np.uint8 else np.float32
+    resized = np.empty((*voxels.shape[:2], *size), kind)
+    for index in np.ndindex(voxels.shape[:2]):
+        picture = Image.fromarray(np.ascontiguousarray(voxels[index], kind))
+        resized[index] = picture.resize((size[1], size[0]), Image.Resampling.BILINEAR)
+    return resized
 
 
 def _spline_along(voxels: torch.Tensor, axis: int, size: int, order: int) -> torch.Tensor:

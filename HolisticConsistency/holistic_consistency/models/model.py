@@ -5,9 +5,26 @@ from pathlib import Path
 
 from torch import nn
 
+from holistic_consistency.errors import ModelError
 from holistic_consistency.models.labelling import Labelling
 from holistic_consistency.models.preprocessing import Preprocessing
 from holistic_consistency.models.training_data import TrainingData
+from holistic_consistency.models.unet import DROPOUT_PLACE, DROPOUT_RATE
+
+
+class NetworkError(ModelError):
+    """Someone else's network raised an error. It may yet run in plain float32."""
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """What a dropout run drops, as the result states it."""
+
+    rate: float
+    place: str
+
+
+UNET_DROPOUT = Dropout(DROPOUT_RATE, DROPOUT_PLACE)
 
 
 @dataclass(frozen=True)
@@ -17,6 +34,8 @@ class Head:
     output: int
     stride: tuple[int, ...]
     offset: tuple[float, ...]
+    # The network brought it to the input's size before the loss, so it is aligned already.
+    upsampled: bool = False
 
     @classmethod
     def on_shrunken_labels(cls, output: int, stride: tuple[int, ...]) -> "Head":
@@ -51,4 +70,6 @@ class Model:
     ensemble_reason: str
     sha256: str
     training: TrainingData = field(default_factory=TrainingData)
+    # None where the networks can't do dropout runs.
+    dropout: Dropout | None = UNET_DROPOUT
     warnings: tuple[str, ...] = ()

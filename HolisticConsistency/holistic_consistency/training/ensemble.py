@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -10,13 +10,15 @@ import torch
 from safetensors.torch import save
 
 from holistic_consistency.errors import ModelError, StorageError
-from holistic_consistency.models.description import Description, MemberFile
+from holistic_consistency.models.described.sections import MemberSection
+from holistic_consistency.models.description import Description
 from holistic_consistency.models.unet import UNet
 from holistic_consistency.results.files import atomic_write, explained_write_errors
 from holistic_consistency.training.dataset import LabelledCase, find_dataset
 from holistic_consistency.training.examples import prepare_example
 from holistic_consistency.training.fitting import fit_member, training_device
 from holistic_consistency.training.options import TrainingOptions
+from holistic_consistency.training.plan import Plan
 from holistic_consistency.training.planning import plan_model
 from holistic_consistency.training.survey import survey_case
 
@@ -52,6 +54,13 @@ def train_ensemble(
         for case in _counted(found.cases, "Checking cases", on_progress)
     ]
     plan = plan_model(found, surveys, options)
+    names = tuple(case.name for case in found.cases)
+    description = plan.description(
+        [
+            MemberSection(weights=f"member_{n}.safetensors", seed=options.seed + n, cases=names)
+            for n in range(options.members)
+        ]
+    )
     on_note(_summary(plan, len(found.cases)))
     on_note(f"Device: {device.name} in {device.record().precision} ({device.reason}).")
 
@@ -62,14 +71,12 @@ def train_ensemble(
         out.mkdir(parents=True, exist_ok=True)
         # Here, not in the system's temporary folder, which is often small or shared.
         cache = tempfile.TemporaryDirectory(prefix="prepared-", dir=out)
-    members = []
     with cache:
         examples = [
             prepare_example(case, plan, Path(cache.name))
             for case in _counted(found.cases, "Preparing cases", on_progress)
         ]
-        names = tuple(example.name for example in examples)
-        for number in range(options.members):
+        for number, member in enumerate(description.members):
             seed = options.seed + number
             on_step = partial(report_step, f"Member {number + 1} of {options.members}")
             try:
@@ -79,9 +86,7 @@ def train_ensemble(
                     f"The device {device.name} ran out of memory. "
                     "Use a smaller --batch-size, or --device cpu."
                 ) from error
-            members.append(MemberFile(f"member_{number}.safetensors", seed, names))
-            _write_weights(unet, out / members[-1].weights)
-    description = replace(plan, members=tuple(members))
+            _write_weights(unet, out / member.weights)
     description.write(out)
     return description
 
@@ -102,7 +107,7 @@ def _counted(cases: Sequence[LabelledCase], stage: str, report: Reporter) -> Ite
         report(TrainingProgress(stage, done, len(cases)))
 
 
-def _summary(plan: Description, cases: int) -> str:
+def _summary(plan: Plan, cases: int) -> str:
     steps = plan.preprocessing
     patch = " x ".join(str(length) for length in steps.patch_size[::-1])
     spacing = " x ".join(f"{length:.3g}" for length in steps.spacing[::-1])

@@ -9,9 +9,9 @@ from holistic_consistency.images.grid import Box
 from holistic_consistency.images.mask import MAX_LABEL
 from holistic_consistency.inference.prepared_scan import prepare_scan
 from holistic_consistency.inference.resampling import source_positions
-from holistic_consistency.models.description import Description
 from holistic_consistency.results.files import explained_write_errors
 from holistic_consistency.training.dataset import LabelledCase
+from holistic_consistency.training.plan import Plan
 
 _POINTS_PER_STRUCTURE = 500
 
@@ -31,7 +31,7 @@ class Example:
         return np.array(voxels), np.array(np.load(self.classes_file, mmap_mode="r")[box])
 
 
-def prepare_example(case: LabelledCase, plan: Description, folder: Path) -> Example:
+def prepare_example(case: LabelledCase, plan: Plan, folder: Path) -> Example:
     """The scan takes the very steps that it would take when scored, and its labels follow it."""
     scan, labels = case.read()
     prepared = prepare_scan(scan, plan.preprocessing)

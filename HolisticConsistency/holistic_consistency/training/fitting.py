@@ -9,12 +9,12 @@ import torch
 
 from holistic_consistency.errors import ModelError
 from holistic_consistency.inference.devices import Device, choose_device
-from holistic_consistency.models.description import Description
 from holistic_consistency.models.unet import UNet
 from holistic_consistency.training.examples import Example
 from holistic_consistency.training.loss import supervision_loss
 from holistic_consistency.training.options import TrainingOptions
 from holistic_consistency.training.patches import batches
+from holistic_consistency.training.plan import Plan
 
 _LEARNING_RATE = 5e-3
 _WARM_UP_SHARE = 0.05
@@ -28,7 +28,7 @@ def training_device(requested: str) -> Device:
 
 
 def fit_member(
-    plan: Description,
+    plan: Plan,
     examples: Sequence[Example],
     options: TrainingOptions,
     seed: int,

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from holistic_consistency.errors import InputError
-from holistic_consistency.models.description import Description
-from holistic_consistency.models.model import Head
 from holistic_consistency.models.preprocessing import Channel, Preprocessing
 from holistic_consistency.models.unet import UNetShape
 from holistic_consistency.training.dataset import Dataset
 from holistic_consistency.training.options import TrainingOptions
+from holistic_consistency.training.plan import Plan
 from holistic_consistency.training.structures import structures_of
 from holistic_consistency.training.survey import CaseSurvey
 
@@ -25,18 +24,14 @@ _CELLS_AFTER_HALVING = 4
 _FEWEST_CELLS = 3
 
 
-def plan_model(
-    dataset: Dataset, surveys: Sequence[CaseSurvey], options: TrainingOptions
-) -> Description:
-    """The model's description, with no members yet."""
+def plan_model(dataset: Dataset, surveys: Sequence[CaseSurvey], options: TrainingOptions) -> Plan:
     structures = structures_of(dataset, surveys, options)
     spacing = np.median([survey.spacing for survey in surveys], axis=0)
     extent = np.median([np.multiply(survey.shape, survey.spacing) for survey in surveys], axis=0)
     patch, unet = plan_network(np.round(extent / spacing).tolist(), spacing.tolist())
     left_right = next(n for n, letter in enumerate(options.orientation[::-1]) if letter in "LR")
-    return Description(
+    return Plan(
         name=options.name or dataset.folder.resolve().name,
-        ensemble="deep ensemble",
         structures=structures,
         preprocessing=Preprocessing(
             channels=_plan_channels(dataset, surveys, options.ct),
@@ -46,11 +41,7 @@ def plan_model(
             mirror_axes=(left_right,) if options.mirror else (),
         ),
         unet=unet,
-        heads=tuple(
-            Head.on_shrunken_labels(output, unet.stride_of(output))
-            for output in range(1, len(unet.widths) - 1)
-        ),
-        members=(),
+        field_of_view=tuple(np.median([s.field_of_view for s in surveys], axis=0).tolist()),
     )
 
 

@@ -18,6 +18,8 @@ class CaseSurvey:
     case: LabelledCase
     shape: tuple[int, ...]
     spacing: tuple[float, ...]
+    # Of the whole scan, in millimetres.
+    field_of_view: tuple[float, ...]
     label_values: frozenset[int]
     # A sample of the labelled voxels, indexed [channel, sample].
     intensities: np.ndarray
@@ -33,10 +35,12 @@ def survey_case(case: LabelledCase, orientation: str) -> CaseSurvey:
     if inside.any():
         picks = np.random.default_rng(0).integers(intensities.shape[1], size=_INTENSITY_SAMPLES)
         intensities = intensities[:, picks]
+    spacing = reordering.apply_to_grid(scan.grid).spacing
     return CaseSurvey(
         case,
         labels[crop].shape,
-        reordering.apply_to_grid(scan.grid).spacing,
+        spacing,
+        tuple(np.multiply(labels.shape, spacing).tolist()),
         frozenset(np.unique(labels[inside]).tolist()),
         intensities.astype(np.float32),
     )

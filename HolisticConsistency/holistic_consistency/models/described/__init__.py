@@ -1,0 +1,1 @@
+"""Models that a model.json describes: ours, or any other PyTorch network."""
