@@ -26,6 +26,10 @@ class Image:
     # False where Slicer would refuse the file, or place it elsewhere than we do.
     loads_in_slicer: bool = True
     header: dict[str, str] = field(default_factory=dict)
+    # The key of the DICOM series that it was read from.
+    series: str | None = None
+    # False for a picture, whose grid counts pixels and not millimetres.
+    has_spacing: bool = True
 
 
 def check_size(path: Path, shape: tuple[int, ...]) -> None:

@@ -10,6 +10,7 @@ import SimpleITK as sitk
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import NO_ORIENTATION, Image, check_size
+from holistic_consistency.images.itk_paths import name_for_itk
 
 # ITK works in LPS. The matrix is its own inverse.
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -19,10 +20,11 @@ _COMPRESSION_LEVEL = 2
 
 def read_with_itk(path: Path) -> Image:
     try:
-        reader = _read_header(path)
-        check_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
-        image = reader.Execute()
-    except RuntimeError as error:
+        with name_for_itk(path) as name:
+            reader = _read_header(name)
+            check_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
+            image = reader.Execute()
+    except (RuntimeError, OSError) as error:
         # ITK's "Reason" is whatever system call failed last, and often has nothing to do with it.
         cause = "" if _cause(error).startswith("Reason") else f" ({_cause(error)})"
         raise InputError(
@@ -44,8 +46,9 @@ def grid_read_by_itk(path: Path) -> Grid | None:
     warnings_were_shown = sitk.ProcessObject.GetGlobalWarningDisplay()
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     try:
-        return _grid_of(_read_header(path))
-    except RuntimeError:
+        with name_for_itk(path) as name:
+            return _grid_of(_read_header(name))
+    except (RuntimeError, OSError):
         return None
     finally:
         sitk.ProcessObject.SetGlobalWarningDisplay(warnings_were_shown)
@@ -71,14 +74,15 @@ def write_image(
     for key, value in (header or {}).items():
         image.SetMetaData(key, value)
     try:
-        sitk.WriteImage(image, str(path), True, _COMPRESSION_LEVEL)
+        with name_for_itk(path, writing=True) as name:
+            sitk.WriteImage(image, name, True, _COMPRESSION_LEVEL)
     except RuntimeError as error:
         raise OSError(_cause(error)) from error
 
 
-def _read_header(path: Path) -> sitk.ImageFileReader:
+def _read_header(name: str) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
+    reader.SetFileName(name)
     reader.ReadImageInformation()
     return reader
 
@@ -93,7 +97,7 @@ def _grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
     return Grid((*image.GetSize(), 1)[2::-1], _LPS_TO_RAS @ lps)
 
 
-def _cause(error: RuntimeError) -> str:
+def _cause(error: Exception) -> str:
     """The last line of ITK's message, without its source locations and addresses."""
     last_line = str(error).strip().splitlines()[-1]
     return re.sub(r"^.*(ERROR:( \w+\(\w+\):)?|\[nrrd\] \w+:)", "", last_line).strip(" .")

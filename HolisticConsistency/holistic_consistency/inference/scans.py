@@ -20,7 +20,7 @@ from holistic_consistency.results.wording import counted
 
 
 def read_scan(case: CaseInput, channels: Sequence[Channel]) -> Image:
-    images = [read_image(path) for path in case.images]
+    images = [read_image(path, case.series) for path in case.images]
     for path, image in zip(case.images, images, strict=True):
         _check_voxels(path, image.voxels)
         if not image.grid.matches(images[0].grid):
@@ -43,6 +43,7 @@ def read_scan(case: CaseInput, channels: Sequence[Channel]) -> Image:
         images[0].grid,
         tuple(warning for image in images for warning in image.warnings),
         all(image.loads_in_slicer for image in images),
+        series=images[0].series if len(images) == 1 else None,
     )
 
 
@@ -68,6 +69,7 @@ def scan_record(
         channels=tuple(channel.name for channel in channels)
         or tuple(f"channel {number}" for number in range(len(scan.voxels))),
         sha256=scan_sha256(scan.voxels, scan.grid),
+        series=scan.series,
         original_paths=tuple(str(path.resolve()) for path in case.images),
         orientation=orientation_of(scan.grid),
     )

@@ -55,6 +55,10 @@ class CaseInput:
     region: tuple[tuple[int, int], ...] | None = None
     subject: str | None = None
     source: str | None = None
+    # Which series of a DICOM folder: its key, number or UID.
+    series: str | None = None
+    # Why it can't be scored, if that showed while the cases were listed.
+    problem: str | None = None
 
 
 def _check_choice(option: str, value: str, allowed: tuple[str, ...]) -> None:

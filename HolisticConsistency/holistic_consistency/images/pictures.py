@@ -1,0 +1,130 @@
+"""PNG, JPEG, BMP and TIFF, as nnU-Net reads them: a pixel is 1 wide, whatever the file's DPI."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, ImageOps, ImageSequence
+from PIL import Image as Picture
+
+from holistic_consistency.errors import InputError
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.image import Image, check_grid, check_size
+from holistic_consistency.images.itk_files import read_with_itk
+
+PICTURE_EXTENSIONS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+JPEG_EXTENSIONS = (".jpg", ".jpeg")
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
+
+
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_EXTENSIONS
+
+
+def picture_grid(shape: tuple[int, ...], spacing: tuple[float, ...] = (1.0, 1.0, 1.0)) -> Grid:
+    """Where Slicer puts a picture, so that it appears upright in the axial view."""
+    return Grid(shape, np.diag([-spacing[2], -spacing[1], spacing[0], 1.0]))
+
+
+def read_picture(path: Path, *, palette_as_labels: bool = False) -> Image:
+    """Channels are grey or RGB, then any alpha. The pages of a TIFF are slices."""
+    warnings = []
+    try:
+        with _our_own_size_limit(), Picture.open(path, formats=_FORMATS) as picture:
+            is_tiff, is_lossy = picture.format == "TIFF", _is_lossy(picture)
+            pages = _pages(path, picture) if is_tiff else [0]
+            picture.seek(0)
+            check_size(path, (*picture.size, len(pages), len(picture.getbands())))
+            exif = picture.getexif()
+            if exif.get(ExifTags.Base.Orientation, 1) in range(2, 9):
+                warnings.append(f"{path.name} was turned upright, as its EXIF orientation asks.")
+            # Pillow keeps only 8 bits of each colour.
+            bits = np.max(exif.get(ExifTags.Base.BitsPerSample, 8))
+            if is_tiff and len(picture.getbands()) > 1 and bits > 8:
+                voxels, warnings = read_with_itk(path).voxels, []
+            else:
+                voxels = np.stack([_page(picture, n, palette_as_labels) for n in pages], axis=1)
+    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:
+        if (
+            not isinstance(error, Picture.UnidentifiedImageError)
+            or "tif" not in path.suffix.lower()
+        ):
+            raise InputError(
+                f"{path} can't be read as a picture. Check that the file is whole."
+            ) from error
+        # Such as 64-bit or floating-point colour.
+        voxels, is_lossy = read_with_itk(path).voxels, False
+    spacing = _stated_spacing(path) if voxels.shape[1] > 1 else None
+    if voxels.shape[1] > 1 and not spacing:
+        warnings.append(f"The pages of {path.name} were taken as slices of 1 mm voxels.")
+    grid = picture_grid(voxels.shape[1:], spacing or (1.0, 1.0, 1.0))
+    check_grid(path, grid)
+    # JPEG decoders differ in the last bit, so another might not recognise the scan.
+    return Image(voxels, grid, tuple(warnings), not is_lossy, has_spacing=bool(spacing))
+
+
+def with_channels(voxels: np.ndarray, wanted: int) -> np.ndarray:
+    """A picture as grey (1), RGB (3) or RGBA (4), if that loses no colour; else as it is."""
+    if len(voxels) == wanted or wanted not in (1, 3, 4) or len(voxels) > 4:
+        return voxels
+    colours = voxels[:3] if len(voxels) > 2 else voxels[:1]
+    if wanted == 1:
+        return colours[:1] if (colours == colours[:1]).all() else colours
+    colours = np.repeat(colours, 3 // len(colours), axis=0)
+    if wanted == 3:
+        return colours
+    opaque = np.iinfo(voxels.dtype).max if voxels.dtype.kind in "iu" else 1
+    alpha = voxels[1:] if len(voxels) == 2 else np.full_like(voxels[:1], opaque)
+    return np.concatenate([colours, alpha])
+
+
+@contextlib.contextmanager
+def _our_own_size_limit() -> Iterator[None]:
+    theirs, Picture.MAX_IMAGE_PIXELS = Picture.MAX_IMAGE_PIXELS, None
+    try:
+        yield
+    finally:
+        Picture.MAX_IMAGE_PIXELS = theirs
+
+
+def _is_lossy(picture: Picture.Image) -> bool:
+    return picture.format in ("JPEG", "MPO") or "jpeg" in str(picture.info.get("compression"))
+
+
+def _pages(path: Path, picture: Picture.Image) -> list[int]:
+    """Without the thumbnails, which the lowest bit of a page's type marks."""
+    pages = {
+        number: (page.size, page.mode)
+        for number, page in enumerate(ImageSequence.Iterator(picture))
+        if not number or not page.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1
+    }
+    if len(set(pages.values())) > 1:
+        raise InputError(f"The pages of {path} differ in size or colour. Save each by itself.")
+    return list(pages)
+
+
+def _page(picture: Picture.Image, number: int, palette_as_labels: bool) -> np.ndarray:
+    picture.seek(number)
+    page = ImageOps.exif_transpose(picture) or picture
+    if page.mode == "P":
+        colours = np.asarray(page.convert("RGBA"))[..., :3]
+        is_grey = (colours == colours[..., :1]).all()
+        pixels = np.asarray(page) if palette_as_labels and not is_grey else colours
+    elif page.mode == "1":
+        pixels = np.asarray(page.convert("L")) // 255
+    else:
+        is_plain = len(page.getbands()) == 1 or page.mode in ("LA", "RGB", "RGBA")
+        pixels = np.asarray(page if is_plain else page.convert("RGB"))
+    return np.moveaxis(np.atleast_3d(pixels), -1, 0).astype(pixels.dtype.newbyteorder("="))
+
+
+def _stated_spacing(path: Path) -> tuple[float, ...] | None:
+    """nnU-Net keeps a TIFF stack's spacing in a file beside it, named after the case."""
+    for name in (path.stem, re.sub(r"_\d{4}$", "", path.stem)):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            k, j, i = json.loads(path.with_name(f"{name}.json").read_bytes())["spacing"]
+            return float(k), float(j), float(i)
+    return None
