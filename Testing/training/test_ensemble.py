@@ -42,6 +42,8 @@ def test_the_command_learns_a_phantom_that_score_then_segments(tmp_path):
     scan = write(tmp_path / "unseen.nrrd", voxels)
     holistic_consistency.score(scan, model=model, out=tmp_path / "out")
     case = StoredCase.open(case_folder(tmp_path / "out", "unseen"))
+    assert sorted(description.training.field_of_view) == sorted(voxels.shape)
+    assert description.training.spacing == (1, 1, 1)
     labels = case.read_mask()[0].to_labels()
     for value in (BRIGHT, DARK):
         found, true = labels == value, truth == value

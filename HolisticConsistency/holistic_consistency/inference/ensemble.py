@@ -9,6 +9,7 @@ from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference.progress import Progress
+from holistic_consistency.models.model import Dropout
 from holistic_consistency.models.preprocessing import Channel
 from holistic_consistency.models.training_data import TrainingData
 from holistic_consistency.results.record import DeviceRecord, ModelRecord
@@ -55,6 +56,8 @@ class Ensemble(Protocol):
     orientation: str | None
     sees_storage_order: bool
     training: TrainingData
+    # None if it can't do dropout runs.
+    dropout: Dropout | None
     warnings: list[str]
 
     def predict(

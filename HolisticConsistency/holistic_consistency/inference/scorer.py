@@ -25,7 +25,6 @@ from holistic_consistency.inference.opening import open_ensemble
 from holistic_consistency.inference.progress import Progress, part_of, silent
 from holistic_consistency.inference.scans import read_scan, region_box, scan_record
 from holistic_consistency.inference.settings import CaseInput, Settings
-from holistic_consistency.models.unet import DROPOUT_PLACE, DROPOUT_RATE
 from holistic_consistency.reporting.picture import case_picture
 from holistic_consistency.results.case import case_folder
 from holistic_consistency.results.files import now, unique_name
@@ -41,6 +40,11 @@ class Scorer:
     def __init__(self, model: str | Path, settings: Settings) -> None:
         self.settings = settings
         self.ensemble = open_ensemble(model, settings)
+        if settings.dropout_runs and not self.ensemble.dropout:
+            raise InputError(
+                f"The model {model} can't do dropout runs. They need an entry point, not an "
+                "exported program, and dropout.after in model.json. Add that, or ask for none."
+            )
         self.structures = _chosen(self.ensemble.structures, settings.structures)
 
     def score(self, case: CaseInput, out: Path, progress: Progress = silent) -> CaseResult:
@@ -144,7 +148,8 @@ class Scorer:
         yield from plausibility.mask_warnings(mask, region.grid, edge_of=edge_of)
 
     def _settings_used(self) -> dict[str, Any]:
-        dropout = {"rate": DROPOUT_RATE, "place": DROPOUT_PLACE, "seed": DROPOUT_SEED}
+        done = self.ensemble.dropout
+        dropout = asdict(done) | {"seed": DROPOUT_SEED} if done else None
         return asdict(self.settings) | {
             "orientation": self.ensemble.orientation,
             "sees_storage_order": self.ensemble.sees_storage_order,

@@ -38,6 +38,8 @@ class Description(sections.Section):
     heads: tuple[HeadSection, ...] = ()
     preprocessing: InputSection
     dropout: sections.DropoutSection | None = None
+    # Rounding can change a network's masks with no error, so only ours use it unasked.
+    half_precision: bool | None = None
     training: sections.TrainingSection = sections.TrainingSection()
     members: Annotated[tuple[sections.MemberSection, ...], Field(min_length=1)]
 
@@ -72,9 +74,7 @@ class Description(sections.Section):
         _check_distinct("dropout.after", "module", self.dropout.after if self.dropout else ())
         for n, structure in enumerate(structures):
             if structure.value not in structure.labels or set(structure.labels) - set(values):
-                raise ValueError(
-                    f"structures[{n}].labels: must be values here, with its own"
-                )
+                raise ValueError(f"structures[{n}].labels: must be values here, with its own")
         for n, head in enumerate(self.heads):
             if self.final == (head.output,):
                 raise ValueError(f"heads[{n}].output: is the final output, not a sub-model of it")
@@ -101,7 +101,8 @@ def load_described(
 ) -> Model:
     description, path = Description.read(folder), folder / DESCRIPTION
     summary = _summary(description)
-    if not isinstance(description.network, BuiltInUNet) and not allow_code:
+    is_ours = isinstance(description.network, BuiltInUNet)
+    if not is_ours and not allow_code:
         raise ModelError(
             f"The network in {path} is {summary}, and loading it runs code that came with the "
             "model. If you trust that code, allow it with --allow-code."
@@ -122,7 +123,7 @@ def load_described(
         files.append(file)
     if isinstance(description.network, EntryPoint):
         files += user_code.imported_files()
-    known = description.training
+    known, half_precision = description.training, description.half_precision
     cases = frozenset(known.cases).union(*(member.cases for member in chosen.values()))
     stated = "stated" if "ensemble" in description.model_fields_set else "not stated"
     return Model(
@@ -137,6 +138,7 @@ def load_described(
         sha256=sha256_of(files),
         training=TrainingData(known.spacing, known.field_of_view, cases),
         dropout=_dropout(description),
+        half_precision=is_ours if half_precision is None else half_precision,
         warnings=_try_out(networks[0], description, path),
     )
 

@@ -72,4 +72,6 @@ class Model:
     training: TrainingData = field(default_factory=TrainingData)
     # None where the networks can't do dropout runs.
     dropout: Dropout | None = UNET_DROPOUT
+    # False keeps the networks in plain float32, as --exact does.
+    half_precision: bool = True
     warnings: tuple[str, ...] = ()

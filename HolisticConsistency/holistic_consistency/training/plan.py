@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pydantic import ValidationError
+
+from holistic_consistency.errors import InputError
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.models.described import sections
 from holistic_consistency.models.described.input_section import ChannelSection, InputSection
@@ -29,6 +32,16 @@ class Plan:
         )
 
     def description(self, members: Sequence[sections.MemberSection]) -> Description:
+        try:
+            return self._description(members)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(
+                f"A model can't have the {first['loc'][-1] if first['loc'] else 'description'} "
+                f"{first['input']!r}. Check the names in the options and in dataset.json."
+            ) from error
+
+    def _description(self, members: Sequence[sections.MemberSection]) -> Description:
         steps = self.preprocessing
         return Description(
             name=self.name or None,

@@ -58,7 +58,7 @@ def _content_of(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
         if not isinstance(content, dict) or type(content.get("format")) is not int:
-            raise mistake(path, "format", f'must be a number. Begin with {{"format": {FORMAT},')
+            raise mistake(path, "format", f'must be a whole number. Write "format": {FORMAT}')
         check_format(path, content.pop("format"))
     except OSError as error:
         raise ModelError(f"{path} can't be read ({error.strerror}). Check the path.") from error
@@ -97,6 +97,8 @@ def _in_words(item: Mapping[str, Any]) -> str:
             why += " here" if close[0] == place[-1] else f" (did you mean {close[0]}?)"
     elif kind == "missing":
         why = "is missing"
+    elif kind == "string_pattern_mismatch":
+        why = f"must be one line of text, not {item['input'][:60]!r}"
     elif kind == "union_tag_not_found":
         place, why = [*place, "kind"], "is missing"
     elif kind == "union_tag_invalid":

@@ -10,7 +10,7 @@ from holistic_consistency.images.structure import Structure, default_color
 from holistic_consistency.models.model import Head
 from holistic_consistency.models.unet import DROPOUT_RATE, UNetShape
 
-Text = Annotated[str, Field(min_length=1)]
+Text = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]+$")]
 Label = Annotated[int, Field(ge=1, le=MAX_LABEL)]
 Output = Annotated[int, Field(ge=0)]
 Counts = Annotated[tuple[PositiveInt, ...], Field(min_length=2, max_length=3)]
