@@ -138,5 +138,7 @@ class WorklistSection(Section):
         try:
             if case != self._cohort.case:
                 after_asking(self._cohort, partial(self._cohort.open_case, case))
+            elif self._cohort.rescored:
+                self._cohort.reopen()
         finally:
             self._mark_open_case()

@@ -74,10 +74,10 @@ def review(user, folder, scan, spot):
         user.open_folder(folder.name, "Reviewer 1")
     user.click(user.panel.decision.reject)
     user.click_case(scan)
+    user.wait_until(lambda: not user.guide.loading)
     for _ in range(spot):
         user.click(user.panel.hot_spots.next)
     user.click(user.panel.hot_spots.next_version)
-    user.wait_until(lambda: not user.guide.loading)
     user.turn_to(user.panel.heatmap.legend)
     volume = user.workbench.volume_node
     # As a reader would: a darker window, and no second legend beside the panel's.

@@ -13,7 +13,7 @@ from holistic_consistency.scene.workbench import Workbench
 from panel.user import User
 from standin.desktop import Desktop
 from standin.wrappers import unwrap
-from support.results import write_result
+from support.results import with_less_liver, write_result
 from support.scenes import Stage
 
 
@@ -208,3 +208,10 @@ def test_a_double_click_decides_one_case(ada, folder):
     ada.click(ada.panel.decision.accept)
     assert [path.parts[-3] for path in folder.glob("cases/*/decisions/*")] == ["b"]
     assert ada.cohort.case == "c"
+
+
+def test_a_click_on_a_case_that_was_scored_again_shows_the_new_result(ada, folder):
+    again = write_result(folder, case="b", drawn=with_less_liver(7))
+    ada.wait_until(lambda: ada.cohort.rescored, seconds=30)
+    ada.click_case("b")
+    assert ada.workbench.result.run == again.result.run

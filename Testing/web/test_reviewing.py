@@ -272,3 +272,16 @@ def test_edits_come_back_after_a_kill_and_the_scans_can_move(tmp_path, visit):
         ada.click("Accept")
         assert decisions(folder, "first")[0].edited
         assert not list(folder.glob("cases/first/drafts/*"))
+
+
+def test_a_click_on_a_case_that_was_scored_again_shows_the_new_result(folder, visit):
+    with Server(folder) as server:
+        ada = visit(server, "Ada")
+        ada.sees("first")
+        paint_a_line(ada)
+        again = results.write_result(folder, case="first", drawn=results.with_less_liver(7))
+        expect(ada["#notices"]).to_contain_text("scored again")
+        expect(ada["#notices"]).not_to_contain_text("scene")
+        ada.click("first")
+        expect(ada["#hc"]).to_have_text(f"{again.result.hc:.2f}")
+        expect(ada["#question-text"]).to_contain_text("with another mask")

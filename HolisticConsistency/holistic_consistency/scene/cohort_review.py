@@ -27,7 +27,10 @@ class CohortReview(CohortCases):
             if (row := self.row) and row.claimed_by:
                 notices.append(f"{row.claimed_by} has this case open too.")
             if self.rescored:
-                notices.append("This case has been scored again, or removed. Reopen it.")
+                notices.append(
+                    "This case has been scored again, or removed, so this is its earlier result. "
+                    "Reopen it: unsaved edits are kept as a draft."
+                )
         return " ".join(filter(None, notices)) or None
 
     @property

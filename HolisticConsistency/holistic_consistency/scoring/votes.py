@@ -7,6 +7,7 @@ import numpy as np
 
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.scoring import voxel_sets as sets
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,13 +20,12 @@ class Votes:
 
     def at(self, voxels: np.ndarray) -> np.ndarray:
         """The members' labels, indexed [member, voxel]."""
-        base = self.base.reshape(-1)[voxels]
-        if not len(self.disputed):
-            return np.tile(base, (len(self.labels), 1))
-        columns = np.minimum(np.searchsorted(self.disputed, voxels), len(self.disputed) - 1)
-        labels = self.labels.take(columns, axis=1)
-        agreed = np.flatnonzero(self.disputed[columns] != voxels)
-        labels[:, agreed] = base[agreed]
+        labels = np.tile(
+            self.base.reshape(-1)[voxels].astype(self.labels.dtype), (len(self.labels), 1)
+        )
+        places, columns = sets.shared_positions(voxels, self.disputed)
+        for row, theirs in zip(labels, self.labels, strict=True):
+            row[places] = theirs[columns]
         return labels
 
     def label_map(self, member: int) -> np.ndarray:

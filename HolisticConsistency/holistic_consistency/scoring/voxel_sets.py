@@ -102,6 +102,15 @@ def positions_within(voxels: np.ndarray, box: Box, shape: Shape) -> np.ndarray:
     return _ranges(*np.searchsorted(voxels, [rows + box[2].start, rows + box[2].stop]))
 
 
+def shared_positions(voxels: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the voxels that both sets have lie in each. Only the ends of runs are searched for."""
+    firsts = np.flatnonzero(np.diff(voxels, prepend=-2) != 1)
+    starts = voxels[firsts]
+    low, high = np.searchsorted(others, [starts, starts + np.diff(firsts, append=len(voxels))])
+    theirs = _ranges(low, high)
+    return others[theirs] - np.repeat(starts - firsts, high - low), theirs
+
+
 def count_shared(first: np.ndarray, second: np.ndarray) -> int:
     few, many = sorted((first, second), key=len)
     return int(np.count_nonzero(many.take(np.searchsorted(many, few), mode="clip") == few))

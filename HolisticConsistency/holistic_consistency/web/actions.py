@@ -39,6 +39,8 @@ def _open_case(desk: Desk, case: str, **answers: Any) -> None:
         raise InputError(f"{case} is not in the worklist. Choose a case from it.")
     if case != desk.review.case:
         desk.review.open_case(case, **answers)
+    elif desk.review.rescored:
+        desk.review.reopen()
 
 
 def _decide(desk: Desk, verdict: Verdict, structure: str | None, comment: str, settle: bool) -> str:

@@ -30,7 +30,9 @@ _WORDS = {
 
 def describe(desk: Desk) -> dict[str, Any]:
     review, result = desk.review, desk.bench.result
-    notices = [review.notice, desk.bench.notice, desk.guide.notice, *review.cautions]
+    # The workbench would say it again, and advise saving a scene, which a browser can't.
+    on_result = None if review.rescored else desk.bench.notice
+    notices = [review.notice, on_result, desk.guide.notice, *review.cautions]
     if result:
         disputes = review.outcome.disputes if review.outcome else ()
         notices += [*disputes, *result.warnings, wording.describe_orientation(result)]
