@@ -1,10 +1,15 @@
 """Our masks against those of nnU-Net's own predictor."""
 
+import json
+from functools import reduce
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import torch
 
+from holistic_consistency.images.reading import read_image
+from holistic_consistency.inference.progress import silent
 from holistic_consistency.inference.scorer import Scorer
 from holistic_consistency.inference.settings import CaseInput, Settings
 from holistic_consistency.models.loading import load_model
@@ -13,6 +18,7 @@ from support.nnunet_models import (
     make_plans,
     nnunet_mask,
     nnunet_predictor,
+    write_cascade,
     write_nnunet,
 )
 from support.scans import dice, phantom, read_voxels, write_scan
@@ -24,6 +30,8 @@ UNEVEN = {
     "strides": [[1, 1, 1], [1, 2, 2], [2, 2, 2], [2, 2, 2]],
     "kernels": [[1, 3, 3], [3, 3, 3], [3, 3, 3], [3, 3, 3]],
 }
+TORCH = {"resampling_fn": "resample_torch_fornnunet"}
+REGIONS = {"labels": {"background": 0, "all": [1, 2], "core": 2}, "regions_class_order": [1, 2]}
 THREE_SCHEMES = ("RescaleTo01Normalization", "RGBTo01Normalization", "NoNormalization")
 
 # name: (plans, model, scan's shape, scan's spacing)
@@ -52,10 +60,16 @@ KINDS = {
     "2d": ({"patch": (16, 16), "spacing": (1, 1)}, {"mirror": True}, (3, 30, 19), (5, 0.8, 0.9)),
     "regions": (
         {},
-        {"labels": {"background": 0, "all": [1, 2], "core": 2}, "regions_class_order": [1, 2]},
+        REGIONS,
         (18, 20, 17),
         (1, 1.2, 1),
     ),
+    "old plans": ({**UNEVEN, "old": True}, {}, (12, 20, 17), (1, 1.2, 1)),
+    "dropout in the plans": ({"dropout": True}, {}, (16, 16, 16), (1, 1, 1)),
+    "fold_all": ({}, {"folds": ("all",)}, (16, 16, 16), (1, 1, 1)),
+    "torch resampling": (TORCH, {}, (14, 23, 18), (1.4, 0.7, 1.1)),
+    "torch resampling of thick slices": (TORCH, {}, (5, 22, 20), (4, 0.8, 0.8)),
+    "no resampling": ({"resampling_fn": "no_resampling_hack"}, {}, (16, 16, 16), (2, 0.7, 1)),
     "ignore label": (
         {},
         {"labels": {"background": 0, "b": 2, "a": 1, "ignore": 3}},
@@ -89,9 +103,61 @@ def test_exact_mask_is_nnunets(kind, tmp_path):
         path = tmp_path / f"scan_{channel}.nii.gz"
         images.append(write_scan(path, voxels, spacing=spacing, direction=OBLIQUE))
 
-    theirs = nnunet_mask(nnunet_predictor(model), images, tmp_path / "theirs.nii.gz")
+    predictor = nnunet_predictor(model, folds=options.get("folds"))
+    theirs = nnunet_mask(predictor, images, tmp_path / "theirs.nii.gz")
     ours = our_labels(Scorer(model, Settings(exact=True, device="cpu")), images, tmp_path / "out")
     assert_same_mask(ours, read_voxels(theirs))
+
+
+@pytest.mark.parametrize(
+    ("plans", "options", "shape", "spacing"),
+    [
+        ({"old": True, "transpose": (1, 2, 0)}, {}, (15, 24, 19), (1.2, 0.7, 1.1)),
+        ({"use_mask": True}, {"mirror": True, "folds": (0,)}, (16, 16, 16), (1, 1, 1)),
+        ({}, REGIONS, (5, 30, 24), (4, 0.5, 0.8)),
+    ],
+)
+def test_a_cascade_of_inherited_configurations(plans, options, shape, spacing, tmp_path):
+    first, second = write_cascade(tmp_path, make_plans(**plans), **{"mirror": False, **options})
+    voxels = phantom(shape, margin=1)
+    voxels[:4, :6, :5] = 0
+    scan = write_scan(tmp_path / "scan.nii.gz", voxels, spacing=spacing, direction=OBLIQUE)
+    rough = nnunet_mask(nnunet_predictor(first), [scan], tmp_path / "rough.nii.gz")
+    exact = Settings(exact=True, device="cpu")
+    ours = our_labels(Scorer(first, exact), [scan], tmp_path / "out")
+    assert_same_mask(ours, read_voxels(rough))
+    # A random network makes much of one changed input voxel, so both start from the same mask.
+    write_scan(rough, ours, spacing=spacing, direction=OBLIQUE)
+    theirs = nnunet_mask(nnunet_predictor(second), [scan], tmp_path / "theirs.nii.gz", rough)
+    scorer = Scorer(second, exact)
+    assert_same_mask(our_labels(scorer, [scan], tmp_path / "out"), read_voxels(theirs))
+    assert "one low-resolution mask" in scorer.ensemble.warnings[0]
+
+
+def test_the_mask_and_the_members_are_postprocessed_as_by_nnunet(tmp_path):
+    from nnunetv2.postprocessing.remove_connected_components import (
+        remove_all_but_largest_component_from_segmentation as keep_largest,
+    )
+
+    model = write_nnunet(tmp_path / "model", mirror=False)
+    scan = write_scan(tmp_path / "scan.nii.gz", phantom((20, 18, 17)))
+
+    def label_maps(**settings):
+        scorer = Scorer(model, Settings(exact=True, device="cpu", **settings))
+        found = scorer.ensemble.predict("case", read_image(scan), scorer.structures, silent)
+        return np.array([found.target_labels, *found.member_labels])
+
+    raw, groups = label_maps(), [[1, 2], 1, 2]
+    (model / "crossval_results_folds_0_1").mkdir()
+    steps = {
+        "postprocessing_fns": [keep_largest.__name__] * 3,
+        "postprocessing_kwargs": [{"labels_or_regions": group} for group in groups],
+    }
+    (model / "crossval_results_folds_0_1/postprocessing.json").write_text(json.dumps(steps))
+    expected = np.array([reduce(keep_largest, groups, labels) for labels in raw])
+    assert (expected != raw).any(axis=(1, 2, 3)).sum() > 2
+    assert np.array_equal(label_maps(), expected)
+    assert np.array_equal(label_maps(structures=("spleen",)), np.where(expected == 2, 2, 0))
 
 
 @pytest.mark.parametrize("residual", [False, True])

@@ -28,6 +28,9 @@ def make_plans(
     transpose=(0, 1, 2),
     reader="SimpleITKIO",
     residual=False,
+    dropout=False,
+    resampling_fn=None,
+    old=False,
 ):
     axes = len(patch)
     strides = strides or [[1] * axes] + [[2] * axes] * 3
@@ -70,6 +73,26 @@ def make_plans(
             "_kw_requires_import": ["conv_op", "norm_op", "dropout_op", "nonlin"],
         },
     }
+    if dropout:
+        configuration["architecture"]["arch_kwargs"].update(
+            dropout_op=f"torch.nn.Dropout{axes}d", dropout_op_kwargs={"p": 0.3}
+        )
+    for what in ("data", "seg", "probabilities") if resampling_fn else ():
+        configuration[f"resampling_fn_{what}"] = resampling_fn
+        options = {"is_seg": what == "seg", "num_threads": 1} if "torch" in resampling_fn else {}
+        configuration[f"resampling_fn_{what}_kwargs"] = options
+    if old:
+        options = configuration.pop("architecture")["arch_kwargs"]
+        configuration.update(
+            UNet_class_name="PlainConvUNet",
+            UNet_base_num_features=4,
+            unet_max_num_features=12,
+            n_conv_per_stage_encoder=[2] * stages,
+            n_conv_per_stage_decoder=options["n_conv_per_stage_decoder"],
+            num_pool_per_axis=[stages - 1] * axes,
+            pool_op_kernel_sizes=strides,
+            conv_kernel_sizes=options["kernel_sizes"],
+        )
     seen = {"mean": 90.0, "std": 40.0, "percentile_00_5": 10.0, "percentile_99_5": 170.0}
     return {
         "dataset_name": "Dataset900_Tiny",
@@ -83,6 +106,21 @@ def make_plans(
             str(n): seen for n in range(len(normalizations))
         },
     }
+
+
+def write_cascade(dataset, plans=None, **options):
+    """Both stages, side by side. Gives their folders."""
+    plans = plans or make_plans()
+    plans["configurations"] |= {
+        "3d_lowres": {"inherits_from": "3d_fullres", "spacing": [1.7] * 3},
+        "3d_cascade_fullres": {"inherits_from": "3d_fullres", "previous_stage": "3d_lowres"},
+    }
+    return [
+        write_nnunet(
+            dataset / f"nnUNetTrainer__nnUNetPlans__{n}", plans, configuration=n, **options
+        )
+        for n in ("3d_lowres", "3d_cascade_fullres")
+    ]
 
 
 def _trainer_class(name):
@@ -120,6 +158,7 @@ def write_nnunet(
     deep_supervision=True,
     mirror=True,
     trainer="nnUNetTrainer",
+    first_seed=0,
 ):
     """Random weights. Heads that a training would have moved get a nonzero bias."""
     plans = plans or make_plans()
@@ -134,7 +173,7 @@ def write_nnunet(
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "plans.json").write_text(json.dumps(plans))
     (folder / "dataset.json").write_text(json.dumps(dataset))
-    for seed, fold in enumerate(folds):
+    for seed, fold in enumerate(folds, start=first_seed):
         torch.manual_seed(seed)
         network = nnunet_network(plans, dataset, configuration, trainer)
         heads = network.decoder.seg_layers
@@ -188,11 +227,13 @@ def nnunet_predictor(folder, *, folds=None, mirror=True):
     return predictor
 
 
-def nnunet_mask(predictor, images, out):
+def nnunet_mask(predictor, images, out, previous_mask=None):
     """Have nnU-Net read the files, predict, and write its mask to `out`, a .nii.gz path."""
     reader = predictor.plans_manager.image_reader_writer_class()
     voxels, properties = reader.read_images([str(path) for path in images])
-    reader.write_seg(predictor.predict_single_npy_array(voxels, properties), str(out), properties)
+    previous = reader.read_seg(str(previous_mask))[0] if previous_mask else None
+    mask = predictor.predict_single_npy_array(voxels, properties, previous)
+    reader.write_seg(mask, str(out), properties)
     return out
 
 

@@ -17,7 +17,10 @@ from holistic_consistency.inference.progress import Progress, StepCounter
 from holistic_consistency.inference.roster import members_of, stand_in_for_sub_models
 from holistic_consistency.inference.settings import Settings
 from holistic_consistency.inference.tiles import tile_boxes
+from holistic_consistency.models.labelling import Labelling
 from holistic_consistency.models.model import Model, Network
+from holistic_consistency.models.nnunet import NnunetModel
+from holistic_consistency.models.preprocessing import Preprocessing
 from holistic_consistency.results.record import DeviceRecord
 from holistic_consistency.scoring.member import Member
 
@@ -38,7 +41,7 @@ class NetworkPrediction:
         self._structures = structures
         self._stand_in = stand_in_for_sub_models(model, settings)
         steps = model.preprocessing
-        tiles = len(tile_boxes(scan.voxels.shape[1:], steps.patch_size, steps.tile_step))
+        tiles = tile_count(scan, steps)
         self._steps = StepCounter(
             progress, tiles * len(model.networks) * (1 + settings.dropout_runs)
         )
@@ -100,17 +103,34 @@ class NetworkPrediction:
                 yield from self._dropout_logits(network, run)
 
     def _dropout_logits(self, network: Network, run: int) -> list[torch.Tensor]:
-        seed = int(np.random.SeedSequence([DROPOUT_SEED, network.number, run]).generate_state(1)[0])
         return self._predictor.logits(
-            network, dropout_seed=seed, keep_flips=self._stand_in == "flip"
+            network, dropout_seed=dropout_seed(network, run), keep_flips=self._stand_in == "flip"
         )
 
     def _labels_on_scan_grid(self, logits: torch.Tensor) -> np.ndarray:
         wanted = np.zeros(MAX_LABEL + 1, label_dtype(self._structures))
         for structure in self._structures:
             wanted[list(structure.labels)] = structure.labels
-        labels = np.zeros(self._scan.scan_shape, wanted.dtype)
-        seen = self._scan.seen_part(labels)
-        for rows, slab in self._scan.slabs_on_scan_grid(logits):
-            seen[rows] = wanted[self._model.labelling.labels(slab).cpu().numpy()]
-        return labels
+        labels = labels_on_scan_grid(self._scan, logits, self._model.labelling)
+        if isinstance(self._model, NnunetModel):
+            # Members are cleaned as the mask is, or every removed island would count as dissent.
+            self._model.postprocessing.apply(labels)
+        return wanted[labels]
+
+
+def labels_on_scan_grid(
+    scan: PreparedScan, logits: torch.Tensor, labelling: Labelling
+) -> np.ndarray:
+    labels = np.zeros(scan.scan_shape, label_dtype(labelling.structures))
+    seen = scan.seen_part(labels)
+    for rows, slab in scan.slabs_on_scan_grid(logits):
+        seen[rows] = labelling.labels(slab).cpu().numpy()
+    return labels
+
+
+def tile_count(scan: PreparedScan, steps: Preprocessing) -> int:
+    return len(tile_boxes(scan.voxels.shape[1:], steps.patch_size, steps.tile_step))
+
+
+def dropout_seed(network: Network, run: int) -> int:
+    return int(np.random.SeedSequence([DROPOUT_SEED, network.number, run]).generate_state(1)[0])

@@ -6,10 +6,21 @@ from holistic_consistency.inference.ensemble import Ensemble
 from holistic_consistency.inference.mask_ensemble import MaskEnsemble
 from holistic_consistency.inference.network_ensemble import NetworkEnsemble
 from holistic_consistency.inference.settings import Settings
+from holistic_consistency.inference.totalsegmentator_ensemble import TotalSegmentatorEnsemble
+from holistic_consistency.models import totalsegmentator
+from holistic_consistency.models.limits import check_structures
 from holistic_consistency.models.loading import load_model
 
 
 def open_ensemble(model: str | Path, settings: Settings) -> Ensemble:
+    ensemble = _open(model, settings)
+    check_structures(len(ensemble.structures), model)
+    return ensemble
+
+
+def _open(model: str | Path, settings: Settings) -> Ensemble:
+    if isinstance(model, str) and model.startswith(totalsegmentator.PREFIX):
+        return TotalSegmentatorEnsemble(model.removeprefix(totalsegmentator.PREFIX), settings)
     if isinstance(model, str) and model.startswith("masks:"):
         return MaskEnsemble(Path(model.removeprefix("masks:")).expanduser().absolute(), settings)
     loaded = load_model(

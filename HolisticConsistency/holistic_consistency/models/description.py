@@ -18,6 +18,7 @@ from holistic_consistency.models.described.reading import mistake, read_sections
 from holistic_consistency.models.described.sections import BuiltInUNet, EntryPoint, HeadSection
 from holistic_consistency.models.described.state_dicts import load_weights, read_state_dict
 from holistic_consistency.models.labelling import Labelling
+from holistic_consistency.models.limits import check_structures
 from holistic_consistency.models.members import chosen_members
 from holistic_consistency.models.model import UNET_DROPOUT, Dropout, Model, Network
 from holistic_consistency.models.training_data import TrainingData
@@ -110,6 +111,7 @@ def load_described(
     available = {str(n): member for n, member in enumerate(description.members)}
     chosen = chosen_members(available, members, folder)
     steps, labelling = description.preprocessing.steps(), description.labelling
+    check_structures(len(labelling.structures), folder)
     sub_models = description.sub_models
     heads = tuple(head.head(n, len(steps.patch_size)) for n, head in enumerate(sub_models, start=1))
     networks, files = [], [path]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from holistic_consistency.models.model import Model, Network
+from holistic_consistency.models.nnunet import NnunetModel
 from holistic_consistency.results.wording import counted
 
 
@@ -11,7 +12,9 @@ def facts_of(model: Model) -> Iterator[tuple[str, list[str]]]:
     yield "Model", [model.name, model.summary, str(model.path)]
     yield "Ensemble", [f"{model.ensemble} ({model.ensemble_reason})"]
     yield "Channels", [f"{c.name}, {c.normalization} normalisation" for c in steps.channels]
-    yield "Spacing", [f"{_by(steps.spacing)} mm, in tiles of {_by(steps.patch_size)}"]
+    spacing = f"{_by(steps.spacing)} mm" if steps.spacing else "the scan's own"
+    sized = "any, resized to" if steps.resize else f"{spacing}, in tiles of"
+    yield "Spacing", [f"{sized} {_by(steps.patch_size)}"]
     stored = "not recorded: scans must be stored as in training, or give --orientation"
     yield "Orientation", [steps.orientation or stored]
     axes = ", ".join(str(axis) for axis in steps.mirror_axes)
@@ -19,6 +22,12 @@ def facts_of(model: Model) -> Iterator[tuple[str, list[str]]]:
     structures = model.labelling.structures
     yield "Structures", [f"{'+'.join(map(str, s.labels)):<3} {s.name}" for s in structures]
     yield "Members", [_describe(network) for network in model.networks]
+    if isinstance(model, NnunetModel):
+        if model.first_stage:
+            first = model.first_stage.model
+            yield "First stage", [f"{first.path} ({counted(len(first.networks), 'fold')})"]
+        groups = ("+".join(map(str, group)) for group in model.postprocessing.groups)
+        yield "Clean-up", [f"keeps the largest connected part of {group}" for group in groups]
     yield "Warnings", list(model.warnings)
 
 

@@ -6,9 +6,15 @@ from pathlib import Path
 
 from holistic_consistency.demo import files as demo
 from holistic_consistency.errors import ModelError
+from holistic_consistency.models.archive import Place, above, opened
 from holistic_consistency.models.description import DESCRIPTION, load_described
 from holistic_consistency.models.model import Model
-from holistic_consistency.models.nnunet import is_trainer_folder, load_nnunet
+from holistic_consistency.models.nnunet import load_checkpoint, load_nnunet
+from holistic_consistency.models.nnunet_layout import (
+    is_trainer_folder,
+    trainer_folder,
+    version_1_error,
+)
 
 
 def load_model(
@@ -18,12 +24,15 @@ def load_model(
     ensemble_kind: str | None = None,
     allow_code: bool = False,
 ) -> Model:
-    """`model` is a folder or "demo". `ensemble_kind` overrules what the folder shows."""
+    """`model` is a folder, checkpoint, zip or "demo". `ensemble_kind` overrules what it shows."""
     folder = demo.MODEL_FOLDER if model == demo.MODEL_NAME else Path(model).expanduser().absolute()
+    if folder.name == DESCRIPTION and folder.is_file():
+        folder = folder.parent
     if (folder / DESCRIPTION).is_file():
         loaded = load_described(folder, members, allow_code=allow_code)
     else:
-        loaded = load_nnunet(_trainer_folder(folder), members)
+        with opened(folder) as place:
+            loaded = _load_any_nnunet(place, members)
     if len(loaded.networks) == 1:
         return replace(loaded, ensemble="single model", ensemble_reason="it has one member")
     if ensemble_kind:
@@ -31,18 +40,15 @@ def load_model(
     return loaded
 
 
-def _trainer_folder(folder: Path) -> Path:
-    if not folder.exists():
-        raise ModelError(f"The model {folder} does not exist. Give a model folder, or 'demo'.")
-    if is_trainer_folder(folder):
-        return folder
-    inside = [path for path in sorted(folder.glob("*")) if is_trainer_folder(path)]
-    if len(inside) > 1:
-        names = ", ".join(path.name for path in inside)
-        raise ModelError(f"{folder} holds several models: {names}. Choose one of these folders.")
-    if not inside:
-        raise ModelError(
-            f"{folder} is not a model: it has neither nnU-Net's plans.json nor {DESCRIPTION}. "
-            "Choose the folder that holds plans.json, dataset.json and the fold_* folders."
-        )
-    return inside[0]
+def _load_any_nnunet(place: Place, members: Sequence[str] | None) -> Model:
+    if place.name.startswith("fold_") and is_trainer_folder(above(place)):
+        return load_nnunet(above(place), members or [place.name.removeprefix("fold_")])
+    if not place.is_file():
+        if not place.is_dir():
+            raise ModelError(f"The model {place} does not exist. Give a model folder, or 'demo'.")
+        return load_nnunet(trainer_folder(place), members)
+    if place.name in ("plans.json", "dataset.json"):
+        return load_nnunet(trainer_folder(above(place)), members)
+    if place.name.endswith((".model", ".model.pkl", "plans.pkl")):
+        raise version_1_error(place)
+    return load_checkpoint(place, members)

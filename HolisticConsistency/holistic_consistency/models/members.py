@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from holistic_consistency.errors import ModelError
+from holistic_consistency.models.limits import check_members
 
 Item = TypeVar("Item")
 
@@ -13,6 +14,7 @@ def chosen_members(
     available: Mapping[str, Item], names: Sequence[str] | None, model: Path
 ) -> dict[str, Item]:
     """Those named, in the order given; all of them if none is."""
+    check_members(len(names or available), model)
     for name in names or ():
         if name not in available:
             raise ModelError(

@@ -1,107 +1,193 @@
-"""An nnU-Net v2 results folder, read as it is."""
+"""An nnU-Net v2 results folder or checkpoint, read as it is."""
 
-import itertools
-import json
+import contextlib
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from holistic_consistency.errors import ModelError
-from holistic_consistency.images.reading import is_image_file
+from holistic_consistency.models import nnunet_layout as layout
 from holistic_consistency.models import nnunet_plans
+from holistic_consistency.models.archive import Place, above, read_json
+from holistic_consistency.models.limits import check_structures
 from holistic_consistency.models.members import chosen_members
 from holistic_consistency.models.model import Head, Model, Network
+from holistic_consistency.models.nnunet_cases import Splits, training_data
+from holistic_consistency.models.nnunet_plans import Json
+from holistic_consistency.models.nnunet_postprocessing import Postprocessing
+from holistic_consistency.models.preprocessing import Interpolation
 from holistic_consistency.models.unet import UNetShape
 from holistic_consistency.models.weights import (
+    digest_of,
     read_checkpoint,
-    sha256_of,
     unet_with,
     without_aliases,
 )
 
-_CHECKPOINTS = ("checkpoint_final.pth", "checkpoint_best.pth")
 # On several GPUs nnU-Net gives the coarsest head a loss weight of 1e-6 in place of 0.
 _UNTRAINED_BIAS_SHARE = 1e-3
 
 
-def is_trainer_folder(folder: Path) -> bool:
-    return (folder / "plans.json").is_file()
+@dataclass(frozen=True)
+class FirstStage:
+    """The model whose mask a cascade takes as input, and how that mask is resampled."""
+
+    model: Model
+    interpolation: Interpolation
 
 
-def load_nnunet(folder: Path, members: Sequence[str] | None) -> Model:
-    paths = _checkpoint_paths(folder, members)
-    plans, dataset = _read_json(folder / "plans.json"), _read_json(folder / "dataset.json")
-    checkpoints = {fold: read_checkpoint(path) for fold, path in paths.items()}
-    first = next(iter(checkpoints.values()))
-    try:
-        name = first["init_args"]["configuration"]
+@dataclass(frozen=True, kw_only=True)
+class NnunetModel(Model):
+    first_stage: FirstStage | None = None
+    postprocessing: Postprocessing = field(default_factory=Postprocessing)
+
+
+def load_nnunet(folder: Place, members: Sequence[str] | None, *, bare: bool = False) -> NnunetModel:
+    """A `bare` model is a step in a longer pipeline: it has no postprocessing or first stage."""
+    files = layout.checkpoints_in(folder, members)
+    model = _load(files, folder, bare=bare)
+    unfinished = layout.unfinished_folds(folder, files, all_wanted=not members)
+    return replace(model, warnings=(*unfinished, *model.warnings))
+
+
+def load_checkpoint(file: Place, members: Sequence[str] | None) -> NnunetModel:
+    """One still in its trainer folder uses what lies there. Any other describes itself."""
+    fold, folder = above(file).name, above(above(file))
+    at_home = fold.startswith("fold_") and layout.is_trainer_folder(folder)
+    files = chosen_members({fold[5:] if at_home else "0": file}, members, Path(str(file)))
+    return replace(_load(files, folder if at_home else None), path=Path(str(file)))
+
+
+def _load(files: Mapping[str, Place], folder: Place | None, *, bare: bool = False) -> NnunetModel:
+    folds, first_file = list(files), next(iter(files.values()))
+    where = folder or first_file
+    described_by = [folder / "plans.json", folder / "dataset.json"] if folder else []
+    descriptions = [read_json(file) for file in described_by]
+    checkpoint = read_checkpoint(first_file)
+    with _explained(where):
+        made_with = checkpoint["init_args"]
+        plans, dataset = descriptions or (made_with["plans"], made_with["dataset_json"])
+        name, trainer = made_with["configuration"], checkpoint.get("trainer_name")
+        check_structures(len(dataset["labels"]) - 1, where)
         configuration = nnunet_plans.configuration_of(plans, name)
-        batch_norm = any(key.endswith("running_mean") for key in first["network_weights"])
-        shape = nnunet_plans.unet_shape(configuration, batch_norm=batch_norm)
-        mirror_axes = tuple(first.get("inference_allowed_mirroring_axes") or ())
+        mirror_axes = tuple(checkpoint.get("inference_allowed_mirroring_axes") or ())
         preprocessing = nnunet_plans.preprocessing_of(plans, configuration, dataset, mirror_axes)
         labelling = nnunet_plans.labelling_of(dataset)
-    except (KeyError, IndexError, TypeError, AttributeError) as error:
-        raise ModelError(
-            f"The plans.json or dataset.json in {folder} lacks what nnU-Net writes ({error}). "
-            "Copy both again from the training's results folder."
-        ) from error
-    except ValueError as error:
-        raise ModelError(f"The model in {folder} is not supported: {error}.") from error
-
-    networks = []
-    for index, (fold, checkpoint) in enumerate(checkpoints.items()):
-        weights = without_aliases(checkpoint["network_weights"])
         channels = len(preprocessing.channels)
-        module = unet_with(weights, shape, channels, labelling.channels, paths[fold])
-        trained, untrained = _side_heads(weights, shape, str(checkpoint.get("trainer_name")))
-        number = int(fold) if all(name.isdigit() for name in paths) else index
-        networks.append(Network(number, f"fold {fold}", module, trained, untrained))
+        if stage := configuration.get("previous_stage"):
+            channels += len(nnunet_plans.foreground_labels(labelling))
+            mask_interpolation = nnunet_plans.interpolation_of(configuration, "seg")
 
-    ensemble, reason = _kind_of_ensemble([path.parent for path in paths.values()])
-    return Model(
-        name=str(plans.get("dataset_name", folder.name)),
-        path=folder,
-        summary=f"nnU-Net v2, {name}, {first.get('trainer_name')}; {shape}",
+        networks, first_recipe = [], _recipe(checkpoint)
+        for index, (fold, file) in enumerate(files.items()):
+            checkpoint = read_checkpoint(file) if index else checkpoint
+            if differing := [k for k, v in _recipe(checkpoint).items() if v != first_recipe[k]]:
+                raise ModelError(
+                    f"Folds {folds[0]} and {fold} of {where} come from different trainings: they "
+                    f"differ in {', '.join(differing)}. Choose folds of one with --members."
+                )
+            weights = without_aliases(checkpoint["network_weights"])
+            batch_norm = any(key.endswith("running_mean") for key in weights)
+            shape = nnunet_plans.unet_shape(configuration, batch_norm=batch_norm)
+            module = unet_with(weights, shape, channels, labelling.channels, Path(str(file)))
+            trained, untrained = _side_heads(weights, shape, str(checkpoint.get("trainer_name")))
+            number = int(fold) if all(name.isdecimal() for name in folds) else index
+            networks.append(Network(number, f"fold {fold}", module, trained, untrained))
+
+    splits = Splits.read(folder, plans, dataset) if folder else Splits()
+    postprocessing = Postprocessing.read(folder, folds) if folder and not bare else Postprocessing()
+    digests = {fold: digest_of(file) for fold, file in files.items()}
+    hashed = [*map(digest_of, described_by), *digests.values()]
+    hashed += [digest_of(postprocessing.file)] if postprocessing.file else []
+    ensemble, reason = splits.kind_of_ensemble(folds)
+    model = NnunetModel(
+        name=str(plans.get("dataset_name", where.name)),
+        path=Path(str(where)),
+        summary=f"nnU-Net v2, {name}, {trainer}; {shape}",
         networks=tuple(networks),
         labelling=labelling,
         preprocessing=preprocessing,
         ensemble=ensemble,
         ensemble_reason=reason,
-        sha256=sha256_of([folder / "plans.json", folder / "dataset.json", *paths.values()]),
-        warnings=tuple(_unfinished_folds(folder, paths, all_wanted=not members)),
+        sha256=hashlib.sha256(b"".join(hashed)).hexdigest(),
+        training=training_data(plans, splits.cases_seen_by(folds)),
+        warnings=(*_copied_folds(digests), *postprocessing.warnings),
+        postprocessing=postprocessing,
+    )
+    if not stage:
+        return model
+    if folder is None or bare:
+        raise ModelError(
+            f"{where} is a later stage of a cascade, and needs the masks of {stage}. Give the "
+            "second stage's trainer folder, with the first stage's beside it."
+        )
+    first = load_nnunet(layout.previous_stage_folder(folder, stage), None, bare=True)
+    return _as_cascade(model, FirstStage(first, mask_interpolation))
+
+
+def _as_cascade(model: NnunetModel, stage: FirstStage) -> NnunetModel:
+    first = stage.model
+    channels = {len(each.preprocessing.channels) for each in (first, model)}
+    if first.labelling != model.labelling or len(channels) > 1:
+        raise ModelError(
+            f"{first.path} has other labels or channels than {model.path}, so it can't be the "
+            "first stage of that cascade. Check that both come from one dataset."
+        )
+    shared = (
+        "All members of this cascade start from one low-resolution mask, so they tend to agree on "
+        "its mistakes."
+    )
+    return replace(
+        model,
+        first_stage=stage,
+        sha256=hashlib.sha256((first.sha256 + model.sha256).encode()).hexdigest(),
+        training=replace(model.training, cases=model.training.cases | first.training.cases),
+        warnings=(shared, *model.warnings, *(f"First stage: {text}" for text in first.warnings)),
     )
 
 
-def _unfinished_folds(folder: Path, used: Mapping[str, Path], *, all_wanted: bool) -> Iterator[str]:
-    for fold, path in used.items():
-        if path.name != _CHECKPOINTS[0]:
-            yield f"Fold {fold} has no final checkpoint, so its {path.name} was used."
-    for path in sorted(folder.glob("fold_*")):
-        fold = path.name.removeprefix("fold_")
-        if all_wanted and fold.isdigit() and fold not in used:
-            yield f"Fold {fold} has no final or best checkpoint, so it was left out."
-
-
-def _checkpoint_paths(folder: Path, members: Sequence[str] | None) -> dict[str, Path]:
-    found = {}
-    for fold in sorted(
-        folder.glob("fold_*"),
-        key=lambda path: (not path.name[5:].isdigit(), len(path.name), path.name),
-    ):
-        paths = [fold / name for name in _CHECKPOINTS if (fold / name).is_file()]
-        if paths:
-            found[fold.name.removeprefix("fold_")] = paths[0]
-    if not found:
+@contextlib.contextmanager
+def _explained(where: Place) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, IndexError, TypeError, AttributeError) as error:
         raise ModelError(
-            f"{folder} has no fold with a checkpoint. It needs fold_0/{_CHECKPOINTS[0]} or the "
-            "like, beside plans.json."
-        )
-    # As in nnU-Net, fold_all joins numbered folds only on request.
-    members = members or [fold for fold in found if fold.isdigit()] or None
-    return chosen_members(found, members, folder)
+            f"The plans.json or dataset.json of {where} lacks what nnU-Net writes ({error}). "
+            "Copy both again from the training's results folder."
+        ) from error
+    except ValueError as error:
+        raise ModelError(
+            f"The model in {where} is not supported: {error}. Describe it in a model.json (see "
+            f"docs/other-networks.md), or {layout.USE_MASKS}."
+        ) from error
+
+
+def _recipe(checkpoint: Json) -> Json:
+    """What folds must share. Published checkpoints may have been stripped of some of it."""
+    made_with = checkpoint["init_args"]
+    plans, dataset = made_with.get("plans") or {}, made_with.get("dataset_json") or {}
+    configuration = {}
+    with contextlib.suppress(KeyError):
+        configuration = nnunet_plans.configuration_of(plans, made_with["configuration"])
+    return {
+        "configuration": made_with["configuration"],
+        "mirroring": tuple(checkpoint.get("inference_allowed_mirroring_axes") or ()),
+        "labels": dataset.get("labels"),
+        "channels": dataset.get("channel_names"),
+        "order of axes": plans.get("transpose_forward"),
+        "spacing": configuration.get("spacing"),
+        "normalisation": configuration.get("normalization_schemes"),
+    }
+
+
+def _copied_folds(digests: Mapping[str, bytes]) -> Iterator[str]:
+    originals: dict[bytes, str] = {}
+    for fold, digest in digests.items():
+        if (original := originals.setdefault(digest, fold)) != fold:
+            yield f"Fold {fold} is a copy of fold {original}, so their agreement means nothing."
 
 
 def _side_heads(
@@ -117,27 +203,3 @@ def _side_heads(
         group = trained if moved and "NoDeepSupervision" not in trainer else untrained
         group.append(Head.on_shrunken_labels(output, shape.stride_of(output)))
     return tuple(trained), tuple(untrained)
-
-
-def _kind_of_ensemble(folds: Sequence[Path]) -> tuple[str, str]:
-    held_out = [
-        {path.name for path in (fold / "validation").glob("*") if is_image_file(path)}
-        for fold in folds
-    ]
-    if all(held_out):
-        if all(cases == held_out[0] for cases in held_out):
-            return "deep ensemble", "every fold was validated on the same cases"
-        if all(a.isdisjoint(b) for a, b in itertools.combinations(held_out, 2)):
-            return "cross-validation", "each fold was validated on other cases"
-    return "unknown", "the folder doesn't show which cases each fold saw"
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except FileNotFoundError as error:
-        raise ModelError(
-            f"{path} is missing. Copy it from the training's results folder."
-        ) from error
-    except (OSError, ValueError, TypeError) as error:
-        raise ModelError(f"{path} can't be read as JSON ({error}). Copy it again.") from error

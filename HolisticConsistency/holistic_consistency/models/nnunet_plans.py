@@ -28,6 +28,17 @@ _NORMALIZATIONS: dict[str, Normalization] = {
     "RGBTo01Normalization": "rgb",
     "NoNormalization": "none",
 }
+_NO_RESAMPLING = "no_resampling_hack"
+_RESAMPLINGS = {
+    "resample_data_or_seg_to_shape": Interpolation(order=3, separate_z=False),
+    "resample_torch_fornnunet": Interpolation(order=1),
+    _NO_RESAMPLING: Interpolation(order=1),
+}
+_FIXED_RESAMPLING_OPTIONS = {
+    "mode": "linear",
+    "aniso_axis_mode": "nearest-exact",
+    "separate_z_anisotropy_threshold": 3,
+}
 _READER_ORIENTATIONS = {
     "SimpleITKIO": None,
     "NibabelIO": None,
@@ -56,6 +67,8 @@ def unet_shape(configuration: Json, *, batch_norm: bool) -> UNetShape:
     residual = _look_up("network", architecture["network_class_name"], _IS_RESIDUAL)
     options = architecture["arch_kwargs"]
     _look_up("normalisation layer", options["norm_op"], _NORMS)
+    if options.get("nonlin_first"):
+        raise ValueError("its network has the nonlinearity before the normalisation")
     slope = _look_up("nonlinearity", options["nonlin"], _DEFAULT_SLOPES)
     stages, axes = len(options["strides"]), len(configuration["patch_size"])
     depths = options.get("n_blocks_per_stage") or options["n_conv_per_stage"]
@@ -79,8 +92,8 @@ def preprocessing_of(
     plans: Json, configuration: Json, dataset: Json, mirror_axes: tuple[int, ...]
 ) -> Preprocessing:
     _look_up("preprocessor", configuration["preprocessor_name"], {"DefaultPreprocessor": None})
-    if configuration.get("previous_stage"):
-        raise ValueError("it is the second stage of a cascade")
+    _look_up("label manager", plans.get("label_manager", "LabelManager"), {"LabelManager": None})
+    resamples = configuration["resampling_fn_data"] != _NO_RESAMPLING
     names = dataset.get("channel_names") or dataset["modality"]
     channels = []
     for index, key in enumerate(sorted(names, key=int)):
@@ -99,13 +112,13 @@ def preprocessing_of(
         )
     return Preprocessing(
         channels=tuple(channels),
-        spacing=tuple(configuration["spacing"]),
+        spacing=tuple(configuration["spacing"]) if resamples else (),
         patch_size=tuple(configuration["patch_size"]),
         orientation=_look_up("reader", plans["image_reader_writer"], _READER_ORIENTATIONS),
         transpose=tuple(plans["transpose_forward"]),
         mirror_axes=mirror_axes,
-        image_interpolation=_interpolation(configuration, "resampling_fn_data", (0, 1, 2, 3, 4, 5)),
-        logit_interpolation=_interpolation(configuration, "resampling_fn_probabilities", (0, 1)),
+        image_interpolation=interpolation_of(configuration, "data"),
+        logit_interpolation=interpolation_of(configuration, "probabilities"),
     )
 
 
@@ -129,6 +142,11 @@ def labelling_of(dataset: Json) -> Labelling:
     return Labelling(regions, sigmoid=True)
 
 
+def foreground_labels(labelling: Labelling) -> list[int]:
+    """A cascade's second stage has one more input channel for each."""
+    return sorted({label for item in labelling.structures for label in item.labels} - {0})
+
+
 def _old_architecture(configuration: Json) -> Json:
     """Plans from before nnU-Net 2.3, in the later form."""
     strides = configuration["pool_op_kernel_sizes"]
@@ -148,12 +166,20 @@ def _old_architecture(configuration: Json) -> Json:
     }
 
 
-def _interpolation(configuration: Json, key: str, orders: tuple[int, ...]) -> Interpolation:
-    _look_up("resampling", configuration[key], {"resample_data_or_seg_to_shape": None})
+def interpolation_of(configuration: Json, what: str) -> Interpolation:
+    """`what` is "data", "seg" or "probabilities"."""
+    key = f"resampling_fn_{what}"
+    usual = _look_up("resampling", configuration[key], _RESAMPLINGS)
     options = configuration[key + "_kwargs"]
+    for option, only in _FIXED_RESAMPLING_OPTIONS.items():
+        if options.get(option, only) != only:
+            raise ValueError(f"its {key} has the {option} {options[option]}, not {only}")
     interpolation = Interpolation(
-        options.get("order", 3), options.get("order_z", 0), options.get("force_separate_z", False)
+        options.get("order", usual.order),
+        options.get("order_z", usual.order_z),
+        options.get("force_separate_z", usual.separate_z),
     )
+    orders = (0, 1, 2, 3, 4, 5) if what == "data" else (0, 1)
     if interpolation.order not in orders or interpolation.order_z not in orders:
         raise ValueError(f"the interpolation order of its {key} is not one of {orders}")
     return interpolation

@@ -1,6 +1,7 @@
 """Reading weights as data: nothing in a model file is ever run."""
 
 import hashlib
+import io
 import pickle
 import re
 import zipfile
@@ -12,6 +13,8 @@ import numpy as np
 import torch
 
 from holistic_consistency.errors import ModelError
+from holistic_consistency.models import limits
+from holistic_consistency.models.archive import Place, content_of
 from holistic_consistency.models.unet import UNet, UNetShape
 
 # nnU-Net's training log holds numpy scalars, pickled under numpy 1's or numpy 2's module name.
@@ -22,16 +25,33 @@ _HARMLESS: list[Any] = [
     np.dtype,
     *(type(np.dtype(name)) for name in ("float16", "float32", "float64", "int32", "int64", "bool")),
 ]
+_UNREADABLE = (
+    pickle.UnpicklingError,
+    zipfile.BadZipFile,
+    OSError,
+    RuntimeError,
+    EOFError,
+    LookupError,
+    ValueError,
+)
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
+def read_checkpoint(path: Place) -> dict[str, Any]:
+    source = path if isinstance(path, Path) else io.BytesIO(content_of(path))
     try:
+        # A checkpoint is itself a zip.
+        if is_zip := zipfile.is_zipfile(source):
+            with zipfile.ZipFile(source) as archive:
+                size = sum(entry.file_size for entry in archive.infolist())
+            limits.check_unpacked_size(size, limits.MAX_FILE_BYTES, path)
+        if isinstance(source, io.BytesIO):
+            source.seek(0)
         with torch.serialization.safe_globals(_HARMLESS):
             # Mapping the file leaves the optimiser's state, half of it, unread.
             checkpoint = torch.load(
-                path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path)
+                source, map_location="cpu", weights_only=True, mmap=is_zip and source is path
             )
-    except (pickle.UnpicklingError, OSError, RuntimeError, EOFError, KeyError, IndexError) as error:
+    except _UNREADABLE as error:
         if named := re.search(r"GLOBAL (\S+)", str(error)):
             raise ModelError(
                 f"{path} holds a Python object, {named[1]}, and loading that could run code. "
@@ -41,7 +61,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     if not isinstance(checkpoint, dict) or not {"network_weights", "init_args"} <= set(checkpoint):
         raise ModelError(
             f"{path} is not an nnU-Net v2 checkpoint: it lacks network_weights or init_args. "
-            "Use the file that nnUNetv2_train wrote."
+            "Use the file that nnUNetv2_train wrote, or describe the network in a model.json."
         )
     return checkpoint
 
@@ -60,6 +80,12 @@ def unet_with(
     weights: Mapping[str, torch.Tensor], shape: UNetShape, channels: int, classes: int, path: Path
 ) -> UNet:
     """Load strictly. The network takes no memory until the weights are known to fit it."""
+    limits.check_structures(classes - 1, path)
+    if sum(shape.encoder_depths + shape.decoder_depths) > len(weights):
+        raise ModelError(
+            f"{path} holds too few weights for the network that the model describes. "
+            "Check that all its files come from one training."
+        )
     with torch.device("meta"):
         unet = UNet(shape, channels, classes)
     expected = unet.state_dict()
@@ -87,9 +113,13 @@ def unet_with(
     return unet.eval()
 
 
+def digest_of(path: Place) -> bytes:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.digest()
+
+
 def sha256_of(paths: Iterable[Path]) -> str:
-    combined = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as file:
-            combined.update(hashlib.file_digest(file, "sha256").digest())
-    return combined.hexdigest()
+    return hashlib.sha256(b"".join(map(digest_of, paths))).hexdigest()
