@@ -24,3 +24,13 @@ def test_the_patients_right_is_on_the_left_however_the_scan_is_stored(storage):
         assert red[45, left + 45] > 120
         assert red[255, left + 45] < 20
         assert red[45, left + 255] < 20
+
+
+def test_a_colour_picture_keeps_its_colours():
+    voxels = np.broadcast_to(np.reshape([200, 90, 30], (3, 1, 1, 1)), (3, 1, 10, 10))
+    empty = np.zeros((1, 10, 10), np.uint8)
+    mask = Mask.from_labels(empty, [Structure.of_label("a", 1)])
+    picture = case_picture(Image(voxels, Grid(empty.shape, np.eye(4))), mask, empty)
+    assert Picture.open(io.BytesIO(picture)).getpixel((150, 150)) == pytest.approx(
+        (200, 90, 30), abs=3
+    )

@@ -1,134 +1,149 @@
 """Reading someone else's mask, as the model's structures on the scan's grid."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from holistic_consistency.errors import InputError
-from holistic_consistency.images.grid import SAME_GRID_TOLERANCE, Grid
-from holistic_consistency.images.mask import MAX_LABEL, Mask
-from holistic_consistency.images.reading import read_image
-from holistic_consistency.images.seg_nrrd import Segment, segments_in
-from holistic_consistency.images.structure import Structure, comparable_name
+from holistic_consistency.images.bundled_reading import NIFTI_EXTENSIONS
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.mask import MAX_LABEL, Mask, label_dtype
+from holistic_consistency.images.mask_placement import lies_elsewhere, on_grid
+from holistic_consistency.images.mask_sources import (
+    as_labels,
+    only_segmentation,
+    read_labels,
+    structure_files,
+    values_in,
+)
+from holistic_consistency.images.reading import name_without_extensions
+from holistic_consistency.images.seg_nrrd import Segment
+from holistic_consistency.images.structure import Structure, named_like
 
-# NIfTI's intensity scaling turns label 1 into 0.9882 and the like.
-_ROUNDING_TOLERANCE = 0.1
+__all__ = ["as_labels", "read_mask"]
+
+_NAMES_LISTED = 12
 
 
 def read_mask(
     path: Path, grid: Grid, structures: Sequence[Structure], *, known: Sequence[Structure]
 ) -> tuple[Mask, list[str]]:
-    """The mask of `structures`, with warnings. `known` are all that the file may hold."""
-    image = read_image(path)
+    """The mask of `structures`, with warnings. `known` are all that the file or folder may hold."""
+    if path.is_dir():
+        if not (file := only_segmentation(path)):
+            return _read_folder(path, grid, structures, known)
+        path = file
+    image, segments = read_labels(path)
     warnings = list(image.warnings)
-    layers = _on_grid(path, as_labels(path, image.voxels), image.grid, grid, warnings)
-    try:
-        segments = segments_in(image)
-    except ValueError as error:
-        raise InputError(f"{path} has a damaged header ({error}). Save it again.") from error
-    if any(segment.layer >= len(layers) for segment in segments):
-        raise InputError(f"{path} lists a layer that it doesn't hold. Save it again.")
-    if segments:
-        parts = _match_segments(path, segments, known, warnings)
+    layers = on_grid(path, image, grid, warnings)
+    if not layers.any() and image.voxels.any():
+        raise lies_elsewhere(path)
+    if not segments:
+        labels = _with_known_values(path, layers[0], known, warnings)
+        return Mask.from_labels(labels, structures), warnings
+
+    present = {(n, value) for n, layer in enumerate(layers) for value in values_in(layer)}
+    parts = _match_segments(path, segments, known, warnings)
+    matched = {(segment.layer, segment.value) for group in parts.values() for segment in group}
+    names = {(segment.layer, segment.value): segment.name for segment in segments}
+    _left_out([names.get(key, f"label {key[1]}") for key in sorted(present - matched)], warnings)
+    if len(layers) > 1 or len(matched) < sum(map(len, parts.values())):
         binaries = (_union(layers, parts[structure.value]) for structure in structures)
         return Mask.from_binaries(binaries, structures), warnings
-    if len(layers) > 1:
-        raise InputError(f"{path} holds {len(layers)} volumes, but a label map has one.")
-    return Mask.from_labels(
-        _with_known_values(path, layers[0], known, warnings), structures
-    ), warnings
+    # One layer can't show nested regions, so a segment also counts for the regions round it.
+    table = np.zeros(MAX_LABEL + 1, label_dtype(known))
+    for value, group in parts.items():
+        table[[segment.value for segment in group]] = value
+    return Mask.from_labels(table[layers[0]], structures), warnings
 
 
-def structures_in(path: Path) -> list[Structure]:
-    """What a mask holds, by its own names, or else by its label values."""
-    image = read_image(path)
-    if segments := segments_in(image):
-        return [Structure.of_label(segment.name, segment.value) for segment in segments]
-    labels = as_labels(path, image.voxels)
-    return [Structure.of_label(f"label {n}", n) for n in np.unique(labels[labels != 0]).tolist()]
-
-
-def as_labels(path: Path, voxels: np.ndarray) -> np.ndarray:
-    """Whole numbers from 0 to 65535, rounded and never truncated."""
-    labels = voxels if voxels.dtype.kind in "iub" else np.rint(voxels)
-    # NaN fails both comparisons.
-    whole = labels is voxels or np.abs(labels - voxels).max() <= _ROUNDING_TOLERANCE
-    if not (whole and 0 <= labels.min() <= labels.max() <= MAX_LABEL):
+def _read_folder(
+    folder: Path, grid: Grid, structures: Sequence[Structure], known: Sequence[Structure]
+) -> tuple[Mask, list[str]]:
+    """One file for each structure. They are read one at a time, and only if they are wanted."""
+    files = {
+        file: named_like(name_without_extensions(file), known) for file in structure_files(folder)
+    }
+    if not any(files.values()):
         raise InputError(
-            f"{path} is not a label map: its values must be whole numbers from 0 to {MAX_LABEL}. "
-            "If it holds probabilities, threshold them first."
+            f"{folder} holds no mask named like its case, and no file named like a structure of "
+            f"the model: {_listed([structure.name for structure in known])}. Rename the files."
         )
-    return labels.astype(np.uint8 if labels.max() < 256 else np.uint16, copy=False)
-
-
-def _on_grid(
-    path: Path, layers: np.ndarray, source: Grid, target: Grid, warnings: list[str]
-) -> np.ndarray:
-    if source.matches(target):
-        return layers
-    to_source = np.linalg.inv(source.affine) @ target.affine
-    matrix, offset = to_source[2::-1, 2::-1], to_source[2::-1, 3]
-    moved = np.stack(
-        [
-            ndimage.affine_transform(
-                layer, matrix, offset, target.shape, order=0, mode="grid-constant"
-            )
-            for layer in layers
-        ]
+    warnings: list[str] = []
+    _left_out(
+        [name_without_extensions(file) for file, match in files.items() if not match], warnings
     )
-    corners = target.to_index(source.to_ras(source.corners())) + 0.5
-    apart = (corners.max(axis=0) <= 0).any() or (corners.min(axis=0) >= target.shape).any()
-    if apart or (layers.any() and not moved.any()):
-        raise InputError(
-            f"{path} lies outside its scan. Check that the two belong together, and that the mask "
-            "was saved with the scan's origin and directions."
-        )
-    steps = np.abs(matrix)
-    same_voxels = np.allclose(steps, steps > 0.5, atol=1e-4) and (
-        np.abs(offset - np.rint(offset)).max() <= SAME_GRID_TOLERANCE
-    )
-    within = corners.min() > -0.5 and (corners.max(axis=0) < np.add(target.shape, 0.5)).all()
-    # A mask that is only cropped, flipped or permuted loses nothing.
-    if not (same_voxels and within):
-        warnings.append(f"{path.name} is on another grid, and was resampled to the scan's.")
-    return moved
+    filled, placed = [], []
+
+    def binaries() -> Iterator[np.ndarray]:
+        for structure in structures:
+            own = [
+                file for file, match in files.items() if match and match.value == structure.value
+            ]
+            if len(own) > 1:
+                raise InputError(f"{folder} holds {own[0].name} and {own[1].name}. Keep one.")
+            if not own:
+                yield np.zeros(grid.shape, bool)
+                continue
+            image, _ = read_labels(own[0])
+            if len(image.voxels) > 1 or len(values_in(image.voxels)) > 1:
+                raise InputError(
+                    f"{own[0]} holds several labels, but in a folder of structures each file "
+                    "holds one. Give the file itself as the mask."
+                )
+            # Under the folder's name, so that a hundred files give one warning.
+            warnings.extend(note.replace(own[0].name, folder.name) for note in image.warnings)
+            inside = on_grid(folder, image, grid, warnings)[0] != 0
+            filled.append(image.voxels.any())
+            placed.append(inside.any())
+            yield inside
+
+    mask = Mask.from_binaries(binaries(), structures)
+    if any(filled) and not any(placed):
+        raise lies_elsewhere(folder)
+    return mask, list(dict.fromkeys(warnings))
 
 
 def _match_segments(
     path: Path, segments: Sequence[Segment], known: Sequence[Structure], warnings: list[str]
 ) -> dict[int, list[Segment]]:
     """The segments of each structure, by the structure's value."""
-    parts = {
-        structure.value: [
-            segment
-            for segment in segments
-            if comparable_name(segment.name) == comparable_name(structure.name)
-        ]
-        for structure in known
+    parts: dict[int, list[Segment]] = {structure.value: [] for structure in known}
+    for segment in segments:
+        if structure := named_like(segment.name, known):
+            parts[structure.value].append(segment)
+    if any(parts.values()):
+        return parts
+    by_value = {
+        s.value: [segment for segment in segments if segment.value in s.labels] for s in known
     }
-    if not any(parts.values()):
-        parts = {
-            s.value: [segment for segment in segments if segment.value in s.labels] for s in known
-        }
-        values = [segment.value for segment in segments]
-        if not any(parts.values()) or len(set(values)) < len(values):
-            raise InputError(
-                f"No segment of {path} is named like a structure of the model. "
-                f"Name them from: {', '.join(structure.name for structure in known)}."
-            )
-        pairs = [f"{segment.name} as {s.name}" for s in known for segment in parts[s.value]]
-        warnings.append(
-            f"No segment is named like a structure of the model, so they were matched by label "
-            f"value: {', '.join(pairs)}."
+    values = [segment.value for segment in segments]
+    # An editor names segments "Segment_1", but the names in a NIfTI file are always meant.
+    is_nifti = path.name.lower().endswith(NIFTI_EXTENSIONS)
+    if is_nifti or not any(by_value.values()) or len(set(values)) < len(values):
+        raise InputError(
+            f"No segment of {path} is named like a structure of the model. "
+            f"Name them from: {_listed([structure.name for structure in known])}."
         )
-    matched = {segment for group in parts.values() for segment in group}
-    if others := [segment.name for segment in segments if segment not in matched]:
+    pairs = [f"{segment.name} as {s.name}" for s in known for segment in by_value[s.value]]
+    warnings.append(
+        f"No segment is named like a structure of the model, so they were matched by label "
+        f"value: {_listed(pairs)}."
+    )
+    return by_value
+
+
+def _left_out(names: Sequence[str], warnings: list[str]) -> None:
+    if names:
         warnings.append(
-            f"The model doesn't know these segments, so they were left out: {', '.join(others)}."
+            f"The model doesn't know these segments, so they were left out: {_listed(names)}."
         )
-    return parts
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
+    return ", ".join(names[:_NAMES_LISTED]) + more
 
 
 def _union(layers: np.ndarray, segments: Sequence[Segment]) -> np.ndarray:
@@ -141,11 +156,14 @@ def _union(layers: np.ndarray, segments: Sequence[Segment]) -> np.ndarray:
 def _with_known_values(
     path: Path, labels: np.ndarray, known: Sequence[Structure], warnings: list[str]
 ) -> np.ndarray:
-    values = {int(value) for value in np.unique(labels[labels != 0])}
+    values = values_in(labels)
     unknown = values - {label for structure in known for label in structure.labels}
+    meant = named_like(name_without_extensions(path), known) if values in ({1}, {255}) else None
     if unknown and values == {255} and len(known) == 1:
-        warnings.append(f"The value 255 in {path.name} was read as {known[0].name}.")
-        return np.where(labels != 0, np.uint16(known[0].value), np.uint16(0))
+        meant = known[0]
+    if meant and values != {meant.value}:
+        warnings.append(f"The value {min(values)} in {path.name} was read as {meant.name}.")
+        return np.where(labels != 0, np.uint16(meant.value), np.uint16(0))
     if unknown:
         listed = ", ".join(str(value) for value in sorted(unknown)[:8])
         raise InputError(

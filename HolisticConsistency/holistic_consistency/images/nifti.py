@@ -1,6 +1,8 @@
 """NIfTI through nibabel. ITK refuses some real headers, and turns NaN into 0 unasked."""
 
 import contextlib
+import html
+import re
 import zlib
 from pathlib import Path
 
@@ -19,6 +21,7 @@ _PLACEMENT = (
     *("pixdim", "xyzt_units", "sform_code", "srow_x", "srow_y", "srow_z", "qform_code"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
+_LABEL = re.compile(r'<Label [^<>]*?Key="(\d{1,5})"[^<>]*>(?:<!\[CDATA\[)?([^<]*?)(?:]]>)?</Label>')
 _UNREADABLE = (
     OSError,
     EOFError,
@@ -47,9 +50,33 @@ def read_nifti(path: Path) -> Image:
     voxels = voxels.T.reshape(-1, *shape).astype(voxels.dtype.newbyteorder("="), copy=False)
 
     itk_grid = grid_read_by_itk(path)
+    names = _label_names(image.header)
     if itk_grid is not None and itk_grid.matches(grid):
-        return Image(voxels, itk_grid, warnings, loads_in_slicer=len(voxels) == 1)
-    return Image(voxels, grid, warnings, loads_in_slicer=False)
+        alike = len(voxels) == 1 and _is_scaled_alike_by_itk(image)
+        return Image(voxels, itk_grid, warnings, loads_in_slicer=alike, header=names)
+    return Image(voxels, grid, warnings, loads_in_slicer=False, header=names)
+
+
+def _is_scaled_alike_by_itk(image: nibabel.Nifti1Image) -> bool:
+    """ITK rounds wide integers to float32 before it scales, and adds an intercept with no slope."""
+    with image.file_map["image"].get_prepare_fileobj("rb") as file:
+        header = image.header_class.from_fileobj(file, check=False)
+    slope, intercept = (float(np.nan_to_num(header[key])) for key in ("scl_slope", "scl_inter"))
+    if slope in (0, 1) and intercept == 0:
+        return True
+    return slope != 0 and bool(np.can_cast(header.get_data_dtype(), np.float32))
+
+
+def _label_names(header: nibabel.Nifti1Header) -> dict[str, str]:
+    """TotalSegmentator's table of labels, in the form of a .seg.nrrd's header."""
+    tables = [extension.get_content() for extension in header.extensions]
+    text = b"".join(t for t in tables if isinstance(t, bytes) and b"<LabelTable>" in t)
+    labels = _LABEL.findall(text.decode(errors="replace"))
+    fields = {}
+    for index, (value, name) in enumerate(pair for pair in labels if int(pair[0])):
+        own = {"Name": html.unescape(name), "Layer": "0", "LabelValue": value}
+        fields |= {f"Segment{index}_{key}": entry for key, entry in own.items()}
+    return fields
 
 
 def write_nifti(path: Path, voxels: np.ndarray, grid: Grid, *, like: Path | None = None) -> None:

@@ -33,7 +33,9 @@ def read_picture(path: Path, *, palette_as_labels: bool = False) -> Image:
     """Channels are grey or RGB, then any alpha. The pages of a TIFF are slices."""
     warnings = []
     try:
-        with _our_own_size_limit(), Picture.open(path, formats=_FORMATS) as picture:
+        # Given a name, Pillow maps the file into memory, which garbles a turned TIFF.
+        with _our_own_size_limit(), path.open("rb") as file:
+            picture = Picture.open(file, formats=_FORMATS)
             is_tiff, is_lossy = picture.format == "TIFF", _is_lossy(picture)
             pages = _pages(path, picture) if is_tiff else [0]
             picture.seek(0)

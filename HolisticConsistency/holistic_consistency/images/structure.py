@@ -1,6 +1,9 @@
 """One thing that a model segments."""
 
 import colorsys
+import re
+import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -38,4 +41,26 @@ def default_color(value: int) -> str:
 
 def comparable_name(name: str) -> str:
     """The form in which "Left Kidney" and "left_kidney" are one name."""
-    return "".join(letter for letter in name.casefold() if letter.isalnum())
+    return "".join(letter for letter in _folded(name) if letter.isalnum())
+
+
+def named_like(name: str, structures: Sequence[Structure]) -> Structure | None:
+    """The structure of that name, or else the only one with its words, as in "kidney_left"."""
+    for form in (comparable_name, _words):
+        wanted = form(name)
+        alike = [structure for structure in structures if form(structure.name) == wanted]
+        if len(alike) == 1:
+            return alike[0]
+        if alike:
+            return next((structure for structure in alike if structure.name == name), None)
+    return None
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _words(name: str) -> object:
+    words = re.findall(r"[^\W_]+", _folded(name))
+    # The order of numbers matters: "lobe 1 part 2" is not "lobe 2 part 1".
+    return sorted(words), re.findall(r"\d+", name)

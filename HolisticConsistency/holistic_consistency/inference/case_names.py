@@ -4,13 +4,14 @@ import contextlib
 import filecmp
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from holistic_consistency.errors import StorageError
-from holistic_consistency.images.reading import name_without_extensions
+from holistic_consistency.errors import InputError, StorageError
+from holistic_consistency.images.dicom import chosen_series, series_files
 from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.results.case import StoredCase, case_folder
 
@@ -29,9 +30,7 @@ def with_distinct_names(cases: Sequence[CaseInput], out: Path) -> list[CaseInput
         plain = _folder_name(case.name)
         longer = _folder_name(f"{case.images[0].parent.name}_{plain}")
         # A scan keeps the name that it was given before, whatever is scored with it now.
-        names = [
-            name for name in (plain, longer) if _stored_scan(out, name) == case.images[0].resolve()
-        ]
+        names = [name for name in (plain, longer) if _holds_this_scan(out, name, case)]
         if counts[plain.casefold()] == 1 and not _holds_another_scan(out, plain, case):
             names.append(plain)
         numbered = itertools.chain([longer], (f"{longer}_{n}" for n in itertools.count(2)))
@@ -46,21 +45,45 @@ def with_distinct_names(cases: Sequence[CaseInput], out: Path) -> list[CaseInput
     return named
 
 
-def _stored_scan(out: Path, name: str) -> Path | None:
+def _stored_scan(out: Path, name: str) -> tuple[Path, str | None] | None:
     with contextlib.suppress(StorageError, IndexError):
-        return Path(StoredCase.open(case_folder(out, name)).result.scan.original_paths[0])
+        scan = StoredCase.open(case_folder(out, name)).result.scan
+        return Path(scan.original_paths[0]), scan.series
     return None
 
 
-def _holds_another_scan(out: Path, name: str, case: CaseInput) -> bool:
-    """Not if the scan was moved or copied, nor if the user chose the case's name."""
-    scan, stored = case.images[0], _stored_scan(out, name)
-    if case.name != name_without_extensions(scan) or not stored or not stored.exists():
+def _holds_this_scan(out: Path, name: str, case: CaseInput) -> bool:
+    stored = _stored_scan(out, name)
+    if not stored or "\0" in str(case.images[0]) or stored[0] != case.images[0].resolve():
         return False
-    return not scan.exists() or not (stored.samefile(scan) or filecmp.cmp(stored, scan, False))
+    # A series that can no longer be read is still this one, and its old result must go.
+    return not stored[1] or _series_key(case) in (stored[1], None)
+
+
+def _holds_another_scan(out: Path, name: str, case: CaseInput) -> bool:
+    """Not if the scan was moved or copied."""
+    if not (found := _stored_scan(out, name)):
+        return False
+    stored, series = found
+    try:
+        if series and _series_key(case) not in (series, None):
+            return True
+        if not stored.exists() or stored.resolve() == case.images[0].resolve():
+            return False
+        files = [series_files(p, series)[0] if series else p for p in (stored, case.images[0])]
+        return not filecmp.cmp(files[0], files[1], False)
+    except (OSError, ValueError, InputError):
+        return True
+
+
+def _series_key(case: CaseInput) -> str | None:
+    with contextlib.suppress(InputError):
+        return chosen_series(case.images[0], case.series).key
+    return None
 
 
 def _folder_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", name)
     name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "case"
     name = name.encode(errors="replace")[:_MAX_NAME_BYTES].decode(errors="ignore")
     reserved = re.fullmatch(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name, re.IGNORECASE)

@@ -1,61 +1,74 @@
 """From what the user names to a list of cases."""
 
-import csv
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from holistic_consistency.errors import InputError
+from holistic_consistency.images.bundled_reading import is_dicom
+from holistic_consistency.images.mask_sources import masks_in
+from holistic_consistency.images.pictures import is_picture
 from holistic_consistency.images.reading import is_image_file, name_without_extensions
+from holistic_consistency.inference.channel_files import cases_of_files
+from holistic_consistency.inference.dicom_cases import cases_of_dicom_files, cases_under
+from holistic_consistency.inference.manifest import MANIFEST_EXTENSIONS, read_manifest
 from holistic_consistency.inference.settings import CaseInput
 
 
 def find_cases(inputs: Sequence[Path], masks: Path | None = None) -> list[CaseInput]:
-    """Each input is an image, a folder of images or a CSV. `masks` is a file or a folder."""
+    """Each input is an image, a DICOM folder, a folder of either, or a CSV.
+
+    An input that can't be used becomes a case that fails, unless it is the only one.
+    """
     if not inputs:
         raise InputError("No scan was given. Name an image, a folder of images or a CSV.")
     if not any(path.exists() for path in inputs):
         raise InputError(f"{inputs[0]} does not exist. Check the path.")
-    cases = list(dict.fromkeys(case for path in inputs for case in _cases_in(path.absolute())))
-    return _with_masks(cases, masks.absolute()) if masks else cases
+    cases: list[CaseInput] = []
+    files, dicom_files = [], []
+    for path in map(_absolute, inputs):
+        try:
+            if path.is_dir():
+                cases += _cases_in(path)
+            elif path.suffix.lower() in MANIFEST_EXTENSIONS:
+                cases += read_manifest(path)
+            elif is_dicom(path):
+                dicom_files.append(path)
+            elif not path.name.startswith("._") or len(inputs) == 1:
+                files.append(path)
+        except InputError as error:
+            if len(inputs) == 1:
+                raise
+            cases.append(CaseInput(name_without_extensions(path), (path,), problem=str(error)))
+    cases += [*cases_of_files(files), *cases_of_dicom_files(dicom_files)]
+    cases = list(dict.fromkeys(cases))
+    return _with_masks(cases, _absolute(masks)) if masks else cases
 
 
-def _cases_in(path: Path) -> list[CaseInput]:
-    if path.suffix.lower() == ".csv":
-        return _read_manifest(path)
-    files = [path]
-    if path.is_dir():
-        files = [file for file in _images_in(path) if not file.name.lower().endswith(".seg.nrrd")]
-        if not files:
-            raise InputError(f"{path} holds only segmentations. Give it with --masks.")
-    return [CaseInput(name_without_extensions(file), (file,)) for file in files]
+def _absolute(path: Path) -> Path:
+    return path.resolve() if path.name in ("", "..") else path.absolute()
 
 
-def _images_in(folder: Path) -> list[Path]:
-    if files := sorted(path for path in folder.iterdir() if is_image_file(path)):
-        return files
-    raise InputError(f"{folder} holds no image in a supported format. Check the path.")
-
-
-def _read_manifest(path: Path) -> list[CaseInput]:
+def _cases_in(folder: Path) -> list[CaseInput]:
     try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            rows = list(csv.DictReader(file))
-    except (OSError, UnicodeError, csv.Error) as error:
-        raise InputError(f"{path} can't be read ({error}). Save it as CSV in UTF-8.") from error
-    if not rows or not all(row.get("case") and row.get("image") for row in rows):
-        raise InputError(f"{path} needs the columns case and image, filled in on every row.")
-    return [
-        CaseInput(
-            row["case"],
-            (path.parent / row["image"],),
-            mask=path.parent / row["mask"] if row.get("mask") else None,
-            subject=row.get("subject") or None,
-            source=row.get("source") or None,
-        )
-        for row in rows
-    ]
+        files = sorted(path for path in folder.iterdir() if is_image_file(path))
+    except OSError as error:
+        raise InputError(f"{folder} can't be opened ({error.strerror}).") from error
+    series = cases_under(folder)
+    if any(case.images[0] == folder for case in series):
+        # Pictures among DICOM slices are previews.
+        files = [file for file in files if not is_picture(file)]
+    scans = [file for file in files if not file.name.lower().endswith(".seg.nrrd")]
+    if cases := [*cases_of_files(scans), *series]:
+        return cases
+    if files:
+        raise InputError(f"{folder} holds only segmentations. Give it with --masks.")
+    raise InputError(
+        f"{folder} holds no image in a supported format, and no DICOM series that is a scan. "
+        "Check the path."
+    )
 
 
 def _with_masks(cases: list[CaseInput], masks: Path) -> list[CaseInput]:
@@ -68,22 +81,38 @@ def _with_masks(cases: list[CaseInput], masks: Path) -> list[CaseInput]:
             )
         return [replace(cases[0], mask=masks)]
     scans = {image for case in cases for image in case.images}
-    files = defaultdict(list)
-    for path in _images_in(masks):
-        if path not in scans:
-            files[name_without_extensions(path)].append(path)
-    by_name = {name: paths[0] for name, paths in files.items()}
-    for name, count in Counter(case.name for case in cases if not case.mask).items():
-        if count > 1:
-            raise InputError(
-                f"{count} scans are named {name}, so {masks} can't say which mask is whose. "
-                "List each scan with its mask in a CSV."
+    found = defaultdict(list)
+    for name, paths in masks_in(masks).items():
+        found[_spelled(name)] += [path for path in paths if path not in scans]
+    if not found:
+        raise InputError(f"{masks} holds no mask in a supported format. Check the path.")
+    counts = Counter(case.name for case in cases if not case.mask)
+
+    def with_mask(case: CaseInput) -> CaseInput:
+        own = found[_spelled(case.name)]
+        if not own and case.name == name_without_extensions(case.images[0]).removesuffix("_0000"):
+            own = found[_spelled(f"{case.name}_0000")]
+        if counts[case.name] > 1:
+            problem = (
+                f"{counts[case.name]} scans are named {case.name}, so {masks} can't say which mask "
+                "is whose. List each scan with its mask in a CSV."
             )
-        if len(files[name]) > 1:
-            listed = " and ".join(path.name for path in files[name])
-            raise InputError(f"{masks} holds {listed}. Keep only the mask that is to be judged.")
-    # A case with no mask keeps a path that doesn't exist, so it fails and is never given ours.
-    return [
-        replace(case, mask=case.mask or by_name.get(case.name, masks / f"{case.name}.seg.nrrd"))
-        for case in cases
-    ]
+        elif len(own) > 1:
+            listed = " and ".join(path.name for path in own)
+            problem = f"{masks} holds {listed}. Keep only the mask that is to be judged."
+        elif own or len(cases) == 1:
+            # For a single scan, the folder may hold one file for each structure.
+            return replace(case, mask=own[0] if own else masks)
+        else:
+            # It keeps a path that doesn't exist, so it fails and is never given our own mask.
+            return replace(case, mask=masks / f"{case.name}.seg.nrrd")
+        if len(cases) == 1:
+            raise InputError(problem)
+        return replace(case, problem=case.problem or problem)
+
+    return [case if case.mask else with_mask(case) for case in cases]
+
+
+def _spelled(name: str) -> str:
+    """macOS stores an accented letter as two characters, and other systems as one."""
+    return unicodedata.normalize("NFC", name)

@@ -1,6 +1,5 @@
 """An ensemble with no network: masks that other models made, such as each fold's."""
 
-import contextlib
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
@@ -11,13 +10,15 @@ import numpy as np
 from holistic_consistency.errors import InputError, ModelError
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask, label_dtype
-from holistic_consistency.images.mask_files import read_mask, structures_in
-from holistic_consistency.images.reading import is_image_file, name_without_extensions
-from holistic_consistency.images.structure import Structure, comparable_name
+from holistic_consistency.images.mask_files import read_mask
+from holistic_consistency.images.mask_sources import masks_in
+from holistic_consistency.images.mask_structures import structures_of
+from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference.ensemble import MIN_MEMBER_VOXELS
 from holistic_consistency.inference.progress import Progress
 from holistic_consistency.inference.settings import Settings
 from holistic_consistency.models.members import chosen_members
+from holistic_consistency.models.model import Dropout
 from holistic_consistency.models.nnunet_plans import labelling_of
 from holistic_consistency.models.preprocessing import Channel
 from holistic_consistency.models.training_data import TrainingData
@@ -51,7 +52,7 @@ class MaskPrediction:
 
 
 class MaskEnsemble:
-    """`folder` has a subfolder for each member, with masks named like the cases.
+    """`folder` has a subfolder for each member, with files or folders named like the cases.
 
     For a single scan it may hold the members' masks themselves.
     """
@@ -61,6 +62,7 @@ class MaskEnsemble:
     orientation: str | None = None
     sees_storage_order = False
     training = TrainingData()
+    dropout: Dropout | None = None
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         if settings.dropout_runs:
@@ -69,7 +71,7 @@ class MaskEnsemble:
             raise ModelError(f"{folder} is not a folder. Give the one that holds the other masks.")
         found = sorted(path for path in folder.glob("[!.]*") if path.is_dir())
         self._is_for_one_scan = not found
-        found = found or sorted(filter(is_image_file, folder.iterdir()))
+        found = found or [path for paths in masks_in(folder).values() for path in paths]
         available = {str(number): path for number, path in enumerate(found)}
         self._members = list(chosen_members(available, settings.members, folder).values())
         if len(self._members) < 2:
@@ -79,10 +81,7 @@ class MaskEnsemble:
             )
         self._folder, self._target = folder, settings.target
         self._only_case: str | None = None
-        self._masks = [
-            {name_without_extensions(path): path for path in sorted(member.glob("[!.]*"))}
-            for member in self._members
-        ]
+        self._masks = [masks_in(member) for member in self._members if member.is_dir()]
         self.size = len(self._members)
         self.warnings: list[str] = []
         self.structures = self._structures()
@@ -99,6 +98,11 @@ class MaskEnsemble:
             mask, notes = read_mask(path, scan.grid, structures, known=self.structures)
             label_maps.append(mask.to_labels().astype(label_dtype(structures), copy=False))
             warnings += notes
+            if len(mask.layers) > 1 and all(len(s.labels) == 1 for s in structures):
+                warnings.append(
+                    f"Structures overlap in {path.name}. A member has one label in each voxel, so "
+                    "the later structure took those."
+                )
         return MaskPrediction(label_maps, self._target, list(dict.fromkeys(warnings)))
 
     def facts(self) -> Iterator[tuple[str, list[str]]]:
@@ -118,7 +122,10 @@ class MaskEnsemble:
         for member, masks in zip(self._members, self._masks, strict=True):
             if case not in masks:
                 raise InputError(f"{member} has no mask named {case}. Every member needs one.")
-        return [masks[case] for masks in self._masks]
+            if len(masks[case]) > 1:
+                listed = " and ".join(path.name for path in masks[case])
+                raise InputError(f"{member} holds {listed}. Keep only the one that is meant.")
+        return [masks[case][0] for masks in self._masks]
 
     def _structures(self) -> tuple[Structure, ...]:
         # nnU-Net leaves a dataset.json beside its predictions.
@@ -130,17 +137,12 @@ class MaskEnsemble:
                     raise ModelError(
                         f"{path} lists no labels that can be read ({error})."
                     ) from error
-        paths = [path for masks in self._masks for path in masks.values()] or self._members
-        found: dict[str, Structure] = {}
-        for path in paths:
+        paths = [path for masks in self._masks for own in masks.values() for path in own]
+        try:
             # A mask that can't be read fails its own case later.
-            with contextlib.suppress(InputError):
-                for structure in structures_in(path):
-                    values = {known.value for known in found.values()}
-                    value = max(values) + 1 if structure.value in values else structure.value
-                    found.setdefault(
-                        comparable_name(structure.name), Structure.of_label(structure.name, value)
-                    )
+            found = structures_of(self._members if self._is_for_one_scan else paths)
+        except InputError as error:
+            raise ModelError(str(error)) from error
         if not found:
             raise ModelError(f"{self._folder} holds no mask with anything in it. Check the path.")
-        return tuple(sorted(found.values(), key=lambda structure: structure.value))
+        return found

@@ -1,6 +1,7 @@
 """Reading a case's scan, and refusing one that the model can't take."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import numpy as np
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Box
-from holistic_consistency.images.image import Image
+from holistic_consistency.images.image import Image, check_size
 from holistic_consistency.images.orientation import orientation_of
+from holistic_consistency.images.pictures import is_picture, with_channels
 from holistic_consistency.images.reading import read_image
+from holistic_consistency.inference.channel_files import channel_file, channel_number
 from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.models.preprocessing import Channel
 from holistic_consistency.results.case import SCAN_COPY
@@ -20,6 +23,11 @@ from holistic_consistency.results.wording import counted
 
 
 def read_scan(case: CaseInput, channels: Sequence[Channel]) -> Image:
+    if case.problem:
+        raise InputError(case.problem)
+    for number, path in enumerate(case.images):
+        if len(case.images) > 1 and not path.exists():
+            raise _lacks_channel(path, number, channels)
     images = [read_image(path, case.series) for path in case.images]
     for path, image in zip(case.images, images, strict=True):
         _check_voxels(path, image.voxels)
@@ -28,22 +36,27 @@ def read_scan(case: CaseInput, channels: Sequence[Channel]) -> Image:
                 f"{path} is on another grid than {case.images[0].name}. "
                 "Register and resample all channels to one grid first."
             )
-    voxels = images[0].voxels if len(images) == 1 else np.concatenate([i.voxels for i in images])
-    if channels and len(voxels) != len(channels):
-        size = " x ".join(str(length) for length in voxels.shape[::-1])
-        names = ", ".join(channel.name for channel in channels)
-        raise InputError(
-            f"{case.images[0]} has {counted(len(voxels), 'channel')} ({size}), but the model takes "
-            f"{len(channels)}: {names}. Give it the scans that it was trained for."
-        )
+    first = images[0]
+    check_size(case.images[0], (*first.grid.shape[::-1], sum(len(i.voxels) for i in images)))
+    parts = [image.voxels for image in images]
+    if channels and all(map(is_picture, case.images)) and sum(map(len, parts)) != len(channels):
+        # Grey may stand for red, green and blue, but never for T1, T2 and FLAIR.
+        is_whole = len(parts) == 1 and (_are_colours(channels) or len(parts[0]) > 2)
+        parts = [with_channels(part, len(channels) if is_whole else 1) for part in parts]
+    voxels = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    is_welcome_grey = len(voxels) == 1 and all(channel.takes_grey for channel in channels)
+    if channels and len(voxels) != len(channels) and not is_welcome_grey:
+        raise _wrong_channels(case, voxels, channels)
     if voxels.min() == voxels.max():
         raise InputError(f"{case.images[0]} is blank: every voxel is {voxels.flat[0]:g}.")
+    as_stored = all(part is image.voxels for part, image in zip(parts, images, strict=True))
     return Image(
         voxels,
-        images[0].grid,
-        tuple(warning for image in images for warning in image.warnings),
-        all(image.loads_in_slicer for image in images),
-        series=images[0].series if len(images) == 1 else None,
+        first.grid,
+        tuple(dict.fromkeys(warning for image in images for warning in image.warnings)),
+        as_stored and all(image.loads_in_slicer for image in images),
+        series=first.series if len(images) == 1 else None,
+        has_spacing=first.has_spacing,
     )
 
 
@@ -66,12 +79,42 @@ def scan_record(
     return ScanRecord(
         relative_paths=relative,
         absolute_paths=tuple(str(path) for path in paths),
-        channels=tuple(channel.name for channel in channels)
+        channels=tuple(channel.name for channel in channels if len(channels) == len(scan.voxels))
         or tuple(f"channel {number}" for number in range(len(scan.voxels))),
         sha256=scan_sha256(scan.voxels, scan.grid),
         series=scan.series,
         original_paths=tuple(str(path.resolve()) for path in case.images),
         orientation=orientation_of(scan.grid),
+    )
+
+
+def _are_colours(channels: Sequence[Channel]) -> bool:
+    colour = r"(r|g|b|a|red|green|blue|alpha|rgb.*|channel.?\d)"
+    return all(c.normalization == "rgb" or re.fullmatch(colour, c.name, re.I) for c in channels)
+
+
+def _lacks_channel(path: Path, number: int, channels: Sequence[Channel]) -> InputError:
+    name = f" ({channels[number].name})" if number < len(channels) else ""
+    return InputError(
+        f"Channel {number}{name} is missing: {path} does not exist. Every channel needs its file."
+    )
+
+
+def _wrong_channels(case: CaseInput, voxels: np.ndarray, channels: Sequence[Channel]) -> InputError:
+    first, count = case.images[0], len(case.images)
+    advice = "Give it the scans that it was trained for."
+    if channel_number(first) == 0 and len(voxels) == count:
+        if count > len(channels):
+            advice = "If the numbered files are separate scans, list them in a CSV."
+        elif (following := channel_file(first, count)).exists():
+            advice = "Give the files of all its channels, or their folder."
+        else:
+            return _lacks_channel(following, count, channels)
+    size = " x ".join(str(length) for length in voxels.shape[::-1])
+    names = ", ".join(channel.name for channel in channels)
+    return InputError(
+        f"{first} has {counted(len(voxels), 'channel')} ({size}), but the model takes "
+        f"{len(channels)}: {names}. {advice}"
     )
 
 

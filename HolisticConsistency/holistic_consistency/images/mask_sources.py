@@ -1,0 +1,119 @@
+"""What a mask file or folder holds, before it is matched to a model or a scan."""
+
+from pathlib import Path
+
+import numpy as np
+
+from holistic_consistency.errors import InputError
+from holistic_consistency.images.dicom_headers import is_dicom_file
+from holistic_consistency.images.dicom_seg import is_dicom_seg, read_dicom_seg
+from holistic_consistency.images.image import Image
+from holistic_consistency.images.mask import MAX_LABEL
+from holistic_consistency.images.pictures import JPEG_EXTENSIONS, is_picture, read_picture
+from holistic_consistency.images.reading import is_image_file, name_without_extensions, read_image
+from holistic_consistency.images.seg_nrrd import Segment, segments_in
+
+# NIfTI's intensity scaling turns label 1 into 0.9882 and the like.
+_ROUNDING_TOLERANCE = 0.1
+# A lossless picture with more greys than this has soft edges, and not that many labels.
+_MAX_GREY_LABELS = 16
+_MAX_SOFT_SHARE = 0.3
+
+
+def read_labels(path: Path) -> tuple[Image, list[Segment]]:
+    """A file's layers of whole numbers, and the segments that it names."""
+    if path.is_file() and is_picture(path):
+        image = _picture_labels(path)
+    elif path.is_file() and not is_image_file(path) and is_dicom_seg(path):
+        image = read_dicom_seg(path)
+    elif not is_image_file(path) and is_dicom_file(path):
+        raise InputError(f"{path} is DICOM, but no DICOM SEG. Convert it to one, or to NIfTI.")
+    else:
+        image = read_image(path)
+    layers = as_labels(path, image.voxels)
+    try:
+        segments = segments_in(image)
+    except ValueError as error:
+        raise InputError(f"{path} has a damaged header ({error}). Save it again.") from error
+    if any(segment.layer >= len(layers) for segment in segments):
+        raise InputError(f"{path} lists a layer that it doesn't hold. Save it again.")
+    if any(not 0 < segment.value <= MAX_LABEL for segment in segments):
+        raise InputError(f"{path} lists a label outside 1 to {MAX_LABEL}. Renumber the mask.")
+    if not segments and len(layers) > 1:
+        raise InputError(f"{path} holds {len(layers)} volumes, but a label map has one.")
+    return Image(layers, image.grid, image.warnings, has_spacing=image.has_spacing), segments
+
+
+def as_labels(path: Path, voxels: np.ndarray) -> np.ndarray:
+    """Whole numbers from 0 to 65535, rounded and never truncated."""
+    labels = voxels if voxels.dtype.kind in "iub" else np.rint(voxels)
+    # NaN fails both comparisons.
+    whole = labels is voxels or np.abs(labels - voxels).max() <= _ROUNDING_TOLERANCE
+    if not (whole and 0 <= labels.min() <= labels.max() <= MAX_LABEL):
+        raise InputError(
+            f"{path} is not a label map: its values must be whole numbers from 0 to {MAX_LABEL}. "
+            "If it holds probabilities, threshold them first."
+        )
+    return labels.astype(np.uint8 if labels.max() < 256 else np.uint16, copy=False)
+
+
+def values_in(labels: np.ndarray) -> set[int]:
+    return set(np.flatnonzero(np.bincount(labels[labels != 0])).tolist())
+
+
+def masks_in(folder: Path) -> dict[str, list[Path]]:
+    """A folder's mask files and subfolders, by their names without extensions."""
+    found: dict[str, list[Path]] = {}
+    try:
+        for path in sorted(folder.glob("[!.]*")):
+            if path.is_dir() or is_image_file(path) or _may_be_dicom_seg(path):
+                found.setdefault(name_without_extensions(path), []).append(path)
+    except OSError as error:
+        raise InputError(f"{folder} can't be opened ({error.strerror}).") from error
+    return found
+
+
+def structure_files(folder: Path) -> list[Path]:
+    """The files of a mask that is a folder. TotalSegmentator's data set has them one level down."""
+    inner = folder / "segmentations"
+    entries = masks_in(inner if inner.is_dir() else folder).values()
+    files = [path for paths in entries for path in paths if not path.is_dir()]
+    # `totalsegmentator --preview` leaves a picture among the volumes.
+    return [path for path in files if not is_picture(path)] or files
+
+
+def only_segmentation(folder: Path) -> Path | None:
+    """The folder's one file that names its own segments, if that is what it holds."""
+    files = structure_files(folder)
+    named = [f for f in files if f.name.lower().endswith(".seg.nrrd") or not is_image_file(f)]
+    return named[0] if len(named) == len(files) == 1 else None
+
+
+def _may_be_dicom_seg(path: Path) -> bool:
+    return is_dicom_file(path) and is_dicom_seg(path)
+
+
+def _picture_labels(path: Path) -> Image:
+    image = read_picture(path, palette_as_labels=True)
+    voxels, warnings = image.voxels, image.warnings
+    is_jpeg = path.suffix.lower() in JPEG_EXTENSIONS
+    if len(voxels) in (2, 4):
+        voxels = voxels[:-1] * (voxels[-1] > 0)
+    if np.ptp(voxels, axis=0).max() > (64 if is_jpeg else 0):
+        raise InputError(
+            f"{path} is in colour, so its labels are unknown. Save the mask in grey, with the "
+            "model's label values, or in black and white."
+        )
+    grey = voxels[:1]
+    if grey.dtype == np.uint8 and grey.any():
+        soft, white = int(((grey > 63) & (grey < 192)).sum()), int((grey > 127).sum())
+        is_two_toned = grey.max() > 191 and soft <= _MAX_SOFT_SHARE * white
+        if is_jpeg and not is_two_toned:
+            raise InputError(
+                f"{path} is a JPEG that is not black and white, and JPEG alters label values. "
+                "Save the mask as PNG."
+            )
+        if is_jpeg or (is_two_toned and soft and len(values_in(grey)) > _MAX_GREY_LABELS):
+            grey = (grey > 127) * np.uint8(255)
+            warnings += (f"{path.name} has blurred edges, so values above 127 count as inside.",)
+    return Image(grey, image.grid, warnings, has_spacing=image.has_spacing)
