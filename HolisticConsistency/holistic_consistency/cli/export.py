@@ -15,7 +15,8 @@ def export(
     format: Annotated[
         str,
         typer.Option(
-            metavar="nifti|seg.nrrd|nnunet", help="nnunet is a training set, with the scans."
+            metavar="nifti|seg.nrrd|dicom-seg|nnunet",
+            help="dicom-seg is for DICOM scans. nnunet is a training set, with the scans.",
         ),
     ] = "nifti",
     include: Annotated[
@@ -41,6 +42,8 @@ def export(
     output = console()
     masks, edited = sum(bool(row.file) for row in rows), sum(row.edited for row in rows)
     output.print(f"Exported {counted(masks, 'mask')} ({edited} with edits) to {out.resolve()}")
+    if masks and format == "dicom-seg":
+        output.print("These files carry each patient's identity, as the scans do.")
     if left_out := Counter(row.status for row in rows if not row.file and not row.error):
         counts = ", ".join(f"{count} {status}" for status, count in left_out.items())
         optional = ",".join(status for status in OPTIONAL_GROUPS if status in left_out)

@@ -74,7 +74,7 @@ def export(
             stored, mask, grid = item.read()
             if layout.is_training_set and stored.result.scan.channels != channels:
                 raise InputError(f"Its channels are not those of {chosen[0].name}.")
-            case = ReviewedCase(stored, numbering.renumbered(mask), grid, finder)
+            case = ReviewedCase(stored, numbering.renumbered(mask), grid, finder, item.decision)
             layout.write([folder / name for name in files[item.name]], case)
         except HolisticConsistencyError as error:
             return ExportedCase(item.name, item.group, notes=item.note, error=str(error))

@@ -14,6 +14,7 @@ from holistic_consistency.images.reading import read_image
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.decisions import Decision
 from holistic_consistency.results.files import atomic_write
 from holistic_consistency.results.scans import ScanFinder
 
@@ -26,6 +27,7 @@ class ReviewedCase:
     mask: Mask
     grid: Grid
     scans: ScanFinder
+    decision: Decision | None
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,22 @@ def _write_nifti(paths: Sequence[Path], case: ReviewedCase) -> None:
 def _write_seg_nrrd(paths: Sequence[Path], case: ReviewedCase) -> None:
     with atomic_write(paths[0]) as temporary:
         write_seg_nrrd(temporary, case.mask, case.grid)
+
+
+def _write_dicom_seg(paths: Sequence[Path], case: ReviewedCase) -> None:
+    # pydicom's dictionary of terms takes a while to load.
+    from holistic_consistency.exporting import dicom_seg
+    from holistic_consistency.exporting.dicom_source import scored_files, source_of
+
+    result = case.stored.result
+    source = source_of(scored_files(case.stored, case.scans), case.grid)
+    made = {}
+    if case.decision:
+        made |= dict.fromkeys(case.decision.changed_voxels, dicom_seg.SEMIAUTOMATIC)
+        made |= dict.fromkeys(case.decision.added_structures, dicom_seg.MANUAL)
+    model = "" if result.target == "given" else result.model.name
+    with atomic_write(paths[0]) as temporary:
+        dicom_seg.write_dicom_seg(temporary, case.mask, case.grid, source, model=model, made=made)
 
 
 def _training_files(name: str, channels: int) -> list[str]:
@@ -87,5 +105,6 @@ def write_dataset_json(
 FORMATS = {
     "nifti": Format(lambda name, _: [f"{name}.nii.gz"], _write_nifti),
     "seg.nrrd": Format(lambda name, _: [f"{name}.seg.nrrd"], _write_seg_nrrd),
+    "dicom-seg": Format(lambda name, _: [f"{name}.dcm"], _write_dicom_seg),
     "nnunet": Format(_training_files, _write_training_case, is_training_set=True),
 }

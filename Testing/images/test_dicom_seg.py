@@ -1,0 +1,135 @@
+"""Reading segmentations that highdicom and dcmqi wrote."""
+
+import highdicom
+import numpy as np
+import pydicom
+import pytest
+from pydicom.sr.codedict import codes
+
+from holistic_consistency.errors import InputError
+from holistic_consistency.images.dicom_seg import is_dicom_seg, read_dicom_seg
+from holistic_consistency.images.itk_files import read_with_itk
+from holistic_consistency.images.seg_nrrd import segments_in
+from support.seg_sources import GRID, binaries_on, write_slices
+from support.shared import shared_path
+
+NAMES = ("first", "second")
+
+
+def drawn(overlap=False):
+    """[k, j, i, segment], with empty slices below, between and above."""
+    voxels = np.zeros((*GRID.shape, 2), np.uint8)
+    voxels[[1, 5], 2:6, 1:4, 0] = 1
+    voxels[5, 4:9, 3 if overlap else 4 : 7, 1] = 1
+    return voxels
+
+
+def write_seg(folder, voxels, kind="BINARY", grid=GRID, **options):
+    sources = [pydicom.dcmread(path) for path in write_slices(folder / "scan", grid=grid)]
+    segments = [
+        highdicom.seg.SegmentDescription(n, name, codes.SCT.Tissue, codes.SCT.Tissue, "MANUAL")
+        for n, name in enumerate(NAMES, 1)
+    ]
+    uids = highdicom.UID(), 2, highdicom.UID(), 1
+    seg = highdicom.seg.Segmentation(sources, voxels, kind, segments, *uids, *"abcd", **options)
+    seg.save_as(folder / "seg")
+    return folder / "seg"
+
+
+def edit(path, change):
+    dataset = pydicom.dcmread(path)
+    change(dataset)
+    dataset.save_as(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("kind", "overlap", "options"),
+    [
+        ("BINARY", True, {}),
+        ("BINARY", False, {"omit_empty_frames": False}),
+        ("LABELMAP", False, {}),
+        ("LABELMAP", False, {"transfer_syntax_uid": pydicom.uid.RLELossless}),
+    ],
+)
+def test_each_segment_lies_where_it_was_drawn(tmp_path, kind, overlap, options):
+    path = write_seg(tmp_path, drawn(overlap), kind, **options)
+    image = read_dicom_seg(path)
+    assert (is_dicom_seg(path), len(image.voxels), image.warnings) == (True, 1 + overlap, ())
+    found = binaries_on(image, GRID)
+    assert tuple(found) == NAMES
+    assert np.array_equal(np.stack(list(found.values()), -1), drawn(overlap))
+
+
+def test_fractions_above_a_half_are_inside(tmp_path):
+    image = read_dicom_seg(write_seg(tmp_path, 0.4 + 0.2 * drawn(True), "FRACTIONAL"))
+    assert np.array_equal(np.stack(list(binaries_on(image, GRID).values()), -1), drawn(True))
+    assert "above one half" in image.warnings[0]
+
+
+def test_left_out_frames_stay_empty_though_no_spacing_is_stated(tmp_path):
+    def forget(seg):
+        measures = seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+        measures.pop("SpacingBetweenSlices", None)
+
+    image = read_dicom_seg(edit(write_seg(tmp_path, drawn()), forget))
+    assert np.array_equal(binaries_on(image, GRID)["first"], drawn()[..., 0])
+
+
+def moved(along):
+    def move(seg):
+        plane = seg.PerFrameFunctionalGroupsSequence[0].PlanePositionSequence[0]
+        position = np.array(plane.ImagePositionPatient) + GRID.affine[:3, :3] @ along * [-1, -1, 1]
+        plane.ImagePositionPatient = [f"{number:.4f}" for number in position]
+
+    return move
+
+
+def hair_thin(seg):
+    seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].SpacingBetweenSlices = "1e-7"
+
+
+def test_uneven_frames_are_noted(tmp_path):
+    voxels = drawn()
+    voxels[2] = voxels[1]
+    image = read_dicom_seg(edit(write_seg(tmp_path, voxels), moved((0, 0, 0.3))))
+    assert "unevenly spaced" in image.warnings[0]
+    assert np.array_equal(binaries_on(image, GRID)["first"][1:4], voxels[1:4, ..., 0])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda seg: seg.update({"Rows": 60000, "Columns": 60000}), "more than the limit"),
+        (hair_thin, "more than the limit"),
+        (moved((2, 0, 0)), "one square stack"),
+        (lambda seg: seg.update({"PixelData": seg.PixelData[:10]}), "cut short"),
+        (lambda seg: seg.SegmentSequence.pop(), "not listed"),
+        (lambda seg: seg.pop("PerFrameFunctionalGroupsSequence"), "can't be read"),
+    ],
+)
+def test_a_faulty_file_is_refused(tmp_path, change, cause):
+    with pytest.raises(InputError, match=cause):
+        read_dicom_seg(edit(write_seg(tmp_path, drawn()), change))
+
+
+def test_other_files_are_no_segmentations(tmp_path):
+    (tmp_path / "text").write_text("no DICOM")
+    others = (write_slices(tmp_path / "scan")[0], tmp_path / "text", tmp_path, tmp_path / "gone")
+    assert not any(map(is_dicom_seg, others))
+
+
+@pytest.mark.parametrize(
+    ("seg", "layers"),
+    [
+        ("liver", ["liver_seg"]),
+        ("partial_overlaps", [f"partial_overlaps-{n}" for n in (1, 2, 3)]),
+    ],
+)
+def test_dcmqis_files_equal_their_nrrd_files(seg, layers):
+    folder = shared_path("data/files/dcmqi")
+    image = read_dicom_seg(folder / f"{seg}.dcm")
+    expected = [read_with_itk(folder / f"{name}.nrrd") for name in layers]
+    assert image.grid.matches(expected[0].grid)
+    assert np.array_equal(image.voxels, np.concatenate([one.voxels for one in expected]))
+    assert segments_in(image)[0].name in ("Liver", "GREEN")

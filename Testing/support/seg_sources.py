@@ -1,0 +1,69 @@
+"""A made-up MR series for segmentations to refer to."""
+
+import numpy as np
+from pydicom import Dataset, FileMetaDataset
+from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from scipy.spatial.transform import Rotation
+
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.seg_nrrd import segments_in
+from support.scans import phantom
+
+_AFFINE = np.eye(4)
+_AFFINE[:3, :3] = Rotation.from_euler("xyz", (20, -10, 35), degrees=True).as_matrix() * (0.7, 1, 2)
+_AFFINE[:3, 3] = 12, -30, 7
+# Oblique, and with frames that are no whole number of bytes.
+GRID = Grid((7, 11, 9), _AFFINE)
+TYPE_2 = {
+    "PatientName": "Müller^Zoë",
+    "PatientID": "P-1234",
+    "PatientBirthDate": "19700101",
+    "PatientSex": "F",
+    "StudyDate": "20200101",
+    "StudyTime": "120000",
+    "StudyID": "1",
+    "AccessionNumber": "A1",
+    "ReferringPhysicianName": "",
+}
+
+
+def write_slices(folder, *, grid=GRID, heights=None, order=None, identity=TYPE_2, seed=0):
+    """The files from the lowest slice up. `order` numbers them; `heights` are in slices."""
+    folder.mkdir(parents=True, exist_ok=True)
+    heights = heights or range(grid.shape[0])
+    lps = np.diag([-1, -1, 1, 1]) @ grid.affine
+    uids = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
+    shared = {
+        **{keyword: generate_uid() for keyword in uids},
+        **identity,
+        "SpecificCharacterSet": "ISO_IR 100",
+        "SOPClassUID": MRImageStorage,
+        "Modality": "MR",
+        "SliceThickness": _text(grid.spacing[:1]),
+        "PixelSpacing": _text(grid.spacing[1:]),
+        "ImageOrientationPatient": _text((lps[:3, :2] / grid.spacing[:0:-1]).T.ravel()),
+    }
+    paths, voxels = [], phantom(grid.shape, seed).astype(np.uint16)
+    for height, number, pixels in zip(heights, order or range(len(voxels)), voxels, strict=False):
+        image = Dataset()
+        image.update(shared)
+        image.SOPInstanceUID, image.InstanceNumber = generate_uid(), number + 1
+        image.ImagePositionPatient = _text((lps @ [0, 0, height, 1])[:3])
+        image.file_meta = FileMetaDataset()
+        image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+        image.set_pixel_data(pixels, "MONOCHROME2", 16)
+        paths.append(folder / f"{number}.dcm")
+        image.save_as(paths[-1], enforce_file_format=True)
+    return paths
+
+
+def binaries_on(image, grid):
+    """Each segment of an image by name, looked up at the centres of the grid's voxels."""
+    index = np.rint(image.grid.to_index(grid.to_ras(np.moveaxis(np.indices(grid.shape), 0, -1))))
+    within = ((index >= 0) & (index < image.grid.shape)).all(axis=-1)
+    at = tuple(np.moveaxis(index.astype(int) * within[..., None], -1, 0))
+    return {s.name: within & (image.voxels[s.layer][at] == s.value) for s in segments_in(image)}
+
+
+def _text(numbers):
+    return [f"{number:.7f}" for number in numbers]
