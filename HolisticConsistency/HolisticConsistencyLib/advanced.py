@@ -30,6 +30,10 @@ class AdvancedSection(Section):
 
     def __init__(self, workbench: Workbench) -> None:
         super().__init__(workbench, "Advanced")
+        self._model: str | None = None
+        self.members, self.structures = qt.QLineEdit(), qt.QLineEdit()
+        self.members.setPlaceholderText("All, or such as 0, 1")
+        self.structures.setPlaceholderText("All, or such as liver, spleen")
         self.device = qt.QComboBox()
         for device in DEVICES:
             self.device.addItem(_DEVICE_NAMES[device], device)
@@ -52,6 +56,8 @@ class AdvancedSection(Section):
         remember_path("ResultsFolder", self.out_path, str(_default_out()))
         self.add(
             form(
+                ("Members:", self.members, "The folds or members to use, between commas."),
+                ("Structures:", self.structures, "The structures to score, between commas."),
                 ("Device:", self.device, "Where the model runs."),
                 ("Mirroring:", self.mirror, "As nnU-Net does. Without it, runs are faster."),
                 ("Precision:", self.exact, "Slower, and as close to nnU-Net's mask as can be."),
@@ -66,6 +72,8 @@ class AdvancedSection(Section):
     @property
     def settings(self) -> Settings:
         return Settings(
+            members=_listed(self.members.text),
+            structures=_listed(self.structures.text),
             device=self.device.currentData,
             mirror=self.mirror.checked,
             exact=self.exact.checked,
@@ -90,8 +98,19 @@ class AdvancedSection(Section):
             return None
         return dict(slicer.util.startupEnvironment())
 
+    def meet_model(self, model: str | None) -> None:
+        """Another model has other members and structures, and this section may be folded away."""
+        if model != self._model:
+            self._model = model
+            self.members.setText("")
+            self.structures.setText("")
+
     def refresh(self) -> None:
         self.widget.setEnabled(not self.workbench.running)
+
+
+def _listed(text: str) -> tuple[str, ...] | None:
+    return tuple(filter(None, map(str.strip, text.split(",")))) or None
 
 
 def _default_out() -> Path:

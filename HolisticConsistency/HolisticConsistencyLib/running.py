@@ -1,5 +1,6 @@
 """The one button, and what becomes of a run."""
 
+from dataclasses import replace
 from functools import partial
 
 import qt
@@ -45,11 +46,13 @@ class RunSection(Section):
         self.cancel.clicked.connect(self.handler(self._cancel))
         self.show_log.clicked.connect(lambda: self.refresh())
         inputs.on_change(self.refresh)
+        inputs.models.on_change.append(lambda: advanced.meet_model(inputs.model))
+        advanced.meet_model(inputs.model)
 
     def refresh(self) -> None:
         workbench = self.workbench
         progress = workbench.progress
-        missing = self._missing_input()
+        missing = self._inputs.missing
         given = self._inputs.segmentation.node is not None
         self.run.setText("Score this mask" if given else "Segment and score")
         self.run.setEnabled(missing is None)
@@ -78,13 +81,6 @@ class RunSection(Section):
         if self.log.plainText != log:
             self.log.setPlainText(log)
 
-    def _missing_input(self) -> str | None:
-        if self._inputs.volume.node is None:
-            return "Load a scan to begin."
-        if self._inputs.model is None:
-            return "Choose your model's folder."
-        return None
-
     def _start(self) -> None:
         inputs, advanced = self._inputs, self._advanced
         model = inputs.model
@@ -93,9 +89,10 @@ class RunSection(Section):
         start = partial(
             self.workbench.start,
             volume=inputs.volume.node,
+            channels=[choice.node for choice in inputs.channels.further],
             model=model,
             out=advanced.out,
-            settings=advanced.settings,
+            settings=replace(advanced.settings, allow_code=inputs.models.allow_code.checked),
             segmentation=inputs.segmentation.node,
             roi=inputs.roi.node,
             python=advanced.python,

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import slicer
 from holistic_consistency.errors import InputError, ModelError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import MAX_LABEL
+from holistic_consistency.images.pictures import picture_grid
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.inference.job import Job
 from holistic_consistency.inference.settings import CaseInput, Settings
@@ -20,16 +21,13 @@ from holistic_consistency.review.overlays import HEATMAP_TITLES
 from holistic_consistency.review.region import Region, region_within
 from holistic_consistency.review.segments import NOTHING, digest, mask_of
 from holistic_consistency.review.worker_client import WorkerClient
+from holistic_consistency.scene.channels import aligned_readings
 from holistic_consistency.scene.geometry import points_filling
 from holistic_consistency.scene.nodes import is_in
+from holistic_consistency.scene.pictures import export_picture, holds_picture
 from holistic_consistency.scene.segmentations import has_content, read_segments
 from holistic_consistency.scene.state import ROLE_ATTRIBUTE
-from holistic_consistency.scene.volumes import (
-    export_volume,
-    has_voxels,
-    reading_as_stored,
-    readings,
-)
+from holistic_consistency.scene.volumes import export_volume, has_voxels, readings
 
 
 def checked_volume(
@@ -50,7 +48,7 @@ class Run:
     def __init__(
         self,
         *,
-        volume: slicer.vtkMRMLScalarVolumeNode,
+        volumes: Sequence[slicer.vtkMRMLScalarVolumeNode],
         model: str,
         out: Path,
         settings: Settings,
@@ -61,10 +59,11 @@ class Run:
     ) -> None:
         if not model.strip():
             raise InputError('No model is chosen. Choose a model folder, or "demo".')
-        self.volume = volume
+        self.volumes = volumes
+        self.volume = volume = volumes[0]
         self.segmentation = segmentation
-        self._exported = reading_as_stored(volume)
-        grid = self._exported.grid
+        self._exported = aligned_readings(volumes)
+        grid = self._exported[0].grid
         region = _region_of(roi, volume, grid) if roi else None
         # Never the node's name, which can hold the patient's. A new name can't meet an old case.
         name = f"scan-{unique_name()}"
@@ -76,11 +75,15 @@ class Run:
                 self.folder.mkdir(parents=True)
             with explained_write_errors(Path(tempfile.gettempdir())):
                 self._temporary = Path(tempfile.mkdtemp(prefix="hc-"))
-            scan, mask = self._temporary / "scan.nrrd", self._temporary / "mask.seg.nrrd"
+            mask = self._temporary / "mask.seg.nrrd"
+            as_pictures = all(map(holds_picture, volumes))
             if segmentation:
-                self._exported_digest = _export_segmentation(segmentation, volume, grid, mask)
-            export_volume(volume, grid, scan)
-            case = CaseInput(name, (scan,), mask if segmentation else None, region)
+                stated = picture_grid(grid.shape) if as_pictures else grid
+                self._exported_digest = _export_segmentation(
+                    segmentation, volume, grid, mask, stated
+                )
+            scans = tuple(_export_channels(volumes, grid, self._temporary, as_pictures))
+            case = CaseInput(name, scans, mask if segmentation else None, region)
             job = Job(case, model, out, replace(settings, copy_scans=True))
             self.worker = WorkerClient(job, self._temporary, python=python, environment=environment)
         except BaseException:
@@ -94,13 +97,15 @@ class Run:
             raise ModelError(self.worker.error)
         if not self.worker.done:
             return None
-        if not any(self._exported.matches(reading) for reading in readings(self.volume)):
-            raise InputError(
-                "The volume changed during the run, so the result was dropped. Score it again."
-            )
+        for volume, exported in zip(self.volumes, self._exported, strict=True):
+            moved_apart = volume.GetTransformNodeID() != self.volume.GetTransformNodeID()
+            if moved_apart or not any(map(exported.matches, readings(volume))):
+                raise InputError(
+                    "The volume changed during the run, so the result was dropped. Score it again."
+                )
         if self.segmentation and is_in(self.volume.GetScene(), self.segmentation):
             parent = self.volume.GetParentTransformNode()
-            drawn = read_segments(self.segmentation, self._exported.grid, parent)
+            drawn = read_segments(self.segmentation, self._exported[0].grid, parent)
             if digest(drawn) != self._exported_digest:
                 raise InputError(
                     "The segmentation changed during the run, so the result was dropped. "
@@ -115,6 +120,18 @@ class Run:
         for folder in (self._temporary, None if keep_case else self.folder):
             if folder:
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+def _export_channels(
+    volumes: Sequence[slicer.vtkMRMLVolumeNode], grid: Grid, folder: Path, as_pictures: bool
+) -> Iterator[Path]:
+    for number, volume in enumerate(volumes):
+        path = folder / f"scan{number or ''}.nrrd"
+        if as_pictures:
+            path = export_picture(volume, path)
+        else:
+            export_volume(volume, grid, path)
+        yield path
 
 
 def _region_of(
@@ -132,9 +149,13 @@ def _region_of(
 
 
 def _export_segmentation(
-    node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLVolumeNode, grid: Grid, path: Path
+    node: slicer.vtkMRMLSegmentationNode,
+    volume: slicer.vtkMRMLVolumeNode,
+    grid: Grid,
+    path: Path,
+    stated: Grid,
 ) -> str:
-    """Returns the digest of what was written."""
+    """Read on `grid`, and written as on `stated`. Returns the digest of what was written."""
     segments = read_segments(node, grid, volume.GetParentTransformNode())
     if not segments:
         raise InputError("The chosen segmentation has no segments. Choose another, or none.")
@@ -150,5 +171,5 @@ def _export_segmentation(
                 f"Give it one from 1 to {MAX_LABEL}."
             )
     with explained_write_errors(path):
-        write_seg_nrrd(path, mask_of(segments, grid.shape), grid)
+        write_seg_nrrd(path, mask_of(segments, grid.shape), stated)
     return digest(segments)

@@ -15,11 +15,12 @@ from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.review.overlays import HeatmapView
 from holistic_consistency.scene import editing, overlays, slice_views
 from holistic_consistency.scene.activity import Activity
+from holistic_consistency.scene.channels import add_scan, reading_on, remove_scan
 from holistic_consistency.scene.geometry import slices_reversed, vtk_matrix
 from holistic_consistency.scene.nodes import is_in, is_visible, remove_node, set_visible
 from holistic_consistency.scene.segmentations import reference_grid
 from holistic_consistency.scene.state import MASK, SCAN, ResultState
-from holistic_consistency.scene.volumes import add_volume, has_voxels, readings, volume_grid
+from holistic_consistency.scene.volumes import has_voxels, readings, volume_grid
 
 # A parameter, true if we loaded the scan, and a reference to the given segmentation that we hid.
 _LOADED_SCAN, _HIDDEN = "loaded_scan", "hidden"
@@ -41,7 +42,7 @@ def add_result(
 ) -> ResultState:
     """Show a case over its scan, at its weakest structure. On an error nothing is left behind."""
     mask, grid = case.read_mask()
-    reading = next((option for option in readings(scan) if grid.matches(option.grid)), None)
+    reading = reading_on(grid, scan, case.result.scan)
     if reading is None:
         raise InputError(
             f"The volume is not on the grid of the mask in {case.folder}. "
@@ -78,14 +79,12 @@ def add_result_with_scan(
     heatmap: HeatmapView,
     reviewer: str | None,
 ) -> ResultState:
-    """Load the first channel of the case's scan too."""
-    _, image = (scans or ScanFinder()).read(case)
-    scan = add_volume(scene, case.result.case, image.voxels[0], image.grid)
-    del image
+    """Load the case's scan too."""
+    scan = add_scan(scene, case, scans or ScanFinder())
     try:
         state = add_result(scene, case, scan, heatmap, reviewer)
     except BaseException:
-        remove_node(scene, scan)
+        remove_scan(scene, scan)
         raise
     state.set(_LOADED_SCAN, True)
     return state
@@ -107,7 +106,7 @@ def remove_result(state: ResultState, *, with_loaded_scan: bool = False) -> None
     set_visible(state.node(_HIDDEN), True)
     _remove_all(state)
     if scan:
-        remove_node(state.scene, scan)
+        remove_scan(state.scene, scan)
 
 
 def refill(state: ResultState) -> None:

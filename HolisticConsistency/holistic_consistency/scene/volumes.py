@@ -2,12 +2,14 @@
 
 import sys
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import slicer
 import vtk
+from vtk.util import numpy_support
 
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import grid_read_by_itk
@@ -78,6 +80,25 @@ def add_volume(
     volume.SetIJKToRASMatrix(vtk_matrix(grid.affine))
     volume.SetAndObserveImageData(image)
     volume.CreateDefaultDisplayNodes()
+    return volume
+
+
+def add_colour_volume(
+    scene: slicer.vtkMRMLScene, name: str, rgb: Sequence[np.ndarray], grid: Grid
+) -> slicer.vtkMRMLVectorVolumeNode:
+    image = vtk.vtkImageData()
+    image.SetDimensions(*grid.shape[::-1])
+    image.AllocateScalars(numpy_support.get_vtk_array_type(np.result_type(*rgb)), len(rgb))
+    np.stack(rgb, axis=-1, out=voxels_of(image))
+    volume = scene.AddNewNodeByClass("vtkMRMLVectorVolumeNode", name)
+    volume.SetVoxelVectorType(volume.VoxelVectorTypeColorRGB)
+    volume.SetIJKToRASMatrix(vtk_matrix(grid.affine))
+    volume.SetAndObserveImageData(image)
+    volume.CreateDefaultDisplayNodes()
+    if voxels_of(image).dtype == np.uint8:
+        # An automatic window would change the picture's colours.
+        volume.GetDisplayNode().AutoWindowLevelOff()
+        volume.GetDisplayNode().SetWindowLevelMinMax(0, 255)
     return volume
 
 

@@ -16,6 +16,7 @@ from holistic_consistency.review.segments import DrawnSegment
 from holistic_consistency.review.worker_client import Progress, WorkerClient
 from holistic_consistency.scene import editing, overlays
 from holistic_consistency.scene.activity import Activity
+from holistic_consistency.scene.channels import channels_of
 from holistic_consistency.scene.nodes import is_in, set_visible
 from holistic_consistency.scene.run import Run, checked_volume
 from holistic_consistency.scene.shown_result import (
@@ -63,6 +64,7 @@ class Workbench(Viewer):
         self,
         *,
         volume: slicer.vtkMRMLScalarVolumeNode | None,
+        channels: Sequence[slicer.vtkMRMLScalarVolumeNode | None] = (),
         model: str,
         out: Path,
         settings: Settings | None = None,
@@ -73,13 +75,14 @@ class Workbench(Viewer):
     ) -> None:
         """Clear the old result and start the worker. Call `poll` while `needs_polling`.
 
+        `channels` are the model's further inputs, after `volume`.
         `segmentation` may be the old result's edited copy, which then stays in the scene.
         """
         with self._changes:
-            volume = checked_volume(self._scene, volume)
-            self._make_room(volume, segmentation)
+            volumes = [checked_volume(self._scene, one) for one in (volume, *channels)]
+            self._make_room(*volumes, segmentation)
             self._run = Run(
-                volume=volume,
+                volumes=volumes,
                 model=model,
                 out=out,
                 settings=settings or Settings(),
@@ -269,7 +272,8 @@ class Workbench(Viewer):
             self._show(None)
             for role in kept:
                 state.release(role)
-            remove_result(state, with_loaded_scan=state.node(SCAN) not in spared)
+            in_use = any(node in spared for node in channels_of(state.node(SCAN)))
+            remove_result(state, with_loaded_scan=not in_use)
         self.error, self.log = None, ""
 
     def _end_run(self, *, keep_case: bool = False) -> None:
@@ -295,7 +299,7 @@ class Workbench(Viewer):
         if self._changes.under_way or not (self._run or self._shown):
             return
         with self._changes:
-            if self._run and not is_in(self._scene, self._run.volume):
+            if self._run and not all(is_in(self._scene, one) for one in self._run.volumes):
                 self._interrupt("The volume was deleted")
             if self._shown and not is_in(self._scene, self._state.parameter_node):
                 self._show(None)

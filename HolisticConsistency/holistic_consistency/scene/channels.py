@@ -1,0 +1,108 @@
+"""Scans of several channels: one volume in colour, or one volume for each channel."""
+
+from collections.abc import Sequence
+
+import slicer
+
+from holistic_consistency.errors import InputError
+from holistic_consistency.images.bundled_reading import read_with_bundled
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.pictures import with_channels
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.record import ScanRecord
+from holistic_consistency.results.scans import ScanFinder
+from holistic_consistency.scene.nodes import is_in, remove_node
+from holistic_consistency.scene.pictures import holds_picture, mark_as_picture, was_picture
+from holistic_consistency.scene.volumes import (
+    Reading,
+    add_colour_volume,
+    add_volume,
+    has_voxels,
+    reading_as_stored,
+    readings,
+)
+
+# A loaded scan refers to its further channels in this role.
+_CHANNEL = "HolisticConsistency.Channel"
+_COLOUR_NAMES = (("r", "g", "b"), ("red", "green", "blue"))
+
+
+def channels_filled(volume: slicer.vtkMRMLVolumeNode | None, names: Sequence[str]) -> int:
+    """How many of a model's channels a volume fills. A grey picture can stand for a colour one."""
+    if volume is None or not has_voxels(volume):
+        return 1
+    if holds_picture(volume) and _are_colours(names):
+        return len(names)
+    return int(volume.GetImageData().GetNumberOfScalarComponents())
+
+
+def reading_on(grid: Grid, scan: slicer.vtkMRMLVolumeNode, record: ScanRecord) -> Reading | None:
+    """The reading of the scan that goes index by index with a result's grid."""
+    if was_picture(record) and holds_picture(scan):
+        return next((one for one in readings(scan) if one.grid.shape == grid.shape), None)
+    return next((one for one in readings(scan) if one.grid.matches(grid)), None)
+
+
+def aligned_readings(volumes: Sequence[slicer.vtkMRMLVolumeNode]) -> list[Reading]:
+    """Each volume on one grid: the first's, in the order of its file."""
+    first, *others = volumes
+    aligned = [reading_as_stored(first)]
+    if len(set(volumes)) < len(volumes):
+        raise InputError("One volume is chosen for two channels. Choose each channel's own.")
+    for volume in others:
+        if volume.GetTransformNodeID() != first.GetTransformNodeID():
+            raise InputError(
+                f'"{volume.GetName()}" and "{first.GetName()}" are under different transforms. '
+                "Harden them, then resample all channels to one grid."
+            )
+        matching = [one for one in readings(volume) if one.grid.matches(aligned[0].grid)]
+        if not matching:
+            raise InputError(
+                f'"{volume.GetName()}" is on another grid than "{first.GetName()}". Register '
+                "them, then use Resample Scalar/Vector/DWI Volume with the latter as reference."
+            )
+        aligned.append(matching[0])
+    return aligned
+
+
+def add_scan(
+    scene: slicer.vtkMRMLScene, case: StoredCase, scans: ScanFinder
+) -> slicer.vtkMRMLScalarVolumeNode:
+    """The case's scan in colour, or else its first channel, which refers to the others."""
+    name, record = case.result.case, case.result.scan
+    paths, image = scans.read(case)
+    images = [image, *(read_with_bundled(path, record.series) for path in paths[1:])]
+    channels = [channel for one in images for channel in one.voxels]
+    is_one_picture = was_picture(record) and len(record.original_paths) == 1
+    if is_one_picture:
+        channels = list(with_channels(image.voxels, 1))
+    if len(channels) == 3 and (is_one_picture or _are_colours(record.channels)):
+        volumes = [add_colour_volume(scene, name, channels, image.grid)]
+    elif len(channels) == 1:
+        volumes = [add_volume(scene, name, channels[0], image.grid)]
+    else:
+        named = zip(record.channels, channels, strict=False)
+        volumes = [add_volume(scene, f"{name} {own}", one, image.grid) for own, one in named]
+    for volume in volumes[1:]:
+        volumes[0].AddNodeReferenceID(_CHANNEL, volume.GetID())
+    for volume in volumes if was_picture(record) else ():
+        mark_as_picture(volume)
+    return volumes[0]
+
+
+def channels_of(scan: slicer.vtkMRMLVolumeNode | None) -> list[slicer.vtkMRMLVolumeNode]:
+    """The scan, then the channels that were loaded with it and are still there."""
+    if scan is None:
+        return []
+    count = scan.GetNumberOfNodeReferences(_CHANNEL)
+    others = (scan.GetNthNodeReference(_CHANNEL, n) for n in range(count))
+    return [scan, *(node for node in others if node and is_in(scan.GetScene(), node))]
+
+
+def remove_scan(scene: slicer.vtkMRMLScene, scan: slicer.vtkMRMLVolumeNode) -> None:
+    for volume in channels_of(scan):
+        remove_node(scene, volume)
+
+
+def _are_colours(names: Sequence[str]) -> bool:
+    return tuple(name.lower() for name in names) in _COLOUR_NAMES
