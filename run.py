@@ -68,7 +68,7 @@ def install_python_packages(extras: str) -> None:
         project = ROOT
     succeed("Installing", *pip, "--editable", project)
     if "test" in extras:
-        succeed("Installing nnU-Net", *pip, "--no-deps", "-r", REQUIREMENTS / "nnunet.txt")
+        succeed("Installing the oracles", *pip, "--no-deps", "-r", REQUIREMENTS / "oracles.txt")
     stamp.write_text(wanted)
 
 

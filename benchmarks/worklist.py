@@ -122,6 +122,7 @@ def measure_listing(out: Path, pattern: CaseResult, cases: int) -> None:
                     review.set_query(Query("structure", structure="structure_number_90"))
                     assert len(review.rows) == cases
             review.close()
+    stage.close()
 
 
 def measure_memory(out: Path, pattern: CaseResult, opened: int) -> None:
