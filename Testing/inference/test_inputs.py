@@ -193,6 +193,14 @@ def test_masks_are_files_or_folders_named_like_their_cases(tmp_path):
     )
     assert (a.mask.name, b.mask.name, "c.nii and c.nrrd" in c.problem) == ("a", "b.jpg", True)
     assert find_cases([tmp_path / "scans/c.nii"], a.mask)[0].mask == a.mask
+    touch(tmp_path, "other/b.seg.nrrd")
+    assert not find_cases([tmp_path / "scans/c.nii"], tmp_path / "other")[0].mask.exists()
+
+
+def test_a_scan_that_resampling_would_make_enormous_is_refused(tiny_model, tmp_path):
+    scan = write_scan(tmp_path / "microns.nrrd", spacing=(1000, 1000, 1000))
+    score(scan, model=tiny_model, out=tmp_path, settings=QUICK)
+    assert "more than the limit" in (tmp_path / "worklist.csv").read_text()
 
 
 def test_members_may_be_folders_of_structures_or_pictures(tmp_path):

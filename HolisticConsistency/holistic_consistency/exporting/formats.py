@@ -58,7 +58,7 @@ def _write_dicom_seg(paths: Sequence[Path], case: ReviewedCase) -> None:
 
     result = case.stored.result
     source = source_of(scored_files(case.stored, case.scans), case.grid)
-    made = {}
+    made: dict[str, str] = {}
     if case.decision:
         made |= dict.fromkeys(case.decision.changed_voxels, dicom_seg.SEMIAUTOMATIC)
         made |= dict.fromkeys(case.decision.added_structures, dicom_seg.MANUAL)
@@ -78,7 +78,8 @@ def _write_training_case(paths: Sequence[Path], case: ReviewedCase) -> None:
             "Score the whole scan, or export it in another format."
         )
     files, _ = case.scans.read(case.stored)
-    volumes = [flattened(case.mask), *(one for file in files for one in read_image(file).voxels)]
+    images = (read_image(file, case.stored.result.scan.series) for file in files)
+    volumes = [flattened(case.mask), *(one for image in images for one in image.voxels)]
     for path, voxels in zip(paths, volumes, strict=True):
         with atomic_write(path) as temporary:
             write_nifti(temporary, voxels, case.grid)

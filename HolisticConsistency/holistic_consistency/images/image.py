@@ -43,6 +43,15 @@ def check_size(path: Path, shape: tuple[int, ...]) -> None:
         raise InputError(f"{path} has {size} voxels, so it holds no image. Export it again.")
 
 
+def check_resampled_size(shape: tuple[int, ...]) -> None:
+    """A header in the wrong unit makes a small scan enormous at the model's spacing."""
+    if math.prod(shape) > MAX_VOXELS:
+        raise InputError(
+            f"At the model's spacing the scan would have {math.prod(shape):,} voxels, more than "
+            f"the limit of {MAX_VOXELS:,}. Check the spacing in its header, or crop it."
+        )
+
+
 def check_grid(path: Path, grid: Grid) -> None:
     if not np.isfinite(grid.affine).all() or grid.voxel_ml == 0:
         raise InputError(f"{path} has a header that gives its voxels no size. Export it again.")

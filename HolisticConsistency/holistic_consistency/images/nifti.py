@@ -72,7 +72,7 @@ def _label_names(header: nibabel.Nifti1Header) -> dict[str, str]:
     tables = [extension.get_content() for extension in header.extensions]
     text = b"".join(t for t in tables if isinstance(t, bytes) and b"<LabelTable>" in t)
     labels = _LABEL.findall(text.decode(errors="replace"))
-    fields = {}
+    fields: dict[str, str] = {}
     for index, (value, name) in enumerate(pair for pair in labels if int(pair[0])):
         own = {"Name": html.unescape(name), "Layer": "0", "LabelValue": value}
         fields |= {f"Segment{index}_{key}": entry for key, entry in own.items()}

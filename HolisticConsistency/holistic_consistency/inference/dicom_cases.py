@@ -41,7 +41,7 @@ def cases_under(root: Path) -> list[CaseInput]:
 
 def cases_of_dicom_files(files: Sequence[Path]) -> list[CaseInput]:
     """One slice stands for its whole series, as it does in Slicer."""
-    whole = {}
+    whole: dict[Path, CaseInput] = {}
     for folder in {file.parent for file in files}:
         with contextlib.suppress(InputError):
             for series, case in zip(series_in(folder), _cases_in(folder), strict=False):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.bundled_reading import is_dicom
-from holistic_consistency.images.mask_sources import masks_in
+from holistic_consistency.images.mask_sources import masks_in, only_segmentation
 from holistic_consistency.images.pictures import is_picture
 from holistic_consistency.images.reading import is_image_file, name_without_extensions
 from holistic_consistency.inference.channel_files import cases_of_files
@@ -81,7 +81,7 @@ def _with_masks(cases: list[CaseInput], masks: Path) -> list[CaseInput]:
             )
         return [replace(cases[0], mask=masks)]
     scans = {image for case in cases for image in case.images}
-    found = defaultdict(list)
+    found: dict[str, list[Path]] = defaultdict(list)
     for name, paths in masks_in(masks).items():
         found[_spelled(name)] += [path for path in paths if path not in scans]
     if not found:
@@ -100,7 +100,7 @@ def _with_masks(cases: list[CaseInput], masks: Path) -> list[CaseInput]:
         elif len(own) > 1:
             listed = " and ".join(path.name for path in own)
             problem = f"{masks} holds {listed}. Keep only the mask that is to be judged."
-        elif own or len(cases) == 1:
+        elif own or (len(cases) == 1 and not only_segmentation(masks)):
             # For a single scan, the folder may hold one file for each structure.
             return replace(case, mask=own[0] if own else masks)
         else:

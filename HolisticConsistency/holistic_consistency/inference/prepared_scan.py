@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from holistic_consistency.images.grid import Box, bounding_box
-from holistic_consistency.images.image import Image
+from holistic_consistency.images.image import Image, check_resampled_size
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.inference import resampling
 from holistic_consistency.inference.normalization import normalized
@@ -68,6 +68,7 @@ def prepare_scan(scan: Image, steps: Preprocessing) -> PreparedScan:
     # A 2D network leaves the slices where they are.
     new = [*old[: 3 - len(steps.spacing)], *steps.spacing]
     shape = resampling.resampled_shape(cropped.shape[1:], old, new)
+    check_resampled_size((len(cropped), *shape))
     resampled = cropped
     if shape != cropped.shape[1:]:
         there = steps.image_interpolation
