@@ -25,8 +25,8 @@ class InputSection(Section):
         self.load_demo = button("Load the demo scan", "A small MRI that suits the demo model.")
         self.add(
             form(
-                ("Scan:", self.channels.widget, "The volume to segment, or one for each channel."),
                 ("Model:", self.models.widget, "The bundled demo, or a model that you have."),
+                ("Scan:", self.channels.widget, "The volume to segment, or one for each channel."),
                 ("Mask:", self.segmentation.widget, "A segmentation of your own, to judge it."),
                 ("Region:", self.roi.widget, "To score part of the scan, draw an ROI in Markups."),
             ),

@@ -149,6 +149,21 @@ def test_a_resampled_series_fails_with_the_reason(tmp_path):
     assert not list((tmp_path / "out").glob("*.dcm"))
 
 
+def test_a_series_with_a_blanked_uid_fails_with_the_reason(tmp_path):
+    write_slices(tmp_path / "scan", identity={"StudyInstanceUID": ""})
+    review(tmp_path, tmp_path / "scan")
+    assert "has no StudyInstanceUID" in exported(tmp_path)
+
+
+def test_an_exported_file_can_be_scored_as_a_mask(tmp_path):
+    write_slices(tmp_path / "scan")
+    expected, _ = review(tmp_path, tmp_path / "scan")
+    model, out = f"masks:{tmp_path}/members", tmp_path / "again"
+    [entry] = score(tmp_path / "scan", model=model, masks=exported(tmp_path), out=out)
+    mask, _ = StoredCase.open(case_folder(out, entry.case)).read_mask()
+    assert np.array_equal(mask.binary(1), expected["kidney_left"])
+
+
 def test_a_scan_that_is_not_dicom_fails_with_the_reason(tmp_path):
     write_decision(write_result(tmp_path / "results"), "accepted")
     assert "not scored from DICOM" in exported(tmp_path)

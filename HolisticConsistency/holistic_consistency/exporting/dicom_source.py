@@ -55,7 +55,7 @@ def scored_files(case: StoredCase, scans: ScanFinder) -> list[Path]:
         # The copy has the voxels, but not the UIDs.
         scan = replace(scan, relative_paths=(), absolute_paths=originals)
     paths, _ = scans.read(StoredCase(case.folder, replace(case.result, scan=scan)))
-    return series_files(paths[0], scan.series)
+    return series_files(paths[0].resolve(), scan.series)
 
 
 def source_of(files: Sequence[Path], grid: Grid) -> Source:
@@ -77,7 +77,8 @@ def source_of(files: Sequence[Path], grid: Grid) -> Source:
             thickness = float(measures.get("SliceThickness") or 0) or None
         except (AttributeError, LookupError, TypeError, ValueError, OSError) as error:
             raise InputError(
-                f"{files[0]} doesn't say where its slices lie ({error}). {_OTHER_FORMAT}"
+                f"The series in {files[0].parent} doesn't say where its slices lie ({error}). "
+                + _OTHER_FORMAT
             ) from error
     normal = np.cross(orientation[:3], orientation[3:])
     frames.sort(key=lambda frame: float(normal @ frame.position))
@@ -91,7 +92,8 @@ def _is_multi_frame(header: pydicom.Dataset) -> bool:
 def _frames_of(file: Path, header: pydicom.Dataset, grid: Grid) -> Iterator[SourceFrame]:
     if missing := [keyword for keyword in _UIDS if not header.get(keyword)]:
         raise InputError(
-            f"{file} has no {missing[0]}, so no segmentation can refer to it. {_OTHER_FORMAT}"
+            f"The series in {file.parent} has no {missing[0]}, so no segmentation can refer to it. "
+            + _OTHER_FORMAT
         )
     affines: dict[int | None, np.ndarray]
     if _is_multi_frame(header):
@@ -109,8 +111,8 @@ def _frames_of(file: Path, header: pydicom.Dataset, grid: Grid) -> Iterator[Sour
         fits = (header.Rows, header.Columns) == grid.shape[1:] and 0 <= k < grid.shape[0]
         if not fits or np.abs(found - corners - [k, 0, 0]).max() > _ON_GRID_VOXELS:
             raise InputError(
-                f"The series of {file} was resampled for scoring, as for uneven gaps or a tilted "
-                f"gantry, so the mask's slices are not the series' own. {_OTHER_FORMAT}"
+                f"The series in {file.parent} was resampled for scoring, as for uneven gaps or a "
+                f"tilted gantry, so the mask's slices are not the series' own. {_OTHER_FORMAT}"
             )
         position = tuple((affine[:3, 3] * [-1, -1, 1]).tolist())
         yield SourceFrame(k, header.SOPClassUID, header.SOPInstanceUID, number, position)
