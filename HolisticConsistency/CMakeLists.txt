@@ -6,6 +6,7 @@ set(MODULE_PYTHON_SCRIPTS
   HolisticConsistencyLib/__init__.py
   HolisticConsistencyLib/advanced.py
   HolisticConsistencyLib/cases.py
+  HolisticConsistencyLib/channel_choice.py
   HolisticConsistencyLib/decision.py
   HolisticConsistencyLib/draft.py
   HolisticConsistencyLib/editor.py
@@ -16,6 +17,7 @@ set(MODULE_PYTHON_SCRIPTS
   HolisticConsistencyLib/inputs.py
   HolisticConsistencyLib/keys.py
   HolisticConsistencyLib/members.py
+  HolisticConsistencyLib/model_choice.py
   HolisticConsistencyLib/node_choice.py
   HolisticConsistencyLib/panel.py
   HolisticConsistencyLib/preferences.py
@@ -52,35 +54,54 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/exporting/__init__.py
   holistic_consistency/exporting/decision_log.py
   holistic_consistency/exporting/destination.py
+  holistic_consistency/exporting/dicom_seg.py
+  holistic_consistency/exporting/dicom_source.py
   holistic_consistency/exporting/export.py
   holistic_consistency/exporting/formats.py
   holistic_consistency/exporting/numbering.py
   holistic_consistency/exporting/selection.py
+  holistic_consistency/exporting/terminology.py
   holistic_consistency/images/__init__.py
+  holistic_consistency/images/bundled_reading.py
+  holistic_consistency/images/dicom.py
+  holistic_consistency/images/dicom_headers.py
+  holistic_consistency/images/dicom_pixels.py
+  holistic_consistency/images/dicom_seg.py
+  holistic_consistency/images/dicom_stack.py
   holistic_consistency/images/grid.py
   holistic_consistency/images/image.py
   holistic_consistency/images/itk_files.py
+  holistic_consistency/images/itk_paths.py
   holistic_consistency/images/mask.py
   holistic_consistency/images/mask_files.py
+  holistic_consistency/images/mask_placement.py
+  holistic_consistency/images/mask_sources.py
+  holistic_consistency/images/mask_structures.py
   holistic_consistency/images/nifti.py
   holistic_consistency/images/orientation.py
+  holistic_consistency/images/pictures.py
   holistic_consistency/images/reading.py
   holistic_consistency/images/seg_nrrd.py
   holistic_consistency/images/structure.py
   holistic_consistency/inference/__init__.py
   holistic_consistency/inference/assessment.py
+  holistic_consistency/inference/cascade.py
   holistic_consistency/inference/case_names.py
+  holistic_consistency/inference/channel_files.py
   holistic_consistency/inference/cohort.py
   holistic_consistency/inference/confidence.py
   holistic_consistency/inference/devices.py
+  holistic_consistency/inference/dicom_cases.py
   holistic_consistency/inference/ensemble.py
   holistic_consistency/inference/inputs.py
   holistic_consistency/inference/job.py
+  holistic_consistency/inference/manifest.py
   holistic_consistency/inference/mask_ensemble.py
   holistic_consistency/inference/network_ensemble.py
   holistic_consistency/inference/network_prediction.py
   holistic_consistency/inference/normalization.py
   holistic_consistency/inference/opening.py
+  holistic_consistency/inference/parts_prediction.py
   holistic_consistency/inference/passes.py
   holistic_consistency/inference/plausibility.py
   holistic_consistency/inference/predictor.py
@@ -92,18 +113,34 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/inference/scorer.py
   holistic_consistency/inference/settings.py
   holistic_consistency/inference/tiles.py
+  holistic_consistency/inference/totalsegmentator_ensemble.py
   holistic_consistency/inference/worker.py
+  holistic_consistency/inference/zoomed_scan.py
   holistic_consistency/models/__init__.py
+  holistic_consistency/models/archive.py
   holistic_consistency/models/blocks.py
+  holistic_consistency/models/described/__init__.py
+  holistic_consistency/models/described/foreign.py
+  holistic_consistency/models/described/input_section.py
+  holistic_consistency/models/described/outputs.py
+  holistic_consistency/models/described/reading.py
+  holistic_consistency/models/described/sections.py
+  holistic_consistency/models/described/state_dicts.py
+  holistic_consistency/models/described/user_code.py
   holistic_consistency/models/description.py
   holistic_consistency/models/facts.py
   holistic_consistency/models/labelling.py
+  holistic_consistency/models/limits.py
   holistic_consistency/models/loading.py
   holistic_consistency/models/members.py
   holistic_consistency/models/model.py
   holistic_consistency/models/nnunet.py
+  holistic_consistency/models/nnunet_cases.py
+  holistic_consistency/models/nnunet_layout.py
   holistic_consistency/models/nnunet_plans.py
+  holistic_consistency/models/nnunet_postprocessing.py
   holistic_consistency/models/preprocessing.py
+  holistic_consistency/models/totalsegmentator.py
   holistic_consistency/models/training_data.py
   holistic_consistency/models/unet.py
   holistic_consistency/models/weights.py
@@ -117,6 +154,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/files.py
   holistic_consistency/results/members.py
   holistic_consistency/results/outcome.py
+  holistic_consistency/results/read_ahead.py
   holistic_consistency/results/record.py
   holistic_consistency/results/scans.py
   holistic_consistency/results/summary.py
@@ -134,6 +172,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/review/keys.py
   holistic_consistency/review/listing.py
   holistic_consistency/review/live_case.py
+  holistic_consistency/review/model_outline.py
   holistic_consistency/review/overlays.py
   holistic_consistency/review/region.py
   holistic_consistency/review/rows.py
@@ -146,8 +185,11 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scene/activity.py
   holistic_consistency/scene/autosave.py
   holistic_consistency/scene/changes.py
+  holistic_consistency/scene/channels.py
+  holistic_consistency/scene/cohort_cases.py
   holistic_consistency/scene/cohort_review.py
   holistic_consistency/scene/editing.py
+  holistic_consistency/scene/follower.py
   holistic_consistency/scene/geometry.py
   holistic_consistency/scene/guide.py
   holistic_consistency/scene/heatmaps.py
@@ -158,6 +200,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scene/nodes.py
   holistic_consistency/scene/outlines.py
   holistic_consistency/scene/overlays.py
+  holistic_consistency/scene/pictures.py
   holistic_consistency/scene/run.py
   holistic_consistency/scene/scan_autosave.py
   holistic_consistency/scene/segmentations.py
@@ -196,6 +239,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/training/loss.py
   holistic_consistency/training/options.py
   holistic_consistency/training/patches.py
+  holistic_consistency/training/plan.py
   holistic_consistency/training/planning.py
   holistic_consistency/training/structures.py
   holistic_consistency/training/survey.py
@@ -224,6 +268,9 @@ set(MODULE_PYTHON_RESOURCES
   holistic_consistency/demo/scans/README.md
   holistic_consistency/demo/scans/colin27_left.nii.gz
   holistic_consistency/demo/scans/colin27_right.nii.gz
+  holistic_consistency/models/described/ready/hsnet.json
+  holistic_consistency/models/described/ready/inf-net.json
+  holistic_consistency/models/described/ready/polyp-pvt.json
   holistic_consistency/py.typed
   holistic_consistency/reporting/templates/cohort.html
   holistic_consistency/reporting/templates/page.css

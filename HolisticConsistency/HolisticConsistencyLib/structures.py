@@ -2,7 +2,7 @@
 
 from holistic_consistency.results.record import CaseResult, StructureResult
 from holistic_consistency.results.wording import format_score
-from holistic_consistency.review.guidance import format_ml
+from holistic_consistency.review.guidance import format_size
 from holistic_consistency.scene.guide import Guide
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.section import Section
@@ -48,7 +48,8 @@ class StructureSection(Section):
             now = edited.get(structure.name)
             score = now.agreement if now else structure.hc
             set_cell(self.table, row, _AGREEMENT, format_score(score), number=True)
-            volume = _volume(score, (now or structure).volume_ml)
+            shown = now or structure
+            volume = _volume(score, shown.voxels, shown.volume_ml)
             set_cell(self.table, row, _VOLUME, volume, number=True)
 
     def _jump(self, row: int) -> None:
@@ -57,7 +58,7 @@ class StructureSection(Section):
         show_text(self.note, None if found else f"There is nothing of {name} to go to.")
 
 
-def _volume(score: float | None, millilitres: float) -> str:
-    if millilitres:
-        return format_ml(millilitres)
+def _volume(score: float | None, voxels: int, millilitres: float | None) -> str:
+    if voxels or millilitres:
+        return format_size(voxels, millilitres)
     return "absent" if score is None else "not in mask"

@@ -2,12 +2,14 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image as Picture
 
 from holistic_consistency import score
 from holistic_consistency.results.case import StoredCase
+from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring.majority import majority
 from support.command_line import run_command
-from support.scans import write_scan
+from support.scans import phantom, write_scan
 
 
 def slab(thickness):
@@ -66,3 +68,18 @@ def test_one_member_is_refused(study):
 def test_a_tie_goes_to_the_lowest_label():
     ballots = np.array([[1, 2, 0, 2], [1, 2, 1, 3], [2, 1, 2, 3], [1, 1, 3, 3]])
     assert majority(list(ballots)).tolist() == [1, 1, 0, 3]
+
+
+def test_a_picture_is_measured_in_pixels(tmp_path):
+    Picture.fromarray(phantom((40, 40)).astype(np.uint8)).save(tmp_path / "a.png")
+    (tmp_path / "others").mkdir()
+    for name, width in (("one", 10), ("two", 30)):
+        mask = np.zeros((40, 40), np.uint8)
+        mask[5:15, 5 : 5 + width] = 1
+        Picture.fromarray(mask).save(tmp_path / "others" / f"{name}.png")
+    score(tmp_path / "a.png", model=f"masks:{tmp_path / 'others'}", out=tmp_path)
+    case = StoredCase.open(tmp_path / "cases" / "a")
+    assert (case.result.structures[0].voxels, case.result.structures[0].volume_ml) == (100, None)
+    assert "100 pixels" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    live = LiveCase.open(case)
+    assert live.sentence(live.hot_spots.ranked()[0][0]).endswith("pixels")

@@ -29,7 +29,7 @@ class Assessment:
         }
 
     def structure_results(
-        self, mask: Mask, prediction: Prediction, voxel_ml: float
+        self, mask: Mask, prediction: Prediction, voxel_ml: float | None
     ) -> tuple[StructureResult, ...]:
         def value(values: np.ndarray | None, index: int) -> float | None:
             absent = math.isnan(self.core.sums[index])
@@ -43,7 +43,8 @@ class Assessment:
                     **asdict(structure),
                     hc=value(self.core.structure_hc, index),
                     hc_sum=value(self.core.sums, index),
-                    volume_ml=float(size * voxel_ml),
+                    volume_ml=voxel_ml and float(size * voxel_ml),
+                    voxels=int(size),
                     scores={name: value(values, index) for name, values in self.scores.items()},
                     left_out=tuple(m.id for m, w in weights if not w and self.core.scored[index]),
                 )

@@ -84,6 +84,7 @@ def scan_record(
         sha256=scan_sha256(scan.voxels, scan.grid),
         series=scan.series,
         original_paths=tuple(str(path.resolve()) for path in case.images),
+        has_spacing=scan.has_spacing,
         orientation=orientation_of(scan.grid),
     )
 

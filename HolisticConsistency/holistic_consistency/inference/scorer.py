@@ -113,7 +113,9 @@ class Scorer:
             hc=found.core.hc,
             hc_sum=found.core.hc_sum,
             scores=found.case_scores(),
-            structures=found.structure_results(judged, prediction, scan.grid.voxel_ml),
+            structures=found.structure_results(
+                judged, prediction, scan.grid.voxel_ml if scan.has_spacing else None
+            ),
             warnings=(
                 *warnings,
                 *prediction.warnings,
@@ -141,7 +143,8 @@ class Scorer:
     ) -> Iterator[str]:
         training = self.ensemble.training
         yield from plausibility.intensity_warnings(scan, self.ensemble.channels)
-        yield from plausibility.geometry_warnings(region.grid, training)
+        if scan.has_spacing:
+            yield from plausibility.geometry_warnings(region.grid, training)
         names = [case.name, name_without_extensions(case.images[0]).removesuffix("_0000")]
         yield from plausibility.training_case_warnings(names, training)
         edge_of = "region of interest" if case.region else "scan"

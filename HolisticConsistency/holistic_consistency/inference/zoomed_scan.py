@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from holistic_consistency.images.grid import Grid
-from holistic_consistency.images.image import Image
+from holistic_consistency.images.image import Image, check_resampled_size
 from holistic_consistency.images.orientation import Reordering
 
 
@@ -27,6 +27,7 @@ class ZoomedScan:
         zoom = np.array(grid.spacing, np.float32).astype(float) / spacing
         if (zoom != 1).any():
             at_least_one = np.maximum(zoom, 1 / np.array(grid.shape))
+            check_resampled_size(tuple(round(size) for size in at_least_one * grid.shape))
             # The cast truncates, so the sums must run in TotalSegmentator's order of axes.
             zoomed = ndimage.zoom(voxels.T, at_least_one[::-1], float, order=1, mode="nearest")
             voxels = zoomed.T.astype(np.int32, order="C")

@@ -13,6 +13,7 @@ from holistic_consistency.results import wording
 from holistic_consistency.results.case import PICTURE, StoredCase, case_folder
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.worklist import WorklistEntry, cautions
+from holistic_consistency.review.guidance import format_size
 from holistic_consistency.review.overlays import hex_of, ramp
 
 REPORT = "report.html"
@@ -29,6 +30,7 @@ def write_report(folder: Path, entries: Sequence[WorklistEntry]) -> None:
         cases=_cases(folder, entries),
         ramp=", ".join(hex_of(color) for color in ramp(np.linspace(0, 1, 9))),
         wording=wording,
+        format_size=format_size,
     )
 
 

@@ -23,10 +23,12 @@ class StructureResult(Structure):
 
     hc: float | None
     hc_sum: float | None
-    volume_ml: float
+    # None for a picture that has no spacing.
+    volume_ml: float | None
     scores: dict[str, float | None] = field(default_factory=dict)
     # IDs of the members whose cells are too coarse to draw it.
     left_out: tuple[str, ...] = ()
+    voxels: int = 0
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class ScanRecord:
     original_paths: tuple[str, ...] = ()
     # The order in which the file stores its voxels, such as "RAS".
     orientation: str | None = None
+    # False for a picture that states no size for its pixels.
+    has_spacing: bool = True
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from holistic_consistency.results.wording import counted
 from holistic_consistency.scoring.live_heatmaps import Side
 
 SIDE_TITLES: dict[Side, str] = {
@@ -27,7 +28,7 @@ class ListedHotSpot:
     number: int
     structure: str
     sentence: str
-    volume_ml: float
+    volume_ml: float | None
     status: Literal["new", "seen", "settled"]
 
 
@@ -47,7 +48,8 @@ class StructureAgreement:
 
     name: str
     agreement: float | None
-    volume_ml: float
+    volume_ml: float | None
+    voxels: int
 
 
 @dataclass(frozen=True)
@@ -116,3 +118,12 @@ def format_ml(millilitres: float) -> str:
     if millilitres >= 9.95 or not millilitres:
         return f"{millilitres:,.0f} ml"
     return f"{millilitres:#.2g} ml" if millilitres >= 0.01 else f"{millilitres:.3f} ml"
+
+
+def format_size(voxels: int, millilitres: float | None) -> str:
+    """In pixels where a picture has no spacing, and so no millilitres."""
+    return counted(voxels, "pixel") if millilitres is None else format_ml(millilitres)
+
+
+def format_voxels(voxels: int, voxel_ml: float | None) -> str:
+    return format_size(voxels, voxel_ml and voxels * voxel_ml)

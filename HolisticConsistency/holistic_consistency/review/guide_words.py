@@ -11,7 +11,7 @@ from holistic_consistency.review.guidance import (
     AGREEMENT_CAUTION,
     AGREEMENT_TITLE,
     HeatmapFilter,
-    format_ml,
+    format_voxels,
 )
 from holistic_consistency.review.overlays import HeatmapView, Legend, legend_of
 from holistic_consistency.scoring.comparison import Comparison
@@ -27,9 +27,9 @@ _NOUNS = {
 }
 
 
-def describe_hot_spot(spot: HotSpot, comparison: Comparison, voxel_ml: float) -> str:
+def describe_hot_spot(spot: HotSpot, comparison: Comparison, voxel_ml: float | None) -> str:
     """A member is counted if it differs in half of the hot spot or more."""
-    volume = format_ml(len(spot.voxels) * voxel_ml)
+    volume = format_voxels(len(spot.voxels), voxel_ml)
     if spot.structure is None:
         return f"The models are unsure that this is background, {volume}"
     name = comparison.structures[spot.structure].name
@@ -58,11 +58,11 @@ def describe_hot_spot(spot: HotSpot, comparison: Comparison, voxel_ml: float) ->
 
 
 def describe_changes(
-    changes: Sequence[Change], structures: Sequence[Structure], voxel_ml: float
+    changes: Sequence[Change], structures: Sequence[Structure], voxel_ml: float | None
 ) -> str:
     """Such as "Adds 3.1 ml of liver, removes 0.20 ml of kidney"."""
     parts = [
-        f"{verb} {format_ml(count * voxel_ml)} of {structures[change.structure].name}"
+        f"{verb} {format_voxels(int(count), voxel_ml)} of {structures[change.structure].name}"
         for verb, added in (("adds", True), ("removes", False))
         for change in changes
         if (count := np.count_nonzero(change.added == added))

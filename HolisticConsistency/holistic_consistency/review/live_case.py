@@ -24,7 +24,7 @@ class LiveCase:
     result: CaseResult
     comparison: Comparison
     hot_spots: HotSpots
-    voxel_ml: float
+    voxel_ml: float | None
     # Each structure's voxels in the scored mask, outside the scored region.
     uncounted: np.ndarray
 
@@ -68,7 +68,8 @@ class LiveCase:
         uncounted = (mask.sizes() if result.region else counted) - counted
         hot_spots = HotSpots(comparison)
         yield from hot_spots.search()
-        return cls(result, comparison, hot_spots, grid.voxel_ml, uncounted)
+        voxel_ml = grid.voxel_ml if result.scan.has_spacing else None
+        return cls(result, comparison, hot_spots, voxel_ml, uncounted)
 
     def update(self, layers: Sequence[Layer]) -> list[Box]:
         """Take the mask as it is now. The boxes hold all that changed in the scored region."""
@@ -85,7 +86,12 @@ class LiveCase:
         sizes = comparison.overlap.mask + self.uncounted + comparison.gained_outside
         rows = zip(comparison.structures, now.structure_hc.tolist(), sizes.tolist(), strict=True)
         structures = tuple(
-            StructureAgreement(one.name, None if np.isnan(value) else value, size * self.voxel_ml)
+            StructureAgreement(
+                one.name,
+                None if np.isnan(value) else value,
+                self.voxel_ml and size * self.voxel_ml,
+                size,
+            )
             for one, value, size in rows
         )
         sentence = guide_words.describe_agreement(now.hc, self.result.hc, edited=edited)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from holistic_consistency.review.guidance import ListedHotSpot, format_ml
+from holistic_consistency.review.guidance import ListedHotSpot, format_size
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.hot_spots import HotSpot
@@ -88,9 +88,10 @@ class Tour:
         index = stop.first.structure
         name = "" if index is None else self._case.comparison.structures[index].name
         spot = next(iter(stop.open_pieces), None)
-        volume = len((spot or stop.first).voxels) * self._case.voxel_ml
+        voxels = len((spot or stop.first).voxels)
+        volume = self._case.voxel_ml and voxels * self._case.voxel_ml
         if spot is None:
-            sentence = f"Settled: {name or 'background'}, {format_ml(volume)}"
+            sentence = f"Settled: {name or 'background'}, {format_size(voxels, volume)}"
             return ListedHotSpot(stop.number, name, sentence, volume, "settled")
         if spot not in self._sentences:
             self._sentences[spot] = self._case.sentence(spot)

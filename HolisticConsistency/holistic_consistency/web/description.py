@@ -128,6 +128,7 @@ def _structures(desk: Desk, result: CaseResult) -> list[dict[str, Any]]:
     rows = []
     for structure in (*result.weakest_first, *absent):
         now = live.get(structure.name) if agreement and agreement.edited else None
+        shown = now or structure
         rows.append(
             {
                 "name": structure.name,
@@ -136,7 +137,7 @@ def _structures(desk: Desk, result: CaseResult) -> list[dict[str, Any]]:
                 "agreement": format_score(now.agreement)
                 if now and now.agreement is not None
                 else None,
-                "volume": guidance.format_ml((now or structure).volume_ml),
+                "volume": guidance.format_size(shown.voxels, shown.volume_ml),
                 "verdict": verdicts.get(structure.name),
             }
         )

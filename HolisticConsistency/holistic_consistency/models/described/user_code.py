@@ -69,7 +69,7 @@ def _is_training(node: torch.fx.Node) -> bool:
         # Without running statistics, a batch norm is the same in both modes.
         return node.args[5] is True and node.args[3] is not None
     if name.startswith("aten.") and "dropout" in name:
-        return node.args[2] is True and node.args[1] != 0
+        return bool(node.args[2] is True and node.args[1] != 0)
     return False
 
 
