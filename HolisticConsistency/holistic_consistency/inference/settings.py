@@ -27,6 +27,7 @@ class Settings:
     ensemble_kind: str | None = None
     copy_scans: bool = False
     allow_code: bool = False
+    save_confidence: bool = False
 
     def __post_init__(self) -> None:
         _check_choice("device", self.device, DEVICES)

@@ -17,6 +17,7 @@ from holistic_consistency.results.record import CaseResult
 from holistic_consistency.scoring.member import Member
 
 Heatmap = Literal["disagreement", "doubt"]
+ConfidenceMap = Literal["confidence", "entropy"]
 
 CASES = "cases"
 RESULT = "result.json"
@@ -35,6 +36,10 @@ def case_folder(result_folder: Path, case: str) -> Path:
 
 def heatmap_path(folder: Path, heatmap: Heatmap) -> Path:
     return folder / f"{heatmap}.nrrd"
+
+
+def confidence_path(folder: Path, name: ConfidenceMap) -> Path:
+    return folder / f"{name}.nrrd"
 
 
 def member_path(folder: Path, member: Member) -> Path:
@@ -75,6 +80,15 @@ class StoredCase:
 
     def read_heatmap(self, heatmap: Heatmap) -> np.ndarray:
         return read_with_itk(heatmap_path(self.folder, heatmap)).voxels[0]
+
+    def read_confidence(self, name: ConfidenceMap) -> np.ndarray | None:
+        """A float32 map, or None unless the case was scored with `save_confidence`.
+
+        "confidence" is the models' mean probability for the mask's label, and "entropy" the mean
+        of the models' own entropies, in nats.
+        """
+        path = confidence_path(self.folder, name)
+        return read_with_itk(path).voxels[0] if path.exists() else None
 
     def read_member(self, member: Member) -> Difference:
         """The member's difference from the scored mask's `to_labels()`."""
