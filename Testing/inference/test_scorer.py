@@ -1,9 +1,12 @@
 """What is stored for a case, worked out again from its files and from nnU-Net's networks."""
 
+import itertools
 import json
 
 import numpy as np
 import pytest
+import torch
+from scipy import special
 
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.inference import prepared_scan
@@ -181,3 +184,39 @@ def test_damaged_weights_give_no_result(run, tmp_path):
     with pytest.raises(HolisticConsistencyError, match="NaN"):
         run(model=model)
     assert not list(tmp_path.rglob("result.json"))
+
+
+def test_the_papers_baselines_follow_from_the_members(run):
+    case = run(dropout_runs=2)
+    mask, members = labels_of(case) == 1, [labels == 1 for labels in members_of(case)]
+    scores = case.result.structures[0].scores
+    assert scores["hc_models"] == pytest.approx(np.mean([dice(mask, m) for m in members[::2]]))
+    assert scores["hc_sub_models"] == pytest.approx(np.mean([dice(mask, m) for m in members[1::2]]))
+    assert scores["layer_ensembles"] == pytest.approx(dice(members[0], members[1]))
+    assert 0 < scores["mc_dropout"] < 1
+    assert scores["mc_dropout"] == run(dropout_runs=3).result.structures[0].scores["mc_dropout"]
+    assert (scores["flip_dice"], case.read_confidence("entropy")) == (None, None)
+
+
+def test_confidence_entropy_and_flips_follow_from_nnunets_networks(run, tmp_path):
+    model = write_nnunet(tmp_path / "model")
+    scan = write_scan(tmp_path / "one_tile.nii.gz", phantom())
+    case = run(model=model, scan=scan, save_confidence=True, target="first")
+    assert case.result.hc == run(model=model, scan=scan, target="first").result.hc
+    mask = labels_of(case)
+    tile = torch.from_numpy((phantom() - phantom().mean()) / phantom().std())[None, None]
+    flips = [axes for count in range(4) for axes in itertools.combinations((2, 3, 4), count)]
+    with torch.no_grad():
+        networks = [nnunet_predictor(model, folds=[fold]).network.eval() for fold in (0, 1)]
+        passes = [torch.cat([one(tile.flip(f)).flip(f) for f in flips]) for one in networks]
+    p = np.array([logits.mean(dim=0).softmax(dim=0) for logits in passes])
+
+    confidence = np.take_along_axis(p.mean(axis=0), mask[None], axis=0)[0]
+    np.testing.assert_allclose(case.read_confidence("confidence"), confidence, atol=1e-3)
+    entropy = special.entr(p).sum(axis=1).mean(axis=0)
+    np.testing.assert_allclose(case.read_confidence("entropy"), entropy, atol=1e-3)
+    scores = case.result.structures[0].scores
+    own = special.entr(p[0, 1]) + special.entr(1 - p[0, 1])
+    assert scores["entropy"] == pytest.approx(-own.mean(), abs=1e-4)
+    flipped = [dice(labels == 1, mask == 1) for labels in passes[0].argmax(dim=1).numpy()]
+    assert scores["flip_dice"] == pytest.approx(np.mean(flipped), abs=1e-3)

@@ -52,6 +52,13 @@ def score(
     copy_scans: Annotated[
         bool, typer.Option("--copy-scans", help="Keep each scan in the result folder.")
     ] = False,
+    save_confidence: Annotated[
+        bool,
+        typer.Option(
+            "--save-confidence",
+            help="For `evaluate`: save confidence and entropy maps, and score the flips too.",
+        ),
+    ] = False,
     allow_code: options.AllowCode = False,
 ) -> None:
     """Segment and score scans, and rank them with the most doubtful first."""
@@ -70,6 +77,7 @@ def score(
         ensemble_kind=ensemble_kind,
         copy_scans=copy_scans,
         allow_code=allow_code,
+        save_confidence=save_confidence,
     )
     raise typer.Exit(score_and_print(find_cases(inputs, masks), model, out, settings))
 

@@ -12,6 +12,7 @@ from holistic_consistency.inference.progress import Progress
 from holistic_consistency.models.model import Dropout
 from holistic_consistency.models.preprocessing import Channel
 from holistic_consistency.models.training_data import TrainingData
+from holistic_consistency.results.case import ConfidenceMap
 from holistic_consistency.results.record import DeviceRecord, ModelRecord
 from holistic_consistency.scoring.member import Member
 
@@ -28,6 +29,8 @@ class Prediction(Protocol):
     target_labels: np.ndarray
     # MIN_MEMBER_VOXELS, in the scan's voxels.
     min_voxels: float
+    # The first model's mask under each flip. Empty where these were not kept.
+    flip_labels: list[np.ndarray]
 
     @property
     def device(self) -> DeviceRecord: ...
@@ -39,6 +42,12 @@ class Prediction(Protocol):
 
     def soft_dice(self, mask: Mask) -> np.ndarray | None:
         """For each structure. None where there are no probabilities."""
+
+    def entropy(self, mask: Mask) -> np.ndarray | None:
+        """For each structure, the mean over all voxels of its probability's entropy, in nats."""
+
+    def confidence_maps(self, mask: Mask) -> dict[ConfidenceMap, np.ndarray]:
+        """Empty unless they were asked for, and can be made."""
 
     def dropout_labels(self, run: int) -> Iterator[np.ndarray]:
         """Every member's label map under dropout, one at a time."""

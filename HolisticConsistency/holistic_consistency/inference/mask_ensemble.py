@@ -22,6 +22,7 @@ from holistic_consistency.models.model import Dropout
 from holistic_consistency.models.nnunet_plans import labelling_of
 from holistic_consistency.models.preprocessing import Channel
 from holistic_consistency.models.training_data import TrainingData
+from holistic_consistency.results.case import ConfidenceMap
 from holistic_consistency.results.record import DeviceRecord, ModelRecord
 from holistic_consistency.scoring.majority import majority, share_against
 from holistic_consistency.scoring.member import MODEL_WEIGHT, Member
@@ -38,6 +39,7 @@ class MaskPrediction:
         self.members = [Member(n, 0, "model", MODEL_WEIGHT) for n in range(len(label_maps))]
         self.member_labels = label_maps
         self.target_labels = label_maps[0] if target == "first" else majority(label_maps)
+        self.flip_labels: list[np.ndarray] = []
         self.min_voxels = float(MIN_MEMBER_VOXELS)
         self.warnings = warnings
 
@@ -46,6 +48,12 @@ class MaskPrediction:
 
     def soft_dice(self, mask: Mask) -> None:
         return None
+
+    def entropy(self, mask: Mask) -> None:
+        return None
+
+    def confidence_maps(self, mask: Mask) -> dict[ConfidenceMap, np.ndarray]:
+        return {}
 
     def dropout_labels(self, run: int) -> Iterator[np.ndarray]:
         return iter(self.member_labels)

@@ -7,7 +7,12 @@ import torch
 
 from holistic_consistency.images.mask import MAX_LABEL, Mask, label_dtype
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.inference.confidence import doubt_map, soft_dice_confidence
+from holistic_consistency.inference.confidence import (
+    ConfidenceSums,
+    doubt_map,
+    mean_entropies,
+    soft_dice_confidence,
+)
 from holistic_consistency.inference.devices import Device
 from holistic_consistency.inference.ensemble import MIN_MEMBER_VOXELS
 from holistic_consistency.inference.passes import flips_of
@@ -21,6 +26,7 @@ from holistic_consistency.models.labelling import Labelling
 from holistic_consistency.models.model import Model, Network
 from holistic_consistency.models.nnunet import NnunetModel
 from holistic_consistency.models.preprocessing import Preprocessing
+from holistic_consistency.results.case import ConfidenceMap
 from holistic_consistency.results.record import DeviceRecord
 from holistic_consistency.scoring.member import Member
 
@@ -50,6 +56,8 @@ class NetworkPrediction:
         self.min_voxels = MIN_MEMBER_VOXELS * scan.scan_voxels_per_voxel
         self.members: list[Member] = []
         self.member_labels: list[np.ndarray] = []
+        self.flip_labels: list[np.ndarray] = []
+        self._confidence = ConfidenceSums(model.labelling, structures)
         # On the model's grid: the target's logits, and the mean over all members.
         self._logits, self._probabilities = self._run_networks()
         is_first = settings.target == "first" or len(model.networks) == 1
@@ -71,6 +79,12 @@ class NetworkPrediction:
     def soft_dice(self, mask: Mask) -> np.ndarray:
         return soft_dice_confidence(mask, self._scan, self._logits, self._model.labelling)
 
+    def entropy(self, mask: Mask) -> np.ndarray:
+        return mean_entropies(self._logits, self._model.labelling, mask.structures)
+
+    def confidence_maps(self, mask: Mask) -> dict[ConfidenceMap, np.ndarray]:
+        return self._confidence.maps(mask, self._scan) if self._settings.save_confidence else {}
+
     def dropout_labels(self, run: int) -> Iterator[np.ndarray]:
         """Every model's and sub-model's label map under dropout, one at a time."""
         self._steps.say(f"Dropout run {run + 1} of {self._settings.dropout_runs}")
@@ -91,13 +105,31 @@ class NetworkPrediction:
             for member, logits in zip(own, self._member_logits(network), strict=True):
                 if member.kind == "model" and index < len(targets):
                     target.add_(logits, alpha=1 / len(targets))
+                if member.kind == "model" and self._settings.save_confidence:
+                    self._confidence.add(logits)
                 probabilities += labelling.probabilities(logits, self._structures)
                 self.member_labels.append(self._labels_on_scan_grid(logits))
             self.members += own
+        if self._stand_in == "flip":
+            self.flip_labels = self.member_labels[1:]
         return target, probabilities.div_(len(self.members))
 
     def _member_logits(self, network: Network) -> Iterator[torch.Tensor]:
-        yield from self._predictor.logits(network, keep_flips=self._stand_in == "flip")
+        # Each flip that is kept takes as much memory as the model's own output.
+        for_baseline = (
+            self._settings.save_confidence
+            and network is self._model.networks[0]
+            and len(self._predictor.flips) > 1
+            and self._stand_in is None
+        )
+        outputs = self._predictor.logits(
+            network, keep_flips=for_baseline or self._stand_in == "flip"
+        )
+        if for_baseline:
+            self.flip_labels = [
+                self._labels_on_scan_grid(outputs.pop()) for _ in self._predictor.flips
+            ]
+        yield from outputs
         if self._stand_in == "dropout":
             for run in range(self._settings.dropout_runs):
                 yield from self._dropout_logits(network, run)

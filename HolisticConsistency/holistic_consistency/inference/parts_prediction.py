@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.inference.confidence import binary_entropy
 from holistic_consistency.inference.devices import Device
 from holistic_consistency.inference.ensemble import MIN_MEMBER_VOXELS
 from holistic_consistency.inference.network_prediction import (
@@ -22,6 +23,7 @@ from holistic_consistency.inference.progress import Progress, StepCounter, part_
 from holistic_consistency.inference.zoomed_scan import ZoomedScan
 from holistic_consistency.models.model import Model
 from holistic_consistency.models.totalsegmentator import Part
+from holistic_consistency.results.case import ConfidenceMap
 from holistic_consistency.results.record import DeviceRecord
 from holistic_consistency.scoring import baselines, heatmaps
 from holistic_consistency.scoring.member import Member
@@ -77,6 +79,7 @@ class PartsPrediction:
         scale = scan.scan_voxels_per_voxel
         self.members = [replace(m, cell_voxels=m.cell_voxels * scale) for m in members]
         self.min_voxels = MIN_MEMBER_VOXELS * scale
+        self.flip_labels: list[np.ndarray] = []
         self.warnings: list[str] = []
         shape = scan.image.grid.shape
         self._own, self._mean = (_Probabilities(np.ones(shape, np.float32)) for _ in range(2))
@@ -107,6 +110,14 @@ class PartsPrediction:
         kept = (self._own.of_label[structure.value] for structure in mask.structures)
         everywhere = [values.astype(float) @ self._scan.scan_voxels_in(at) for at, values in kept]
         return baselines.soft_dice(in_mask, np.array(everywhere), mask.sizes())
+
+    def entropy(self, mask: Mask) -> np.ndarray:
+        kept = (self._own.of_label[structure.value][1] for structure in mask.structures)
+        sums = [binary_entropy(torch.from_numpy(values).float()).sum().item() for values in kept]
+        return np.array(sums) / self._own.unclaimed.size
+
+    def confidence_maps(self, mask: Mask) -> dict[ConfidenceMap, np.ndarray]:
+        return {}
 
     def dropout_labels(self, run: int) -> Iterator[np.ndarray]:
         return self._merged_labels(run)

@@ -92,6 +92,9 @@ class Scorer:
         found = assess(judged, prediction, settings.dropout_runs)
 
         progress(0.93, "Drawing the heatmaps")
+        confidence = prediction.confidence_maps(judged)
+        if settings.save_confidence and not confidence:
+            warnings.append("This kind of model gives no confidence maps, so none were saved.")
         base = mask.to_labels()
         # The earlier run's copy goes with that run, and may be the only one.
         is_a_copy = case.images[0].resolve().is_relative_to(folder.resolve())
@@ -104,6 +107,11 @@ class Scorer:
             [Difference.between(base, _pasted(m, base, box)) for m in prediction.member_labels],
             scan.voxels if copied else None,
             case_picture(region, judged, found.disagreement),
+            {
+                # Outside the region the background is certain.
+                name: _pasted(values, background + np.uint8(name == "confidence"), box)
+                for name, values in confidence.items()
+            },
         )
         result = CaseResult(
             case=case.name,

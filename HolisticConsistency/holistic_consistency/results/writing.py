@@ -1,8 +1,8 @@
 """Storing a run in its case's folder. An interruption at any point leaves no false result."""
 
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,8 @@ _RUN_FILES = (
     case.SEGMENTATION,
     "disagreement.nrrd",
     "doubt.nrrd",
+    "confidence.nrrd",
+    "entropy.nrrd",
     case.MEMBERS,
     case.PICTURE,
     case.SCAN_COPY,
@@ -48,6 +50,7 @@ class CaseArrays:
     members: Sequence[Difference]
     scan_copy: np.ndarray | None = None
     picture: bytes | None = None
+    confidence: Mapping[case.ConfidenceMap, np.ndarray] = field(default_factory=dict)
 
 
 def write_case(folder: Path, result: CaseResult, arrays: CaseArrays) -> None:
@@ -87,6 +90,7 @@ def _write_run(folder: Path, result: CaseResult, arrays: CaseArrays) -> None:
         case.heatmap_path(folder, "disagreement"): arrays.disagreement,
         case.heatmap_path(folder, "doubt"): arrays.doubt,
         folder / case.SCAN_COPY: arrays.scan_copy,
+        **{case.confidence_path(folder, name): map_ for name, map_ in arrays.confidence.items()},
     }
     for path, voxels in images.items():
         if voxels is not None:

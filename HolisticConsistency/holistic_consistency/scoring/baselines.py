@@ -1,6 +1,7 @@
 """The established scores that are shown beside HC."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +17,11 @@ def pairwise_dice(models: Sequence[np.ndarray], structures: Sequence[Structure])
         for index, first in enumerate(models[:-1])
     ]
     return np.concatenate(pairs).mean(axis=0)
+
+
+def adjacent_dice(outputs: Sequence[np.ndarray], structures: Sequence[Structure]) -> np.ndarray:
+    """Layer Ensembles' score: for each structure, the mean Dice between neighbouring heads."""
+    return np.mean([pairwise_dice(pair, structures) for pair in pairwise(outputs)], axis=0)
 
 
 def soft_dice(

@@ -42,7 +42,8 @@ class Consistency:
 
     def case_mean(self, values: np.ndarray) -> float | None:
         """The mean of a score over the structures present. An empty mask has none."""
-        return None if self.mask_is_empty else float(values[self.scored].mean())
+        counted = values[self.scored & ~np.isnan(values)]
+        return None if self.mask_is_empty or not counted.size else float(counted.mean())
 
 
 def hc_core(overlap: Overlap, members: Sequence[Member], *, min_voxels: float) -> Consistency:
@@ -51,6 +52,13 @@ def hc_core(overlap: Overlap, members: Sequence[Member], *, min_voxels: float) -
     seen = ((overlap.members > min_voxels) & (weights > 0)).any(axis=0)
     sums = np.where((overlap.mask > 0) | seen, (weights * overlap.dice).sum(axis=0), np.nan)
     return Consistency(sums, weights.sum(axis=0), weights, not overlap.mask.any())
+
+
+def hc_among(core: Consistency, overlap: Overlap, chosen: Sequence[bool]) -> np.ndarray:
+    """One half of HC: that of the chosen members alone. NaN where none of them counts."""
+    weights = core.weights * np.array(chosen)[:, None]
+    total, largest = (weights * overlap.dice).sum(axis=0), weights.sum(axis=0)
+    return np.divide(total, largest, out=np.full(total.shape, np.nan), where=largest > 0)
 
 
 def hc_mc(core: Consistency, dropout_runs: Sequence[Overlap]) -> Consistency:

@@ -32,7 +32,12 @@ def disagreement(mask: Mask, members: Iterable[np.ndarray], consistency: Consist
 
 
 def doubt(mask: Mask, probabilities: np.ndarray) -> np.ndarray:
-    """One minus the probability of the mask's label; 255 is none at all.
+    """`improbability` in 8 bits."""
+    return to_eight_bits(improbability(mask, probabilities))
+
+
+def improbability(mask: Mask, probabilities: np.ndarray) -> np.ndarray:
+    """One minus the probability of the mask's label.
 
     `probabilities` is indexed [structure, ...]. Where layers overlap, the most doubtful counts.
     """
@@ -46,7 +51,7 @@ def doubt(mask: Mask, probabilities: np.ndarray) -> np.ndarray:
         inside = np.nonzero(layer)
         in_layer[inside] = 1 - probabilities[(rows[layer[inside]], *inside)]
         np.maximum(doubts, in_layer, out=doubts)
-    return to_eight_bits(doubts)
+    return doubts
 
 
 def to_eight_bits(shares: np.ndarray) -> np.ndarray:
