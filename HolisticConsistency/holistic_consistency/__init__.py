@@ -12,24 +12,33 @@ from holistic_consistency.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from holistic_consistency.api import score
+    from holistic_consistency.comparison.compare import compare
+    from holistic_consistency.comparison.findings import Comparison
+    from holistic_consistency.evaluation.evaluate import evaluate
     from holistic_consistency.exporting.export import ExportedCase, export
     from holistic_consistency.inference.settings import Settings
     from holistic_consistency.results.worklist import WorklistEntry
     from holistic_consistency.scoring.arrays import score_arrays
 
 __all__ = [
+    "Comparison",
     "ExportedCase",
     "HolisticConsistencyError",
     "Settings",
     "WorklistEntry",
     "__version__",
+    "compare",
+    "evaluate",
     "export",
     "score",
     "score_arrays",
 ]
 
 _MODULES = {
+    "Comparison": "comparison.findings",
+    "compare": "comparison.compare",
     "ExportedCase": "exporting.export",
+    "evaluate": "evaluation.evaluate",
     "export": "exporting.export",
     "Settings": "inference.settings",
     "WorklistEntry": "results.worklist",

@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
+from holistic_consistency.cli.compare import compare
 from holistic_consistency.cli.demo import demo
+from holistic_consistency.cli.evaluate import evaluate
 from holistic_consistency.cli.export import export
 from holistic_consistency.cli.inspect import inspect
 from holistic_consistency.cli.review import review
@@ -24,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (score, review, export, inspect, train, demo):
+for command in (score, review, export, evaluate, compare, inspect, train, demo):
     app.command()(command)
 
 

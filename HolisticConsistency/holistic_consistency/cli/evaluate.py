@@ -1,0 +1,56 @@
+"""The `evaluate` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from holistic_consistency.cli.terminal import console, progress_bar
+
+_NAMES_LISTED = 5
+
+
+def evaluate(
+    results: Annotated[Path, typer.Argument(metavar="DIR", help="The result folder.")],
+    truth: Annotated[
+        Path,
+        typer.Option(
+            metavar="FOLDER", help="A mask named like each case, or a subfolder for each rater."
+        ),
+    ],
+    tolerance: Annotated[
+        float, typer.Option(metavar="MM", help="How near a surface must be to count in NSD.")
+    ] = 2.0,
+    consensus: Annotated[
+        str, typer.Option(metavar="majority|staple", help="How several raters give one truth.")
+    ] = "majority",
+) -> None:
+    """Measure, against true masks, how well each score finds the bad ones."""
+    from holistic_consistency.evaluation import evaluate as evaluating
+    from holistic_consistency.evaluation import wording
+
+    with progress_bar() as progress:
+        evaluation = evaluating.evaluate(
+            results, truth=truth, tolerance=tolerance, consensus=consensus, progress=progress
+        )
+    output, errors = console(), console(errors=True)
+    for sentence in wording.summary(evaluation):
+        output.print(sentence)
+    output.print("\nSpearman with true Dice (95% interval)")
+    for name in wording.shown_scores(evaluation):
+        figure = wording.with_interval(evaluation["scores"][name]["spearman"], "spearman")
+        output.print(f"  {wording.score_title(name):28}{figure}")
+    output.print()
+    for reason, names in evaluation["left_out"].items():
+        if names:
+            listed = ", ".join(list(names)[:_NAMES_LISTED]) + ", ..." * (len(names) > _NAMES_LISTED)
+            output.print(f"Left out. {wording.LEFT_OUT_TITLES[reason]} ({len(names)}): {listed}")
+    for warning in evaluation["warnings"]:
+        errors.print(f"Warning: {warning}")
+    if warned := [case for case in evaluation["cases"] if case["warnings"]]:
+        first = f"{warned[0]['case']}: {warned[0]['warnings'][0]}"
+        errors.print(f"Warning on the truth of {len(warned)} of the cases, such as {first}")
+    for case, reason in evaluation["left_out"]["failed"].items():
+        errors.print(f"Failed, {case}: {reason}")
+    output.print(f"Figures: {(results / evaluating.EVALUATION).resolve()}")
+    raise typer.Exit(int(bool(evaluation["left_out"]["failed"])))

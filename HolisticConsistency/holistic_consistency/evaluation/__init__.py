@@ -1,0 +1,1 @@
+"""Scores against the truth: how well they find bad masks."""

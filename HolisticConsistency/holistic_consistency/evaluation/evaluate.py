@@ -1,0 +1,146 @@
+"""Evaluating a result folder: evaluation.json and evaluation.html."""
+
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from holistic_consistency.errors import HolisticConsistencyError, InputError
+from holistic_consistency.evaluation.bootstrap import SEED
+from holistic_consistency.evaluation.calibration import BINS
+from holistic_consistency.evaluation.groups import summarize
+from holistic_consistency.evaluation.measured import MeasuredCase, measure_case
+from holistic_consistency.evaluation.raters import CONSENSUS
+from holistic_consistency.evaluation.truth import TruthFolder
+from holistic_consistency.inference.progress import Progress, part_of, silent
+from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.files import explained_write_errors, now, write_json
+from holistic_consistency.results.record import FAILED
+from holistic_consistency.results.worklist import WorklistEntry, cautions, read_worklist
+from holistic_consistency.version import VERSION
+
+EVALUATION = "evaluation.json"
+REPORT = "evaluation.html"
+
+
+@dataclass
+class _Cohort:
+    cases: list[MeasuredCase] = field(default_factory=list)
+    bins: np.ndarray = field(default_factory=lambda: np.zeros((3, BINS)))
+    failed: dict[str, str] = field(default_factory=dict)
+    no_truth: list[str] = field(default_factory=list)
+    both_empty: list[str] = field(default_factory=list)
+    # Pictures that state no spacing.
+    in_pixels: int = 0
+
+
+def evaluate(
+    results: str | os.PathLike[str],
+    *,
+    truth: str | os.PathLike[str],
+    tolerance: float = 2.0,
+    consensus: str = "majority",
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Measure how well each score in the result folder finds bad masks.
+
+    This writes evaluation.json and evaluation.html there, and returns the former's content.
+    `tolerance` is NSD's, in millimetres. `consensus` joins several raters: "majority" or "staple".
+    Cases that can't be measured are named under "left_out". If none can be, this raises
+    HolisticConsistencyError.
+    """
+    if consensus not in CONSENSUS:
+        raise InputError(f"The consensus must be one of {', '.join(CONSENSUS)}, not {consensus!r}.")
+    if not 0 <= tolerance < math.inf:
+        raise InputError(f"The tolerance must be 0 millimetres or more, not {tolerance}.")
+    folder = Path(results)
+    entries = sorted(read_worklist(folder), key=lambda entry: entry.case)
+    if not entries:
+        raise InputError(f"{folder} holds no case. Score some scans into it first.")
+    truths = TruthFolder(Path(truth), [entry.case for entry in entries])
+    # From here on a failure must not leave the earlier evaluation on show.
+    for name in (EVALUATION, REPORT):
+        with explained_write_errors(folder / name):
+            (folder / name).unlink(missing_ok=True)
+    cohort = _measure(folder, entries, truths, tolerance, consensus, part_of(progress, 0, 0.85))
+    if not cohort.cases:
+        cause = next(iter(cohort.failed.values()), "Masks and truths are empty. Add other cases.")
+        raise InputError(f"No case of {folder} could be compared with {truth}. {cause}")
+
+    progress(0.85, "Resampling")
+    content = {
+        "created": now(),
+        "version": VERSION,
+        "settings": {
+            "truth": str(Path(truth).resolve()),
+            "tolerance": tolerance,
+            "consensus": consensus,
+            "seed": SEED,
+        },
+        "warnings": cautions(entries) + _warnings(cohort),
+        "left_out": {
+            "failed": cohort.failed,
+            "no_truth": cohort.no_truth,
+            "both_empty": cohort.both_empty,
+            "no_result": truths.unused,
+        },
+        **summarize(cohort.cases),
+        "reliability": [
+            {"voxels": round(voxels), "confidence": sure / voxels, "accuracy": right / voxels}
+            for voxels, sure, right in cohort.bins.T.tolist()
+            if voxels
+        ],
+        "cases": [_as_json(case) for case in cohort.cases],
+    }
+    write_json(folder / EVALUATION, content)
+    progress(1.0, "Done")
+    return content
+
+
+def _measure(
+    folder: Path,
+    entries: list[WorklistEntry],
+    truths: TruthFolder,
+    tolerance: float,
+    consensus: str,
+    progress: Progress,
+) -> _Cohort:
+    cohort = _Cohort()
+    for number, entry in enumerate(entries):
+        progress(number / len(entries), entry.case)
+        if entry.status == FAILED:
+            cohort.failed[entry.case] = entry.notes
+            continue
+        try:
+            if not (paths := truths.masks_of(entry.case)):
+                cohort.no_truth.append(entry.case)
+                continue
+            stored = StoredCase.open(case_folder(folder, entry.case))
+            case, bins = measure_case(stored, paths, tolerance=tolerance, consensus=consensus)
+        except HolisticConsistencyError as error:
+            cohort.failed[entry.case] = str(error)
+            continue
+        if case is None:
+            cohort.both_empty.append(entry.case)
+            continue
+        cohort.cases.append(case)
+        cohort.bins += bins
+        cohort.in_pixels += not stored.result.scan.has_spacing
+    return cohort
+
+
+def _warnings(cohort: _Cohort) -> list[str]:
+    if not cohort.in_pixels:
+        return []
+    return [
+        f"The scan states no spacing in {cohort.in_pixels} of the cases, so there NSD's tolerance "
+        "and the volume are in pixels."
+    ]
+
+
+def _as_json(case: MeasuredCase) -> dict[str, Any]:
+    structures = {name: vars(measured) for name, measured in case.structures.items()}
+    return {"case": case.case, **vars(case), "structures": structures, "warnings": [*case.warnings]}

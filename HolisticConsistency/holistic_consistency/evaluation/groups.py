@@ -1,0 +1,117 @@
+"""The figures of all cases, of each structure and of each source."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from holistic_consistency.evaluation.bootstrap import (
+    RESAMPLES,
+    difference,
+    estimate,
+    estimated_mean,
+    resampled_counts,
+)
+from holistic_consistency.evaluation.measured import HC, Measured, MeasuredCase
+from holistic_consistency.evaluation.ranking import METRICS, MIN_CASES, Judge, filled_in
+
+NO_SOURCE = "(no source)"
+CALIBRATION = ("ace", "ece", "boundary_ece")
+AGREEMENT = ("ncc", "ged")
+# Structures get fewer resamples once there are so many that all would take minutes.
+_MIN_RESAMPLES = 200
+_MAX_DRAWS = 10_000_000
+# Resamples are judged in blocks that stay in the processor's cache.
+_BLOCK_SIZE = 32_768
+
+
+def summarize(cases: Sequence[MeasuredCase]) -> dict[str, Any]:
+    structures: dict[str, list[tuple[Measured, str]]] = defaultdict(list)
+    sources: dict[str, list[MeasuredCase]] = defaultdict(list)
+    for case in cases:
+        sources[case.source or NO_SOURCE].append(case)
+        for name, measured in case.structures.items():
+            structures[name].append((measured, _subject(case)))
+    rows = sum(map(len, structures.values()))
+    resamples = int(np.clip(_MAX_DRAWS // max(rows, 1), _MIN_RESAMPLES, RESAMPLES))
+    return _of_cases(cases, all_pairs=True) | {
+        "structures": {
+            name: _of_group([row for row, _ in pairs], [key for _, key in pairs], resamples)
+            for name, pairs in sorted(structures.items())
+        },
+        "sources": {
+            name: _of_cases(own) for name, own in sorted(sources.items()) if len(sources) > 1
+        },
+    }
+
+
+def score_columns(rows: Sequence[Measured]) -> dict[str, np.ndarray]:
+    """Each score that applies to some row, with the missing values filled in. HC always does."""
+    names = dict.fromkeys(name for row in rows for name in row.scores)
+    columns = {name: np.array([row.scores.get(name) for row in rows], float) for name in names}
+    return {
+        name: filled_in(column)
+        for name, column in columns.items()
+        if name == HC or not np.isnan(column).all()
+    }
+
+
+def _subject(case: MeasuredCase) -> str:
+    """A case with no subject stands alone, even if some subject has its name."""
+    return f"subject {case.subject}" if case.subject else f"case {case.case}"
+
+
+def _of_cases(cases: Sequence[MeasuredCase], *, all_pairs: bool = False) -> dict[str, Any]:
+    subjects = [_subject(case) for case in cases]
+    group = _of_group(cases, subjects, RESAMPLES, all_pairs=all_pairs)
+    counts = resampled_counts(subjects)
+    for section, names in (("calibration", CALIBRATION), ("agreement", AGREEMENT)):
+        columns = {name: [getattr(case, name) for case in cases] for name in names}
+        group[section] = {
+            name: {**estimated_mean(column, counts), "n": len(column) - column.count(None)}
+            for name, column in columns.items()
+            if column.count(None) < len(column)
+        }
+    return group
+
+
+def _of_group(
+    rows: Sequence[Measured], subjects: Sequence[str], resamples: int, *, all_pairs: bool = False
+) -> dict[str, Any]:
+    counts = resampled_counts(subjects, resamples)
+    figures = _judged(score_columns(rows), np.array([row.dice for row in rows]), counts)
+    return {
+        "n": len(rows),
+        "subjects": len(set(subjects)),
+        "resamples": counts.shape[1] - 1,
+        "dice": estimated_mean([row.dice for row in rows], counts),
+        "nsd": estimated_mean([row.nsd for row in rows], counts),
+        "scores": {
+            name: dict(zip(METRICS, map(estimate, own), strict=True))
+            for name, own in figures.items()
+        },
+        "differences": {
+            name: {
+                other: dict(zip(METRICS, map(difference, own, figures[other]), strict=True))
+                for other in figures
+                if other != name and (all_pairs or other == HC)
+            }
+            for name, own in figures.items()
+        },
+    }
+
+
+def _judged(
+    columns: dict[str, np.ndarray], dice: np.ndarray, counts: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each score's figures, as [metric, resample]."""
+    figures = {name: np.full((len(METRICS), counts.shape[1]), np.nan) for name in columns}
+    if len(dice) >= MIN_CASES:
+        width = max(_BLOCK_SIZE // len(dice), 64)
+        for start in range(0, counts.shape[1], width):
+            block = np.s_[:, start : start + width]
+            judge = Judge(dice, counts[block])
+            for name, scores in columns.items():
+                figures[name][block] = judge.figures(scores)
+    return figures

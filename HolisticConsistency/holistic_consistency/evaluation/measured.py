@@ -1,0 +1,116 @@
+"""One case against its truth."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from holistic_consistency.evaluation import calibration, raters
+from holistic_consistency.evaluation.accuracy import accuracy_by_structure
+from holistic_consistency.evaluation.truth import read_truths
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.record import CaseResult, StructureResult
+
+HC = "hc"
+VOLUME = "predicted_volume"
+# Multiples of other scores, which rank alike.
+_RESCALED = ("hc_sum", "hc_mc_sum")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measured:
+    dice: float
+    nsd: float
+    scores: dict[str, float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasuredCase(Measured):
+    """`dice` and `nsd` are means over `structures`: those in the truth or the mask."""
+
+    case: str
+    run: str = ""
+    subject: str | None = None
+    source: str | None = None
+    raters: int = 1
+    structures: dict[str, Measured] = field(default_factory=dict)
+    ace: float | None = None
+    ece: float | None = None
+    boundary_ece: float | None = None
+    ncc: float | None = None
+    ged: float | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def measure_case(
+    stored: StoredCase, truths: Sequence[Path], *, tolerance: float, consensus: str
+) -> tuple[MeasuredCase | None, np.ndarray]:
+    """With its `calibration.binned` voxels. None if the truth and the mask are both empty."""
+    result = stored.result
+    whole, grid = stored.read_mask()
+    drawn, warnings = read_truths(result, truths, grid)
+    mask = whole.cropped(result.box)
+    truth = raters.consensus_of(drawn, consensus)
+    accuracy = accuracy_by_structure(mask, truth, grid.spacing, tolerance)
+    bins = np.zeros((3, calibration.BINS))
+    if not accuracy:
+        return None, bins
+    structures = {
+        own.name: Measured(dice=accuracy[n][0], nsd=accuracy[n][1], scores=_scores(own, [own]))
+        for n, own in enumerate(result.structures)
+        if n in accuracy
+    }
+    case = MeasuredCase(
+        case=stored.folder.name,
+        run=result.run,
+        subject=result.subject,
+        source=result.source,
+        dice=fmean(one.dice for one in structures.values()),
+        nsd=fmean(one.nsd for one in structures.values()),
+        scores=_scores(result, result.structures),
+        structures=structures,
+        raters=len(drawn),
+        warnings=tuple(warnings),
+    )
+    if (confidence := stored.read_confidence("confidence")) is not None:
+        confidence, labels = confidence[result.box], mask.to_labels()
+        references = [one.to_labels() for one in drawn]
+        tables = [calibration.binned(confidence, labels == one) for one in references]
+        bins = np.mean(tables, axis=0)
+        case = replace(
+            case,
+            ace=fmean(map(calibration.ace, tables)),
+            ece=fmean(map(calibration.ece, tables)),
+            boundary_ece=calibration.boundary_ece(confidence, labels, references),
+        )
+    return _with_agreement(case, stored, whole, drawn) if len(drawn) > 1 else case, bins
+
+
+def _with_agreement(
+    case: MeasuredCase, stored: StoredCase, whole: Mask, drawn: Sequence[Mask]
+) -> MeasuredCase:
+    box, base = stored.result.box, whole.to_labels()
+    models = [
+        whole.arranged_alike(stored.read_member(member).applied_to(base)[box])
+        for member in stored.result.members
+        if member.kind == "model"
+    ]
+    entropy = stored.read_confidence("entropy")
+    labels = [one.to_labels() for one in drawn]
+    return replace(
+        case,
+        ged=raters.ged(drawn, models) if models else None,
+        ncc=None if entropy is None else raters.ncc(entropy[box], labels),
+    )
+
+
+def _scores(
+    scored: CaseResult | StructureResult, parts: Sequence[StructureResult]
+) -> dict[str, float | None]:
+    others: Mapping[str, float | None] = scored.scores
+    volume = sum(part.voxels if part.volume_ml is None else part.volume_ml for part in parts)
+    kept = {name: value for name, value in others.items() if name not in (HC, *_RESCALED)}
+    return {HC: scored.hc, **kept, VOLUME: volume}

@@ -1,0 +1,135 @@
+"""How well a score ranks cases by their true Dice.
+
+Everything is computed for many resamples at once. A resample is a column of `counts`, which says
+how often each case is in it, so cases are sorted only once. Tied cases share their places evenly:
+each figure is then its mean over all orders of the ties, and the order of rows changes nothing.
+"""
+
+import numpy as np
+
+METRICS = ("spearman", "pearson", "bottom_20", "bottom_50", "aurc", "e_aurc")
+LOWER_IS_BETTER = ("aurc", "e_aurc")
+BOTTOM_SHARES = (0.2, 0.5)
+MIN_CASES = 3
+
+
+def filled_in(scores: np.ndarray) -> np.ndarray:
+    """A missing score (NaN) becomes 0, or just less than the lowest if some are negative."""
+    lowest = np.min(scores[~np.isnan(scores)], initial=0.0)
+    return np.where(np.isnan(scores), lowest * (1 + 1e-6), scores)
+
+
+class _Ties:
+    """Groups of equal values, lowest first, with their sizes [group, resample]."""
+
+    def __init__(self, values: np.ndarray, counts: np.ndarray) -> None:
+        self.values, self.group = np.unique(values, return_inverse=True)
+        self._order = np.argsort(self.group, kind="stable")
+        self._lasts = np.cumsum(np.bincount(self.group)) - 1
+        self.through = self.running(counts)
+        self.sizes = _steps(self.through)
+        self.total = self.through[-1]
+
+    def running(self, amounts: np.ndarray) -> np.ndarray:
+        """Their sum over the cases of each group and all lower ones."""
+        sums = amounts[self._order]
+        np.cumsum(sums, axis=0, out=sums)
+        return sums if len(sums) == len(self._lasts) else sums[self._lasts]
+
+    def centred_ranks(self) -> np.ndarray:
+        """Twice each group's mean rank, less twice the mean of all."""
+        return 2 * self.through - self.sizes - self.total
+
+    def share_in_bottom(self, share: float) -> np.ndarray:
+        """How much of each group lies among the lowest `share` of the cases."""
+        places = np.rint(share * self.total) - self.through + self.sizes
+        return np.clip(places / np.maximum(self.sizes, 1), 0, 1)
+
+
+class Judge:
+    """Holds true Dice [case] and `counts` [case, resample], and judges one score after another."""
+
+    def __init__(self, dice: np.ndarray, counts: np.ndarray) -> None:
+        self._dice, self._counts = dice, counts.astype(np.float64)
+        truth = _Ties(dice, self._counts)
+        self._total = truth.total
+        ranks = truth.centred_ranks()
+        self._rank_spread = _sums(truth.sizes, ranks, ranks)
+        self._ranks = self._counts * ranks[truth.group]
+        self._bottoms = [
+            self._counts * truth.share_in_bottom(share)[truth.group] for share in BOTTOM_SHARES
+        ]
+        self._risks = self._counts * (1 - dice)[:, None]
+        self._harmonic = np.cumsum(np.r_[0, 1 / np.arange(1, self._total.max() + 1)])
+        self._best_aurc = self._aurc(_Ties(-dice, self._counts))
+
+    def figures(self, scores: np.ndarray) -> np.ndarray:
+        """[metric, resample] in the order of METRICS, and NaN where one is not defined."""
+        ties = _Ties(scores, self._counts)
+        ranks = ties.centred_ranks()
+        spread = _sums(ties.sizes, ranks, ranks) * self._rank_spread
+        varies = spread > 0
+        with np.errstate(divide="ignore", invalid="ignore"):
+            correlations = [_sums(ranks[ties.group], self._ranks) / np.sqrt(spread)]
+            correlations.append(self._pearson(scores))
+            bottoms = [
+                _sums(ties.share_in_bottom(share)[ties.group], truly) / np.rint(share * self._total)
+                for share, truly in zip(BOTTOM_SHARES, self._bottoms, strict=True)
+            ]
+        aurc = self._aurc(_Ties(-scores, self._counts))
+        return np.stack(
+            [
+                *np.where(varies, np.clip(correlations, -1, 1), np.nan),
+                *np.where(self._rank_spread > 0, bottoms, np.nan),
+                aurc,
+                np.maximum(aurc - self._best_aurc, 0),
+            ]
+        )
+
+    def _pearson(self, scores: np.ndarray) -> np.ndarray:
+        x, y = scores - scores.mean(), self._dice - self._dice.mean()
+        mx, my, xx, yy, xy = np.stack([x, y, x * x, y * y, x * y]) @ self._counts / self._total
+        return (xy - mx * my) / np.sqrt((xx - mx * mx) * (yy - my * my))
+
+    def _aurc(self, best_first: _Ties) -> np.ndarray:
+        """The trapezoid area under R(k), the mean risk of the k best, over k / n from 1 / n to 1.
+
+        In a group of mean risk m that ends at place c with summed risk s, R(k) = m + (s - c m) / k,
+        so its sum over the group is a difference of harmonic numbers.
+        """
+        through, summed = best_first.through, best_first.running(self._risks)
+        means = _steps(summed) / np.maximum(best_first.sizes, 1)
+        harmonic = _steps(self._harmonic[through.astype(np.intp)])
+        area = summed[-1] + _sums(summed - through * means, harmonic)
+        first = np.take_along_axis(means, (through > 0).argmax(axis=0)[None], axis=0)[0]
+        return (area - (first + summed[-1] / self._total) / 2) / self._total
+
+
+def ranking_figures(scores: np.ndarray, dice: np.ndarray) -> dict[str, float]:
+    """Of the cases as they are. A figure that is not defined is NaN."""
+    figures = Judge(dice, np.ones((len(dice), 1))).figures(scores)[:, 0]
+    return dict(zip(METRICS, figures.tolist(), strict=True))
+
+
+def risk_coverage(scores: np.ndarray, dice: np.ndarray) -> np.ndarray:
+    """The mean of 1 - Dice among the k cases that score highest, for k from 1 to all."""
+    _, group, sizes = np.unique(-scores, return_inverse=True, return_counts=True)
+    risks = np.repeat(np.bincount(group, 1 - dice) / sizes, sizes)
+    return np.cumsum(risks) / np.arange(1, len(risks) + 1)
+
+
+def share_in_bottom(values: np.ndarray, share: float) -> np.ndarray:
+    """For each case, 1 if it is among the lowest `share`, and a fraction if a tie straddles that."""
+    ties = _Ties(values, np.ones((len(values), 1)))
+    return ties.share_in_bottom(share)[ties.group, 0]
+
+
+def _steps(running: np.ndarray) -> np.ndarray:
+    steps = running.copy()
+    steps[1:] -= running[:-1]
+    return steps
+
+
+def _sums(*factors: np.ndarray) -> np.ndarray:
+    """Of their product, for each resample."""
+    return np.einsum(",".join(["ij"] * len(factors)) + "->j", *factors)
