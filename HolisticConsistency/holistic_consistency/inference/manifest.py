@@ -1,26 +1,20 @@
 """A list of cases, as a spreadsheet saves it."""
 
-import csv
-import io
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
-
-import charset_normalizer
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import comparable_name
 from holistic_consistency.inference.settings import CaseInput
+from holistic_consistency.results.spreadsheets import Row, read_with_each_separator
 
 MANIFEST_EXTENSIONS = (".csv", ".tsv", ".txt")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _IMAGE_COLUMN = re.compile(r"image([0-9]*)")
 _OTHER_COLUMNS = ("case", "mask", "subject", "source", "series")
-
-Row = tuple[int, list[str]]
 
 
 def read_manifest(path: Path) -> list[CaseInput]:
@@ -65,13 +59,8 @@ def read_manifest(path: Path) -> list[CaseInput]:
 
 def _table(path: Path) -> tuple[list[str], list[Row]]:
     """The header is the first row with a column `image`, and that tells the separator too."""
-    try:
-        text = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()
-        tables = [list(_rows(str(text or ""), separator)) for separator in ",;\t|"]
-    except (OSError, csv.Error) as error:
-        raise InputError(f"{path} can't be read ({error}). Save it as CSV in UTF-8.") from error
     found = []
-    for rows in tables:
+    for rows in read_with_each_separator(path):
         for index, (_, cells) in enumerate(rows):
             header = [comparable_name(cell) for cell in cells]
             if any(map(_IMAGE_COLUMN.fullmatch, header)):
@@ -84,15 +73,6 @@ def _table(path: Path) -> tuple[list[str], list[Row]]:
         )
     _, header, body = max(found, key=lambda option: (option[0], len(option[1])))
     return header, body
-
-
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    for cells in reader:
-        # Windows' "Copy as path" adds quotes, and DOS ends a file with Ctrl-Z.
-        cleaned = [cell.strip().strip('"\x1a\0\ufeff\u200b\u202a\u202c') for cell in cells]
-        if any(cleaned):
-            yield reader.line_num, cleaned
 
 
 class _Paths:
