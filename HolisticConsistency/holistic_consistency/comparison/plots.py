@@ -1,0 +1,62 @@
+"""The comparison's pictures, as data URIs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from holistic_consistency.comparison.ranking import Ranking
+from holistic_consistency.comparison.stability import Stability
+from holistic_consistency.reporting.figures import ACCENT, CAUTION, LINE, figure_uri, plot_style
+
+_LONGEST_LABEL = 36
+_OUTCOMES = {"row is worse": CAUTION, "no difference shown": LINE, "row is better": ACCENT}
+
+
+@plot_style()
+def significance_map(ranking: Ranking) -> str:
+    places = {entry.model: place for place, entry in enumerate(ranking.standings)}
+    outcomes = np.where(np.eye(len(places)), np.nan, 0)
+    for pair in ranking.pairs:
+        if pair.significant:
+            outcomes[places[pair.model], places[pair.other]] = 1
+            outcomes[places[pair.other], places[pair.model]] = -1
+    side = 0.26 * max(len(places), 6)
+    figure = Figure(figsize=(side + 3.6, side + 0.9))
+    axes = figure.subplots()
+    colors = ListedColormap(list(_OUTCOMES.values()))
+    axes.pcolormesh(outcomes, cmap=colors, vmin=-1, vmax=1, edgecolors="white", linewidth=1)
+    middles = np.arange(len(places)) + 0.5
+    axes.set_xticks(middles, [str(place + 1) for place in places.values()])
+    axes.set_yticks(middles, [f"{_short(name)}  {place + 1}" for name, place in places.items()])
+    axes.set(aspect="equal", ylim=(len(places), 0))
+    axes.tick_params(length=0, labeltop=True, labelbottom=False, labelsize=9)
+    axes.spines[:].set_visible(False)
+    keys = [Patch(color=color, label=label) for label, color in reversed(_OUTCOMES.items())]
+    figure.legend(handles=keys, loc="outside lower center", ncols=3, fontsize=9)
+    return figure_uri(figure)
+
+
+@plot_style()
+def stability_curves(sizes: Sequence[Stability]) -> str:
+    figure = Figure(figsize=(6.4, 3.4))
+    axes = figure.subplots()
+    counts = [size.subjects for size in sizes]
+    axes.plot(counts, [size.same_first for size in sizes], "o-", label="Same model in first place")
+    axes.plot(counts, [size.same_order for size in sizes], "s--", label="Pairs in the same order")
+    axes.set(xscale="log", ylim=(0, 1.04), xlabel="Subjects in the test set")
+    labelled = [count for count in counts[:-1] if count < 0.75 * counts[-1]] + counts[-1:]
+    axes.set_xticks(labelled, [f"{count:,}" for count in labelled])
+    axes.minorticks_off()
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(axis="y")
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure_uri(figure)
+
+
+def _short(name: str) -> str:
+    half = _LONGEST_LABEL // 2
+    return name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[-half:]}"

@@ -1,0 +1,89 @@
+"""comparison.html, and the sentences that sum a comparison up."""
+
+from pathlib import Path
+
+from holistic_consistency.comparison import plots
+from holistic_consistency.comparison.alignment import AVERAGE
+from holistic_consistency.comparison.findings import Comparison
+from holistic_consistency.comparison.folders import METRICS
+from holistic_consistency.comparison.ranking import LEVEL, WINNER, Ranking
+from holistic_consistency.comparison.stability import DRAWS
+from holistic_consistency.comparison.subgroups import RANK_ERROR, SubgroupTest
+from holistic_consistency.reporting.pages import write_page
+from holistic_consistency.results.wording import counted
+
+REPORT = "comparison.html"
+_MOST_MAPS = 26
+
+
+def write_report(out: Path, found: Comparison, *, min_group: int, seed: int) -> None:
+    rankings: dict[str, list[Ranking]] = {}
+    for ranking in found.rankings:
+        rankings.setdefault(ranking.metric, []).append(ranking)
+    columns: dict[str, dict[str, dict[str, SubgroupTest]]] = {}
+    for test in found.subgroups:
+        columns.setdefault(test.column, {}).setdefault(test.measure, {})[test.model] = test
+    write_page(
+        out / REPORT,
+        "comparison.html",
+        title="Model comparison",
+        found=found,
+        headlines=headlines(found),
+        metrics=METRICS,
+        rankings=rankings,
+        columns=columns,
+        plots=plots,
+        format_p=format_p,
+        winner=WINNER,
+        level=LEVEL,
+        rank_error=RANK_ERROR,
+        most_maps=_MOST_MAPS,
+        draws=DRAWS,
+        min_group=min_group,
+        seed=seed,
+    )
+
+
+def headlines(found: Comparison) -> list[str]:
+    averages = [ranking for ranking in found.rankings if ranking.structure == AVERAGE]
+    lines = [_outcome(ranking) for ranking in averages]
+    metric = averages[0].metric
+    if sizes := [size for size in found.stability if size.metric == metric]:
+        lines.append(
+            f"In test sets of this size, drawn again from these cases, the highest median "
+            f"{METRICS[metric]} stays with the same model {sizes[-1].same_first:.0%} of the time."
+        )
+    # The first test of a column is of the models' mean, or of the only model.
+    tests = [test for test in found.subgroups if test.measure == metric]
+    tests = [test for test in tests if test.model == tests[0].model and test.p is not None]
+    for differs, words in ((True, "differs by"), (False, "shows no significant difference by")):
+        if names := [test.column for test in tests if test.significant == differs]:
+            lines.append(f"Average {METRICS[metric]} {words} {', '.join(names)}.")
+    tests = [t for t in found.subgroups if t.measure == "hc" + RANK_ERROR and t.p is not None]
+    if uneven := [f"{test.column} ({test.model})" for test in tests if test.significant]:
+        lines.append(f"How well HC places the cases differs by {', '.join(uneven)}.")
+    elif tests:
+        lines.append("How well HC places the cases shows no significant difference between groups.")
+    return lines
+
+
+def _outcome(ranking: Ranking) -> str:
+    title, first = f"Average {METRICS[ranking.metric]}", ranking.standings[0]
+    cases = counted(first.shared_cases, "case")
+    winners, level = ranking.models(WINNER), ranking.models(LEVEL)
+    if not winners:
+        return f"{title} of {first.model}: {first.mean:.1%} on {cases}. It has no rival here."
+    lead = f"{title}, on {cases}: {' and '.join(winners)} {'tie' if winners[1:] else 'leads'}."
+    if ranking.too_few_cases:
+        return f"{lead} That is too few to tell the models apart."
+    if level:
+        return f"{lead} Not significantly behind: {', '.join(level)}."
+    return lead + " Every other model is significantly behind." * (
+        len(winners) < len(ranking.standings)
+    )
+
+
+def format_p(p: float | None) -> str:
+    if p is None:
+        return "not tested"
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
