@@ -52,5 +52,5 @@ def evaluate(
         errors.print(f"Warning on the truth of {len(warned)} of the cases, such as {first}")
     for case, reason in evaluation["left_out"]["failed"].items():
         errors.print(f"Failed, {case}: {reason}")
-    output.print(f"Figures: {(results / evaluating.EVALUATION).resolve()}")
+    output.print(f"Report: {(results / evaluating.REPORT).resolve()}")
     raise typer.Exit(int(bool(evaluation["left_out"]["failed"])))

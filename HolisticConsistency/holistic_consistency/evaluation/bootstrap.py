@@ -50,7 +50,7 @@ def estimate(figures: np.ndarray) -> Estimate:
 
 
 def difference(first: np.ndarray, second: np.ndarray) -> Difference:
-    """First minus second, on the same resamples. The two-sided p is from the centred differences."""
+    """First minus second, on the same resamples. The two-sided p is from their centred gaps."""
     gaps = first - second
     p = None
     if np.isfinite(gaps[0]) and len(defined := _defined(gaps)):

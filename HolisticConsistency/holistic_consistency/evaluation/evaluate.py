@@ -14,6 +14,7 @@ from holistic_consistency.evaluation.calibration import BINS
 from holistic_consistency.evaluation.groups import summarize
 from holistic_consistency.evaluation.measured import MeasuredCase, measure_case
 from holistic_consistency.evaluation.raters import CONSENSUS
+from holistic_consistency.evaluation.report import REPORT, write_report
 from holistic_consistency.evaluation.truth import TruthFolder
 from holistic_consistency.inference.progress import Progress, part_of, silent
 from holistic_consistency.results.case import StoredCase, case_folder
@@ -23,7 +24,6 @@ from holistic_consistency.results.worklist import WorklistEntry, cautions, read_
 from holistic_consistency.version import VERSION
 
 EVALUATION = "evaluation.json"
-REPORT = "evaluation.html"
 
 
 @dataclass
@@ -96,6 +96,8 @@ def evaluate(
         "cases": [_as_json(case) for case in cohort.cases],
     }
     write_json(folder / EVALUATION, content)
+    progress(0.95, "Drawing the report")
+    write_report(folder, content, cohort.cases, truths)
     progress(1.0, "Done")
     return content
 

@@ -119,7 +119,7 @@ def risk_coverage(scores: np.ndarray, dice: np.ndarray) -> np.ndarray:
 
 
 def share_in_bottom(values: np.ndarray, share: float) -> np.ndarray:
-    """For each case, 1 if it is among the lowest `share`, and a fraction if a tie straddles that."""
+    """For each case, 1 if it is among the lowest `share`, and a fraction for a tie at the edge."""
     ties = _Ties(values, np.ones((len(values), 1)))
     return ties.share_in_bottom(share)[ties.group, 0]
 
