@@ -16,6 +16,7 @@ from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.models.preprocessing import Channel
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
+from holistic_consistency.results.wording import describe_orientation
 from support.dicom_series import PATIENT_ID, write_series
 from support.nnunet_models import make_plans, nnunet_mask, nnunet_predictor, write_nnunet
 from support.scans import dice, phantom, write_scan
@@ -129,6 +130,7 @@ def test_a_colour_picture_is_segmented_as_nnunet_does(tmp_path):
     assert len(np.unique(theirs)) > 1
     assert all(dice(ours == value, theirs == value) >= 0.995 for value in np.unique(theirs))
     assert np.array_equal(ScanFinder().read(case)[1].voxels[2, 0], pixels[..., 2])
+    assert case.result.scan.orientation is None and not describe_orientation(case.result)
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def scan_record(
         series=scan.series,
         original_paths=tuple(str(path.resolve()) for path in case.images),
         has_spacing=scan.has_spacing,
-        orientation=orientation_of(scan.grid),
+        orientation=orientation_of(scan.grid) if scan.has_spacing else None,
     )
 
 

@@ -32,7 +32,7 @@ def explain_score(result: CaseResult) -> str:
 
 def describe_orientation(result: CaseResult) -> str:
     """A caution where the model took the voxels as they were stored; else nothing."""
-    if not result.settings.get("sees_storage_order"):
+    if not (result.settings.get("sees_storage_order") and result.scan.orientation):
         return ""
     return (
         f"The model records no orientation. Its training scans must have been stored like this "

@@ -10,7 +10,8 @@ from holistic_consistency.review.guidance import (
     HeatmapFilter,
     SideBySide,
 )
-from holistic_consistency.scene import overlays
+from holistic_consistency.scene import overlays, slice_views
+from holistic_consistency.scene.channels import channels_of
 from holistic_consistency.scene.live_result import LiveResult, Loader
 from holistic_consistency.scene.side_by_side import ModelViews, layout_for
 from holistic_consistency.scene.state import ResultState
@@ -33,6 +34,7 @@ class Follower:
         self._loader: Loader | None = None
         self._limits = HeatmapFilter()
         self._window: str | None = None
+        self._channel = 0
         self._wants_side_by_side = False
         self._model_views = ModelViews(scene)
         self._guard = ViewGuard(scene, self._on_layers_changed)
@@ -95,14 +97,39 @@ class Follower:
         self.tick()
 
     @property
+    def channels(self) -> list[str]:
+        """The names of the channels to choose from. None are listed for a scan in one volume."""
+        count, result = len(channels_of(self._workbench.volume_node)), self._workbench.result
+        return list(result.scan.channels[:count]) if result and count > 1 else []
+
+    @property
+    def channel(self) -> int:
+        """The place in `channels` of the one on show."""
+        volume = self.shown_volume
+        return channels_of(self._workbench.volume_node).index(volume) if volume else 0
+
+    @property
+    def shown_volume(self) -> slicer.vtkMRMLScalarVolumeNode | None:
+        scan = self._workbench.volume_node
+        return slice_views.channel_on_show(scan) if scan else None
+
+    def set_channel(self, index: int) -> None:
+        """Show another channel under the overlays. It carries over to the next result."""
+        if index not in range(len(self.channels)):
+            raise InputError("This scan has no such channel. Choose one from the list.")
+        with self._changing():
+            self._channel = index
+            self._show_channel()
+
+    @property
     def window(self) -> str | None:
         """The name of the preset in force, or None if the user set another window."""
-        return window_of(self._workbench.volume_node)
+        return window_of(self.shown_volume)
 
     def set_window(self, name: str) -> None:
         """One of `review.guidance.WINDOW_PRESETS`. It carries over to the next result."""
         with self._changing():
-            apply_window(overlays.scan_of(self._state), name)
+            apply_window(slice_views.channel_on_show(overlays.scan_of(self._state)), name)
             self._window = name
 
     def close(self) -> None:
@@ -179,8 +206,14 @@ class Follower:
         self._limits, self._error, self._awaited_step = HeatmapFilter(), None, None
         if old and old.result:
             old.result.outlines.clear()
-        if self._window and (scan := self._workbench.volume_node) and state:
-            apply_window(scan, self._window)
+        if state and 0 < self._channel < len(self.channels):
+            self._show_channel()
+        if self._window and (volume := self.shown_volume) and state:
+            apply_window(volume, self._window)
+
+    def _show_channel(self) -> None:
+        volume = channels_of(self._workbench.volume_node)[self._channel]
+        slice_views.show_background(self._scene, volume)
 
     def _follow_edits(self) -> None:
         if self._loader and (live := self._loader.result):
@@ -235,7 +268,7 @@ class Follower:
             return
         live = self._live
         tour = live and (live.case.comparison.revision, live.tour.current, live.version_id)
-        views = self.side_by_side, self.window, self._workbench.heatmap, self._limits
+        views = self.side_by_side, self.channel, self.window, self._workbench.heatmap, self._limits
         told = self._loader, self.loading, self._awaited_step, self.notice, tour, views
         if told != self._last_told:
             self._last_told = told

@@ -109,7 +109,7 @@ def show_heatmap(state: ResultState, view: HeatmapView) -> None:
         if not state.node(COLORS):
             state.own(COLORS, add_color_node(state.scene, state.node_name("heatmap colors")))
         style_heatmap(state.node(view.kind), state.node(COLORS), view)
-        slice_views.show_background(state.scene, scan)
+        slice_views.show_scan(state.scene, scan)
         slice_views.show_foreground(state.scene, state.node(view.kind), view.opacity)
     for kind in HEATMAP_TITLES:
         if node := state.node(kind):
@@ -145,7 +145,7 @@ def bring_back(state: ResultState) -> None:
     scan, before = scan_of(state), state.get(_PUT_AWAY)
     if before is None and slice_views.any_shows(state.scene, scan):
         return
-    slice_views.show_background(state.scene, scan)
+    slice_views.show_scan(state.scene, scan)
     kind = state.heatmap.kind
     if before is not None:
         state.set(_PUT_AWAY, None)
@@ -161,7 +161,7 @@ def fill_view(state: ResultState, view: slicer.vtkMRMLSliceCompositeNode) -> Non
     """Make one view like the others: the scan, under the heatmap if that is on."""
     scan, heatmap = scan_of(state), heatmap_on_show(state)
     if not slice_views.shows(view, scan):
-        view.SetBackgroundVolumeID(scan.GetID())
+        view.SetBackgroundVolumeID(slice_views.channel_on_show(scan).GetID())
     if heatmap.kind and view.GetBackgroundVolumeID() == scan.GetID():
         slice_views.set_foreground(view, state.node(heatmap.kind), heatmap.opacity)
         refresh_legend(state.node(heatmap.kind))

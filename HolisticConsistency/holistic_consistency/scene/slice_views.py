@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import slicer
 
+from holistic_consistency.scene.channels import channels_of
 from holistic_consistency.scene.nodes import nodes_of_class
 
 _ALPHA_BLENDING = 0
@@ -14,8 +15,16 @@ def composites(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLSliceCompositeN
 
 
 def shows(view: slicer.vtkMRMLSliceCompositeNode, volume: slicer.vtkMRMLVolumeNode) -> bool:
-    in_front = view.GetForegroundVolumeID() == volume.GetID() and view.GetForegroundOpacity() > 0
-    return bool(in_front or view.GetBackgroundVolumeID() == volume.GetID())
+    """Any of a scan's channels counts."""
+    ids = {channel.GetID() for channel in channels_of(volume)}
+    in_front = view.GetForegroundVolumeID() in ids and view.GetForegroundOpacity() > 0
+    return bool(in_front or view.GetBackgroundVolumeID() in ids)
+
+
+def channel_on_show(scan: slicer.vtkMRMLVolumeNode) -> slicer.vtkMRMLVolumeNode:
+    """The first of the scan's channels that is a view's background, or else the scan."""
+    behind = {view.GetBackgroundVolumeID() for view in composites(scan.GetScene())}
+    return next((channel for channel in channels_of(scan) if channel.GetID() in behind), scan)
 
 
 def any_shows(scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLVolumeNode) -> bool:
@@ -24,6 +33,14 @@ def any_shows(scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLVolumeNode) -> b
     placed = {node.GetLayoutName() for node in slices if node.IsMappedInLayout()}
     views = [view for view in composites(scene) if view.GetLayoutName() in placed]
     return any(shows(view, volume) for view in views or composites(scene))
+
+
+def show_scan(scene: slicer.vtkMRMLScene, scan: slicer.vtkMRMLVolumeNode) -> None:
+    """A view that has one of its channels as the background keeps that one."""
+    ids, chosen = {channel.GetID() for channel in channels_of(scan)}, channel_on_show(scan)
+    for view in composites(scene):
+        if view.GetBackgroundVolumeID() not in ids:
+            view.SetBackgroundVolumeID(chosen.GetID())
 
 
 def show_background(scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLVolumeNode) -> None:

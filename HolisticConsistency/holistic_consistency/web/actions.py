@@ -93,7 +93,7 @@ def _layout(desk: Desk, name: str) -> None:
 
 
 def _contrast(desk: Desk, wider: float, darker: float) -> None:
-    if volume := desk.bench.volume_node:
+    if volume := desk.guide.shown_volume:
         display = volume.GetDisplayNode()
         window, level = display.GetWindow(), display.GetLevel()
         display.AutoWindowLevelOff()
@@ -138,6 +138,7 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "threshold": lambda desk, value: desk.bench.set_heatmap_threshold(value),
     "heatmap_structure": lambda desk, value: desk.guide.set_heatmap_structure(value),
     "heatmap_side": lambda desk, value: desk.guide.set_heatmap_side(value),
+    "channel": lambda desk, value: desk.guide.set_channel(int(value)),
     "window": lambda desk, value: desk.guide.set_window(value),
     "next_hot_spot": lambda desk: desk.guide.next_hot_spot(),
     "previous_hot_spot": lambda desk: desk.guide.previous_hot_spot(),

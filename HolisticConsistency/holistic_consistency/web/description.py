@@ -43,7 +43,7 @@ def describe(desk: Desk) -> dict[str, Any]:
         "problem": desk.problem,
         "notices": list(filter(None, notices)),
         "worklist": _worklist(desk),
-        "layout": desk.layout.describe(),
+        "layout": desk.layout.describe(is_picture=bool(result and not result.scan.has_spacing)),
         "case": _case(desk, result) if result else None,
     }
 
@@ -96,6 +96,7 @@ def _case(desk: Desk, result: CaseResult) -> dict[str, Any]:
         "structures": _structures(desk, result),
         "undecided": review.undecided_structures,
         "voxel_mm": min(bench.volume_node.GetSpacing()) if bench.volume_node else 1,
+        "is_picture": not result.scan.has_spacing,
         "hot_spots": [asdict(spot) for spot in spots[first : first + _HOT_SPOT_ROWS]],
         "later_hot_spots": len(spots[first + _HOT_SPOT_ROWS :]),
         "hot_spot": current and current.number,
@@ -107,6 +108,8 @@ def _case(desk: Desk, result: CaseResult) -> dict[str, Any]:
         "members": [asdict(member) for member in bench.members],
         "heatmap": asdict(bench.heatmap) | asdict(guide.heatmap_filter),
         "legend": asdict(legend) if legend else None,
+        "channels": guide.channels,
+        "channel": guide.channel,
         "window": guide.window,
         "can_undo": desk.brush.can_undo,
         "can_redo": desk.brush.can_redo,

@@ -35,10 +35,10 @@ class Layout:
         tags = sorted(PLANES, key=lambda tag: tag != self._first)
         return {tag: self._planes[tag] for tag in tags[: 1 if self.single or self._flat else 3]}
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self, *, is_picture: bool) -> dict[str, Any]:
         if self._side_by_side:
             return {"name": "models", "views": [vars(view) for view in self._side_by_side.views]}
-        views = [{"tag": tag, "title": PLANES[tag]} for tag in self.views]
+        views = [{"tag": t, "title": "Picture" if is_picture else PLANES[t]} for t in self.views]
         return {"name": "three" if views[1:] else "one", "views": views}
 
     def enlarge(self, tag: str) -> None:

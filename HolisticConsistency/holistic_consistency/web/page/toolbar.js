@@ -1,4 +1,4 @@
-// The pointer's tool, the brush, undo, the window and the layout.
+// The pointer's tool, the brush, undo, the channel, the window and the layout.
 
 import { ask } from "./asking.js";
 import { $, all, options, text } from "./dom.js";
@@ -28,7 +28,7 @@ function readBrush() {
   brush.structure = $("brush-structure").value;
   brush.color = current.structures.find(({ name }) => name === brush.structure)?.color ?? "";
   $("brush-color").style.background = brush.color;
-  text("brush-text", `${brush.diameter} mm`);
+  text("brush-text", `${brush.diameter} ${current.is_picture ? "px" : "mm"}`);
 }
 
 export function renderToolbar({ case: shown, layout, words, showing }) {
@@ -45,6 +45,8 @@ export function renderToolbar({ case: shown, layout, words, showing }) {
   readBrush();
   $("undo").disabled = !shown.can_undo;
   $("redo").disabled = !shown.can_redo;
+  $("channel").hidden = !shown.channels.length;
+  options($("channel"), shown.channels.map((name, n) => [`${n}`, name]), `${shown.channel}`);
   const presets = words.windows.map((name) => [name, name]);
   options($("window"), shown.window ? presets : [["", "Custom"], ...presets], shown.window ?? "");
   all("#layouts button").forEach((button) => (button.ariaPressed = button.dataset.layout === layout.name));
@@ -53,6 +55,7 @@ export function renderToolbar({ case: shown, layout, words, showing }) {
 all("#tools button").forEach((button) => (button.onclick = () => setTool(button.dataset.tool)));
 all("#layouts button").forEach((button) => (button.onclick = () => ask("layout", { name: button.dataset.layout })));
 for (const action of ["undo", "redo", "fit"]) $(action).onclick = () => ask(action);
+$("channel").onchange = ({ target: { value } }) => ask("channel", { value });
 $("window").onchange = ({ target: { value } }) => value && ask("window", { value });
 $("brush-size").value = FIRST_SIZE;
 $("brush-size").oninput = $("brush-structure").onchange = readBrush;

@@ -180,6 +180,8 @@ export const isSeen = () => [...views.values()].some((view) => view.frame);
 
 export function renderViews(state) {
   const grid = $("views");
+  // A picture doesn't say which side is the patient's left.
+  grid.toggleAttribute("data-picture", Boolean(state?.case?.is_picture));
   const { name, views: wanted } = state?.case ? state.layout : { name: "", views: [] };
   if (showing !== state?.showing) {
     views.forEach((view) => {
