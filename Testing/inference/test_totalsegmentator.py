@@ -179,3 +179,11 @@ def test_what_is_missing_or_changed_is_named(home, tmp_path, monkeypatch):
         scorer.score(CaseInput("case", (home / "total_mr.nii.gz",)), tmp_path / "out")
     with pytest.raises(ModelError, match="nothing to compare"):
         open_ensemble("totalsegmentator:total_mr", Settings())
+
+
+@pytest.mark.parametrize(("step", "warned"), [(0.006, True), (6, False), (40, True)])
+def test_an_absurd_spacing_is_warned_of(tmp_path, step, warned):
+    write_scan(tmp_path / "a.nii.gz", phantom((6, 6, 6), margin=1), spacing=(step, 6, 6))
+    scorer = Scorer("totalsegmentator:total_fastest", Settings(**EXACT))
+    result = scorer.score(CaseInput("a", (tmp_path / "a.nii.gz",)), tmp_path)
+    assert ("Check the unit" in " ".join(result.warnings)) == warned

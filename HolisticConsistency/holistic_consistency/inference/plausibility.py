@@ -19,6 +19,8 @@ _MIN_SHARE_IN_RANGE = 0.002
 # Air in a CT is -1000, and no MRI magnitude is below 0.
 _CT_AIR = -500
 _SIDES_APART_MM = 5
+# No CT or MRI of a person has voxels outside this range, or is longer than this.
+_BODY_SPACING_MM, _LONGEST_BODY_SCAN_MM = (0.1, 30), 2500
 _NAMES_LISTED = 6
 _SIDES = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
 
@@ -62,6 +64,17 @@ def geometry_warnings(grid: Grid, training: TrainingData) -> Iterator[str]:
                     f"The {what}, {_by(ours)} mm, is far from that of the training scans, "
                     f"{_by(theirs)} mm."
                 )
+
+
+def body_scan_warnings(grid: Grid) -> Iterator[str]:
+    """For a model of the human body whose files don't describe its training scans."""
+    spacing, (finest, coarsest) = np.array(grid.spacing), _BODY_SPACING_MM
+    extent = spacing * grid.shape
+    if spacing.min() < finest or spacing.max() > coarsest or extent.max() > _LONGEST_BODY_SCAN_MM:
+        yield (
+            f"The spacing, {_by(spacing)} mm, and the field of view, {_by(extent)} mm, are not "
+            "those of a scan of a person. Check the unit in the file's header."
+        )
 
 
 def training_case_warnings(names: Sequence[str], training: TrainingData) -> Iterator[str]:

@@ -9,6 +9,7 @@ from holistic_consistency.images.image import Image
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference.devices import choose_device
 from holistic_consistency.inference.parts_prediction import PartsPrediction
+from holistic_consistency.inference.plausibility import body_scan_warnings
 from holistic_consistency.inference.progress import Progress
 from holistic_consistency.inference.settings import Settings
 from holistic_consistency.inference.zoomed_scan import ZoomedScan
@@ -75,6 +76,7 @@ class TotalSegmentatorEnsemble:
             progress,
             self._dropout_runs,
         )
+        prediction.warnings.extend(body_scan_warnings(scan.grid))
         if len(self._parts) > 1 and zoomed.image.voxels.size > _SPLIT_VOXELS:
             prediction.warnings.append(
                 "TotalSegmentator would cut a scan this large in three. It was run whole, so the "
