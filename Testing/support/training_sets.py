@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from PIL import Image
 
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import write_image
@@ -48,4 +49,40 @@ def write_nnunet_set(folder, **changes):
         "labels": {"background": 0, "dark ball": DARK, "bright ball": BRIGHT},
     }
     (folder / "dataset.json").write_text(json.dumps(content | changes))
+    return folder
+
+
+def red_disc(seed, colour=True):
+    """A picture and its mask. In colour, a green disc of the same brightness is a decoy."""
+    random = np.random.default_rng(seed)
+    shape = tuple(random.integers(60, 90, 2))
+    rows, columns = np.indices(shape)
+    discs = [
+        np.hypot(rows / shape[0] - random.uniform(0.3, 0.7), columns / shape[1] - across) < 0.22
+        for across in random.permutation([0.25, 0.75])
+    ]
+    pixels = random.normal(80, 5, (*shape, 3))
+    pixels[discs[0], 0] += 120
+    pixels[discs[1], 1] += 120
+    pixels = pixels.astype(np.uint8)
+    return pixels if colour else pixels[..., 0], discs[0].astype(np.uint8)
+
+
+def write_picture(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path)
+    return path
+
+
+def write_picture_set(folder, cases=2, colour=True):
+    """In nnU-Net's layout, where one file holds all three colours."""
+    for number in range(cases):
+        pixels, mask = red_disc(number, colour)
+        write_picture(folder / "imagesTr" / f"case{number}_0000.png", pixels)
+        write_picture(folder / "labelsTr" / f"case{number}.png", mask)
+    content = {
+        "channel_names": dict(enumerate("RGB" if colour else ["X-ray"])),
+        "labels": {"background": 0, "disc": 1},
+    }
+    (folder / "dataset.json").write_text(json.dumps(content))
     return folder

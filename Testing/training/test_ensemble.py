@@ -98,6 +98,7 @@ def test_an_interrupted_training_is_not_a_model(tmp_path):
     data, out = write_plain_set(tmp_path / "data"), tmp_path / "model"
     with pytest.raises(KeyboardInterrupt):
         train_ensemble(data, out, replace(BRIEFLY, members=2), on_progress=interrupt)
-    assert [path.name for path in out.iterdir()] == ["member_0.safetensors"]
+    assert {path.name for path in out.iterdir()} == {"member_0.safetensors", "unfinished"}
+    assert not (out / "unfinished" / "prepared").exists()
     with pytest.raises(ModelError, match="is not a model"):
         load_model(out)

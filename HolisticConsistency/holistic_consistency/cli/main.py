@@ -15,6 +15,7 @@ from holistic_consistency.cli.review import review
 from holistic_consistency.cli.score import score
 from holistic_consistency.cli.terminal import console, switches
 from holistic_consistency.cli.train import train
+from holistic_consistency.cli.train_nnunet import train_nnunet
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.version import VERSION
 
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (score, review, export, evaluate, compare, inspect, train, demo):
+for command in (score, review, export, evaluate, compare, inspect, train, train_nnunet, demo):
     app.command()(command)
 
 

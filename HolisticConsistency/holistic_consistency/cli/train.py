@@ -5,7 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from holistic_consistency.training.options import TrainingOptions
+from holistic_consistency.training.options import (
+    PATCHES_IN_A_BATCH,
+    PICTURE_SIZE,
+    PICTURES_IN_A_BATCH,
+    TrainingOptions,
+)
 
 _DEFAULT = TrainingOptions()
 
@@ -15,10 +20,27 @@ def train(
         Path,
         Argument(help="A folder with images and labels, or with nnU-Net's imagesTr and labelsTr."),
     ],
-    out: Annotated[Path, Option(help="The model folder to make. It must be new or empty.")],
+    out: Annotated[Path, Option(help="The model folder to make. New, empty, or unfinished.")],
     members: Annotated[int, Option(help="How many models to train.")] = _DEFAULT.members,
+    ensemble: Annotated[
+        str, Option(metavar="seeds|folds", help="Every member sees all cases, or all but one fold.")
+    ] = _DEFAULT.ensemble,
+    subjects: Annotated[
+        Path | None, Option(help="For folds: a CSV with the columns case and subject.")
+    ] = None,
     steps: Annotated[int, Option(help="Training steps for each member.")] = _DEFAULT.steps,
-    batch_size: Annotated[int, Option(help="Patches in each step.")] = _DEFAULT.batch_size,
+    batch_size: Annotated[
+        int | None,
+        Option(help=f"By default {PATCHES_IN_A_BATCH} patches, or {PICTURES_IN_A_BATCH} pictures."),
+    ] = None,
+    size: Annotated[
+        int | None,
+        Option(help=f"2D: the side that pictures are resized to. By default {PICTURE_SIZE}."),
+    ] = None,
+    encoder: Annotated[
+        str | None,
+        Option(help="2D: start from a ResNet-18: imagenet, a Hugging Face name or a file."),
+    ] = None,
     seed: Annotated[
         int, Option(help="The first member's seed. The others count up from it.")
     ] = _DEFAULT.seed,
@@ -27,7 +49,7 @@ def train(
         str, Option(help="Every scan is turned to this, in training and in scoring.")
     ] = _DEFAULT.orientation,
     mirror: Annotated[
-        bool, Option("--mirror", help="Mirror left and right. Not for structures with a side.")
+        bool, Option("--mirror", help="Mirror left and right; in 2D also up and down.")
     ] = False,
     ct: Annotated[
         bool, Option("--ct", help="The scans are CT: scale them all by one window.")
@@ -39,10 +61,17 @@ def train(
         str | None, Option(help="The model's name. By default, the training set's.")
     ] = None,
 ) -> None:
-    """Train a deep ensemble of small 3D U-Nets on your own labelled scans."""
+    """Train an ensemble of small U-Nets on your own labelled scans or pictures.
+
+    After an interruption, the same command goes on from where it was.
+    """
     options = TrainingOptions(
         members=members,
+        ensemble=ensemble,
+        subjects=subjects,
         steps=steps,
+        size=size,
+        encoder=encoder,
         batch_size=batch_size,
         seed=seed,
         device=device,

@@ -10,6 +10,7 @@ from torch import nn
 
 from holistic_consistency.errors import ModelError
 from holistic_consistency.images.structure import comparable_name
+from holistic_consistency.models import resnet_unet
 from holistic_consistency.models.described import sections, user_code
 from holistic_consistency.models.described.foreign import ForeignNetwork, in_one_line
 from holistic_consistency.models.described.input_section import InputSection
@@ -102,7 +103,7 @@ def load_described(
 ) -> Model:
     description, path = Description.read(folder), folder / DESCRIPTION
     summary = _summary(description)
-    is_ours = isinstance(description.network, BuiltInUNet)
+    is_ours = isinstance(description.network, sections.BuiltIn)
     if not is_ours and not allow_code:
         raise ModelError(
             f"The network in {path} is {summary}, and loading it runs code that came with the "
@@ -153,6 +154,8 @@ def _summary(description: Description) -> str:
     network = description.network
     if isinstance(network, BuiltInUNet):
         return str(network.shape)
+    if isinstance(network, sections.BuiltInResNetUNet):
+        return resnet_unet.SUMMARY
     return network.call if isinstance(network, EntryPoint) else "an exported PyTorch program"
 
 
@@ -167,9 +170,13 @@ def _module(
     if isinstance(network, EntryPoint):
         source = _located(description.source or ".", path.parent)
         module = user_code.build_network(network, source, path)
-        load_weights(module, weights, file)
+        load_weights(module, weights, file, "Check network.call and network.arguments")
         return ForeignNetwork(module, description.dropout, path)
     channels = len(description.preprocessing.channels)
+    if isinstance(network, sections.BuiltInResNetUNet):
+        module = resnet_unet.ResNetUNet(channels, description.labelling.channels)
+        load_weights(module, weights, file, "Check that all its files come from one training")
+        return module.eval()
     try:
         return unet_with(weights, network.shape, channels, description.labelling.channels, file)
     except (ValueError, LookupError, AttributeError, RuntimeError) as error:
@@ -177,7 +184,7 @@ def _module(
 
 
 def _dropout(description: Description) -> Dropout | None:
-    if isinstance(description.network, BuiltInUNet):
+    if isinstance(description.network, sections.BuiltIn):
         return UNET_DROPOUT
     if not (dropout := description.dropout):
         return None

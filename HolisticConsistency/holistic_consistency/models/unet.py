@@ -101,11 +101,11 @@ class UNet(nn.Module):
         skips = self.encoder(tiles)
         if dropout_seed is not None:
             generator = torch.Generator().manual_seed(dropout_seed)
-            skips = [_drop_channels(skip, generator) for skip in skips]
+            skips = [drop_channels(skip, generator) for skip in skips]
         return self.decoder(skips)
 
 
-def _drop_channels(features: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+def drop_channels(features: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
     kept = torch.rand(features.shape[1], generator=generator) >= DROPOUT_RATE
     scale = (kept / (1 - DROPOUT_RATE)).to(features.device, features.dtype)
     return features * scale.view(-1, *[1] * (features.ndim - 2))

@@ -11,6 +11,8 @@ import numpy as np
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import MAX_LABEL
+from holistic_consistency.images.mask_sources import read_labels
+from holistic_consistency.images.pictures import is_picture, with_channels
 from holistic_consistency.images.reading import is_image_file, name_without_extensions, read_image
 
 
@@ -25,7 +27,7 @@ class LabelledCase:
     def read(self) -> tuple[Image, np.ndarray]:
         """The scan and its [k, j, i] label map, checked to be usable and on one grid."""
         channels = [read_image(path) for path in self.images]
-        labels = read_image(self.labels)
+        labels = read_labels(self.labels)[0] if is_picture(self.labels) else read_image(self.labels)
         for path, channel in zip(self.images, channels, strict=True):
             if not channel.grid.matches(labels.grid):
                 raise InputError(
@@ -36,9 +38,17 @@ class LabelledCase:
                 raise InputError(f"{path} has NaN or infinite voxels. Replace them first.")
             if channel.voxels.min() == channel.voxels.max():
                 raise InputError(f"{path} is blank: all its voxels are equal. Export it again.")
-        if min(labels.grid.shape) == 1:
-            raise InputError(f"{self.images[0]} is a single slice. Training needs 3D scans.")
-        voxels = np.concatenate([channel.voxels for channel in channels])
+        if min(labels.grid.shape[1:]) == 1:
+            raise InputError(
+                f"{self.images[0]} is one voxel wide or high. Save a slice as a 2D image."
+            )
+        # A picture loses its alpha, and is grey unless it has some colour.
+        voxels = np.concatenate(
+            [
+                with_channels(channel.voxels, 1) if is_picture(path) else channel.voxels
+                for path, channel in zip(self.images, channels, strict=True)
+            ]
+        )
         return Image(voxels, channels[0].grid), _label_map(labels.voxels, self.labels)
 
 
@@ -70,6 +80,9 @@ def find_dataset(folder: Path) -> Dataset:
 
 def _paired(images: Path, labels: Path, suffixes: list[str]) -> tuple[LabelledCase, ...]:
     scans, cases = _files_by_name(images), []
+    if all(is_picture(path) and name.endswith(suffixes[0]) for name, path in scans.items()):
+        # nnU-Net keeps red, green and blue in the first channel's file.
+        suffixes = suffixes[:1]
     for name, path in _files_by_name(labels).items():
         if missing := [name + suffix for suffix in suffixes if name + suffix not in scans]:
             raise InputError(
@@ -87,7 +100,9 @@ def _paired(images: Path, labels: Path, suffixes: list[str]) -> tuple[LabelledCa
 def _files_by_name(folder: Path) -> dict[str, Path]:
     paths = sorted(path for path in folder.iterdir() if is_image_file(path))
     if not paths:
-        raise InputError(f"{folder} holds no NIfTI, NRRD or MetaImage files. Check the path.")
+        raise InputError(
+            f"{folder} holds no NIfTI, NRRD, MetaImage or picture files. Check the path."
+        )
     names = [name_without_extensions(path) for path in paths]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:

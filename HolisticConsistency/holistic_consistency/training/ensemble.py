@@ -1,26 +1,33 @@
 """From a training set to a model folder."""
 
-import tempfile
+import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import save
+from torch import nn
 
-from holistic_consistency.errors import ModelError, StorageError
+from holistic_consistency.errors import ModelError
 from holistic_consistency.models.described.sections import MemberSection
-from holistic_consistency.models.description import Description
-from holistic_consistency.models.unet import UNet
+from holistic_consistency.models.description import DESCRIPTION, Description
 from holistic_consistency.results.files import atomic_write, explained_write_errors
-from holistic_consistency.training.dataset import LabelledCase, find_dataset
+from holistic_consistency.training.dataset import Dataset, LabelledCase, find_dataset
 from holistic_consistency.training.examples import prepare_example
 from holistic_consistency.training.fitting import fit_member, training_device
+from holistic_consistency.training.folds import held_out_cases
 from holistic_consistency.training.options import TrainingOptions
 from holistic_consistency.training.plan import Plan
 from holistic_consistency.training.planning import plan_model
+from holistic_consistency.training.subjects import read_subjects
 from holistic_consistency.training.survey import survey_case
+from holistic_consistency.training.unfinished import check_is_free, recipe_of, unfinished_training
+
+# Finished members and checkpoints.
+_PROGRESS = "member_*"
 
 
 @dataclass(frozen=True)
@@ -42,84 +49,114 @@ def train_ensemble(
     on_progress: Reporter = lambda progress: None,
     on_note: Callable[[str], None] = lambda note: None,
 ) -> Description:
-    """Train members that differ only in their seed. `out` must be a new or an empty folder.
+    """`out` must be a new or an empty folder, or hold this very training, unfinished.
 
     model.json is written last, so an unfinished training never loads as a model.
     """
-    _check_is_free(out)
+    check_is_free(out, DESCRIPTION)
     device = training_device(options.device)
     found = find_dataset(dataset)
+    members = _members(found, options)
     surveys = [
         survey_case(case, options.orientation)
-        for case in _counted(found.cases, "Checking cases", on_progress)
+        for case in counted_cases(found.cases, "Checking cases", on_progress)
     ]
     plan = plan_model(found, surveys, options)
-    names = tuple(case.name for case in found.cases)
-    description = plan.description(
-        [
-            MemberSection(weights=f"member_{n}.safetensors", seed=options.seed + n, cases=names)
-            for n in range(options.members)
-        ]
-    )
-    on_note(_summary(plan, len(found.cases)))
+    by_folds = options.ensemble == "folds"
+    description = plan.description(members, "cross-validation" if by_folds else "deep ensemble")
+    on_note(f"Cases: {len(found.cases)}. {plan.in_words()}")
+    if by_folds and not options.subjects:
+        on_note("Each case counts as a subject. If some share one, give --subjects.")
     on_note(f"Device: {device.name} in {device.record().precision} ({device.reason}).")
 
     def report_step(stage: str, step: int, loss: float) -> None:
         on_progress(TrainingProgress(stage, step, options.steps, loss))
 
-    with explained_write_errors(out):
-        out.mkdir(parents=True, exist_ok=True)
+    recipe = recipe_of(found, _deciding_options(options, plan, members))
+    with unfinished_training(out, recipe, _PROGRESS) as work:
+        if any(out.rglob(_PROGRESS)):
+            on_note(f"Going on with the unfinished training in {out}.")
         # Here, not in the system's temporary folder, which is often small or shared.
-        cache = tempfile.TemporaryDirectory(prefix="prepared-", dir=out)
-    with cache:
-        examples = [
-            prepare_example(case, plan, Path(cache.name))
-            for case in _counted(found.cases, "Preparing cases", on_progress)
-        ]
-        for number, member in enumerate(description.members):
-            seed = options.seed + number
-            on_step = partial(report_step, f"Member {number + 1} of {options.members}")
-            try:
-                unet = fit_member(plan, examples, options, seed, device, on_step)
-            except torch.OutOfMemoryError as error:
-                raise ModelError(
-                    f"The device {device.name} ran out of memory. "
-                    "Use a smaller --batch-size, or --device cpu."
-                ) from error
-            _write_weights(unet, out / member.weights)
-    description.write(out)
+        cache = work / "prepared"
+        try:
+            with explained_write_errors(cache):
+                cache.mkdir(exist_ok=True)
+            examples = {
+                case.name: prepare_example(case, plan, cache)
+                for case in counted_cases(found.cases, "Preparing cases", on_progress)
+            }
+            for number, member in enumerate(members):
+                checkpoint = work / f"member_{number}.pt"
+                if not (out / member.weights).exists():
+                    network = fit_member(
+                        plan,
+                        [examples[name] for name in member.cases],
+                        steps=options.steps,
+                        seed=options.seed + number,
+                        device=device,
+                        checkpoint_file=checkpoint,
+                        on_step=partial(report_step, f"Member {number + 1} of {len(members)}"),
+                    )
+                    _write_weights(network, out / member.weights)
+                checkpoint.unlink(missing_ok=True)
+        except torch.OutOfMemoryError as error:
+            raise ModelError(
+                f"The device {device.name} ran out of memory. "
+                "Use a smaller --batch-size, or --device cpu."
+            ) from error
+        finally:
+            shutil.rmtree(cache, ignore_errors=True)
+        description.write(out)
     return description
 
 
-def _check_is_free(out: Path) -> None:
-    with explained_write_errors(out):
-        taken = out.exists() and (not out.is_dir() or any(out.iterdir()))
-    if taken:
-        raise StorageError(
-            f"{out} already exists and is not an empty folder. Training never overwrites: "
-            "choose another --out, or remove it yourself."
+def _members(dataset: Dataset, options: TrainingOptions) -> list[MemberSection]:
+    names = [case.name for case in dataset.cases]
+    held_out = [frozenset[str]()] * options.members
+    if options.ensemble == "folds":
+        subjects = (
+            read_subjects(options.subjects, names) if options.subjects else {n: n for n in names}
         )
+        held_out = held_out_cases(subjects, options.members, options.seed)
+    return [
+        MemberSection(
+            weights=f"member_{n}.safetensors",
+            seed=options.seed + n,
+            cases=tuple(name for name in names if name not in unseen),
+        )
+        for n, unseen in enumerate(held_out)
+    ]
 
 
-def _counted(cases: Sequence[LabelledCase], stage: str, report: Reporter) -> Iterator[LabelledCase]:
+def _deciding_options(
+    options: TrainingOptions, plan: Plan, members: Sequence[MemberSection]
+) -> dict[str, Any]:
+    """Those that decide the weights. Files count by what they hold, so they may move."""
+    deciding = asdict(options)
+    for name in ("device", "name", "structures", "subjects"):
+        del deciding[name]
+    return deciding | {
+        "batch_size": plan.batch_size,
+        "size": None if plan.unet else plan.preprocessing.patch_size[0],
+        "encoder": {"sha256": plan.encoder.sha256} if plan.encoder else None,
+        "subjects": {member.weights: list(member.cases) for member in members},
+    }
+
+
+def counted_cases(
+    cases: Sequence[LabelledCase], stage: str, report: Reporter
+) -> Iterator[LabelledCase]:
     for done, case in enumerate(cases, start=1):
         yield case
         report(TrainingProgress(stage, done, len(cases)))
 
 
-def _summary(plan: Plan, cases: int) -> str:
-    steps = plan.preprocessing
-    patch = " x ".join(str(length) for length in steps.patch_size[::-1])
-    spacing = " x ".join(f"{length:.3g}" for length in steps.spacing[::-1])
-    return (
-        f"Cases: {cases}. Structures: {', '.join(item.name for item in plan.structures)}.\n"
-        f"Network: {plan.unet}, with {len(plan.heads)} sub-models.\n"
-        f"Patch: {patch} voxels of {spacing} mm, {steps.orientation}."
-    )
-
-
-def _write_weights(unet: UNet, path: Path) -> None:
-    weights = {name: value.half().contiguous() for name, value in unet.state_dict().items()}
+def _write_weights(network: nn.Module, path: Path) -> None:
+    # Batch normalisation's variances can lie outside float16's range, so they stay as they are.
+    weights = {
+        name: value.detach().half().contiguous() for name, value in network.named_parameters()
+    }
+    weights |= dict(network.named_buffers())
     if not all(value.isfinite().all() for value in weights.values()):
         raise ModelError(f"The weights for {path} are not all finite. Train with another seed.")
     with atomic_write(path) as temporary:

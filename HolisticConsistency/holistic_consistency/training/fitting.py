@@ -3,56 +3,75 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
-import numpy as np
 import torch
+from torch import nn
 
 from holistic_consistency.errors import ModelError
 from holistic_consistency.inference.devices import Device, choose_device
-from holistic_consistency.models.unet import UNet
+from holistic_consistency.training.batches import Batches
+from holistic_consistency.training.checkpoint import Checkpoint
 from holistic_consistency.training.examples import Example
 from holistic_consistency.training.loss import supervision_loss
-from holistic_consistency.training.options import TrainingOptions
-from holistic_consistency.training.patches import batches
 from holistic_consistency.training.plan import Plan
 
 _LEARNING_RATE = 5e-3
+_RESNET_LEARNING_RATE = 1e-3
 _WARM_UP_SHARE = 0.05
 _WEIGHT_DECAY = 0.01
 _MAX_GRADIENT_NORM = 1.0
 
 
 def training_device(requested: str) -> Device:
-    # Channels-last speeds up prediction, but normalisation's backward pass is slower in it.
+    # Channels-last speeds up prediction, but the 3D network's backward pass is slower in it.
     return replace(choose_device(requested), channels_last=False)
 
 
 def fit_member(
     plan: Plan,
     examples: Sequence[Example],
-    options: TrainingOptions,
+    *,
+    steps: int,
     seed: int,
     device: Device,
+    checkpoint_file: Path,
     on_step: Callable[[int, float], None],
-) -> UNet:
-    """`seed` sets the first weights, the order of cases and every patch."""
+) -> nn.Module:
+    """`seed` sets the first weights, the order of cases and every patch.
+
+    Goes on from `checkpoint_file` if it exists, and writes it from time to time.
+    """
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        unet = UNet(plan.unet, len(plan.preprocessing.channels), len(plan.structures) + 1)
-    unet.to(device.name).train()
+        unet = plan.new_network()
+    # Batch normalisation, which the 2D network has, does gain from channels-last.
+    layout = replace(device, channels_last=not plan.unet and device.name != "mps").memory_format(2)
+    unet.to(device.name, memory_format=layout).train()  # type: ignore[call-overload]
+    rate = _LEARNING_RATE if plan.unet else _RESNET_LEARNING_RATE
     optimizer = torch.optim.AdamW(
-        unet.parameters(), _LEARNING_RATE, betas=(0.9, 0.99), weight_decay=_WEIGHT_DECAY
+        unet.parameters(), rate, betas=(0.9, 0.99), weight_decay=_WEIGHT_DECAY
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: _share_of_learning_rate(step, options.steps)
+        optimizer, lambda step: _share_of_learning_rate(step, steps)
     )
     scaler = torch.GradScaler(device.name, enabled=device.dtype == torch.float16)
-    source = batches(examples, plan.preprocessing, options.batch_size, np.random.default_rng(seed))
+    batches = Batches(examples, plan.preprocessing, plan.batch_size, seed)
+    checkpoint = Checkpoint(
+        checkpoint_file,
+        {
+            "network": unet,
+            "optimizer": optimizer,
+            "schedule": schedule,
+            "scaler": scaler,
+            "batches": batches,
+        },
+    )
 
-    for step in range(1, options.steps + 1):
-        voxels, classes = (tensor.to(device.name) for tensor in next(source))
+    for step in range(checkpoint.restore() + 1, steps + 1):
+        voxels, classes = (tensor.to(device.name) for tensor in batches.draw())
         with device.precision():
-            outputs = unet(voxels)
+            outputs = unet(voxels.contiguous(memory_format=layout))
         loss = supervision_loss(outputs, classes)
         if not math.isfinite(loss.item()):
             raise ModelError(
@@ -66,6 +85,7 @@ def fit_member(
         scaler.step(optimizer)
         scaler.update()
         schedule.step()
+        checkpoint.save_if_due(step)
         on_step(step, loss.item())
     return unet.cpu().eval()
 

@@ -1,11 +1,17 @@
 """What the user chooses for a training. The command line imports this, so it needs no torch."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.orientation import checked_orientation
 from holistic_consistency.inference.settings import DEVICES
 
+IMAGENET_ENCODER = "timm/resnet18.a1_in1k"
+PICTURE_SIZE = 256
+PICTURES_IN_A_BATCH = 12
+PATCHES_IN_A_BATCH = 2
+_PICTURE_SIZES = range(96, 2049, 32)
 _MAX_SEED = 2**32 - 1
 
 
@@ -14,8 +20,12 @@ class TrainingOptions:
     """The options of `train`, under the same names. Member n gets the seed `seed + n`."""
 
     members: int = 3
+    ensemble: str = "seeds"
+    subjects: Path | None = None
     steps: int = 2000
-    batch_size: int = 2
+    batch_size: int | None = None
+    size: int | None = None
+    encoder: str | None = None
     seed: int = 0
     device: str = "auto"
     orientation: str = "RAS"
@@ -32,8 +42,19 @@ class TrainingOptions:
             "batch size": self.batch_size,
         }
         for option, count in counts.items():
-            if count < 1:
+            if count is not None and count < 1:
                 raise InputError(f"The {option} must be 1 or more, not {count}.")
+        if self.ensemble not in ("seeds", "folds"):
+            raise InputError(f"The ensemble must be seeds or folds, not {self.ensemble!r}.")
+        if self.ensemble == "folds" and self.members < 2:
+            raise InputError("An ensemble by folds needs 2 or more --members.")
+        if self.subjects and self.ensemble != "folds":
+            raise InputError(
+                "--subjects keeps a subject's cases in one fold, but by seeds every member sees "
+                "every case. Add --ensemble folds, or leave --subjects out."
+            )
+        if self.size is not None and self.size not in _PICTURE_SIZES:
+            raise InputError(f"The size must be a multiple of 32 from 96 to 2048, not {self.size}.")
         if not 0 <= self.seed <= _MAX_SEED:
             raise InputError(f"The seed must be from 0 to {_MAX_SEED}, not {self.seed}.")
         if self.device not in DEVICES:

@@ -1,8 +1,5 @@
 """Drawing randomly placed and randomly altered patches from the examples."""
 
-import itertools
-from collections.abc import Iterator, Sequence
-
 import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
@@ -23,17 +20,6 @@ _MAX_LOG_GAIN = 0.2
 _MAX_NOISE = 0.15
 
 Patch = tuple[torch.Tensor, torch.Tensor]
-
-
-def batches(
-    examples: Sequence[Example], steps: Preprocessing, size: int, random: np.random.Generator
-) -> Iterator[Patch]:
-    """Endless [batch, channel, ...] voxels with [batch, ...] classes. Cases take equal turns."""
-    order = (n for _ in itertools.count() for n in random.permutation(len(examples)))
-    while True:
-        drawn = [draw_patch(examples[n], steps, random) for n in itertools.islice(order, size)]
-        voxels, classes = zip(*drawn, strict=True)
-        yield torch.stack(voxels), torch.stack(classes)
 
 
 def draw_patch(example: Example, steps: Preprocessing, random: np.random.Generator) -> Patch:

@@ -2,38 +2,78 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import ValidationError
+from torch import nn
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.models import resnet_unet
 from holistic_consistency.models.described import sections
 from holistic_consistency.models.described.input_section import ChannelSection, InputSection
 from holistic_consistency.models.description import Description
 from holistic_consistency.models.preprocessing import Preprocessing
-from holistic_consistency.models.unet import UNetShape
+from holistic_consistency.models.unet import UNet, UNetShape
+from holistic_consistency.training.encoder import PretrainedEncoder
+
+Kind = Literal["deep ensemble", "cross-validation"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """`field_of_view` is the training scans' median, in millimetres, as the spacing is."""
+    """With no `unet`, the network is the 2D one, which may start from `encoder`.
+
+    `field_of_view` is the training scans' median, in millimetres, as the spacing is.
+    """
 
     name: str
     structures: tuple[Structure, ...]
     preprocessing: Preprocessing
-    unet: UNetShape
-    field_of_view: tuple[float, ...]
+    batch_size: int
+    unet: UNetShape | None = None
+    field_of_view: tuple[float, ...] | None = None
+    encoder: PretrainedEncoder | None = None
 
     @property
     def heads(self) -> tuple[sections.HeadSection, ...]:
+        if self.unet is None:
+            return tuple(
+                sections.HeadSection(output=n, alignment="upsampled", stride=(stride, stride))
+                for n, stride in enumerate(resnet_unet.OUTPUT_STRIDES[1:], start=1)
+            )
         return tuple(
             sections.HeadSection(output=n, alignment="nearest-exact", stride=self.unet.stride_of(n))
             for n in range(1, len(self.unet.widths) - 1)
         )
 
-    def description(self, members: Sequence[sections.MemberSection]) -> Description:
+    def new_network(self) -> nn.Module:
+        channels, classes = len(self.preprocessing.channels), len(self.structures) + 1
+        if self.unet:
+            return UNet(self.unet, channels, classes)
+        network = resnet_unet.ResNetUNet(channels, classes)
+        if self.encoder:
+            self.encoder.copy_into(network.encoder)
+        return network
+
+    def in_words(self) -> str:
+        steps = self.preprocessing
+        size = " x ".join(str(length) for length in steps.patch_size[::-1])
+        spacing = " x ".join(f"{length:.3g}" for length in steps.spacing[::-1])
+        network = str(self.unet or resnet_unet.SUMMARY)
+        if self.encoder:
+            network += f" from {self.encoder.name}"
+        fed = f"Patch: {size} voxels of {spacing} mm, {steps.orientation}."
+        if steps.resize:
+            fed = f"Pictures: {', '.join(c.name for c in steps.channels)}, resized to {size}."
+        return (
+            f"Structures: {', '.join(item.name for item in self.structures)}.\n"
+            f"Network: {network}, with {len(self.heads)} sub-models.\n{fed}"
+        )
+
+    def description(self, members: Sequence[sections.MemberSection], kind: Kind) -> Description:
         try:
-            return self._description(members)
+            return self._description(members, kind)
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(
@@ -41,30 +81,45 @@ class Plan:
                 f"{first['input']!r}. Check the names in the options and in dataset.json."
             ) from error
 
-    def _description(self, members: Sequence[sections.MemberSection]) -> Description:
+    def _description(self, members: Sequence[sections.MemberSection], kind: Kind) -> Description:
         steps = self.preprocessing
         return Description(
             name=self.name or None,
-            ensemble="deep ensemble",
-            network=sections.BuiltInUNet(kind="unet", shape=self.unet),
+            ensemble=kind,
+            network=sections.BuiltInUNet(kind="unet", shape=self.unet)
+            if self.unet
+            else sections.BuiltInResNetUNet(kind="resnet18-unet"),
             structures=tuple(
                 sections.StructureSection(name=item.name, value=item.value, color=item.color)
                 for item in self.structures
             ),
             heads=self.heads,
-            preprocessing=InputSection(
-                channels=tuple(
-                    ChannelSection.model_validate(channel, from_attributes=True)
-                    for channel in steps.channels
-                ),
-                spacing=steps.spacing,
-                patch_size=steps.patch_size,
-                crop_to_nonzero=steps.crop_to_nonzero,
-                orientation=steps.orientation,
-                mirror_axes=steps.mirror_axes,
-            ),
+            preprocessing=_input_section(steps),
             training=sections.TrainingSection(
-                spacing=steps.spacing, field_of_view=self.field_of_view
+                spacing=steps.spacing or None,
+                field_of_view=self.field_of_view,
+                encoder=self.encoder.name if self.encoder else None,
             ),
             members=tuple(members),
         )
+
+
+def _input_section(steps: Preprocessing) -> InputSection:
+    channels = tuple(
+        ChannelSection.model_validate(channel, from_attributes=True) for channel in steps.channels
+    )
+    if steps.resize:
+        return InputSection(
+            channels=channels,
+            repeat_grey=steps.channels[0].takes_grey,
+            resize=(steps.patch_size[0], steps.patch_size[1]),
+            mirror_axes=steps.mirror_axes,
+        )
+    return InputSection(
+        channels=channels,
+        spacing=steps.spacing,
+        patch_size=steps.patch_size,
+        crop_to_nonzero=steps.crop_to_nonzero,
+        orientation=steps.orientation,
+        mirror_axes=steps.mirror_axes,
+    )

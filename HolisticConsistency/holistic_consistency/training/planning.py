@@ -6,10 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from holistic_consistency.errors import InputError
+from holistic_consistency.images.pictures import is_picture
 from holistic_consistency.models.preprocessing import Channel, Preprocessing
 from holistic_consistency.models.unet import UNetShape
 from holistic_consistency.training.dataset import Dataset
-from holistic_consistency.training.options import TrainingOptions
+from holistic_consistency.training.encoder import read_encoder
+from holistic_consistency.training.options import (
+    PATCHES_IN_A_BATCH,
+    PICTURE_SIZE,
+    PICTURES_IN_A_BATCH,
+    TrainingOptions,
+)
 from holistic_consistency.training.plan import Plan
 from holistic_consistency.training.structures import structures_of
 from holistic_consistency.training.survey import CaseSurvey
@@ -22,9 +29,60 @@ _MIN_STAGES = 4
 _CELLS_AFTER_HALVING = 4
 # Smaller scans are padded. On a CPU, torch's bfloat16 weight gradients are garbage at a depth of 2.
 _FEWEST_CELLS = 3
+# ImageNet's means and deviations, which its encoders expect.
+_COLOURS = tuple(
+    Channel(name, "fixed-rgb", mean=mean, std=std, takes_grey=True)
+    for name, mean, std in (("red", 0.485, 0.229), ("green", 0.456, 0.224), ("blue", 0.406, 0.225))
+)
 
 
 def plan_model(dataset: Dataset, surveys: Sequence[CaseSurvey], options: TrainingOptions) -> Plan:
+    if other := next((s for s in surveys if s.is_flat != surveys[0].is_flat), None):
+        flat, deep = (other, surveys[0]) if other.is_flat else (surveys[0], other)
+        raise InputError(
+            f"{flat.case.images[0]} is a single slice, but {deep.case.images[0]} is a 3D scan. "
+            "Train on one kind."
+        )
+    return (_plan_2d if surveys[0].is_flat else _plan_3d)(dataset, surveys, options)
+
+
+def _plan_2d(dataset: Dataset, surveys: Sequence[CaseSurvey], options: TrainingOptions) -> Plan:
+    is_colour = _is_colour(dataset, surveys)
+    if is_colour and options.ct:
+        raise InputError(f"{dataset.folder} holds colour pictures, not CT. Leave --ct out.")
+    return Plan(
+        name=options.name or dataset.folder.resolve().name,
+        structures=structures_of(dataset, surveys, options),
+        preprocessing=Preprocessing(
+            channels=_COLOURS if is_colour else _plan_channels(dataset, surveys, options.ct),
+            spacing=(),
+            patch_size=(options.size or PICTURE_SIZE,) * 2,
+            resize=True,
+            crop_to_nonzero=False,
+            mirror_axes=(0, 1) if options.mirror else (),
+        ),
+        batch_size=options.batch_size or PICTURES_IN_A_BATCH,
+        encoder=read_encoder(options.encoder) if options.encoder else None,
+    )
+
+
+def _is_colour(dataset: Dataset, surveys: Sequence[CaseSurvey]) -> bool:
+    """Whether each case is one 8-bit picture, and some have colour. Grey ones then count too."""
+    return (
+        all(
+            s.is_8_bit and len(s.case.images) == 1 and is_picture(s.case.images[0]) for s in surveys
+        )
+        and any(len(survey.intensities) == len(_COLOURS) for survey in surveys)
+        and len(dataset.channel_names or _COLOURS) == len(_COLOURS)
+    )
+
+
+def _plan_3d(dataset: Dataset, surveys: Sequence[CaseSurvey], options: TrainingOptions) -> Plan:
+    if options.encoder or options.size:
+        option = "--encoder" if options.encoder else "--size"
+        raise InputError(
+            f"{option} is for 2D pictures, and {dataset.folder} holds 3D scans. Leave it out."
+        )
     structures = structures_of(dataset, surveys, options)
     spacing = np.median([survey.spacing for survey in surveys], axis=0)
     extent = np.median([np.multiply(survey.shape, survey.spacing) for survey in surveys], axis=0)
@@ -40,6 +98,7 @@ def plan_model(dataset: Dataset, surveys: Sequence[CaseSurvey], options: Trainin
             orientation=options.orientation,
             mirror_axes=(left_right,) if options.mirror else (),
         ),
+        batch_size=options.batch_size or PATCHES_IN_A_BATCH,
         unet=unet,
         field_of_view=tuple(np.median([s.field_of_view for s in surveys], axis=0).tolist()),
     )

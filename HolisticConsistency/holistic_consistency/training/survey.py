@@ -9,6 +9,8 @@ from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.training.dataset import LabelledCase
 
 _INTENSITY_SAMPLES = 10_000
+# Sets of pictures have many more cases.
+_PICTURE_SAMPLES = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,17 +25,21 @@ class CaseSurvey:
     label_values: frozenset[int]
     # A sample of the labelled voxels, indexed [channel, sample].
     intensities: np.ndarray
+    is_flat: bool
+    is_8_bit: bool
 
 
 def survey_case(case: LabelledCase, orientation: str) -> CaseSurvey:
     scan, labels = case.read()
+    is_flat = len(labels) == 1
     reordering = Reordering.to_orientation(scan.grid, orientation)
     voxels, labels = reordering.apply(scan.voxels), reordering.apply(labels)
     crop = bounding_box(np.asarray(voxels.any(axis=0))) or (slice(None),) * 3
     inside = labels > 0
     intensities = voxels[:, inside]
     if inside.any():
-        picks = np.random.default_rng(0).integers(intensities.shape[1], size=_INTENSITY_SAMPLES)
+        count = _PICTURE_SAMPLES if is_flat else _INTENSITY_SAMPLES
+        picks = np.random.default_rng(0).integers(intensities.shape[1], size=count)
         intensities = intensities[:, picks]
     spacing = reordering.apply_to_grid(scan.grid).spacing
     return CaseSurvey(
@@ -43,4 +49,6 @@ def survey_case(case: LabelledCase, orientation: str) -> CaseSurvey:
         tuple(np.multiply(labels.shape, spacing).tolist()),
         frozenset(np.unique(labels[inside]).tolist()),
         intensities.astype(np.float32),
+        is_flat,
+        voxels.dtype == np.uint8,
     )

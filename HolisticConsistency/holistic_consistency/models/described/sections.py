@@ -75,6 +75,10 @@ class BuiltInUNet(Section):
     shape: UNetShape
 
 
+class BuiltInResNetUNet(Section):
+    kind: Literal["resnet18-unet"]
+
+
 class ExportedProgram(Section):
     kind: Literal["exported"]
 
@@ -94,7 +98,8 @@ class EntryPoint(Section):
         return self
 
 
-NetworkSection = Annotated[BuiltInUNet | ExportedProgram | EntryPoint, Field(discriminator="kind")]
+BuiltIn = BuiltInUNet | BuiltInResNetUNet
+NetworkSection = Annotated[BuiltIn | ExportedProgram | EntryPoint, Field(discriminator="kind")]
 
 
 class DropoutSection(Section):
@@ -105,4 +110,5 @@ class DropoutSection(Section):
 class TrainingSection(Section):
     spacing: Millimetres | None = None
     field_of_view: Millimetres | None = None
+    encoder: Text | None = None
     cases: tuple[str, ...] = ()

@@ -28,7 +28,9 @@ def read_state_dict(file: Path, key: str | None, field: str) -> Mapping[str, tor
     return weights
 
 
-def load_weights(module: nn.Module, weights: Mapping[str, torch.Tensor], file: Path) -> None:
+def load_weights(
+    module: nn.Module, weights: Mapping[str, torch.Tensor], file: Path, advice: str
+) -> None:
     if not set(weights) & set(module.state_dict()):
         # DataParallel and torch.compile add these.
         weights = {re.sub(r"^(module\.|_orig_mod\.)+", "", k): v for k, v in weights.items()}
@@ -36,8 +38,7 @@ def load_weights(module: nn.Module, weights: Mapping[str, torch.Tensor], file: P
         module.load_state_dict(weights)
     except RuntimeError as error:
         raise ModelError(
-            f"The weights in {file} don't fit the network ({in_one_line(error)}). "
-            "Check network.call and network.arguments."
+            f"The weights in {file} don't fit the network ({in_one_line(error)}). {advice}."
         ) from error
 
 

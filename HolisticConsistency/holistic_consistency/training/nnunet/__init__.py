@@ -1,0 +1,1 @@
+"""Training a deep ensemble through nnU-Net itself."""
