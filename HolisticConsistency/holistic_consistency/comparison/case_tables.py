@@ -19,6 +19,8 @@ from holistic_consistency.images.structure import comparable_name
 CaseTable = dict[str, dict[str, float]]
 
 _SUMMARY = re.compile(r"(mean|average|avg|median)(dice|dsc|nsd)?|std|sd|totals?|sum|overall")
+# The row numbers that pandas adds.
+_INDEX = re.compile(r"|index|unnamed\d+")
 _ROUNDING = 1e-5
 
 
@@ -28,7 +30,13 @@ def read_case_table(path: Path, cautions: list[str]) -> CaseTable:
     naming = [place for place, name in enumerate(names) if CASE_COLUMN.fullmatch(name)] or [0]
     # A column of patients may stand beside that of the cases.
     case_column = max(naming, key=lambda place: len({cells[place] for _, cells in sheet.rows}))
-    columns = [place for place, name in enumerate(names) if name and place not in naming]
+    if all((number_in(cells[case_column]) or 0) % 1 for _, cells in sheet.rows):
+        raise InputError(f"{path} has no column of cases. Add one, with the title name.")
+    columns = [p for p, name in enumerate(names) if p not in naming and not _INDEX.fullmatch(name)]
+    if remarks := [place for place in columns if _is_text(sheet, place)]:
+        columns = [place for place in columns if place not in remarks]
+        titles = some_of(sheet.header[place] for place in remarks)
+        cautions.append(f"{path}: left out as text, not structures: {titles}.")
     if any((number_in(sheet.header[place]) or 0) % 1 > 0 for place in columns):
         raise InputError(f"{path} has no header. Add a first row: name, then the structures.")
     if len(columns) > 1:
@@ -58,6 +66,11 @@ def read_case_table(path: Path, cautions: list[str]) -> CaseTable:
     if not values:
         raise InputError(f"{path} holds no value. It needs a column for each structure.")
     return table
+
+
+def _is_text(sheet: Sheet, place: int) -> bool:
+    filled = [cells[place] for _, cells in sheet.rows if not is_blank(cells[place])]
+    return bool(filled) and not any(letter.isdigit() for cell in filled for letter in cell)
 
 
 def _fractions(

@@ -61,7 +61,8 @@ def find(
         columns["source"] = {case: source_of.get(case, "") for case in cases}
     groupings = _groupings(columns, by, min_group, cautions)
 
-    rankings, stability = [], []
+    rankings: list[Ranking] = []
+    stability = []
     steps = sum(len(measured.structures) for measured in aligned) + len(groupings)
     for measured in aligned:
         metric, names = measured.metric, measured.models

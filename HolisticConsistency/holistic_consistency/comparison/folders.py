@@ -8,6 +8,7 @@ from pathlib import Path
 from holistic_consistency.comparison.case_tables import CaseTable, read_case_table
 from holistic_consistency.comparison.sheets import case_key, some_of
 from holistic_consistency.errors import InputError
+from holistic_consistency.results.case import FAILURE, RESULT, case_folder
 from holistic_consistency.results.files import damaged, names_in, read_json
 
 METRICS = {"dice": "Dice", "nsd": "NSD"}
@@ -26,7 +27,7 @@ class ModelResults:
     dice: dict[str, float] = field(default_factory=dict)
     subjects: dict[str, str] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)
-    tolerance: object = None
+    settings: dict[str, object] = field(default_factory=dict)
 
 
 def read_models(named: Sequence[Path], out: Path, cautions: list[str]) -> list[ModelResults]:
@@ -39,14 +40,28 @@ def read_models(named: Sequence[Path], out: Path, cautions: list[str]) -> list[M
         cautions.append("A folder was named twice, and counts once.")
     folders = list(distinct.values())
     models = [_read(_name(folder, folders), folder, cautions) for folder in folders]
-    if len({str(model.tolerance) for model in models if "nsd" in model.tables} - {"None"}) > 1:
+    _check_settings(models, cautions)
+    return sorted(models, key=lambda model: model.name)
+
+
+def _check_settings(models: Sequence[ModelResults], cautions: list[str]) -> None:
+    def differs(setting: str) -> bool:
+        return len({str(m.settings[setting]) for m in models if setting in m.settings}) > 1
+
+    if differs("truth") or differs("consensus"):
+        cautions.append(
+            "The models were evaluated with different truth folders, or different kinds of "
+            "consensus. The comparison holds only if the reference masks are the same."
+        )
+    if differs("tolerance"):
         cautions.append(
             "NSD is left out, because the models were evaluated with different tolerances. "
             "Evaluate them with one."
         )
         for model in models:
             model.tables.pop("nsd", None)
-    return sorted(models, key=lambda model: model.name)
+    elif len({bool(model.settings) for model in models if "nsd" in model.tables}) > 1:
+        cautions.append("nsd.csv states no tolerance. Check that all models' NSD used the same.")
 
 
 def _model_folders(path: Path, out: Path, cautions: list[str]) -> list[Path]:
@@ -82,7 +97,7 @@ def _name(folder: Path, folders: Sequence[Path]) -> str:
 
 def _read(name: str, folder: Path, cautions: list[str]) -> ModelResults:
     if (folder / _EVALUATION).exists():
-        return _read_evaluation(name, folder)
+        return _read_evaluation(name, folder, cautions)
     tables = {}
     for file in sorted(names_in(folder)):
         if metric := _TABLES.get(file.lower()):
@@ -92,12 +107,20 @@ def _read(name: str, folder: Path, cautions: list[str]) -> ModelResults:
     return ModelResults(name, folder, tables)
 
 
-def _read_evaluation(name: str, folder: Path) -> ModelResults:
+def _read_evaluation(name: str, folder: Path, cautions: list[str]) -> ModelResults:
     path, remedy = folder / _EVALUATION, "run `holistic-consistency evaluate` again"
     content = read_json(path, remedy)
-    model = ModelResults(name, folder, {}, tolerance=content.get("tolerance_mm"))
+    model = ModelResults(name, folder, {})
     try:
+        model.settings = dict(content.get("settings", {}))
+        if failed := content.get("left_out", {}).get("failed"):
+            cautions.append(f"{name} is compared without its failed cases: {some_of(failed)}.")
         for case in content["cases"]:
+            if _scored_again(folder, case["case"], case.get("run")):
+                raise InputError(
+                    f"{path} is out of date: {case['case']} has been scored since. "
+                    f"To compare the present masks, {remedy}."
+                )
             key = case_key(case["case"])
             if key in model.scores:
                 raise InputError(f"{path} has two cases named like {key}. Rename one of the scans.")
@@ -118,3 +141,11 @@ def _read_evaluation(name: str, folder: Path) -> ModelResults:
     if not model.tables:
         raise damaged(path, "it holds no measured structure", remedy)
     return model
+
+
+def _scored_again(folder: Path, case: str, run: str | None) -> bool:
+    """An evaluation may travel without its cases, and is then taken as it is."""
+    result = case_folder(folder, case) / RESULT
+    if result.with_name(FAILURE).exists():
+        return True
+    return bool(run) and result.exists() and read_json(result).get("run") != run

@@ -1,6 +1,7 @@
 """The metadata table: which row belongs to which case, and the groups that each column makes."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -44,6 +45,8 @@ def read_metadata(
     sheet = read_sheet(path)
     keys = [[case_key(cells[p]) for _, cells in sheet.rows] for p in range(len(sheet.header))]
     titled = [p for p, t in enumerate(sheet.header) if CASE_COLUMN.fullmatch(comparable_name(t))]
+    # Patients and cases may both be numbered from 1.
+    titled.sort(key=lambda p: comparable_name(sheet.header[p]).startswith(("patient", "subject")))
     namings = [{case: case for case in cases}, {case: subjects.get(case, case) for case in cases}]
 
     def matches(option: tuple[int, dict[str, str]]) -> int:
@@ -57,7 +60,8 @@ def read_metadata(
     if not matches(best):
         raise InputError(
             f"No row of {path} names one of the cases. The cases are {some_of(cases)}; its column "
-            f'"{sheet.header[place]}" has {some_of(keys[place])}. Make them alike, under the '
+            f'"{sheet.header[place]}" has {some_of(filter(None, keys[place])) or "none"}. '
+            "Make them alike, under the "
             "title case. A spreadsheet drops leading zeros unless the column is text."
         )
     rows: dict[str, list[str]] = {}
@@ -131,7 +135,8 @@ def _by_text(
     for case, text in cells.items():
         # "120" and "120.0" are one voltage, but sites 1.1 and 1.10 are two.
         numeric = case in numbers and not _CODE_COLUMN.search(column)
-        key = (numbers.get(case, np.inf), "" if numeric else text.casefold())
+        spelling = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+        key = (numbers.get(case, np.inf), "" if numeric else spelling)
         alike.setdefault(key, []).append(case)
     return {
         Counter(cells[case] for case in cases).most_common(1)[0][0]: cases

@@ -25,14 +25,16 @@ def significance_map(ranking: Ranking) -> str:
             outcomes[places[pair.model], places[pair.other]] = 1
             outcomes[places[pair.other], places[pair.model]] = -1
     side = 0.26 * max(len(places), 6)
-    figure = Figure(figsize=(side + 3.6, side + 0.9))
+    figure = Figure(
+        figsize=(max(side + 0.075 * max(map(len, map(_short, places))) + 0.5, 5.2), side + 0.9)
+    )
     axes = figure.subplots()
     colors = ListedColormap(list(_OUTCOMES.values()))
     axes.pcolormesh(outcomes, cmap=colors, vmin=-1, vmax=1, edgecolors="white", linewidth=1)
     middles = np.arange(len(places)) + 0.5
     axes.set_xticks(middles, [str(place + 1) for place in places.values()])
     axes.set_yticks(middles, [f"{_short(name)}  {place + 1}" for name, place in places.items()])
-    axes.set(aspect="equal", ylim=(len(places), 0))
+    axes.set_ylim(len(places), 0)
     axes.tick_params(length=0, labeltop=True, labelbottom=False, labelsize=9)
     axes.spines[:].set_visible(False)
     keys = [Patch(color=color, label=label) for label, color in reversed(_OUTCOMES.items())]
@@ -48,8 +50,7 @@ def stability_curves(sizes: Sequence[Stability]) -> str:
     axes.plot(counts, [size.same_first for size in sizes], "o-", label="Same model in first place")
     axes.plot(counts, [size.same_order for size in sizes], "s--", label="Pairs in the same order")
     axes.set(xscale="log", ylim=(0, 1.04), xlabel="Subjects in the test set")
-    labelled = [count for count in counts[:-1] if count < 0.75 * counts[-1]] + counts[-1:]
-    axes.set_xticks(labelled, [f"{count:,}" for count in labelled])
+    axes.set_xticks(counts, [f"{count:,}" for count in counts])
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(axis="y")

@@ -56,6 +56,11 @@ class Ranking:
         return [entry.model for entry in self.standings if entry.standing == standing]
 
     @property
+    def uneven(self) -> bool:
+        """Some model has cases that another lacks."""
+        return any(entry.cases > entry.shared_cases for entry in self.standings)
+
+    @property
     def too_few_cases(self) -> bool:
         """Not even a model that wins every case could be significant."""
         return bool(self.pairs) and all(

@@ -56,9 +56,10 @@ def headlines(found: Comparison) -> list[str]:
     # The first test of a column is of the models' mean, or of the only model.
     tests = [test for test in found.subgroups if test.measure == metric]
     tests = [test for test in tests if test.model == tests[0].model and test.p is not None]
+    whose = ", taken over all the models," if averages[0].pairs else ""
     for differs, words in ((True, "differs by"), (False, "shows no significant difference by")):
         if names := [test.column for test in tests if test.significant == differs]:
-            lines.append(f"Average {METRICS[metric]} {words} {', '.join(names)}.")
+            lines.append(f"Average {METRICS[metric]}{whose} {words} {', '.join(names)}.")
     tests = [t for t in found.subgroups if t.measure == "hc" + RANK_ERROR and t.p is not None]
     if uneven := [f"{test.column} ({test.model})" for test in tests if test.significant]:
         lines.append(f"How well HC places the cases differs by {', '.join(uneven)}.")

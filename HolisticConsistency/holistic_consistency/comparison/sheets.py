@@ -12,7 +12,7 @@ from holistic_consistency.errors import InputError
 from holistic_consistency.images.structure import comparable_name
 from holistic_consistency.results.spreadsheets import Row, read_with_each_separator
 
-CASE_COLUMN = re.compile(r"(case|image|scan|file)(id|name)?|name|(subject|patient)(id)?|id")
+CASE_COLUMN = re.compile(r"(case|image|scan|file|subject|patient)(id|name)?|name|id")
 _BLANKS = {"", "nan", "na", "n/a", "#n/a", "#div/0!", "null", "none", "-", "\N{EN DASH}", "?"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
 _EXTENSION = re.compile(r"\.(nii(\.gz)?|(seg\.)?nrrd|mh[ad]|png|jpe?g|tiff?|bmp|dcm)$")
@@ -57,11 +57,13 @@ def _from_header(rows: list[Row]) -> list[Row]:
     filled = [sum(map(bool, cells)) for _, cells in rows]
     usual = statistics.median_low(filled or [0])
     wide = [place for place, count in enumerate(filled[:-1]) if count >= max(2, usual - 1)]
-    named = (place for place, (_, cells) in enumerate(rows[:-1]) if _names_cases(cells))
+    naming = [place for place, (_, cells) in enumerate(rows) if _names_cases(cells)]
+    # In a study of cases and controls, "case" is a value of many rows.
+    named = naming[:1] if len({tuple(rows[place][1]) for place in naming}) <= 2 else []
     # pandas leaves the first title empty.
     unnamed = [0] if rows[1:] and not rows[0][1][0] and len(rows[0][1]) == 2 else []
     start = next(itertools.chain(named, unnamed, wide), None)
-    return [] if start is None else rows[start:]
+    return [] if start is None or not rows[start + 1 :] else rows[start:]
 
 
 def _names_cases(cells: list[str]) -> bool:
@@ -85,7 +87,7 @@ def is_blank(cell: str) -> bool:
 
 def number_in(cell: str) -> float | None:
     """A comma is a decimal comma."""
-    text = cell.lstrip("'").replace("\N{MINUS SIGN}", "-").strip()
+    text = unicodedata.normalize("NFKC", cell).lstrip("'").replace("\N{MINUS SIGN}", "-").strip()
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 

@@ -40,7 +40,7 @@ def ranking_stability(
     first, second = np.triu_indices(len(models), 1)
     random = np.random.default_rng(seed)
     found = []
-    for size in [*(size for size in _SIZES if size < count), count]:
+    for size in [*(size for size in _SIZES if size < 0.75 * count), count]:
         times = (random.multinomial(size, np.full(count, 1 / count)) for _ in range(DRAWS))
         ranks = np.array([ranks_of(values.repeat(drawn[subjects], axis=1)) for drawn in times])
         kept = np.sign(ranks[:, first] - ranks[:, second]) == np.sign(whole[first] - whole[second])
