@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument("--pranet", type=Path, required=True, help="PraNet's results/PraNet")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--encoder", default="imagenet")
-    parser.add_argument("--dropout-runs", type=int, default=10, help="0 leaves HC_mc out")
+    parser.add_argument("--dropout-runs", type=int, default=0, help="10 adds HC_mc, slowly")
     arguments = parser.parse_args()
     out, model = arguments.out, arguments.out / "model"
 
