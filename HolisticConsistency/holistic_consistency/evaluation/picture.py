@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 
 from holistic_consistency.images.grid import bounding_box
 from holistic_consistency.images.image import Image
@@ -46,8 +47,9 @@ def truth_picture(scan: Image, mask: np.ndarray, truth: np.ndarray) -> str:
         _outline(axes, truth[plane], TRUTH_COLOR, "solid")
         _outline(axes, mask[plane], MASK_COLOR, "dashed")
         if oriented:
-            for letter, (x, y) in zip(_DIRECTIONS[axis], ((0.02, 0.5), (0.5, 0.92)), strict=True):
-                axes.text(x, y, letter, color="white", transform=axes.transAxes)
+            for letter, (x, y) in zip(_DIRECTIONS[axis], ((0.02, 0.5), (0.5, 0.89)), strict=True):
+                mark = axes.text(x, y, letter, color="white", transform=axes.transAxes)
+                mark.set_path_effects([withStroke(linewidth=2, foreground="black")])
     return figure_uri(figure)
 
 

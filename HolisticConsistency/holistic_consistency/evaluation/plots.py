@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
 
 from holistic_consistency.evaluation.ranking import risk_coverage
 from holistic_consistency.evaluation.wording import score_title
@@ -77,5 +77,7 @@ def reliability(bins: Sequence[Mapping[str, float]]) -> str:
     top.grid()
     top.legend()
     bottom.bar(sure, np.maximum(voxels, 1), 0.025, log=True, color=SOFT)
+    # The default labels of a log scale are formulas, which the style turns off.
+    bottom.yaxis.set(major_formatter=EngFormatter(), minor_locator=NullLocator())
     bottom.set(xlabel="The models' confidence", ylabel="Voxels")
     return figure_uri(figure)

@@ -6,6 +6,7 @@ each figure is then its mean over all orders of the ties, and the order of rows 
 """
 
 import numpy as np
+from scipy import sparse
 
 METRICS = ("spearman", "pearson", "bottom_20", "bottom_50", "aurc", "e_aurc")
 LOWER_IS_BETTER = ("aurc", "e_aurc")
@@ -23,18 +24,17 @@ class _Ties:
     """Groups of equal values, lowest first, with their sizes [group, resample]."""
 
     def __init__(self, values: np.ndarray, counts: np.ndarray) -> None:
-        self.values, self.group = np.unique(values, return_inverse=True)
-        self._order = np.argsort(self.group, kind="stable")
-        self._lasts = np.cumsum(np.bincount(self.group)) - 1
-        self.through = self.running(counts)
-        self.sizes = _steps(self.through)
+        self.group = np.unique(values, return_inverse=True)[1]
+        cases = np.arange(len(values))
+        self._membership = sparse.csr_array((np.ones(len(values)), (self.group, cases)))
+        self.sizes = self.summed(counts)
+        # The place at which each group ends.
+        self.through = np.cumsum(self.sizes, axis=0)
         self.total = self.through[-1]
 
-    def running(self, amounts: np.ndarray) -> np.ndarray:
-        """Their sum over the cases of each group and all lower ones."""
-        sums = amounts[self._order]
-        np.cumsum(sums, axis=0, out=sums)
-        return sums if len(sums) == len(self._lasts) else sums[self._lasts]
+    def summed(self, amounts: np.ndarray) -> np.ndarray:
+        """Over the cases of each group."""
+        return np.asarray(self._membership @ amounts)
 
     def centred_ranks(self) -> np.ndarray:
         """Twice each group's mean rank, less twice the mean of all."""
@@ -61,7 +61,7 @@ class Judge:
         ]
         self._risks = self._counts * (1 - dice)[:, None]
         self._harmonic = np.cumsum(np.r_[0, 1 / np.arange(1, self._total.max() + 1)])
-        self._best_aurc = self._aurc(_Ties(-dice, self._counts))
+        self._best_aurc = self._aurc(truth)
 
     def figures(self, scores: np.ndarray) -> np.ndarray:
         """[metric, resample] in the order of METRICS, and NaN where one is not defined."""
@@ -76,7 +76,7 @@ class Judge:
                 _sums(ties.share_in_bottom(share)[ties.group], truly) / np.rint(share * self._total)
                 for share, truly in zip(BOTTOM_SHARES, self._bottoms, strict=True)
             ]
-        aurc = self._aurc(_Ties(-scores, self._counts))
+        aurc = self._aurc(ties)
         return np.stack(
             [
                 *np.where(varies, np.clip(correlations, -1, 1), np.nan),
@@ -91,14 +91,15 @@ class Judge:
         mx, my, xx, yy, xy = np.stack([x, y, x * x, y * y, x * y]) @ self._counts / self._total
         return (xy - mx * my) / np.sqrt((xx - mx * mx) * (yy - my * my))
 
-    def _aurc(self, best_first: _Ties) -> np.ndarray:
+    def _aurc(self, ties: _Ties) -> np.ndarray:
         """The trapezoid area under R(k), the mean risk of the k best, over k / n from 1 / n to 1.
 
         In a group of mean risk m that ends at place c with summed risk s, R(k) = m + (s - c m) / k,
         so its sum over the group is a difference of harmonic numbers.
         """
-        through, summed = best_first.through, best_first.running(self._risks)
-        means = _steps(summed) / np.maximum(best_first.sizes, 1)
+        through = (self._total - ties.through + ties.sizes)[::-1]
+        risks = ties.summed(self._risks)[::-1]
+        summed, means = np.cumsum(risks, axis=0), risks / np.maximum(ties.sizes[::-1], 1)
         harmonic = _steps(self._harmonic[through.astype(np.intp)])
         area = summed[-1] + _sums(summed - through * means, harmonic)
         first = np.take_along_axis(means, (through > 0).argmax(axis=0)[None], axis=0)[0]
