@@ -111,7 +111,9 @@ def main() -> None:
     # As in the paper, the mask under review is the first model's.
     for run, target in (("own", ("--target", "first")), ("pranet", ())):
         results = out / f"results-{run}"
-        scoring = ("--model", model, "--out", results, "--dropout-runs", arguments.dropout_runs)
+        scoring = ["--model", model, "--out", results, "--dropout-runs", arguments.dropout_runs]
+        # Agreement under flips, and calibration, are measured only with this.
+        scoring.append("--save-confidence")
         run_unless(results / ".scored", "score", out / f"{run}.csv", *scoring, *target)
         run_unless(results / ".evaluated", "evaluate", results, "--truth", out / "truth")
         print(f"Figures: {results / 'evaluation.json'}")
