@@ -115,7 +115,7 @@ def test(options: list[str]) -> int:
         "format": (PYTHON, "-m", "ruff", "format", "--check", "."),
         "types": (PYTHON, "-m", "mypy"),
         "import rules": (PYTHON.with_stem("lint-imports"), "--no-cache", "--no-logo"),
-        "tests": (PYTHON, "-m", "pytest", *options),
+        "tests": (PYTHON, "-m", "pytest", "-n", "2", "--dist", "loadfile", *options),
     }
     failed = []
     for name, command in checks.items():
