@@ -87,6 +87,7 @@ def score_and_print(
 ) -> int:
     """Returns the exit status."""
     from holistic_consistency.cli.ranking import print_ranking
+    from holistic_consistency.images.pictures import is_picture
     from holistic_consistency.inference.cohort import score_cohort
     from holistic_consistency.inference.scorer import Scorer
     from holistic_consistency.reporting.cohort_report import REPORT
@@ -99,7 +100,7 @@ def score_and_print(
     models = counted(scorer.ensemble.size, "model")
     output.print(f"Model:  {loaded.name}, {models} (kind of ensemble: {loaded.ensemble})")
     output.print(f"Device: {device.name}, {device.precision} ({device.reason})")
-    if scorer.ensemble.sees_storage_order:
+    if scorer.ensemble.sees_storage_order and not all(is_picture(c.images[0]) for c in cases):
         output.print(
             "The model records no orientation. If these scans are stored otherwise than its "
             "training scans, give --orientation."
