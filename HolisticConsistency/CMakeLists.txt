@@ -36,7 +36,9 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/__main__.py
   holistic_consistency/api.py
   holistic_consistency/cli/__init__.py
+  holistic_consistency/cli/compare.py
   holistic_consistency/cli/demo.py
+  holistic_consistency/cli/evaluate.py
   holistic_consistency/cli/export.py
   holistic_consistency/cli/inspect.py
   holistic_consistency/cli/main.py
@@ -46,11 +48,41 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/cli/score.py
   holistic_consistency/cli/terminal.py
   holistic_consistency/cli/train.py
+  holistic_consistency/cli/train_nnunet.py
+  holistic_consistency/comparison/__init__.py
+  holistic_consistency/comparison/alignment.py
+  holistic_consistency/comparison/case_tables.py
+  holistic_consistency/comparison/compare.py
+  holistic_consistency/comparison/csv_files.py
+  holistic_consistency/comparison/findings.py
+  holistic_consistency/comparison/folders.py
+  holistic_consistency/comparison/metadata.py
+  holistic_consistency/comparison/plots.py
+  holistic_consistency/comparison/ranking.py
+  holistic_consistency/comparison/report.py
+  holistic_consistency/comparison/sheets.py
+  holistic_consistency/comparison/stability.py
+  holistic_consistency/comparison/statistics.py
+  holistic_consistency/comparison/subgroups.py
   holistic_consistency/demo/__init__.py
   holistic_consistency/demo/cohort.py
   holistic_consistency/demo/degradations.py
   holistic_consistency/demo/files.py
   holistic_consistency/errors.py
+  holistic_consistency/evaluation/__init__.py
+  holistic_consistency/evaluation/accuracy.py
+  holistic_consistency/evaluation/bootstrap.py
+  holistic_consistency/evaluation/calibration.py
+  holistic_consistency/evaluation/evaluate.py
+  holistic_consistency/evaluation/groups.py
+  holistic_consistency/evaluation/measured.py
+  holistic_consistency/evaluation/picture.py
+  holistic_consistency/evaluation/plots.py
+  holistic_consistency/evaluation/ranking.py
+  holistic_consistency/evaluation/raters.py
+  holistic_consistency/evaluation/report.py
+  holistic_consistency/evaluation/truth.py
+  holistic_consistency/evaluation/wording.py
   holistic_consistency/exporting/__init__.py
   holistic_consistency/exporting/decision_log.py
   holistic_consistency/exporting/destination.py
@@ -140,12 +172,14 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/models/nnunet_plans.py
   holistic_consistency/models/nnunet_postprocessing.py
   holistic_consistency/models/preprocessing.py
+  holistic_consistency/models/resnet_unet.py
   holistic_consistency/models/totalsegmentator.py
   holistic_consistency/models/training_data.py
   holistic_consistency/models/unet.py
   holistic_consistency/models/weights.py
   holistic_consistency/reporting/__init__.py
   holistic_consistency/reporting/cohort_report.py
+  holistic_consistency/reporting/figures.py
   holistic_consistency/reporting/pages.py
   holistic_consistency/reporting/picture.py
   holistic_consistency/results/__init__.py
@@ -157,6 +191,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/read_ahead.py
   holistic_consistency/results/record.py
   holistic_consistency/results/scans.py
+  holistic_consistency/results/spreadsheets.py
   holistic_consistency/results/summary.py
   holistic_consistency/results/tables.py
   holistic_consistency/results/wording.py
@@ -231,18 +266,30 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scoring/votes.py
   holistic_consistency/scoring/voxel_sets.py
   holistic_consistency/training/__init__.py
+  holistic_consistency/training/batches.py
+  holistic_consistency/training/checkpoint.py
   holistic_consistency/training/dataset.py
   holistic_consistency/training/display.py
+  holistic_consistency/training/encoder.py
   holistic_consistency/training/ensemble.py
   holistic_consistency/training/examples.py
   holistic_consistency/training/fitting.py
+  holistic_consistency/training/folds.py
   holistic_consistency/training/loss.py
+  holistic_consistency/training/nnunet/__init__.py
+  holistic_consistency/training/nnunet/deep_ensemble.py
+  holistic_consistency/training/nnunet/member.py
+  holistic_consistency/training/nnunet/options.py
+  holistic_consistency/training/nnunet/preprocessed.py
   holistic_consistency/training/options.py
   holistic_consistency/training/patches.py
+  holistic_consistency/training/pictures.py
   holistic_consistency/training/plan.py
   holistic_consistency/training/planning.py
   holistic_consistency/training/structures.py
+  holistic_consistency/training/subjects.py
   holistic_consistency/training/survey.py
+  holistic_consistency/training/unfinished.py
   holistic_consistency/version.py
   holistic_consistency/web/__init__.py
   holistic_consistency/web/actions.py
@@ -273,6 +320,9 @@ set(MODULE_PYTHON_RESOURCES
   holistic_consistency/models/described/ready/polyp-pvt.json
   holistic_consistency/py.typed
   holistic_consistency/reporting/templates/cohort.html
+  holistic_consistency/reporting/templates/comparison.html
+  holistic_consistency/reporting/templates/comparison_subgroups.html
+  holistic_consistency/reporting/templates/evaluation.html
   holistic_consistency/reporting/templates/page.css
   holistic_consistency/reporting/templates/page.html
   holistic_consistency/web/page/asking.js
