@@ -42,6 +42,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/__init__.py
   holistic_consistency/__main__.py
   holistic_consistency/arguments.py
+  holistic_consistency/busy_files.py
   holistic_consistency/calibration/__init__.py
   holistic_consistency/calibration/audit_sample.py
   holistic_consistency/calibration/calibrate.py
@@ -228,6 +229,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/installing/requirements.py
   holistic_consistency/installing/steps.py
   holistic_consistency/installing/store.py
+  holistic_consistency/long_paths.py
   holistic_consistency/models/__init__.py
   holistic_consistency/models/archive.py
   holistic_consistency/models/blocks.py

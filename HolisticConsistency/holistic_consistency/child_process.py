@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import InputError
 from holistic_consistency.results.files import explained_write_errors
 
@@ -79,7 +79,7 @@ class ChildProcess:
                     **OWN_PROCESS,
                 )
         except OSError as error:
-            shutil.rmtree(self._output.parent, ignore_errors=True)
+            busy_files.discard(self._output.parent)
             raise InputError(
                 f"{command[0]} can't be started ({error.strerror}). "
                 "Choose the executable of a Python that has PyTorch."
@@ -119,7 +119,7 @@ class ChildProcess:
             if not wait and time.monotonic() < self._deadline:
                 return False
             self._process.kill()
-        shutil.rmtree(self._output.parent, ignore_errors=True)
+        busy_files.discard(self._output.parent)
         return True
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from holistic_consistency import busy_files
 from holistic_consistency.comparison.csv_files import check_replaceable, write_tables
 from holistic_consistency.comparison.findings import Comparison, find
 from holistic_consistency.comparison.folders import read_models
@@ -47,7 +48,7 @@ def compare_folders(
     )
     # An old report must never stand beside new tables.
     with explained_write_errors(out):
-        (out / REPORT).unlink(missing_ok=True)
+        busy_files.remove(out / REPORT)
     write_tables(out, found)
     write_report(out, found, min_group=min_group, seed=seed)
     return found

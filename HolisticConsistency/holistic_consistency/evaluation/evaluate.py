@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.estimation.guarantee import Need
 from holistic_consistency.estimation.setup import listed
@@ -51,7 +52,7 @@ def evaluate_folder(
     # From here on a failure must not leave the earlier evaluation on show.
     for name in (EVALUATION, REPORT):
         with explained_write_errors(folder / name):
-            (folder / name).unlink(missing_ok=True)
+            busy_files.remove(folder / name)
     cohort = _measure(folder, entries, truths, tolerance, consensus, part_of(progress, 0, 0.85))
     if not cohort.cases:
         cause = next(iter(cohort.failed.values()), "Masks and truths are empty. Add other cases.")

@@ -3,8 +3,10 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.long_paths import reachable
 from holistic_consistency.results.files import explained_write_errors, read_json, write_json
 
 MANIFEST = "export.json"
@@ -23,7 +25,7 @@ class Destination:
             {str(name) for name in read_json(path).get("files", ())} if path.exists() else set()
         )
         for name in sorted(set(planned) - earlier):
-            if (folder / name).exists():
+            if reachable(folder / name).exists():
                 raise InputError(
                     f"{folder / name} exists, and no export wrote it. Choose another folder."
                 )
@@ -37,7 +39,7 @@ class Destination:
     def keep_only(self, written: Collection[str]) -> None:
         with explained_write_errors(self._folder):
             for name in self._ours - set(written):
-                (self._folder / name).unlink(missing_ok=True)
+                busy_files.remove(self._folder / name)
         self._list(written)
 
     def _list(self, files: Collection[str]) -> None:

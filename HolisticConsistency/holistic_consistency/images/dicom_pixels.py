@@ -26,7 +26,7 @@ def read_frames(frames: Sequence[Frame]) -> np.ndarray:
     for place, frame in enumerate(frames):
         places[frame.file].append(place)
     voxels = None
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         for file, own in places.items():
             stored = _stored_values(file, Path(scratch, "pixels.dcm"))
             if voxels is None:

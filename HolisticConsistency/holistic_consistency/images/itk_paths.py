@@ -1,7 +1,8 @@
 """Paths that ITK can open.
 
 On Windows its readers and writers pass names to C in the system's code page, which garbles letters
-outside ASCII. Anywhere, SimpleITK can't take a name that isn't valid Unicode.
+outside ASCII and knows no long paths. Anywhere, SimpleITK can't take a name that isn't valid
+Unicode.
 """
 
 import contextlib
@@ -13,19 +14,22 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from holistic_consistency.long_paths import reachable, usual
+
 ASCII_ONLY = sys.platform == "win32"
 
 
 @contextlib.contextmanager
 def name_for_itk(path: Path, *, writing: bool = False) -> Iterator[str]:
     """The path itself if it will do, else a short form of it, else that of a temporary copy."""
-    for candidate in (path, _short(path.parent) / path.name):
+    path = reachable(path)
+    for candidate in map(usual, (path, _short(path.parent) / path.name)):
         if _will_do(str(candidate)):
             yield str(candidate)
             return
     # ITK chooses the format by the extension.
     extension = "".join(path.suffixes[-2:] if path.suffix.lower() == ".gz" else path.suffixes[-1:])
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         stand_in = _short(Path(folder)) / f"image{extension}"
         if not writing:
             try:
@@ -38,6 +42,8 @@ def name_for_itk(path: Path, *, writing: bool = False) -> Iterator[str]:
 
 
 def _will_do(name: str) -> bool:
+    if reachable(name) != name:
+        return False
     return name.isascii() if ASCII_ONLY else name.encode(errors="ignore").decode() == name
 
 

@@ -15,6 +15,7 @@ from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import NO_ORIENTATION, Image, check_grid, check_size
 from holistic_consistency.images.itk_files import grid_read_by_itk
+from holistic_consistency.images.itk_paths import name_for_itk
 
 _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
 _PLACEMENT = (
@@ -96,7 +97,9 @@ def write_nifti(path: Path, voxels: np.ndarray, grid: Grid, *, like: Path | None
                 image = nibabel.Nifti1Image(voxels.T, None, dtype=voxels.dtype)
                 for field in _PLACEMENT:
                     image.header[field] = model.header[field]
-    nibabel.save(image, path)
+    # nibabel too knows no long paths.
+    with name_for_itk(path, writing=True) as name:
+        nibabel.save(image, name)
 
 
 def _grid_from_header(

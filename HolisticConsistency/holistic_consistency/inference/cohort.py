@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.images.pictures import is_picture
 from holistic_consistency.inference import cluster
@@ -153,7 +154,7 @@ def _remove_summaries(out: Path) -> None:
     """If the run were killed, they would go on showing results that it had replaced."""
     for name in (WORKLIST, REPORT):
         with contextlib.suppress(OSError):
-            (out / name).unlink()
+            busy_files.remove(out / name)
 
 
 def _score_here(

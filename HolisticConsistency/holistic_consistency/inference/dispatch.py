@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from holistic_consistency import busy_files
 from holistic_consistency.demo.files import MODEL_NAME
 from holistic_consistency.errors import HolisticConsistencyError, StorageError
 from holistic_consistency.estimation.calibration import NONE
@@ -259,7 +260,7 @@ def _patience_in_words() -> str:
 
 def _removed(mark: Path) -> bool:
     try:
-        mark.rmdir()
+        busy_files.remove_empty(mark)
     except OSError:
         return False
     return True

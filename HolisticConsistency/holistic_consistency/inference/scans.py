@@ -16,6 +16,7 @@ from holistic_consistency.images.pictures import is_picture, with_channels
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.inference.channel_files import channel_file, channel_number
 from holistic_consistency.inference.settings import CaseInput
+from holistic_consistency.long_paths import usual
 from holistic_consistency.models.preprocessing import Channel
 from holistic_consistency.results.case import SCAN_COPY
 from holistic_consistency.results.record import ScanRecord
@@ -87,7 +88,7 @@ def scan_record(
 
 def scan_places(case: CaseInput, folder: Path, *, copied: bool) -> dict[str, Any]:
     """The fields of a ScanRecord that change when the scan or the case's folder moves."""
-    originals = [path.resolve() for path in case.images]
+    folder, originals = usual(folder), [usual(path.resolve()) for path in case.images]
     paths = [(folder / SCAN_COPY).resolve()] if copied else originals
     try:
         relative = tuple(Path(os.path.relpath(path, folder.resolve())).as_posix() for path in paths)

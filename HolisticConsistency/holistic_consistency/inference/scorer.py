@@ -25,7 +25,8 @@ from holistic_consistency.inference import plausibility
 from holistic_consistency.inference.assessment import Assessment, assess
 from holistic_consistency.inference.devices import Device
 from holistic_consistency.inference.ensemble import Prediction
-from holistic_consistency.inference.fallbacks import with_fallbacks
+from holistic_consistency.inference.fallbacks import GpuLostError, after_failure, with_fallbacks
+from holistic_consistency.inference.job import Job
 from holistic_consistency.inference.memory import check_memory_for_confidence
 from holistic_consistency.inference.network_ensemble import NetworkEnsemble
 from holistic_consistency.inference.network_prediction import DROPOUT_SEED
@@ -34,9 +35,11 @@ from holistic_consistency.inference.progress import Progress, part_of, silent
 from holistic_consistency.inference.roster import check_comparable
 from holistic_consistency.inference.scans import read_scan, region_box, scan_record
 from holistic_consistency.inference.settings import CaseInput, Settings
+from holistic_consistency.inference.successor import Successor
 from holistic_consistency.inference.whole_grid import Differences, mask_of, pasted
+from holistic_consistency.long_paths import usual
 from holistic_consistency.reporting.picture import case_picture
-from holistic_consistency.results.case import case_folder
+from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.files import now, unique_name
 from holistic_consistency.results.record import NOTHING_FOUND, SCORED, CaseResult
 from holistic_consistency.results.writing import CaseArrays, write_case, write_failure
@@ -48,7 +51,8 @@ class Scorer:
     """Whatever is wrong with the model or the settings is raised here, before any case starts."""
 
     def __init__(self, model: str | Path, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, self._model = settings, str(model)
+        self._successor: Successor | None = None
         self.ensemble = open_ensemble(model, settings)
         if isinstance(self.ensemble, NetworkEnsemble):
             check_comparable(self.ensemble.model, settings)
@@ -76,38 +80,60 @@ class Scorer:
 
     def score(self, case: CaseInput, out: Path, progress: Progress = silent) -> CaseResult:
         """Score and store a case. A failure is stored too, in place of any earlier result."""
+        losses: tuple[str, ...] = ()
+        if self._successor is None:
+            try:
+                return self.score_here(case, out, progress)
+            except GpuLostError as error:
+                self._successor, losses = Successor(), (str(error),)
+        folder = case_folder(out, case.name)
+        with _failure_stored(case, folder):
+            self._successor.score(Job(case, self._model, out, self.settings, False, losses), progress)
+        return StoredCase.open(folder).result
+
+    def score_here(
+        self, case: CaseInput, out: Path, progress: Progress, gpu_losses: Sequence[str] = ()
+    ) -> CaseResult:
+        """As `score`, but a GpuLostError is raised, with nothing stored.
+
+        A case that has cost two processes their GPU would do so again, so it gets the CPU.
+        """
         folder = case_folder(out, case.name)
         calibration, note = (None, None) if case.problem else self.calibration_for(case)
-        try:
-            result, arrays = self._compute(case, folder, progress)
+        device, notes = self.ensemble.first_device, []
+        if len(gpu_losses) > 1:
+            device, said = after_failure(device, gpu_losses[-1])
+            notes.append(said)
+        elif gpu_losses:
+            notes.append(f"The GPU failed ({gpu_losses[0]}), so the run went on in a new process.")
+        with _failure_stored(case, folder):
+            result, arrays = self._compute(case, folder, progress, device, notes)
             result = replace(with_estimates(result, calibration), estimate_note=note)
             progress(0.97, "Saving")
             write_case(folder, result, arrays)
-        except Exception as error:
-            failure = explained(error, case.images[0])
-            with contextlib.suppress(StorageError):
-                write_failure(folder, str(failure))
-            if failure is error:
-                raise
-            raise failure from error
         progress(1.0, "Done")
         return result
 
     def _compute(
-        self, case: CaseInput, folder: Path, progress: Progress
+        self,
+        case: CaseInput,
+        folder: Path,
+        progress: Progress,
+        first_device: Device,
+        notes: Sequence[str],
     ) -> tuple[CaseResult, CaseArrays]:
         started = time.monotonic()
         ensemble, settings = self.ensemble, self.settings
         progress(0.0, "Reading the scan")
         scan = read_scan(case, ensemble.channels)
         box = region_box(case, scan)
-        warnings = [*ensemble.warnings, *scan.warnings]
+        warnings = [*ensemble.warnings, *scan.warnings, *notes]
         given = None
         if case.mask:
-            given, notes = read_mask(
+            given, remarks = read_mask(
                 case.mask, scan.grid, self.structures, known=ensemble.structures
             )
-            warnings += notes
+            warnings += remarks
 
         region = replace(scan, voxels=scan.voxels[:, *box], grid=scan.grid.cropped(box))
         background = np.zeros(scan.grid.shape, np.uint8)
@@ -124,14 +150,14 @@ class Scorer:
             warnings.append(note)
             progress(0.03, note)
 
-        mask, prediction, found = with_fallbacks(attempt, ensemble.first_device, say)
+        mask, prediction, found = with_fallbacks(attempt, first_device, say)
         judged, confidence = mask.cropped(box), found.confidence.maps
 
         progress(0.93, "Drawing the heatmaps")
         if settings.save_confidence and not confidence:
             warnings.append("This kind of model gives no confidence maps, so none were saved.")
         # The earlier run's copy goes with that run, and may be the only one.
-        is_a_copy = case.images[0].resolve().is_relative_to(folder.resolve())
+        is_a_copy = usual(case.images[0].resolve()).is_relative_to(usual(folder.resolve()))
         copied = settings.copy_scans or is_a_copy or not scan.loads_in_slicer
         arrays = CaseArrays(
             scan.grid,
@@ -201,6 +227,21 @@ class Scorer:
             "dropout": dropout if self.settings.dropout_runs else None,
             "combined_recipe": RECIPE,
         }
+
+
+@contextlib.contextmanager
+def _failure_stored(case: CaseInput, folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except GpuLostError:
+        raise
+    except Exception as error:
+        failure = explained(error, case.images[0])
+        with contextlib.suppress(StorageError):
+            write_failure(folder, str(failure))
+        if failure is error:
+            raise
+        raise failure from error
 
 
 def explained(error: Exception, scan: Path) -> HolisticConsistencyError:

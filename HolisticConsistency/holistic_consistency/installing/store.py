@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from holistic_consistency import engine_path
+from holistic_consistency import busy_files, engine_path
 from holistic_consistency.errors import StorageError
 from holistic_consistency.results.files import (
     check_format,
@@ -109,16 +109,14 @@ def remove_unused(folder: Path) -> Iterator[None]:
                 return
             mark.close()
             # Windows refuses this while a file in it is open.
-            folder = folder.rename(folder.with_suffix(".old"))
+            folder = busy_files.rename(folder, folder.with_suffix(".old"), busy_files.BRIEF_SECONDS)
         except OSError:
             return
     for parent, _, names in os.walk(folder, topdown=False):
         for name in names:
-            with contextlib.suppress(OSError):
-                Path(parent, name).unlink()
+            busy_files.discard(Path(parent, name))
             yield
-        with contextlib.suppress(OSError):
-            Path(parent).rmdir()
+        busy_files.discard(Path(parent))
 
 
 def _locked(path: Path) -> BinaryIO | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from holistic_consistency import busy_files
 from holistic_consistency.demo.files import MODEL_NAME
 from holistic_consistency.errors import HolisticConsistencyError, InputError, ModelError
 from holistic_consistency.models.archive import opened
@@ -62,7 +63,7 @@ def add_model(
                 download(url, given, progress)
             _check_file(given, sha256, progress)
             if url:
-                given = given.rename(given.with_suffix(_suffix_of(given)))
+                given = busy_files.rename(given, given.with_suffix(_suffix_of(given)))
             with opened(given) as place:
                 contents = contents_of(place, name, configuration)
                 size = copy_contents(contents, copy, progress)
@@ -143,7 +144,7 @@ def _put_in_place(copy: Path, name: str) -> None:
         raise ModelError(f"The unfinished copy of {name} was cleared away. Add the model again.")
     with explained_write_errors(store.folder_of(name)):
         try:
-            copy.rename(store.folder_of(name))
+            busy_files.rename(copy, store.folder_of(name))
         except OSError:
             # Another process may have taken the name meanwhile.
             store.check_free(name)

@@ -2,13 +2,13 @@
 
 import contextlib
 import secrets
-import shutil
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from holistic_consistency import busy_files
 from holistic_consistency.results.files import explained_write_errors
 
 _IN_WORK, _DISCARDED, _LOCK = ".adding-", ".removed-", "lock"
@@ -32,7 +32,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
                     lock.write(b"held")
             yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        busy_files.discard(folder)
 
 
 def is_intact(folder: Path) -> bool:
@@ -42,7 +42,7 @@ def is_intact(folder: Path) -> bool:
 
 def discard(folder: Path) -> None:
     """It goes at once. `sweep` frees its space."""
-    folder.rename(folder.with_name(f"{_DISCARDED}{secrets.token_hex(4)}"))
+    busy_files.rename(folder, folder.with_name(f"{_DISCARDED}{secrets.token_hex(4)}"))
 
 
 def sweep(parent: Path) -> None:
@@ -51,11 +51,7 @@ def sweep(parent: Path) -> None:
             if _is_abandoned(folder):
                 discard(folder)
     for folder in list(parent.glob(f"{_DISCARDED}*")):
-        if folder.is_symlink():
-            with contextlib.suppress(OSError):
-                folder.unlink()
-        else:
-            shutil.rmtree(folder, ignore_errors=True)
+        busy_files.discard(folder)
 
 
 def _is_abandoned(folder: Path) -> bool:

@@ -1,8 +1,8 @@
 """worklist.csv and report.html, which sum up all the cases of a result folder."""
 
-import contextlib
 from pathlib import Path
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import StorageError
 from holistic_consistency.reporting.cohort_report import REPORT, write_report
 from holistic_consistency.results.worklist import (
@@ -30,8 +30,7 @@ def tidy_summaries(folder: Path) -> None:
     """Remove the unfinished ones that a killed process left."""
     for name in (WORKLIST, REPORT):
         for path in folder.glob(f".{'[0-9a-f]' * 8}.{name}"):
-            with contextlib.suppress(OSError):
-                path.unlink()
+            busy_files.discard(path)
 
 
 def _write(folder: Path) -> list[WorklistEntry]:

@@ -11,6 +11,7 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import read_with_itk
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import read_seg_nrrd
+from holistic_consistency.long_paths import reachable
 from holistic_consistency.results.files import damaged, read_json
 from holistic_consistency.results.members import Difference, read_difference
 from holistic_consistency.results.record import CaseResult
@@ -28,10 +29,12 @@ DECISIONS = "decisions"
 HISTORY = "history"
 PICTURE = "picture.jpg"
 SCAN_COPY = "scan.nrrd"
+# More characters than any path adds to its case's folder, finished or not.
+ROOM = 100
 
 
 def case_folder(result_folder: Path, case: str) -> Path:
-    return result_folder / CASES / case
+    return reachable(result_folder / CASES / case, ROOM)
 
 
 def heatmap_path(folder: Path, heatmap: Heatmap) -> Path:

@@ -1,6 +1,5 @@
 """A reviewer's decisions. Each is a new file, so none can overwrite another or the scored mask."""
 
-import contextlib
 import hashlib
 import unicodedata
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import InputError, StorageError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import read_with_itk
@@ -161,8 +161,7 @@ def write_decision(
     try:
         write_json(mask_path.with_name(f"{name}.json"), asdict(decision))
     except BaseException:
-        with contextlib.suppress(OSError):
-            mask_path.unlink()
+        busy_files.discard(mask_path)
         raise
     return decision
 

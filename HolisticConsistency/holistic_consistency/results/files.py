@@ -10,7 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import StorageError
+from holistic_consistency.long_paths import reachable, usual
 
 # What every kind of file starts with. Never raise it, or older versions would refuse them all.
 # A kind that changes passes its own number as `newest`, to read and to write.
@@ -36,8 +38,9 @@ def explained_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        close = "Close any program that has it open. " if error.errno in busy_files.BUSY else ""
         raise StorageError(
-            f"{path} can't be written ({error.strerror or error}). "
+            f"{usual(path)} can't be written ({error.strerror or error}). {close}"
             "Check the folder's permissions and free space, then try again."
         ) from error
 
@@ -54,17 +57,16 @@ def make_shared_folder(folder: Path) -> None:
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write to, and rename it to `path` once it is on disk."""
     # The name ends as the real one does, because writers choose the format by it.
-    temporary = path.with_name(f".{secrets.token_hex(4)}.{path.name}")
+    temporary = reachable(path.with_name(f".{secrets.token_hex(4)}.{path.name}"))
     try:
         with explained_write_errors(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            temporary.parent.mkdir(parents=True, exist_ok=True)
             yield temporary
-            with temporary.open("rb+") as file:
+            with busy_files.when_free(lambda: temporary.open("rb+")) as file:
                 os.fsync(file.fileno())
-            temporary.replace(path)
+            busy_files.replace(temporary, path)
     finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
+        busy_files.discard(temporary)
 
 
 def write_json(path: Path, content: Mapping[str, Any], *, newest: int = FORMAT) -> None:
@@ -76,14 +78,14 @@ def write_json(path: Path, content: Mapping[str, Any], *, newest: int = FORMAT) 
 
 def _read_bytes(path: Path | str) -> bytes:
     # Paths are also taken as text, which is much quicker for ten thousand files.
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+    with open(reachable(path), "rb", buffering=0) as file:  # noqa: PTH123
         return file.readall()
 
 
 def names_in(folder: Path | str) -> list[str]:
     """Without hidden files, which are unfinished. Empty if there is no such folder."""
     try:
-        return [name for name in os.listdir(folder) if name[0] != "."]  # noqa: PTH208
+        return [name for name in os.listdir(reachable(folder)) if name[0] != "."]  # noqa: PTH208
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:

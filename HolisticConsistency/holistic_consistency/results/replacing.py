@@ -16,12 +16,13 @@ import errno
 import os
 import re
 import secrets
-import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import StorageError
+from holistic_consistency.long_paths import reachable
 from holistic_consistency.results import case
 from holistic_consistency.results.files import (
     explained_write_errors,
@@ -62,13 +63,13 @@ def amend_run(folder: Path, run: str, write: Writer) -> None:
 
 def new_stage(parent: Path) -> Path:
     """A name for a folder that `tidy` removes."""
-    return parent / f".{secrets.token_hex(8)}.stage"
+    return reachable(parent / f".{secrets.token_hex(8)}.stage", case.ROOM)
 
 
 def tidy(result_folder: Path) -> None:
     """Finish or remove what killed processes left. A living one just writes its stage again."""
-    cases = result_folder / case.CASES
-    for folder in (cases, *(cases / name for name in names_in(cases))):
+    cases = reachable(result_folder / case.CASES, case.ROOM)
+    for folder in (cases, *(case.case_folder(result_folder, name) for name in names_in(cases))):
         # A case that can't be tidied fails when it is written, and stops no other.
         with contextlib.suppress(OSError):
             for name in os.listdir(folder):  # noqa: PTH208
@@ -105,7 +106,7 @@ def _try_change(folder: Path, part: str, write: Writer) -> bool:
                 raise
             return False
     finally:
-        shutil.rmtree(stage, ignore_errors=True)
+        busy_files.discard(stage)
     if not _finish(folder, folder / REPLACING / own.name):
         _settle(folder)
     return True
@@ -113,7 +114,7 @@ def _try_change(folder: Path, part: str, write: Writer) -> bool:
 
 def _claim(source: Path, target: Path) -> bool:
     try:
-        source.rename(target)
+        busy_files.rename(source, target)
     except OSError as error:
         if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
             raise
@@ -133,9 +134,9 @@ def _settle(folder: Path) -> None:
         if owner is None:
             # File managers leave their own files in any folder.
             for name in names:
-                (place / name).unlink(missing_ok=True)
+                busy_files.remove(place / name)
             with contextlib.suppress(OSError):
-                place.rmdir()
+                busy_files.remove_empty(place)
             return
         if owner != seen:
             seen, since = owner, time.monotonic()
@@ -143,7 +144,7 @@ def _settle(folder: Path) -> None:
             time.sleep(0.02)
             continue
         with contextlib.suppress(FileNotFoundError):
-            _finish(folder, (place / owner).rename(place / secrets.token_hex(8)))
+            _finish(folder, busy_files.rename(place / owner, place / secrets.token_hex(8)))
 
 
 def _finish(folder: Path, own: Path) -> bool:
@@ -153,8 +154,8 @@ def _finish(folder: Path, own: Path) -> bool:
             # Without result.json, nobody reads the rest.
             for name in (case.RESULT, case.FAILURE, INPUTS, *RUN_FILES):
                 if (folder / name).exists():
-                    (folder / name).replace(own / "old" / name)
-            (own / "new").rename(own / "ready")
+                    busy_files.replace(folder / name, own / "old" / name)
+            busy_files.rename(own / "new", own / "ready")
         _move_in(own / "ready", folder)
         for run in names_in(own / "amend"):
             if run == _run_in(folder):
@@ -166,13 +167,13 @@ def _finish(folder: Path, own: Path) -> bool:
             raise
         return False
     with contextlib.suppress(OSError):
-        own.parent.rmdir()
+        busy_files.remove_empty(own.parent)
     return True
 
 
 def _move_in(source: Path, folder: Path) -> None:
     for name in sorted(names_in(source), key=lambda name: name == case.RESULT):
-        (source / name).replace(folder / name)
+        busy_files.replace(source / name, folder / name)
 
 
 def _keep_if_needed(old: Path, folder: Path) -> None:
@@ -184,7 +185,8 @@ def _keep_if_needed(old: Path, folder: Path) -> None:
         return
     history = folder / case.HISTORY
     history.mkdir(exist_ok=True)
-    old.rename(history / (run if run and not (history / run).exists() else unique_name()))
+    name = run if run and not (history / run).exists() else unique_name()
+    busy_files.rename(old, history / name)
 
 
 def _run_in(folder: Path) -> str | None:
@@ -204,4 +206,4 @@ def _may_be_judged(run: str | None, folder: Path) -> bool:
 
 def _discard(path: Path, parent: Path) -> None:
     """Renamed first, so that nobody commits or finishes half of it."""
-    shutil.rmtree(path.rename(new_stage(parent)), ignore_errors=True)
+    busy_files.discard(busy_files.rename(path, new_stage(parent)))

@@ -14,6 +14,7 @@ from holistic_consistency.images.bundled_reading import read_with_bundled
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.itk_files import read_with_itk
+from holistic_consistency.long_paths import reachable, usual
 from holistic_consistency.results.case import SCAN_COPY, StoredCase
 
 # Thousands of scans can share one file name, and each try reads a whole scan.
@@ -73,7 +74,7 @@ class ScanFinder:
     def _candidates(self, case: StoredCase) -> Iterator[list[Path]]:
         scan = case.result.scan
         for recorded in (scan.relative_paths, scan.absolute_paths):
-            yield [case.folder / path for path in recorded]
+            yield [reachable(usual(case.folder) / path) for path in recorded]
         if self._folder is None:
             return
         # A Windows path takes either separator, so it splits the paths of every system.

@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from holistic_consistency.long_paths import reachable
 from holistic_consistency.results.files import FORMAT, atomic_write
 
 _OPENING = b'{"format": %d, "seal": "%d %d %08x", "summary": '
@@ -35,7 +36,7 @@ def write_with_summary(path: Path, summary: Mapping[str, Any], content: Mapping[
 def read_summary(path: Path | str) -> dict[str, Any] | None:
     """None if it can't be believed. Then the whole result must be read."""
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        with open(reachable(path), "rb", buffering=0) as file:  # noqa: PTH123
             stored, status = file.read(FIRST_BYTES), os.fstat(file.fileno())
             if not (seal := _SEAL.match(stored)):
                 return None

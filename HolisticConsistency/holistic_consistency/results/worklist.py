@@ -12,8 +12,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from holistic_consistency.errors import StorageError
+from holistic_consistency.long_paths import reachable
 from holistic_consistency.results.audit_file import audit_cases
-from holistic_consistency.results.case import CASES, FAILURE, RESULT, StoredCase, read_failure
+from holistic_consistency.results.case import (
+    CASES,
+    FAILURE,
+    RESULT,
+    ROOM,
+    StoredCase,
+    case_folder,
+    read_failure,
+)
 from holistic_consistency.results.files import damaged, names_in, refuse_newer
 from holistic_consistency.results.record import FAILED, NOTHING_FOUND, CaseResult, Estimate
 from holistic_consistency.results.summary import read_summary
@@ -139,7 +148,7 @@ class CaseSummary(NamedTuple):
 
 def case_names(folder: Path) -> list[str]:
     try:
-        with os.scandir(folder / CASES) as found:
+        with os.scandir(reachable(folder / CASES)) as found:
             return [item.name for item in found if item.name[0] != "." and item.is_dir()]
     except (FileNotFoundError, NotADirectoryError) as error:
         raise StorageError(
@@ -157,8 +166,8 @@ def read_worklist(folder: Path) -> list[WorklistEntry]:
     entries = sorted((summary.entry for summary, _ in summaries), key=most_doubtful_first)
     for entry in entries:
         if entry.status == FAILED:
-            refuse_newer(folder / CASES / entry.case / RESULT)
-            refuse_newer(folder / CASES / entry.case / FAILURE)
+            refuse_newer(case_folder(folder, entry.case) / RESULT)
+            refuse_newer(case_folder(folder, entry.case) / FAILURE)
     return entries
 
 
@@ -167,11 +176,11 @@ def read_case_summary(folder: str, case: str) -> tuple[CaseSummary, list[str]]:
     files: list[str] = []
     try:
         files = names_in(folder)
-        if FAILURE in files and (failure := read_failure(Path(folder))):
+        if FAILURE in files and (failure := read_failure(reachable(Path(folder), ROOM))):
             return CaseSummary(WorklistEntry.failed(case, failure)), files
         stored = read_summary(f"{folder}/{RESULT}")
         if not stored or "structure_scores" not in stored:
-            stored = _summarize(Path(folder))
+            stored = _summarize(reachable(Path(folder), ROOM))
     except (StorageError, OSError) as error:
         return CaseSummary(WorklistEntry.failed(case, str(error))), files
     entry = WorklistEntry(case, *map(stored["entry"].get, _STORED_COLUMNS))

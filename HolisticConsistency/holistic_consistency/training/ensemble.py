@@ -1,6 +1,5 @@
 """From a training set to a model folder."""
 
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -11,6 +10,7 @@ import torch
 from safetensors.torch import save
 from torch import nn
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import ModelError
 from holistic_consistency.models.described.sections import MemberSection
 from holistic_consistency.models.description import DESCRIPTION, Description
@@ -98,7 +98,8 @@ def train_ensemble(
             for number, member in enumerate(members):
                 checkpoint = work / f"member_{number}.pt"
                 if not (out / member.weights).exists():
-                    network = fit_member(
+                    with device.within_memory():
+                      network = fit_member(
                         plan,
                         [examples[name] for name in member.cases],
                         steps=options.steps,
@@ -108,14 +109,14 @@ def train_ensemble(
                         on_step=partial(report_step, number),
                     )
                     _write_weights(network, out / member.weights)
-                checkpoint.unlink(missing_ok=True)
+                busy_files.remove(checkpoint)
         except torch.OutOfMemoryError as error:
             raise ModelError(
                 f"The device {device.name} ran out of memory. "
                 "Use a smaller --batch-size, or --device cpu."
             ) from error
         finally:
-            shutil.rmtree(cache, ignore_errors=True)
+            busy_files.discard(cache)
         description.write(out)
     return description
 

@@ -1,13 +1,13 @@
 """The folder of a training under way, and whether a command is the one that started it."""
 
 import contextlib
-import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import StorageError
 from holistic_consistency.models.description import UNFINISHED
 from holistic_consistency.models.weights import sha256_of
@@ -65,7 +65,7 @@ def unfinished_training(out: Path, recipe: Mapping[str, Any], progress: str) -> 
     finally:
         # Only now, because Windows can't remove a lock that is held.
         if not keep:
-            shutil.rmtree(work, ignore_errors=True)
+            busy_files.discard(work)
 
 
 @contextlib.contextmanager
