@@ -210,6 +210,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/inference/scans.py
   holistic_consistency/inference/scorer.py
   holistic_consistency/inference/settings.py
+  holistic_consistency/inference/successor.py
   holistic_consistency/inference/tiles.py
   holistic_consistency/inference/totalsegmentator_ensemble.py
   holistic_consistency/inference/whole_grid.py

@@ -6,18 +6,14 @@ import os
 import socket
 import subprocess
 import sys
-from dataclasses import replace
 
 import psutil
 import pytest
 import torch
 from distributed import Client, LocalCluster
 
-from holistic_consistency import HolisticConsistencyError, Settings, score
-from holistic_consistency.inference import cluster, cluster_tasks, devices, dispatch
-from holistic_consistency.inference.job import Job
-from holistic_consistency.inference.scorer import Scorer
-from holistic_consistency.inference.settings import CaseInput
+from holistic_consistency import HolisticConsistencyError, score
+from holistic_consistency.inference import cluster, dispatch
 from support.command_line import run_command
 from support.scans import phantom, write_scan
 
@@ -195,26 +191,6 @@ def test_a_case_that_kills_its_workers_fails_alone(farm, scans, tiny_model, tmp_
         "died while scoring"
         in json.loads((tmp_path / "cases/case1/failure.json").read_text())["error"]
     )
-
-
-@pytest.mark.parametrize("problem", [None, "CUDA failed a test convolution"])
-def test_a_worker_whose_gpu_broke_is_left_out(scans, tiny_model, tmp_path, monkeypatch, problem):
-    def predict(*_):
-        raise RuntimeError("CUDA error: unspecified launch failure")
-
-    job = Job(CaseInput("a", (scans / "case0.nii",)), str(tiny_model), tmp_path, Settings())
-    scorer = Scorer(job.model, job.settings)
-    scorer.ensemble.first_device = replace(scorer.ensemble.first_device, name="cuda")
-    scorer.ensemble.predict = predict
-    monkeypatch.setattr(cluster_tasks, "_scorer", lambda *_: scorer)
-    monkeypatch.setattr(devices, "_problem_with", lambda _: problem)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "GPU")
-    reply, said = cluster_tasks.score({"job": job.to_json(), "files": None}), []
-    caller = dispatch.Dispatch(None, scorer, job.model, job.settings, tmp_path, said.append)
-    caller._take("tcp://worker", job.case, reply)
-    assert "launch failure" in caller._failures["a"]
-    assert (caller._done, len(caller._waiting)) == (1, 0)
-    assert bool(caller._refused) == ("GPU no longer works" in "".join(said)) == bool(problem)
 
 
 def test_a_scheduler_that_cant_be_used_is_explained(scans, tiny_model, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from holistic_consistency import Settings, score
 from holistic_consistency.errors import InputError
 from holistic_consistency.inference import devices
 from holistic_consistency.inference.devices import choose_device
+from holistic_consistency.inference.fallbacks import with_fallbacks
 from holistic_consistency.inference.scorer import Scorer
 from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.results.case import StoredCase
@@ -40,6 +41,52 @@ def test_bfloat16_only_where_it_is_native(monkeypatch, native, dtype):
     monkeypatch.setattr(devices, "_has_native_bfloat16", lambda: native)
     assert (choose_device("cpu").dtype, choose_device("cpu").channels_last) == (dtype, True)
     assert choose_device("cpu", exact=True).dtype == torch.float32
+
+
+@pytest.mark.parametrize(
+    ("flags", "native"),
+    [("avx2 avx512f", False), ("avx512f avx512_bf16", True), ("amx_bf16", True), (None, False)],
+)
+@pytest.mark.parametrize("torch_can_say", [True, False])
+def test_bfloat16_is_found_with_any_torch(monkeypatch, tmp_path, flags, native, torch_can_say):
+    monkeypatch.setattr(devices, "_CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.delattr(torch.cpu, "get_capabilities", raising=False)
+    if torch_can_say:
+        found = {"avx512_bf16": False} | dict.fromkeys((flags or "").split(), True)
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: found, raising=False)
+    elif flags:
+        (tmp_path / "cpuinfo").write_text(f"model name\t: Some CPU\nflags\t\t: fpu {flags}\n")
+    assert (choose_device("cpu").dtype == torch.bfloat16) == native
+
+
+@pytest.mark.parametrize(("own_limit", "allowed"), [(1.0, 2.75), (0.25, 2)])
+def test_torch_is_held_to_the_card_where_the_driver_would_spill(monkeypatch, own_limit, allowed):
+    """An 8 GiB card, of which other programs hold 5 and we hold 1."""
+    limits, gib = [own_limit], 2**30
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2 * gib, 8 * gib))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda: gib)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda: gib // 2)
+    monkeypatch.setattr(torch.cuda, "get_per_process_memory_fraction", lambda: limits[-1])
+    monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", limits.append)
+    gpu = devices.Device("cuda", torch.float16, False, "")
+    seen = with_fallbacks(lambda device: (limits[-1], device.free_bytes()), gpu, pytest.fail)
+    assert seen == (allowed / 8, (allowed - 0.5) * gib)
+    assert limits[-1] == own_limit
+
+
+@pytest.mark.skipif(not GPUS["cuda"], reason="needs CUDA")
+def test_a_full_card_leads_down_to_the_cpu(tiny_model, tmp_path, monkeypatch):
+    """Memory that could still be had is refused, as is needed where the driver would spill."""
+    scan = write_scan(tmp_path / "a.nii.gz", phantom((20, 30, 24)))
+    scorer, total = Scorer(tiny_model, Settings(device="cuda")), torch.cuda.mem_get_info()[1]
+    torch.cuda.empty_cache()
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0, total))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda: 0)
+    result = scorer.score(CaseInput("a", (scan,)), tmp_path)
+    assert (result.device.name, result.device.reason) == ("cpu", "the GPU ran out of memory")
+    monkeypatch.undo()
+    assert scorer.score(CaseInput("a", (scan,)), tmp_path).device.name == "cuda"
 
 
 @pytest.mark.parametrize("exact", [True, False])

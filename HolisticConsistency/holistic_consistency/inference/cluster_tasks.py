@@ -8,8 +8,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from holistic_consistency.errors import HolisticConsistencyError, InputError
-from holistic_consistency.inference.devices import choose_device
+from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.inference.fingerprints import digest
 from holistic_consistency.inference.job import Job
 from holistic_consistency.inference.kept_scorer import free_spare_memory
@@ -55,11 +54,7 @@ def score(request: Message) -> Message:
         try:
             score_resumably(scorer, job.case, job.out)
         except HolisticConsistencyError as error:
-            reply = {"failed": str(error), "traceback": traceback.format_exc()}
-            # A broken GPU fails each case at once, so its worker would take most of the cohort.
-            if not isinstance(error, InputError) and not _has_working_device(scorer):
-                reply["refused"] = "Its GPU no longer works. Restart the worker."
-            return reply
+            return {"failed": str(error), "traceback": traceback.format_exc()}
     return {}
 
 
@@ -84,14 +79,6 @@ def identity(scorer: Scorer, case: CaseInput) -> dict[str, str | None]:
         "weights": scorer.ensemble.record.sha256,
         "calibration": calibration.record.sha256 if calibration else None,
     }
-
-
-def _has_working_device(scorer: Scorer) -> bool:
-    try:
-        choose_device(scorer.ensemble.first_device.name)
-    except InputError:
-        return False
-    return True
 
 
 def _scorer(job: Job, request: Message) -> Scorer:

@@ -1,9 +1,11 @@
 """Choosing where, and in what precision, the networks run."""
 
 import contextlib
+import functools
 import gc
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import torch
 from torch.nn import functional
@@ -12,6 +14,9 @@ from holistic_consistency.errors import InputError
 from holistic_consistency.results.record import DeviceRecord
 
 _GPU_BATCH = 8
+# Of the GPU's memory, what is left for the kernels that CUDA loads and for the screen.
+_SPARED_BYTES = 2**28
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,35 @@ class Device:
         """Of a CUDA device, with what torch holds but doesn't use."""
         if self.name != "cuda":
             return None
-        unused = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
-        return int(torch.cuda.mem_get_info()[0] + unused)
+        return max(0, _cuda_allowance() - torch.cuda.memory_allocated())
+
+    @contextlib.contextmanager
+    def within_memory(self) -> Iterator[None]:
+        """Have torch refuse what doesn't fit the card.
+
+        On Windows and WSL the driver would lend the computer's RAM instead, at a crawl.
+        """
+        if self.name != "cuda":
+            yield
+            return
+        before = torch.cuda.get_per_process_memory_fraction()
+        torch.cuda.set_per_process_memory_fraction(_cuda_allowance() / torch.cuda.mem_get_info()[1])
+        try:
+            yield
+        finally:
+            # It fails after a fatal error, which is the one to report.
+            with contextlib.suppress(RuntimeError):
+                torch.cuda.set_per_process_memory_fraction(before)
+
+    def is_lost(self) -> bool:
+        """After a fatal error, such as an illegal address, CUDA fails until the process ends."""
+        if self.name != "cuda":
+            return False
+        try:
+            torch.cuda.synchronize()
+        except RuntimeError:
+            return True
+        return False
 
     def release_memory(self) -> None:
         if self.name in ("cuda", "mps"):
@@ -87,16 +119,30 @@ def _working_device(requested: str) -> tuple[str, str]:
         return "cpu", "chosen by you"
     problems: list[str] = []
     for name in ("cuda", "mps") if requested == "auto" else (requested,):
-        problem = _problem_with(name)
-        if problem is None:
-            label = torch.cuda.get_device_name() if name == "cuda" else "the Apple GPU"
-            return name, "; ".join([*problems, f"{label} passed a test convolution"])
-        problems.append(problem)
+        try:
+            return name, "; ".join([*problems, f"{_tested(name)} passed a test convolution"])
+        except InputError as problem:
+            problems.append(str(problem))
     if requested != "auto":
         raise InputError(
             f"The device {requested} can't be used: {problems[0]}. Choose auto or cpu."
         )
     return "cpu", "; ".join(problems)
+
+
+@functools.cache
+def _tested(name: str) -> str:
+    """The GPU's name. Once it has passed, it stays chosen: a new process can use a lost one."""
+    if problem := _problem_with(name):
+        raise InputError(problem)
+    return torch.cuda.get_device_name() if name == "cuda" else "the Apple GPU"
+
+
+def _cuda_allowance() -> int:
+    """The most that torch may hold: what it has and what is free, within the user's own limit."""
+    free, total = torch.cuda.mem_get_info()
+    own_limit = int(torch.cuda.get_per_process_memory_fraction() * total)
+    return min(torch.cuda.memory_reserved() + max(0, free - _SPARED_BYTES), own_limit)
 
 
 def _problem_with(name: str) -> str | None:
@@ -117,6 +163,15 @@ def _problem_with(name: str) -> str | None:
 
 def _has_native_bfloat16() -> bool:
     # oneDNN also emulates bfloat16 on older CPUs, which is slower than float32.
-    checks = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
-    native = any(getattr(torch.cpu, check, lambda: False)() for check in checks)
+    native = not _processor_features().isdisjoint({"avx512_bf16", "amx_bf16"})
     return native and torch.backends.mkldnn.is_available()
+
+
+def _processor_features() -> set[str]:
+    """An older torch can't say. Then Linux can, and elsewhere float32 is the safe choice."""
+    if hasattr(torch.cpu, "get_capabilities"):
+        return {name for name, value in torch.cpu.get_capabilities().items() if value is True}
+    try:
+        return set(_CPU_INFO.read_text(encoding="utf-8").split())
+    except OSError:
+        return set()

@@ -139,10 +139,7 @@ class Dispatch:
             self._refused[worker] = f"The worker at {worker} can't be used. {reply['refused']}"
             self._joined.discard(worker)
             self._tell(f"Warning: {self._refused[worker]}")
-            if case and "failed" in reply:
-                # It may be what broke the GPU, and would then break the others too.
-                self._fail(case, reply["failed"])
-            elif case:
+            if case:
                 self._waiting.appendleft(case)
         elif case is None:
             self._joined.add(worker)

@@ -6,12 +6,16 @@ from typing import TypeVar
 
 import torch
 
-from holistic_consistency.errors import ModelError
+from holistic_consistency.errors import HolisticConsistencyError, ModelError
 from holistic_consistency.inference.contenders import NotFiniteError
 from holistic_consistency.inference.devices import Device, choose_device
 from holistic_consistency.models.model import NetworkError
 
 Result = TypeVar("Result")
+
+
+class GpuLostError(HolisticConsistencyError):
+    """Only a new process can go on: the networks' weights may be on the lost GPU."""
 
 
 def with_fallbacks(
@@ -21,7 +25,8 @@ def with_fallbacks(
     device.batches_tried.clear()
     while True:
         try:
-            return work(device)
+            with device.within_memory():
+                return work(device)
         except NotFiniteError as error:
             if device.dtype == torch.float32:
                 raise ModelError(
@@ -30,6 +35,9 @@ def with_fallbacks(
                 ) from error
             following, note = _in_float32(device, "Half precision overflowed")
         except (NetworkError, RuntimeError) as error:
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            if device.is_lost():
+                raise GpuLostError(cause) from error
             # float32 would need still more memory.
             is_full = device.name != "cpu" and _is_out_of_memory(error)
             if isinstance(error, NetworkError) and device != device.in_float32() and not is_full:
@@ -41,13 +49,17 @@ def with_fallbacks(
                 following, note = _with_less_memory(device)
             else:
                 # Such as an operation that MPS lacks, or a program that was exported for the CPU.
-                cause = str(error.__cause__ or error).strip().partition("\n")[0]
-                following = _cpu_after(device, "the GPU failed")
-                note = f"The GPU failed ({cause}), so the run went on on the CPU."
+                following, note = after_failure(device, cause)
         # Out here, the error no longer keeps the failed attempt's tensors alive.
         device.release_memory()
         device = following
         say(note)
+
+
+def after_failure(gpu: Device, cause: str) -> tuple[Device, str]:
+    """The CPU, and the note for the user."""
+    note = f"The GPU failed ({cause}), so the run went on on the CPU."
+    return _cpu_after(gpu, "the GPU failed"), note
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -9,10 +9,11 @@ its libraries print:
     {"event": "working"}                  every few seconds, but only while it uses the processor
     {"event": "done"}                     the case's folder is complete
     {"event": "failed", "message": "...", "engine": false}    true if a package didn't load
+    {"event": "gpu lost", "cause": "..."}                     it ends: give the job to a new one
 
-An exit with neither of the last two means that the worker died. After either, it may be sent the
-next job file's path, as a line that holds a JSON string. It may also have ended by then: it does
-when it has been idle for long, and after a failure that was not the input's.
+An exit with none of the last three means that the worker died. After "done" or "failed", it may be
+sent the next job file's path, as a line that holds a JSON string. It may also have ended by then:
+it does when it has been idle for long, and after a failure that was not the input's.
 """
 
 from dataclasses import asdict, dataclass
@@ -34,6 +35,10 @@ class Job:
     model: str
     out: Path
     settings: Settings
+    # Whether to renew the folder's worklist and report afterwards.
+    sum_up: bool = True
+    # The cause of each fatal GPU error that has ended an attempt at this case.
+    gpu_losses: tuple[str, ...] = ()
 
     def write(self, path: Path) -> None:
         write_json(path, self.to_json())
@@ -61,4 +66,6 @@ class Job:
             content["model"],
             Path(content["out"]),
             from_fields(Settings, content["settings"]),
+            content["sum_up"],
+            tuple(content["gpu_losses"]),
         )

@@ -71,7 +71,9 @@ class KeptScorer:
 
 def free_spare_memory() -> None:
     gc.collect()
-    torch.cuda.empty_cache()
+    # It fails once the GPU is lost.
+    with contextlib.suppress(RuntimeError):
+        torch.cuda.empty_cache()
 
 
 def _stamp(path: Path) -> Stamp:

@@ -87,8 +87,11 @@ class Scorer:
             except GpuLostError as error:
                 self._successor, losses = Successor(), (str(error),)
         folder = case_folder(out, case.name)
+        # If the card itself has gone, the CPU takes over, as after any other failure of a GPU.
+        settings = replace(self.settings, device="auto")
         with _failure_stored(case, folder):
-            self._successor.score(Job(case, self._model, out, self.settings, False, losses), progress)
+            job = Job(case, self._model, out, settings, sum_up=False, gpu_losses=losses)
+            self._successor.score(job, progress)
         return StoredCase.open(folder).result
 
     def score_here(

@@ -85,24 +85,38 @@ class Engine:
         self._kept = KeptScorer()
         self._summaries: dict[Path, threading.Timer] = {}
 
-    def run(self, job_file: Path) -> None:
+    def run(self, job_file: Path) -> bool:
+        """False if the GPU was lost, so that a new process must take the job."""
+        from holistic_consistency.inference.fallbacks import GpuLostError
         from holistic_consistency.inference.job import Job
-        from holistic_consistency.results.worklist import case_names
 
         job = Job.read(job_file)
         if not self._kept.holds(job.model, job.settings):
             say("progress", fraction=0.0, message="Loading the model")
             self._kept.load(job.model, job.settings)
-        self._kept.scorer.score(
-            job.case, job.out, lambda done, message: say("progress", fraction=done, message=message)
-        )
-        if waiting := self._summaries.pop(job.out, None):
+
+        def report(done: float, message: str) -> None:
+            say("progress", fraction=done, message=message)
+
+        try:
+            self._kept.scorer.score_here(job.case, job.out, report, job.gpu_losses)
+        except GpuLostError as error:
+            say("gpu lost", cause=str(error))
+            return False
+        if job.sum_up:
+            self._sum_up_soon(job.out)
+        return True
+
+    def _sum_up_soon(self, out: Path) -> None:
+        from holistic_consistency.results.worklist import case_names
+
+        if waiting := self._summaries.pop(out, None):
             waiting.cancel()
-        if len(case_names(job.out)) <= FEW_CASES:
-            _sum_up(job.out)
+        if len(case_names(out)) <= FEW_CASES:
+            _sum_up(out)
         else:
-            self._summaries[job.out] = threading.Timer(PAUSE_SECONDS, _sum_up, [job.out])
-            self._summaries[job.out].start()
+            self._summaries[out] = threading.Timer(PAUSE_SECONDS, _sum_up, [out])
+            self._summaries[out].start()
 
 
 def _sum_up(out: Path) -> None:
@@ -174,7 +188,8 @@ def main() -> int:
     while True:
         try:
             engine = engine or Engine()
-            engine.run(job_file)
+            if not engine.run(job_file):
+                return 1
             say("done")
         except Exception as error:
             traceback.print_exc()

@@ -95,6 +95,7 @@ class WorkerClient:
             return
         self._process.close()
         try:
+            self._job.write(self._job_file)
             self._start()
         except HolisticConsistencyError as error:
             self.error = str(error)
@@ -115,7 +116,7 @@ class WorkerClient:
         return True
 
     def _begin(self, job: Job, folder: Path) -> None:
-        self._job_file = folder / "job.json"
+        self._job, self._job_file = job, folder / "job.json"
         job.write(self._job_file)
         self.progress = self._reported = Progress(0.0, _STARTING)
         self._heard_at = time.monotonic()
@@ -158,6 +159,10 @@ class WorkerClient:
                 self._reported = Progress(min(max(fraction, 0), 1), str(event.get("message", "")))
             case {"event": "working"}:
                 pass
+            case {"event": "gpu lost", "cause": str(cause)}:
+                # `poll` starts a new worker once this one has ended.
+                self._job = replace(self._job, gpu_losses=(*self._job.gpu_losses, cause))
+                self._is_taken = False
             case {"event": "done"}:
                 self.done = True
             case {"event": "failed"}:

@@ -99,18 +99,18 @@ def train_ensemble(
                 checkpoint = work / f"member_{number}.pt"
                 if not (out / member.weights).exists():
                     with device.within_memory():
-                      network = fit_member(
-                        plan,
-                        [examples[name] for name in member.cases],
-                        steps=options.steps,
-                        seed=options.seed + number,
-                        device=device,
-                        checkpoint_file=checkpoint,
-                        on_step=partial(report_step, number),
-                    )
+                        network = fit_member(
+                            plan,
+                            [examples[name] for name in member.cases],
+                            steps=options.steps,
+                            seed=options.seed + number,
+                            device=device,
+                            checkpoint_file=checkpoint,
+                            on_step=partial(report_step, number),
+                        )
                     _write_weights(network, out / member.weights)
                 busy_files.remove(checkpoint)
-        except torch.OutOfMemoryError as error:
+        except torch.cuda.OutOfMemoryError as error:
             raise ModelError(
                 f"The device {device.name} ran out of memory. "
                 "Use a smaller --batch-size, or --device cpu."
