@@ -18,8 +18,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 NAME = "HolisticConsistency"
 MODULE = ROOT / NAME
-# Slicer's releases, as (version, revision): 5.10.0, and 5.12.0 to 5.12.3.
-RELEASES = (("5.10", 34045), ("5.12", 34621), ("5.12", 34624), ("5.12", 34625), ("5.12", 34627))
+# Slicer's releases, as (version, revision): 5.10.0, and 5.12.0 to 5.12.4.
+RELEASES = (("5.10", 34045), *(("5.12", number) for number in (34621, 34624, 34625, 34627, 34645)))
 # Slicer wants one folder around everything. Its name is short, for Windows' limit on paths.
 TOP = "package"
 

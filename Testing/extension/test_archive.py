@@ -93,7 +93,7 @@ def test_one_archive_serves_each_version_on_windows_and_linux(archives, tmp_path
 
 def test_the_other_serves_each_revision_on_macos(archives, tmp_path):
     top = unpack(archives[1], tmp_path)
-    for version, revision in (("5.10", 34045), ("5.12", 34627), ("5.14", 40000)):
+    for version, revision in (("5.10", 34045), ("5.12", 34627), ("5.12", 34645), ("5.14", 40000)):
         check_installed(top / f"Slicer.app/Contents/Extensions-{revision}/{NAME}", version)
 
 
