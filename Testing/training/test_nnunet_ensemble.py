@@ -109,13 +109,15 @@ def test_what_nnunet_could_not_train_is_refused(preprocessed, tmp_path):
     assert "never overwrites" in refusal(900, out=tmp_path / "raw")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="There, an orphan keeps its parent's ID.")
+@pytest.mark.skipif(sys.platform == "win32", reason="Its Python is a shell script.")
 def test_the_training_ends_when_the_command_is_killed(preprocessed, tmp_path):
     # This stands in for nnU-Net, and for torch, which is slow to import.
     endless = tmp_path / "endless"
     (endless / "nnunetv2").mkdir(parents=True)
     (endless / "torch.py").write_text(
-        "import time\ndevice = None\n"
+        "import os, time\ndevice = None\n"
+        # As on Windows, where an orphan keeps its parent's ID.
+        "os.getppid = lambda parent=os.getppid(): parent\n"
         "def manual_seed(seed): print('begun', flush=True); time.sleep(90)"
     )
     (endless / "nnunetv2" / "__init__.py").touch()

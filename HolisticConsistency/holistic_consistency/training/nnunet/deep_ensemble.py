@@ -103,7 +103,11 @@ def _train_member(
     }
     folders = {"nnUNet_preprocessed": data.folder.parent, "nnUNet_results": model.parent.parent}
     environment = os.environ | {name: str(folder) for name, folder in folders.items()}
-    ended = subprocess.run([python, _SCRIPT, json.dumps(job)], env=environment, check=False)
+    # The member ends when this pipe closes, however this process ends.
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb") as lifeline, os.fdopen(writing, "wb"):
+        command = [python, str(_SCRIPT), json.dumps(job)]
+        ended = subprocess.run(command, stdin=lifeline, env=environment, check=False)
     if ended.returncode or not (fold / _FINAL).exists():
         raise ModelError(
             f"nnU-Net did not finish {fold} (exit status {ended.returncode}). Its own message is "

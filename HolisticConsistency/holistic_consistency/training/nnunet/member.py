@@ -12,7 +12,6 @@ import random
 import re
 import sys
 import threading
-import time
 from pathlib import Path
 from typing import Any
 
@@ -43,13 +42,24 @@ def device_named(name: str) -> torch.device:
     return torch.device(name)
 
 
-def end_with_parent(parent: int) -> None:
-    """A killed command loses its lock, so its training must not go on beside the next one's."""
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    for worker in multiprocessing.active_children():
-        worker.terminate()
-    os._exit(1)
+def end_with_parent() -> None:
+    """A killed command loses its lock, so its training must not go on beside the next one's.
+
+    Our input closes when it ends. The parent's ID would not do: on Windows an orphan keeps it.
+    """
+    # On Windows, a pending read of descriptor 0 itself would block the loading of libraries.
+    lifeline = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        try:
+            os.read(lifeline, 1)
+        finally:
+            for worker in multiprocessing.active_children():
+                worker.terminate()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def train(job: dict[str, Any]) -> None:
@@ -76,5 +86,5 @@ def train(job: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=end_with_parent, args=[os.getppid()], daemon=True).start()
+    end_with_parent()
     train(json.loads(sys.argv[1]))
