@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -62,11 +63,14 @@ def install_python_packages(extras: str) -> None:
         if subprocess.call([sys.executable, "-c", "import ensurepip"], stderr=subprocess.DEVNULL):
             install_system_packages(["python{}.{}-venv".format(*sys.version_info)])
         succeed("Making .venv", sys.executable, "-m", "venv", VENV)
-    pip = (PYTHON, "-m", "pip", "install", "--quiet", "-c", REQUIREMENTS / "constraints.txt")
+    pip = [PYTHON, "-m", "pip", "install", "--quiet", "-c", REQUIREMENTS / "constraints.txt"]
+    # The newest release of a package may have no wheel for this computer, and need a compiler.
+    pip.append("--prefer-binary")
     project = f"{ROOT}[{extras}]" if extras else ROOT
     if extras == "web" and run(*pip, "--editable", project):
-        print("The browser review can't be installed here. The demo goes on without it.")
-        project = ROOT
+        print("The browser review could not be installed. The demo will open its report instead.")
+        # Not recorded as installed, so that the next demo tries again.
+        project, wanted = ROOT, wanted.removesuffix(extras)
     succeed("Installing", *pip, "--editable", project)
     if "test" in extras:
         succeed("Installing the oracles", *pip, "--no-deps", "-r", REQUIREMENTS / "oracles.txt")
@@ -101,9 +105,17 @@ def install_system_packages(packages: list[str]) -> None:
 
 
 def demo(options: list[str]) -> int:
+    is_intel_mac = (sys.platform, platform.machine()) == ("darwin", "x86_64")
+    if is_intel_mac and sys.version_info >= (3, 13):
+        sys.exit(
+            "PyTorch for Intel Macs ends with Python 3.12. Install that, and run "
+            "`python3.12 run.py demo`. On Apple silicon, use a native (arm64) Python."
+        )
+    # The pinned slicer-core has no wheels for these. The demo then opens its report.
+    can_review = not is_intel_mac and sys.version_info < (3, 14)
     # The browser review is a large download, and only a person at a terminal gets to see it.
     reviews = sys.stdin.isatty() and sys.stdout.isatty() and "--no-review" not in options
-    install_python_packages("web" if reviews else "")
+    install_python_packages("web" if reviews and can_review else "")
     return run(PYTHON, "-m", "holistic_consistency", "demo", *options)
 
 

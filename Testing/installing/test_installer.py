@@ -72,7 +72,7 @@ def test_the_build_for_the_gpu_beats_a_newer_torch_and_a_lost_build_is_passed_ov
 ):
     fit_gpu("NVIDIA GeForce RTX 4090, 581.15, 8.9")
     write_wheel(index.folder / "cu126/torch", "torch", "2.8.0+cu126", padding=2_000_000)
-    write_wheel(index.folder / "simple/torch", "torch", "2.9.0")
+    write_wheel(index.folder / "simple/torch", "torch", "2.10.0")
     write_wheel(index.folder / "simple/tiny", "tiny", "1.0")
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", f"{index.url}/simple")
     installer = make_installer()
@@ -82,6 +82,15 @@ def test_the_build_for_the_gpu_beats_a_newer_torch_and_a_lost_build_is_passed_ov
     assert "CUDA 13.0 could not be used" in installer.probe.problems[0].cause
     assert any("2 MB of an estimated 4 MB" in progress.message for progress in seen)
     assert len(folders()) == 1
+
+
+@pytest.mark.parametrize(("build", "folder"), [("cpu", "cpu"), ("standard", "simple")])
+def test_the_slow_torch_is_passed_over(make_installer, index, build, folder):
+    for version in ("2.8.0", "2.9.0", "2.9.1"):
+        write_wheel(index.folder / folder / "torch", "torch", version)
+    write_wheel(index.folder / "simple/tiny", "tiny", "1.0")
+    install(make_installer(), build=build)
+    assert Store().current().versions["torch"] == "2.8.0"
 
 
 def test_a_build_that_does_not_start_gives_way_to_the_standard_one(make_installer, index):

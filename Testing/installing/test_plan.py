@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.installing.builds import INDEX_VARIABLE, torch_index
@@ -25,8 +26,14 @@ def test_the_requirements_are_the_projects_without_those_of_commands_and_trainin
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     # matplotlib brings packaging.
     unused = ("typer", "rich", "filelock", "huggingface_hub", "packaging")
-    needed = {one for one in project["dependencies"] if not one.startswith(unused)}
-    assert set(REQUIREMENTS.values()) == needed
+    listed = [Requirement(one) for one in project["dependencies"] if not one.startswith(unused)]
+    linux = {"sys_platform": "linux"}
+    needed = {
+        one.name: one.specifier for one in listed if not one.marker or one.marker.evaluate(linux)
+    }
+    assert {
+        one.name: one.specifier for one in map(Requirement, plan().requirements.values())
+    } == needed
     assert project["requires-python"] == ">={}.{}".format(*OLDEST_PYTHON)
 
 
@@ -68,7 +75,7 @@ def test_the_user_can_overrule_the_table_and_do_without_pytorchs_index(monkeypat
 
 
 def test_systems_with_limits(tmp_path):
-    assert plan("win32").requirements["torch"] == "torch>=2.6,<2.13"
+    assert plan("win32").requirements["torch"] == "torch>=2.6,!=2.9.*,<2.13"
     with pytest.raises(InputError, match=r"native \(arm64\) Python"):
         plan("darwin")
     with pytest.raises(InputError, match="holds no wheels"):
@@ -77,7 +84,7 @@ def test_systems_with_limits(tmp_path):
 
 def test_the_download_commands_fill_a_folder(index, tmp_path):
     torch = write_wheel(index.folder / "cpu/torch", "torch", "2.8.0+cpu")
-    write_wheel(index.folder / "simple/torch", "torch", "2.9.0")
+    write_wheel(index.folder / "simple/torch", "torch", "2.10.0")
     tiny = write_wheel(index.folder / "simple/tiny", "tiny", "1.0")
     commands = plan(requirements=SMALL_ENGINE, torch_index=index.url).download_commands
     for command in commands.splitlines():

@@ -22,6 +22,11 @@ SOUND = {
     "gpus": {"found": []},
 }
 OLD_TORCH = {"packages": SOUND["packages"] | {"torch": {"version": "2.2.2"}}}
+SLOW_TORCH = {
+    "packages": SOUND["packages"] | {"torch": {"version": "2.9.1+cu128"}},
+    "gpus": GPU,
+    "devices": {"chosen": "cuda"},
+}
 
 
 def beside_gpu(cuda, failure):
@@ -66,6 +71,7 @@ def test_no_such_python(tmp_path):
         (OLD_TORCH | {"system": "darwin"}, "native (arm64) Python", True),
         ({"round_trip": {"error": "Numpy is not available"}}, "don't work together", True),
         (OLD_TORCH | {"slicer": True}, "is needed. Set up the engine.", True),
+        (SLOW_TORCH, 'pip install "torch!=2.9.*"', False),
         (beside_gpu(None, "no CUDA"), "CPU build, so the RTX 5090 is not used", False),
         (beside_gpu("12.6", "no kernel image is available"), "no kernels for the RTX 5090", False),
         (beside_gpu("13.0", "no driver was found"), "Update NVIDIA's driver, now 572.16", False),

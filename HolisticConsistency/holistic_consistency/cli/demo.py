@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import webbrowser
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,7 @@ def demo(
     """Try it on bundled scans, with the bundled model.
 
     This scores two MRI crops and four copies with simulated faults, then opens the review.
+    Where the review can't run, it opens the report.
     """
     from holistic_consistency.demo.cohort import write_demo_scans
     from holistic_consistency.inference.inputs import find_cases
@@ -46,14 +48,28 @@ def demo(
         scans = write_demo_scans(out / "scans")
     status = score_and_print(find_cases(scans), MODEL_NAME, out, settings, force)
     if review and sys.stdin.isatty() and sys.stdout.isatty():
-        _review(out, port, open_browser)
+        _show(out, port, open_browser)
     else:
         print_review_command(out)
     raise typer.Exit(status)
 
 
-def _review(out: Path, port: int, open_browser: bool) -> None:
-    """In its own process, so that nothing that goes wrong there can fail the demo."""
+def _show(out: Path, port: int, open_browser: bool) -> None:
+    from holistic_consistency.reporting.cohort_report import REPORT
+    from holistic_consistency.web.launch import has_desktop, is_installed
+
+    if not is_installed():
+        console().print("The browser review is not installed. The report shows the same results.")
+    elif _review(out, port, open_browser):
+        return
+    else:
+        console().print("The review could not run. The scores and the report are complete.")
+    if open_browser and has_desktop():
+        webbrowser.open((out / REPORT).resolve().as_uri())
+
+
+def _review(out: Path, port: int, open_browser: bool) -> bool:
+    """Whether it ran. In its own process, so that nothing that goes wrong there fails the demo."""
     command = [sys.executable, "-m", "holistic_consistency", "review", str(out.absolute())]
     command += ["--port", str(port), "--open" if open_browser else "--no-open"]
     console().print("Starting the review.")
@@ -61,6 +77,4 @@ def _review(out: Path, port: int, open_browser: bool) -> None:
     # The review saves before it ends, so these are passed on, and it is waited for.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: process.terminate() if os.name == "posix" else None)
-    process.wait()
-    if process.returncode not in (0, -signal.SIGTERM):
-        console().print("The review could not run. The scores and the report are complete.")
+    return process.wait() in (0, -signal.SIGTERM)

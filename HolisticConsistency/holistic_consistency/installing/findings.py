@@ -6,7 +6,7 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from holistic_consistency.installing.requirements import OLDEST_PYTHON, meets
+from holistic_consistency.installing.requirements import OLDEST_PYTHON, SLOW_TORCH, meets
 
 SET_UP = "Set up the engine"
 _PIP = "python -m pip"
@@ -94,7 +94,13 @@ def _of_gpu(found: Mapping[str, Any], button: str | None) -> Iterator[Problem]:
     devices, gpus = found.get("devices"), found.get("gpus", {}).get("found")
     if found["rosetta"]:
         yield Problem("This Python runs under Rosetta, which is slow.", NATIVE_PYTHON, False)
-    if not devices or not gpus or devices["chosen"] == "cuda":
+    if not devices or not gpus:
+        return
+    if devices["chosen"] == "cuda":
+        version, faster = found["packages"]["torch"]["version"], f"torch!={SLOW_TORCH}"
+        if not meets(version, faster):
+            cause = f"torch {version} runs 3D networks several times more slowly than others do."
+            yield Problem(cause, _remedy(button, "", [faster]), blocks=False)
         return
     gpu, failure = gpus[0], devices["tried"]["cuda"]
     another = button or "Install a CUDA build of torch that suits it"

@@ -16,6 +16,7 @@ from holistic_consistency.installing import builds
 from holistic_consistency.installing.builds import GIGABYTE, STANDARD
 from holistic_consistency.installing.findings import INTEL_MAC, NATIVE_PYTHON, is_intel_mac
 from holistic_consistency.installing.gpus import Gpu, nvidia_gpus
+from holistic_consistency.installing.requirements import SLOW_TORCH
 
 _OWN_INDEX = "the package index that pip is set to use (normally pypi.org)"
 # A folder may hold many wheels that are not ours.
@@ -117,6 +118,7 @@ def make_plan(
 ) -> Plan:
     if is_intel_mac(system, machine):
         raise InputError(f"{INTEL_MAC} {NATIVE_PYTHON}")
+    requirements = {**requirements, "torch": f"{requirements['torch']},!={SLOW_TORCH}"}
     if system == "win32":
         # 2.13 fails to install in Slicer on Windows.
         requirements = {**requirements, "torch": f"{requirements['torch']},<2.13"}

@@ -21,6 +21,9 @@ REQUIREMENTS: Mapping[str, str] = {
     "pydicom": "pydicom>=3",
     "charset_normalizer": "charset-normalizer>=3",
 }
+# Its 3D convolutions in half precision are several times slower on NVIDIA's GPUs. It is never
+# installed, but a Python that has it is not refused.
+SLOW_TORCH = "2.9.*"
 
 
 def meets(version: str, requirement: str) -> bool:

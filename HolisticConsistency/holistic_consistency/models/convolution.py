@@ -36,6 +36,13 @@ def _is_float32_inference_on_cpu(features: torch.Tensor) -> bool:
         and features.dtype == torch.float32
         and features.stride(1) == 1
         and torch.is_inference_mode_enabled()
-        and not torch.is_autocast_enabled("cpu")
+        and not _autocasts_on_cpu()
         and torch.backends.mkldnn.is_available()
     )
+
+
+def _autocasts_on_cpu() -> bool:
+    # The last torch for Intel Macs, 2.2, has only the older function.
+    if torch.__version__ < "2.4":
+        return torch.is_autocast_cpu_enabled()
+    return torch.is_autocast_enabled("cpu")

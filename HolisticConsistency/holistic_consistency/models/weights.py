@@ -36,7 +36,17 @@ _UNREADABLE = (
 )
 
 
+def refuse_old_torch(path: Place) -> None:
+    """Call it before `torch.load`. Before 2.6, a file could run code despite `weights_only`."""
+    if torch.__version__ < "2.6.0a0":
+        raise ModelError(
+            f"{path} needs PyTorch 2.6 or later, and this is {torch.__version__}, which can't "
+            "read checkpoints safely. Update it. Intel Macs have none newer: use another computer."
+        )
+
+
 def read_checkpoint(path: Place) -> dict[str, Any]:
+    refuse_old_torch(path)
     source = path if isinstance(path, Path) else io.BytesIO(content_of(path))
     try:
         # A checkpoint is itself a zip.

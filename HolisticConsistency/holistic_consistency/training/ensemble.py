@@ -14,6 +14,7 @@ from holistic_consistency import busy_files
 from holistic_consistency.errors import ModelError
 from holistic_consistency.models.described.sections import MemberSection
 from holistic_consistency.models.description import DESCRIPTION, Description
+from holistic_consistency.models.weights import refuse_old_torch
 from holistic_consistency.results.files import atomic_write, explained_write_errors
 from holistic_consistency.training.dataset import Dataset, LabelledCase, find_dataset
 from holistic_consistency.training.examples import prepare_example
@@ -56,6 +57,7 @@ def train_ensemble(
 
     model.json is written last, so an unfinished training never loads as a model.
     """
+    refuse_old_torch(out)
     check_is_free(out, DESCRIPTION)
     device = training_device(options.device)
     found = find_dataset(dataset)

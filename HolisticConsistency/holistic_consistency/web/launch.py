@@ -21,6 +21,10 @@ _NEEDED_MODULES = ("aiohttp", "trame_slicer", "slicer", "slicer_layer_dm", "vtkm
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 
 
+def is_installed() -> bool:
+    return all(importlib.util.find_spec(name) for name in _NEEDED_MODULES)
+
+
 def serve(
     folder: Path,
     *,
@@ -34,7 +38,7 @@ def serve(
     if not (folder / CASES).is_dir():
         raise InputError(f"{folder} is not a result folder. Give the folder that `score` wrote.")
     meanwhile = f"Until then, open {(folder / REPORT).absolute()}."
-    if not all(importlib.util.find_spec(name) for name in _NEEDED_MODULES):
+    if not is_installed():
         raise InputError(
             "The browser review needs trame-slicer. Install it with "
             f'`{sys.executable} -m pip install "holistic-consistency[web]"`. {meanwhile}'
@@ -83,7 +87,7 @@ async def _run(
         if not is_loopback(listener):
             say("Warning: other machines can reach this address, and its traffic is not encrypted.")
         say(f"Anyone with that address can see the scans. Ctrl-C stops the review. Log: {log}")
-        if open_browser and _has_desktop():
+        if open_browser and has_desktop():
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         await stop.wait()
     finally:
@@ -94,7 +98,7 @@ async def _run(
         seat.desk.close()
 
 
-def _has_desktop() -> bool:
+def has_desktop() -> bool:
     """Without one, Python would start a text browser in this terminal."""
     variables = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
     return sys.platform != "linux" or any(os.environ.get(name) for name in variables)

@@ -36,7 +36,7 @@ class ForeignNetwork(nn.Module):
             # What it prints must not mix with our own output.
             with self._dropping(dropout_seed, tiles.ndim), contextlib.redirect_stdout(sys.stderr):
                 returned = self.module(tiles)
-        except (HolisticConsistencyError, MemoryError, torch.OutOfMemoryError):
+        except (HolisticConsistencyError, MemoryError, torch.cuda.OutOfMemoryError):
             raise
         except Exception as error:
             if "allocate memory" in str(error) or "out of memory" in str(error):

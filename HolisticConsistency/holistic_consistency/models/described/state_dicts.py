@@ -12,6 +12,7 @@ from torch import nn
 
 from holistic_consistency.errors import ModelError
 from holistic_consistency.models.described.foreign import in_one_line
+from holistic_consistency.models.weights import refuse_old_torch
 
 
 def read_state_dict(file: Path, key: str | None, field: str) -> Mapping[str, torch.Tensor]:
@@ -48,6 +49,7 @@ def _content_of(file: Path) -> Any:
             return load_file(file)
         except (OSError, SafetensorError) as error:
             raise ModelError(f"{file} can't be read ({error}). Copy the model again.") from error
+    refuse_old_torch(file)
     try:
         return torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # A damaged pickle can raise nearly anything.
