@@ -27,6 +27,7 @@ set(MODULE_PYTHON_SCRIPTS
   HolisticConsistencyLib/node_choice.py
   HolisticConsistencyLib/panel.py
   HolisticConsistencyLib/preferences.py
+  HolisticConsistencyLib/previews.py
   HolisticConsistencyLib/running.py
   HolisticConsistencyLib/sample_data.py
   HolisticConsistencyLib/score.py
@@ -340,6 +341,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scene/cohort_cases.py
   holistic_consistency/scene/cohort_review.py
   holistic_consistency/scene/editing.py
+  holistic_consistency/scene/editor_nodes.py
   holistic_consistency/scene/follower.py
   holistic_consistency/scene/geometry.py
   holistic_consistency/scene/guide.py
@@ -362,6 +364,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scene/slice_views.py
   holistic_consistency/scene/spare_workers.py
   holistic_consistency/scene/state.py
+  holistic_consistency/scene/surface.py
   holistic_consistency/scene/view_guard.py
   holistic_consistency/scene/viewer.py
   holistic_consistency/scene/volumes.py

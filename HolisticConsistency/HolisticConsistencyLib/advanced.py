@@ -17,7 +17,7 @@ from holistic_consistency.installing.readiness import engine_environment
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.preferences import remember_choice, remember_path, store, stored
 from HolisticConsistencyLib.section import Section
-from HolisticConsistencyLib.widgets import button, form, path_edit, python_edit, row
+from HolisticConsistencyLib.widgets import button, form, on_path_change, path_edit, python_edit, row
 
 _DEVICE_NAMES = {
     "auto": "The best one that works",
@@ -55,8 +55,8 @@ class AdvancedSection(Section):
         for code in _ORIENTATIONS:
             self.orientation.addItem(code, code)
         self.calibration = path_edit(ctk.ctkPathLineEdit.Files)
-        self.calibration.connect(
-            "currentPathChanged(QString)", lambda path: store(self._calibration_key, path)
+        on_path_change(
+            self.calibration, lambda: store(self._calibration_key, self.calibration.currentPath)
         )
         self.mask_source = qt.QLineEdit()
         self.mask_source.setPlaceholderText("Only for a mask of your own")

@@ -11,6 +11,7 @@ from HolisticConsistencyLib.widgets import (
     notice,
     plain_label,
     plain_tip,
+    row,
     show_text,
 )
 
@@ -20,23 +21,27 @@ _GREY = (128, 128, 128)
 
 
 class AppraisalSection(Section):
+    """`more` holds what can be long, to be placed under the decision."""
+
     def __init__(self, cohort: CohortReview) -> None:
         super().__init__(cohort.workbench)
         self._cohort = cohort
         self._tint: tuple[int, int, int] | None = None
-        self.headline = plain_label(scale=1.2, bold=True)
+        self.headline = plain_label(bold=True)
         self.suggestion = plain_label(bold=True)
+        self.suggestion.setWordWrap(False)
+        self.suggestion.setMinimumWidth(0)
         self.sentence = plain_label(scale=0.9)
         self.cautions = notice(WARNING)
-        self._card = column(self.headline, self.suggestion, self.sentence)
+        self._card = row(self.headline, self.suggestion, stretched=self.headline)
         self._card.setObjectName("Appraisal")
-        self._card.layout().setContentsMargins(10, 6, 10, 6)
-        self._card.layout().setSpacing(1)
-        self.add(self._card, self.cautions)
+        self._card.layout().setContentsMargins(10, 4, 10, 4)
+        self.add(self._card)
+        self.more = column(self.cautions, self.sentence)
 
     def refresh(self) -> None:
         said = self._cohort.appraisal
-        self.widget.setVisible(bool(said.headline or said.sentence))
+        self.widget.setVisible(bool(said.headline))
         show_text(self.headline, said.headline)
         show_text(self.suggestion, said.suggestion)
         show_text(self.sentence, said.sentence)

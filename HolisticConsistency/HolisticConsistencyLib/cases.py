@@ -30,7 +30,7 @@ class CaseSection(Section):
         self.note = notice(INFORMATION)
         self.reopen = button("Open the new result", "Unsaved edits are kept as a draft.")
         self._steps = row(self.progress, self.previous, self.next)
-        self.add(self._steps, self.reopen)
+        self.add(self._steps, self.note, self.reopen)
         self.previous.clicked.connect(self.handler(after_asking, cohort, cohort.previous_case))
         self.next.clicked.connect(self.handler(self._go_on))
         self.reopen.clicked.connect(self.handler(cohort.reopen))
@@ -38,6 +38,7 @@ class CaseSection(Section):
     def refresh(self) -> None:
         cohort = self._cohort
         self._steps.setVisible(cohort.folder is not None)
+        self.widget.setVisible(bool(cohort.folder or cohort.notice or self.problem.text))
         self.progress.setValue(int(100 * cohort.progress.fraction))
         self.progress.setFormat(cohort.progress.text)
         self.previous.setEnabled(cohort.has_previous)

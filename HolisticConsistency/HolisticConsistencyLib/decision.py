@@ -14,6 +14,7 @@ from holistic_consistency.scene.cohort_review import CohortReview
 from holistic_consistency.scene.scan_autosave import ScanAutosave
 from HolisticConsistencyLib.editor import Editor
 from HolisticConsistencyLib.keys import with_key
+from HolisticConsistencyLib.previews import settle
 from HolisticConsistencyLib.section import Section, may_drop_edits
 from HolisticConsistencyLib.widgets import (
     INFORMATION,
@@ -66,10 +67,9 @@ class DecisionSection(Section):
         for widget in (self.accept, self.edit, self.reject):
             widget.setMinimumHeight(32)
         self.add(
-            plain_label("Your decision", bold=True),
-            row(self.scope.widget, self.comment, even=True),
             self.in_full,
             row(self.accept, self.edit, self.reject, even=True),
+            row(self.scope.widget, self.comment, even=True),
             # What went wrong belongs by the buttons, not under the long editor.
             self.problem,
             self.not_autosaved,
@@ -137,6 +137,7 @@ class DecisionSection(Section):
 
     def _discard(self) -> None:
         if not self.workbench.has_unsaved_edits or may_drop_edits():
+            self.editor.discard_previews()
             self.editor.detach()
             self.workbench.discard_edits()
 
@@ -146,6 +147,8 @@ class DecisionSection(Section):
             return
         if not cohort.reviewer:
             raise InputError("Give your name at the top first. It is stored with the decision.")
+        if not settle(self.editor.previews):
+            return
         if cohort.case is None:
             self.workbench.decide(
                 verdict, reviewer=cohort.reviewer, comment=comment, structure=structure

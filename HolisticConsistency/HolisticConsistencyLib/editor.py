@@ -6,11 +6,14 @@ from contextlib import contextmanager
 import qt
 import slicer
 
+from holistic_consistency.scene import editor_nodes
+from holistic_consistency.scene.editor_nodes import EDITOR_NODE
 from holistic_consistency.scene.workbench import Workbench
+from HolisticConsistencyLib.previews import Preview, previews_in
 
-_EDITOR_NODE = "vtkMRMLSegmentEditorNode"
 # Not the Segment Editor module's node, whose choices belong to the user.
 _TAG = "HolisticConsistency"
+_SLICERS_OWN = "SegmentEditor"
 _UNDO_STATES = 10
 
 
@@ -29,6 +32,9 @@ class Editor:
         self.is_open = False
         self._workbench = workbench
         self._copy: slicer.vtkMRMLSegmentationNode | None = None
+        self._structure: str | None = None
+        # A preview is a node of its own, which would lie over the next case.
+        workbench.before_leaving.append(self.discard_previews)
 
     @property
     def is_attached(self) -> bool:
@@ -42,7 +48,32 @@ class Editor:
         if slicer.util.mainWindow() is not None:
             editor.installKeyboardShortcuts()
         self.widget.setVisible(True)
-        self.is_open = True
+        self.is_open, self._structure = True, None
+        self.follow_structure()
+
+    def follow_structure(self) -> None:
+        """The brush goes where the review goes. In between, the reviewer may pick any segment."""
+        state = self._workbench.state
+        if state and self.is_open and self.is_attached and state.structure != self._structure:
+            self._structure = state.structure
+            editor_nodes.select_structure(_editor_node(state.scene), state)
+
+    @property
+    def previews(self) -> list[Preview]:
+        """Of the copy, here and in Slicer's own Segment Editor."""
+        copy, editors = self._workbench.edit_node, [self.segment_editor]
+        if copy is None:
+            return []
+        # Asking for that module's widget would build it, so its node must be on the copy first.
+        theirs = copy.GetScene().GetSingletonNode(_SLICERS_OWN, EDITOR_NODE)
+        if theirs is not None and theirs.GetSegmentationNode() is copy:
+            editors.append(slicer.util.getModuleWidget(_SLICERS_OWN).editor)
+        on_copy = (one for one in editors if one is not None and one.segmentationNode() is copy)
+        return [preview for editor in on_copy for preview in previews_in(editor)]
+
+    def discard_previews(self) -> None:
+        for preview in self.previews:
+            preview.discard()
 
     def close(self) -> None:
         """Give the mouse and the keys back to Slicer. The edits stay in the segmentation."""
@@ -75,8 +106,8 @@ class Editor:
             self.segment_editor = _new_segment_editor()
             self._layout.addWidget(self.segment_editor)
         editor, copy = self.segment_editor, self._workbench.edit_node
-        result = self._workbench.result
-        if self.is_attached or copy is None or result is None:
+        state = self._workbench.state
+        if self.is_attached or copy is None or state is None:
             return editor
         self._copy = copy
         node = _editor_node(copy.GetScene())
@@ -85,8 +116,7 @@ class Editor:
         editor.setMRMLScene(copy.GetScene())
         editor.setSegmentationNode(copy)
         editor.setSourceVolumeNode(self._workbench.volume_node)
-        overlapping = any(len(structure.labels) > 1 for structure in result.structures)
-        node.SetOverwriteMode(node.OverwriteNone if overlapping else node.OverwriteAllSegments)
+        editor_nodes.prepare(node, state)
         return editor
 
 
@@ -105,7 +135,7 @@ def _new_segment_editor() -> slicer.qMRMLSegmentEditorWidget:
 
 
 def _editor_node(scene: slicer.vtkMRMLScene) -> slicer.vtkMRMLSegmentEditorNode:
-    node = scene.GetSingletonNode(_TAG, _EDITOR_NODE)
+    node = scene.GetSingletonNode(_TAG, EDITOR_NODE)
     if node is None:
         node = slicer.vtkMRMLSegmentEditorNode()
         node.SetSingletonTag(_TAG)

@@ -19,6 +19,7 @@ from HolisticConsistencyLib.widgets import (
     button,
     column,
     notice,
+    on_path_change,
     plain_label,
     row,
     show_text,
@@ -63,7 +64,7 @@ class EngineSection(Section):
         for opener in (self.offer, advanced.set_up_engine):
             opener.clicked.connect(lambda: self.open())
         advanced.check_engine.clicked.connect(self.handler(self._check))
-        advanced.python_path.connect("currentPathChanged(QString)", self.handler(assistant.forget))
+        on_path_change(advanced.python_path, self.handler(assistant.forget))
         self.source.on_change.append(self.handler(self._describe))
         self.start.clicked.connect(self.handler(self._start))
         self.dismiss.clicked.connect(self.handler(self._dismiss))

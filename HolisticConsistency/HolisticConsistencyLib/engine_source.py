@@ -19,6 +19,7 @@ from HolisticConsistencyLib.widgets import (
     choice_box,
     column,
     form,
+    on_path_change,
     path_edit,
     plain_label,
     python_edit,
@@ -76,7 +77,7 @@ class EngineSource:
         for box in (self.kind, self.build):
             box.connect("currentIndexChanged(int)", lambda *_: self._changed())
         for edit in (self.wheels, self.python_path):
-            edit.connect("currentPathChanged(QString)", lambda *_: self._changed())
+            on_path_change(edit, self._changed)
         self.copy_commands.clicked.connect(
             lambda: qt.QApplication.clipboard().setText(self._commands)
         )

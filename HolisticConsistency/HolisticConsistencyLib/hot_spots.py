@@ -36,7 +36,7 @@ class HotSpotSection(Section):
         self.undo = button("Undo", "Take back the last adoption or stroke.")
         self._steps = row(self.spots.widget, self.previous, self.next)
         self._versions = row(self.versions.widget, self.previous_version, self.next_version)
-        self.add(plain_label("Where to look", bold=True), self._steps, self.line)
+        self.add(self._steps, self.line)
         self.add(self._versions, self.change, row(self.adopt, self.majority, self.undo))
 
         for widget, action in (

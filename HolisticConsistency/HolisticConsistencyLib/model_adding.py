@@ -24,6 +24,7 @@ from HolisticConsistencyLib.widgets import (
     column,
     form,
     notice,
+    on_path_change,
     path_edit,
     plain_label,
     row,
@@ -86,7 +87,7 @@ class AddModelSection(Section):
         self.kind.connect("currentIndexChanged(int)", self.handler(self._meet_source))
         self.configuration.connect("currentIndexChanged(int)", lambda *_: self.refresh())
         for edit in (self.folder, self.file):
-            edit.connect("currentPathChanged(QString)", self.handler(self._meet_source))
+            on_path_change(edit, self.handler(self._meet_source))
         for line in (self.url, self.checksum, self.name):
             line.textEdited.connect(lambda *_: self.refresh())
         models.add.clicked.connect(self.handler(self._open))

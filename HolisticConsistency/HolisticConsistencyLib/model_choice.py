@@ -13,7 +13,15 @@ from holistic_consistency.named_models.names import PREFIX, key_of
 from holistic_consistency.named_models.store import NamedModel, find_model, list_models, model_names
 from holistic_consistency.review.model_outline import ModelOutline, outline_of
 from HolisticConsistencyLib.preferences import remember_choice, remember_path
-from HolisticConsistencyLib.widgets import button, choice_box, column, path_edit, row, silenced
+from HolisticConsistencyLib.widgets import (
+    button,
+    choice_box,
+    column,
+    on_path_change,
+    path_edit,
+    row,
+    silenced,
+)
 
 _FOLDER, _FILE, _TOTALSEGMENTATOR, _MASKS = "folder", "file", "totalsegmentator", "masks"
 _DEMO = {MODEL_NAME: "Demo: a hippocampus crop, T1 MRI"}
@@ -73,7 +81,7 @@ class ModelChoice:
         for box in (self.kind, self.task):
             box.connect("currentIndexChanged(int)", lambda *_: self._meet_model())
         for edit in self._paths.values():
-            edit.connect("currentPathChanged(QString)", lambda *_: self._meet_model())
+            on_path_change(edit, self._meet_model)
         self.configuration.connect("currentIndexChanged(int)", lambda *_: self._describe())
         self.allow_code.clicked.connect(lambda: self._describe())
         self._meet_model()

@@ -1,12 +1,15 @@
 """The sections, top to bottom, kept in step with the three facades."""
 
+import contextlib
 from collections.abc import Callable
 
 import qt
 import slicer
 
+from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.review.keys import Action
 from holistic_consistency.scene.cohort_review import TICK_SECONDS, CohortReview
+from holistic_consistency.scene.editor_nodes import redirect_editors
 from holistic_consistency.scene.guide import Guide
 from holistic_consistency.scene.scan_autosave import ScanAutosave
 from holistic_consistency.scene.workbench import Workbench
@@ -34,7 +37,7 @@ from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.structures import StructureSection
 from HolisticConsistencyLib.tabs import Tabs
 from HolisticConsistencyLib.views import ViewSection
-from HolisticConsistencyLib.widgets import column, keys_kept, show_text
+from HolisticConsistencyLib.widgets import column, keys_kept, scroll_to_top, show_text
 from HolisticConsistencyLib.worklist import WorklistSection
 
 _GUIDE_MILLISECONDS = 50
@@ -42,7 +45,7 @@ _REVIEW_A_FOLDER = 1
 
 
 class Panel:
-    """Two ways to a result, as tabs. Under them the result, in the order in which it is read."""
+    """The result, in the order in which it is read. Under it the two ways to one, as tabs."""
 
     def __init__(self, scene: slicer.vtkMRMLScene) -> None:
         self.workbench = workbench = Workbench(scene)
@@ -63,7 +66,7 @@ class Panel:
         self.cases = CaseSection(cohort)
         self.audit = AuditSection(cohort)
         self.draft = DraftSection(cohort)
-        self.score = ScoreSection(workbench, guide)
+        self.score = ScoreSection(cohort, guide)
         self.appraisal = AppraisalSection(cohort)
         self.hot_spots = HotSpotSection(workbench, guide, self.editor)
         self.decision = DecisionSection(cohort, self._autosave, self.editor, self._refresh)
@@ -76,8 +79,7 @@ class Panel:
         self.diagnostics = Diagnostics(workbench, self.inputs.models, self.advanced, self._failure)
         self._sections = [item for item in vars(self).values() if isinstance(item, Section)]
         self._shown: tuple[str, str] | None = None
-        self._editing = False
-        self._folded: list[Section] = []
+        self._is_on_show = False
 
         self._lay_out()
         for widget in (self.folder.open, self.decision.accept, self.decision.reject):
@@ -95,7 +97,7 @@ class Panel:
         )
         # They run in other modules too, where scans are swapped and the mask can be edited.
         self._timers = (
-            self._timer(_GUIDE_MILLISECONDS, guide.tick),
+            self._timer(_GUIDE_MILLISECONDS, guide.tick, self._serve_other_editors),
             self._timer(1000 * TICK_SECONDS, cohort.tick, self._autosave.tick),
         )
         for facade in (cohort, guide, self._autosave):
@@ -103,6 +105,7 @@ class Panel:
         self._refresh()
 
     def enter(self) -> None:
+        self._is_on_show = True
         self._keys.install()
         self.engine.assistant.look_again()
         if not self.workbench.running:
@@ -111,6 +114,7 @@ class Panel:
 
     def leave(self) -> None:
         """The user has gone to another module. A run carries on, and edits stay."""
+        self._is_on_show = False
         self._keys.uninstall()
         self.editor.close()
         self._refresh()
@@ -135,7 +139,7 @@ class Panel:
                     self.engine,
                     self.running,
                 ],
-                "Review a folder": [self.folder, self.worklist, self.cases, self.audit],
+                "Review a folder": [self.folder, self.worklist, self.audit],
             }
         )
         self.tasks.widget.setCurrentIndex(int(stored("Task") == str(_REVIEW_A_FOLDER)))
@@ -149,11 +153,18 @@ class Panel:
                 "Record": [self.history, self.origin],
             }
         )
-        reading = (self.draft, self.score, self.appraisal, self.hot_spots, self.decision)
-        self._result = column(*(part.widget for part in reading), self.details.widget)
-        # The note can tell of a failing autosave, so no tab may hide it.
-        above = (self.reviewer.widget, self.tasks.widget, self.cases.note)
-        self.widget = column(*above, self._result, self.diagnostics.widget, stretch=True)
+        # These fit a laptop's screen. Whatever can be long comes after the decision.
+        first = (self.draft, self.score, self.appraisal, self.hot_spots, self.decision)
+        more = column(self.score.more, self.appraisal.more)
+        more.layout().setContentsMargins(6, 0, 6, 4)
+        self._result = column(*(part.widget for part in first), more, self.details.widget)
+        below = (self.reviewer.widget, self.tasks.widget, self.diagnostics.widget)
+        self.widget = column(self.cases.widget, self._result, *below, stretch=True)
+
+    def _serve_other_editors(self) -> None:
+        if not self._is_on_show:
+            with contextlib.suppress(HolisticConsistencyError):
+                redirect_editors(self.workbench)
 
     def _failure(self) -> tuple[str | None, str]:
         """An error that is on show anywhere, and the worker's log."""
@@ -189,18 +200,8 @@ class Panel:
                     show_text(section.problem, None)
                     if result is not None:
                         section.show_result(result)
+                if self._is_on_show:
+                    scroll_to_top(self.widget)
             for section in self._sections:
                 section.refresh()
-            self._make_room(self.editor.is_open)
-
-    def _make_room(self, editing: bool) -> None:
-        """Fold things away while the editor is open, so that it comes into view."""
-        if editing == self._editing:
-            return
-        self._editing = editing
-        if editing:
-            foldable = (self.inputs, self.advanced, self.audit)
-            self._folded = [s for s in foldable if not s.widget.collapsed]
-        for section in self._folded:
-            section.widget.collapsed = editing
-        self.worklist.body.setVisible(not editing)
+            self.editor.follow_structure()

@@ -3,12 +3,14 @@
 import ctk
 import qt
 
+from HolisticConsistencyLib.widgets import on_path_change
+
 _GROUP = "HolisticConsistency"
 
 
 def remember_path(key: str, edit: ctk.ctkPathLineEdit, default: str = "") -> None:
     edit.currentPath = stored(key) or default
-    edit.connect("currentPathChanged(QString)", lambda path: store(key, path))
+    on_path_change(edit, lambda: store(key, edit.currentPath))
 
 
 def remember_choice(key: str, box: qt.QComboBox) -> None:

@@ -14,7 +14,7 @@ from HolisticConsistencyLib.engine import REPAIR_TIP, EngineSection
 from HolisticConsistencyLib.inputs import InputSection
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.waiting import Failure
-from HolisticConsistencyLib.widgets import button, plain_label, row, show_text
+from HolisticConsistencyLib.widgets import button, on_path_change, plain_label, row, show_text
 
 _POLL_MILLISECONDS = 100
 
@@ -58,7 +58,7 @@ class RunSection(Section):
         self.cancel.clicked.connect(self.handler(self._cancel))
         self.repair.clicked.connect(lambda: engine.open())
         engine.on_change.append(self.refresh)
-        advanced.python_path.connect("currentPathChanged(QString)", self.handler(self._forget))
+        on_path_change(advanced.python_path, self.handler(self._forget))
         inputs.on_change(self.refresh)
         inputs.models.on_change.append(lambda: advanced.meet_model(inputs.model))
         advanced.meet_model(inputs.model)

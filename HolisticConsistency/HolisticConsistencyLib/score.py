@@ -4,12 +4,14 @@ import qt
 
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.wording import (
+    counted,
     describe_orientation,
     explain_score,
     format_score,
     lowest_hc,
 )
 from holistic_consistency.review.guidance import AGREEMENT_CAUTION, AGREEMENT_TITLE
+from holistic_consistency.scene.cohort_review import CohortReview
 from holistic_consistency.scene.guide import Guide
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.section import Section
@@ -17,27 +19,36 @@ from HolisticConsistencyLib.widgets import (
     INFORMATION,
     WARNING,
     button,
+    column,
     notice,
     plain_label,
+    row,
     show_text,
 )
 
 _SMALL = 0.9
+_CAPTION = "HC score: agreement, not accuracy"
 
 
 class ScoreSection(Section):
-    """The score has no colour: it is a measure of agreement, and no verdict."""
+    """The score has no colour: it is a measure of agreement, and no verdict.
 
-    def __init__(self, workbench: Workbench, guide: Guide) -> None:
-        super().__init__(workbench)
+    `more` holds what can be long, to be placed under the decision.
+    """
+
+    def __init__(self, cohort: CohortReview, guide: Guide) -> None:
+        super().__init__(cohort.workbench)
+        self._cohort = cohort
         self._guide = guide
         self.subject = plain_label(bold=True)
-        self.score = plain_label(scale=2.8, bold=True)
-        # Qt 5 gives a wrapping label that spans two rows the height of two lines.
-        self.score.setWordWrap(False)
+        self.score = plain_label(scale=2.4, bold=True)
         self.weakest_caption = plain_label()
-        self.weakest_score = plain_label(scale=1.5, bold=True)
+        self.weakest_score = plain_label(bold=True)
         self.weakest_name = plain_label()
+        self.warning_count = plain_label(bold=True)
+        for label in (self.score, self.weakest_caption, self.weakest_score, self.warning_count):
+            label.setWordWrap(False)
+            label.setMinimumWidth(0)
         self.meaning = plain_label(scale=_SMALL)
         self.agreement = plain_label(bold=True)
         self.warnings = notice(WARNING)
@@ -45,25 +56,20 @@ class ScoreSection(Section):
         self.show_again = button("Show it again", "Put the scored scan back in the views.")
         self.show_again.clicked.connect(self.handler(guide.show_again))
 
-        card = qt.QFrame()
+        weakest = (self.weakest_caption, self.weakest_score, self.weakest_name)
+        words = column(plain_label(_CAPTION), row(*weakest, stretched=self.weakest_name))
+        words.layout().setSpacing(0)
+        card = column(
+            row(self.subject, self.warning_count, stretched=self.subject),
+            row(self.score, words, stretched=words),
+            self.agreement,
+        )
         card.setObjectName("ScoreCard")
         card.setStyleSheet("#ScoreCard { background: rgba(128, 128, 128, 30); border-radius: 6px }")
-        grid = qt.QGridLayout(card)
-        grid.setContentsMargins(10, 8, 10, 8)
-        grid.setVerticalSpacing(0)
-        grid.addWidget(self.subject, 0, 0, 1, 2)
-        grid.addWidget(plain_label("HC score"), 2, 0)
-        grid.addWidget(self.score, 3, 0, 2, 1)
-        grid.addWidget(self.weakest_caption, 2, 1)
-        grid.addWidget(self.weakest_score, 3, 1)
-        grid.addWidget(self.weakest_name, 4, 1)
-        grid.addWidget(self.agreement, 6, 0, 1, 2)
-        grid.addWidget(self.meaning, 7, 0, 1, 2)
-        for gap in (1, 5):
-            grid.setRowMinimumHeight(gap, 4)
-        for column in (0, 1):
-            grid.setColumnStretch(column, 1)
-        self.add(card, self.warnings, self.note, self.show_again)
+        card.layout().setContentsMargins(10, 4, 10, 4)
+        card.layout().setSpacing(0)
+        self.add(card, self.note, self.show_again)
+        self.more = column(self.warnings, self.meaning)
 
     def show_result(self, result: CaseResult) -> None:
         volume = self.workbench.volume_node
@@ -73,7 +79,7 @@ class ScoreSection(Section):
         self.subject.setText(f"{mask} of {scan}{region}")
         self.score.setText(format_score(result.hc))
         weakest = lowest_hc(result)
-        self.weakest_caption.setText("Lowest HC of a structure" if weakest else "")
+        self.weakest_caption.setText("Lowest:" if weakest else "")
         self.weakest_score.setText(format_score(weakest.hc) if weakest else "")
         self.weakest_name.setText(weakest.name if weakest else "")
         show_text(self.warnings, "\n".join(result.warnings))
@@ -87,6 +93,8 @@ class ScoreSection(Section):
         else:
             show_text(self.agreement, None)
             self.meaning.setText(explain_score(result) if result else "")
+        count = len(result.warnings) + len(self._cohort.appraisal.cautions) if result else 0
+        show_text(self.warning_count, f"{counted(count, 'warning')} below" if count else None)
         notes = dict.fromkeys(filter(None, (self.workbench.notice, self._guide.notice)))
         show_text(self.note, "\n".join(notes))
         self.show_again.setVisible(self._guide.out_of_view)

@@ -2,6 +2,7 @@
 
 from holistic_consistency.results.record import CaseResult, StructureResult
 from holistic_consistency.results.wording import format_score
+from holistic_consistency.review.appraisal import weakest_first
 from holistic_consistency.review.guidance import format_size
 from holistic_consistency.scene.cohort_review import CohortReview
 from holistic_consistency.scene.guide import Guide
@@ -31,18 +32,15 @@ class StructureSection(Section):
             signal.connect(lambda row: self.attempt(self._jump, row))
 
     def show_result(self, result: CaseResult) -> None:
-        absent = [structure for structure in result.structures if structure.hc is None]
-        self._structures = result.weakest_first + absent
-        table = self.table
-        table.setRowCount(0)
-        table.setRowCount(len(self._structures))
-        for row, structure in enumerate(self._structures):
-            set_cell(table, row, 0, structure.name).setIcon(swatch(structure.color))
-            set_cell(table, row, _SCORE, format_score(structure.hc), number=True)
-        fit_rows(table, min(len(self._structures), _MOST_ROWS))
+        self._structures = []
+        self.table.setRowCount(0)
+        self.table.setRowCount(len(result.structures))
+        fit_rows(self.table, min(len(result.structures), _MOST_ROWS))
         show_text(self.note, None)
 
     def refresh(self) -> None:
+        if (result := self.workbench.result) is None:
+            return
         agreement = self._guide.agreement
         edited = {s.name: s for s in agreement.structures} if agreement and agreement.edited else {}
         self.table.setColumnHidden(_AGREEMENT, not edited)
@@ -52,6 +50,7 @@ class StructureSection(Section):
         self.table.horizontalHeaderItem(_FIGURE).setText(said.column)
         letters = 9 if said.suggestion else 5
         self.table.setColumnWidth(_FIGURE, letters * self.table.fontMetrics().height())
+        self._list(weakest_first(result, said, agreement))
         for row, structure in enumerate(self._structures):
             set_cell(self.table, row, _FIGURE, said.structures.get(structure.name, ""), number=True)
             now = edited.get(structure.name)
@@ -60,6 +59,16 @@ class StructureSection(Section):
             shown = now or structure
             volume = _volume(score, shown.voxels, shown.volume_ml)
             set_cell(self.table, row, _VOLUME, volume, number=True)
+            is_current = structure.name == self.workbench.structure
+            for index in range(len(_COLUMNS)):
+                self.table.item(row, index).setSelected(is_current)
+
+    def _list(self, structures: list[StructureResult]) -> None:
+        if structures != self._structures:
+            self._structures = structures
+            for row, structure in enumerate(structures):
+                set_cell(self.table, row, 0, structure.name).setIcon(swatch(structure.color))
+                set_cell(self.table, row, _SCORE, format_score(structure.hc), number=True)
 
     def _jump(self, row: int) -> None:
         name = self._structures[row].name

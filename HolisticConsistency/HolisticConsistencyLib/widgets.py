@@ -111,6 +111,12 @@ def path_edit(filters: int) -> ctk.ctkPathLineEdit:
     return edit
 
 
+def on_path_change(edit: ctk.ctkPathLineEdit, listener: Callable[[], None]) -> None:
+    """CTK does not count emptying the field as a change, only as the end of valid input."""
+    edit.connect("currentPathChanged(QString)", lambda *_: listener())
+    edit.connect("validInputChanged(bool)", lambda valid: None if valid else listener())
+
+
 def python_edit() -> ctk.ctkPathLineEdit:
     edit = path_edit(ctk.ctkPathLineEdit.Files | ctk.ctkPathLineEdit.Executable)
     # A virtual environment's Python is a link, and its target has none of the packages.
@@ -165,6 +171,14 @@ def form(*rows: tuple[str, qt.QWidget, str]) -> qt.QWidget:
         field.setToolTip(tip)
         layout.addRow(caption, field)
     return holder
+
+
+def scroll_to_top(widget: qt.QWidget) -> None:
+    """Of the module panel, which Slicer puts in a scroll area."""
+    while widget is not None and not widget.inherits("QScrollArea"):
+        widget = widget.parentWidget()
+    if widget is not None:
+        widget.verticalScrollBar().setValue(0)
 
 
 def is_typing() -> bool:

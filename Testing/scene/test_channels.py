@@ -41,7 +41,7 @@ def load(stage, path):
 
 def scans_in(stage):
     volumes = nodes_of_class(stage.scene, "vtkMRMLScalarVolumeNode")
-    return [node for node in volumes if not node.GetName().startswith("HC ")]
+    return [node for node in volumes if not node.GetAttribute("HolisticConsistency.Role")]
 
 
 def test_channels_are_scored_in_their_files_order_and_reopen_together(stage, bench, tmp_path):

@@ -65,7 +65,8 @@ def assert_all_in_place(bench, view, parent):
     edge = np.maximum(depth_in(np.s_[5:15, 5:15, 4:19], view, parent=parent), kidney)
     outline = coloured(view)
     assert outline.sum() > 150
-    assert np.abs(edge[outline]).max() < 0.5
+    # Slicer draws a line's width inwards.
+    assert -0.5 < edge[outline].min() < edge[outline].max() < 0.7
 
 
 @pytest.fixture

@@ -61,8 +61,10 @@ CLASSES = {
         read_only="sizeHint",
         methods="""clearFocus fontMetrics layout setAccessibleName setEnabled setFixedHeight
             setFont setMaximumWidth setMinimumHeight setMinimumWidth setSizePolicy setStyleSheet
-            setToolTip setVisible""",
+            setToolTip setVisible parentWidget""",
     ),
+    "qt.QScrollBar": Members("qt.QWidget", methods="setValue"),
+    "qt.QScrollArea": Members("qt.QFrame", methods="verticalScrollBar"),
     "qt.QFrame": Members("qt.QWidget", read_only="frameWidth"),
     "qt.QLabel": Members(
         "qt.QFrame",

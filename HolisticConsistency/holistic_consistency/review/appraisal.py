@@ -1,9 +1,11 @@
 """What is said of a case beside its HC: the estimate if there is one, and else only the rank."""
 
+import math
 from dataclasses import dataclass, field
 
 from holistic_consistency.results import wording
-from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.record import CaseResult, StructureResult
+from holistic_consistency.review.guidance import Agreement
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,28 @@ class Appraisal:
     # For the table of structures: a column's title, and its cells by name.
     column: str = ""
     structures: dict[str, str] = field(default_factory=dict)
+
+
+def weakest_first(
+    result: CaseResult, said: Appraisal, agreement: Agreement | None
+) -> list[StructureResult]:
+    """All structures, by the figure that their table leads with. Those without it come last."""
+    now = {one.name: one.agreement for one in agreement.structures} if agreement else {}
+
+    def figure(structure: StructureResult) -> float | None:
+        if agreement and agreement.edited:
+            return now.get(structure.name)
+        if not said.structures:
+            return structure.hc
+        if structure.name not in said.structures:
+            return None
+        return structure.estimate.dice if structure.estimate else structure.ranking_score
+
+    def order(structure: StructureResult) -> tuple[float, bool]:
+        value = figure(structure)
+        return math.inf if value is None else value, structure.hc is None
+
+    return sorted(result.structures, key=order)
 
 
 def appraise(

@@ -35,6 +35,8 @@ class Activity:
         self.last_edit = 0.0
         # The nodes that were edited since their voxels were last known to be stored.
         self.touched: list[slicer.vtkMRMLSegmentationNode] = []
+        # Whether the edits have been found to be taken back, to the very mask that was scored.
+        self.is_undone = False
         self._state = state
         self._changed = changed
         self._on_masks: _Observers = []
@@ -55,10 +57,18 @@ class Activity:
     def note_edit(self, node: slicer.vtkMRMLSegmentationNode) -> None:
         self.stopwatch.note_activity()
         self.edit_count += 1
+        self.is_undone = False
         self.last_edit = monotonic()
         if node not in self.touched:
             self.touched.append(node)
             self._changed()
+
+    def note_undone(self, node: slicer.vtkMRMLSegmentationNode) -> None:
+        """Against a decision that has edits, the scored mask is still an unsaved change."""
+        self.is_undone = True
+        if node in self.touched and not (self._state.decision and self._state.decision.edited):
+            self.touched.remove(node)
+        self._changed()
 
     def mark_stored(self) -> None:
         self.touched.clear()

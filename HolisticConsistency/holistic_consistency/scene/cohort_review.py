@@ -47,7 +47,7 @@ class CohortReview(CohortCases):
         return appraise(
             bench.result,
             rank=self._listed.rank(row) if row and not self.rescored else None,
-            edited=bench.may_have_unsaved_edits or bool(bench.decision and bench.decision.edited),
+            edited=bench.may_differ_from_scored,
             withheld=bool(row and row.to_correct),
         )
 

@@ -15,6 +15,7 @@ from holistic_consistency.scene.channels import channels_of
 from holistic_consistency.scene.live_result import LiveResult, Loader
 from holistic_consistency.scene.side_by_side import ModelViews, layout_for
 from holistic_consistency.scene.state import ResultState
+from holistic_consistency.scene.surface import Surface
 from holistic_consistency.scene.view_guard import ViewGuard
 from holistic_consistency.scene.windows import apply_window, window_of
 from holistic_consistency.scene.workbench import Workbench
@@ -37,6 +38,7 @@ class Follower:
         self._channel = 0
         self._wants_side_by_side = False
         self._model_views = ModelViews(scene)
+        self._surface = Surface(scene)
         self._guard = ViewGuard(scene, self._on_layers_changed)
         # Why the mask can't be read just now.
         self._error: str | None = None
@@ -140,6 +142,7 @@ class Follower:
             self._workbench.on_change.remove(self._on_workbench_changed)
         self._guard.close()
         self._model_views.show(None)
+        self._surface.remove()
         self._take(None)
 
     @property
@@ -222,8 +225,18 @@ class Follower:
                 if live.follow(self._limits) and self.out_of_view:
                     overlays.bring_back(live.state)
                 self._error = None
+                self._note_if_undone(live)
             except HolisticConsistencyError as error:
                 self._error = str(error)
+
+    def _note_if_undone(self, live: LiveResult) -> None:
+        activity, node = self._workbench.activity, overlays.reviewed_node(live.state)
+        if not (activity and node and activity.edit_count) or activity.is_undone:
+            return
+        # The agreement knows nothing of a structure that the reviewer added.
+        added = node.GetSegmentation().GetNumberOfSegments() > len(live.state.result.structures)
+        if not (live.agreement.edited or added):
+            activity.note_undone(node)
 
     def _arrange_views(self) -> None:
         state, live = self._workbench.state, self._live
@@ -244,6 +257,8 @@ class Follower:
             live.outline_models(layout)
         if state:
             self._guard.confine(state, live.outlines.nodes if live else {})
+        last_edit = activity.last_edit if (activity := self._workbench.activity) else 0.0
+        self._surface.follow(state, live.case.comparison if live else None, last_edit)
 
     def _on_workbench_changed(self) -> None:
         if not self._busy:

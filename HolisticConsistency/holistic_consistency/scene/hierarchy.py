@@ -1,35 +1,72 @@
-"""Items for hidden segmentations in the subject hierarchy, the tree of Slicer's Data module.
-
-Slicer makes none for a hidden node, and then logs an error at each change of its display.
-"""
+"""A result's items in the subject hierarchy, the tree of Slicer's Data module."""
 
 import slicer
 import vtk
 
 _PASSING = "HolisticConsistency.Passing"
+# A folder's attribute: the run whose nodes it holds.
+_RUN = "HolisticConsistency.Run"
+
+
+def put_in_folder(node: slicer.vtkMRMLNode, name: str, run: str) -> None:
+    """The run's folder is made when it gets its first node."""
+    if (tree := _tree(node.GetScene())) is None:
+        return
+    folder = next((item for item in _items(tree) if tree.GetItemAttribute(item, _RUN) == run), 0)
+    if not folder:
+        folder = tree.CreateFolderItem(tree.GetSceneItemID(), name)
+        tree.SetItemAttribute(folder, _RUN, run)
+    if item := tree.GetItemByDataNode(node):
+        tree.SetItemParent(item, folder)
+    else:
+        tree.CreateItem(folder, node)
+
+
+def take_out_of_folder(node: slicer.vtkMRMLNode) -> None:
+    tree = _tree(node.GetScene())
+    if tree and (item := tree.GetItemByDataNode(node)):
+        parent = tree.GetItemParent(item)
+        if tree.HasItemAttribute(parent, _RUN):
+            tree.SetItemParent(item, tree.GetItemParent(parent))
+            _remove_if_empty(tree, parent)
 
 
 def add_passing_item(node: slicer.vtkMRMLSegmentationNode) -> None:
-    """The tree does not show it while its node is there."""
+    """Slicer makes none for a hidden node, and then logs an error at each change of its display.
+
+    The tree does not show the item while its node is there.
+    """
     if tree := _tree(node.GetScene()):
         item = tree.CreateItem(tree.GetSceneItemID(), node)
         tree.SetItemAttribute(item, _PASSING, "true")
 
 
 def remove_item(scene: slicer.vtkMRMLScene, node: slicer.vtkMRMLNode) -> None:
-    """Desktop Slicer would do this by itself, and trame-slicer would not."""
+    """With its folder, if that was the last. trame-slicer would leave both."""
     if (tree := _tree(scene)) and (item := tree.GetItemByDataNode(node)):
+        parent = tree.GetItemParent(item)
         tree.RemoveItem(item, False, False)
+        _remove_if_empty(tree, parent)
 
 
 def remove_leftover_items(scene: slicer.vtkMRMLScene) -> None:
-    """A saved scene has the items but not their nodes, and the tree would show them."""
+    """A saved scene can have items of passing nodes, without the nodes."""
     if tree := _tree(scene):
-        items = vtk.vtkIdList()
-        tree.GetItemChildren(tree.GetSceneItemID(), items)
-        for item in map(items.GetId, range(items.GetNumberOfIds())):
-            if tree.HasItemAttribute(item, _PASSING) and tree.GetItemDataNode(item) is None:
+        passing = [item for item in _items(tree) if tree.HasItemAttribute(item, _PASSING)]
+        for item in passing:
+            if tree.GetItemDataNode(item) is None:
                 tree.RemoveItem(item)
+
+
+def _remove_if_empty(tree: slicer.vtkMRMLSubjectHierarchyNode, folder: int) -> None:
+    if tree.HasItemAttribute(folder, _RUN) and not tree.GetNumberOfItemChildren(folder):
+        tree.RemoveItem(folder)
+
+
+def _items(tree: slicer.vtkMRMLSubjectHierarchyNode) -> list[int]:
+    items = vtk.vtkIdList()
+    tree.GetItemChildren(tree.GetSceneItemID(), items, True)
+    return [items.GetId(n) for n in range(items.GetNumberOfIds())]
 
 
 def _tree(scene: slicer.vtkMRMLScene) -> slicer.vtkMRMLSubjectHierarchyNode | None:

@@ -115,6 +115,8 @@ class LiveResult:
 
     def enter(self, stop: Stop) -> None:
         self.tour.enter(stop)
+        if stop.first.structure is not None:
+            self.state.structure = self.case.comparison.structures[stop.first.structure].name
         self._choices = None
         self.preview(None)
         self.outlines.show_hot_spot(stop.voxels)

@@ -23,7 +23,7 @@ def remove_node(scene: slicer.vtkMRMLScene, node: slicer.vtkMRMLNode) -> None:
         for layer in range(segmentation.GetNumberOfLayers()):
             if image := segmentation.GetLayerDataObject(layer):
                 image.Initialize()
-        remove_item(scene, node)
+    remove_item(scene, node)
     parts = [node]
     if node.IsA("vtkMRMLDisplayableNode"):
         parts += [node.GetNthDisplayNode(n) for n in range(node.GetNumberOfDisplayNodes())]

@@ -47,7 +47,7 @@ class Outlines:
         box = sets.box_of(voxels, shape)
         inside = sets.filled(voxels, box, shape).view(np.uint8)
         mask = Mask((Structure.of_label("Hot spot", 1),), inside[None], (0,))
-        self.show(HOT_SPOT, mask, box, "#ffffff", 1)
+        self.show(HOT_SPOT, mask, box, "#ffffff", 3)
 
     def show_version(
         self, comparison: Comparison, structure: int | None, changes: Sequence[Change], color: str

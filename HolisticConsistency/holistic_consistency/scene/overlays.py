@@ -41,7 +41,7 @@ def add_mask(state: ResultState, role: str, mask: Mask) -> slicer.vtkMRMLSegment
     name = state.node_name("mask" if role == MASK else "edited mask")
     node = add_segmentation(state.scene, name, mask, state.grid)
     node.GetDisplayNode().SetOpacity2DFill(_MASK_FILL)
-    node.GetDisplayNode().SetSliceIntersectionThickness(2)
+    node.GetDisplayNode().SetSliceIntersectionThickness(3)
     state.own(role, node)
     return node
 
@@ -81,7 +81,7 @@ def show_members(state: ResultState, member_ids: Iterable[str]) -> None:
             name, color = state.node_name(member.name), member_color(member, members)
             node = add_segmentation(state.scene, name, mask, state.grid, color=color)
             node.GetDisplayNode().SetVisibility2DFill(False)
-            node.GetDisplayNode().SetSliceIntersectionThickness(2 if member.kind == "model" else 1)
+            node.GetDisplayNode().SetSliceIntersectionThickness(3 if member.kind == "model" else 2)
             state.own(member.id, node)
     for member in members:
         set_visible(state.node(member.id), member.id in wanted)
@@ -177,6 +177,7 @@ def jump_to_voxel(state: ResultState, index: np.ndarray, *, centred: bool = True
 def jump_to(state: ResultState, structure_name: str, *, centred: bool = True) -> bool:
     """Go into the structure, or to where a member sees it if the mask lacks it."""
     parent = scan_of(state).GetParentTransformNode()
+    state.structure = structure_name
     node = reviewed_node(state)
     drawn = read_segments(node, state.grid, parent) if node else []
     patch = next((item.patch for item in drawn if item.structure.name == structure_name), NOTHING)

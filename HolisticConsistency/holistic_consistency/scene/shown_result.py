@@ -15,15 +15,15 @@ from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.review.overlays import HeatmapView
 from holistic_consistency.scene import editing, overlays, slice_views
 from holistic_consistency.scene.activity import Activity
-from holistic_consistency.scene.channels import add_scan, reading_on, remove_scan
+from holistic_consistency.scene.channels import add_scan, channels_of, reading_on, remove_scan
 from holistic_consistency.scene.geometry import slices_reversed, vtk_matrix
 from holistic_consistency.scene.nodes import is_in, is_visible, remove_node, set_visible
 from holistic_consistency.scene.segmentations import reference_grid
-from holistic_consistency.scene.state import MASK, SCAN, ResultState
+from holistic_consistency.scene.state import HIDDEN, MASK, SCAN, ResultState
 from holistic_consistency.scene.volumes import has_voxels, readings, volume_grid
 
-# A parameter, true if we loaded the scan, and a reference to the given segmentation that we hid.
-_LOADED_SCAN, _HIDDEN = "loaded_scan", "hidden"
+# A parameter: true if we loaded the scan.
+_LOADED_SCAN = "loaded_scan"
 # A parameter: why the latest decision's edits are not on show.
 _LOST_EDITS = "lost_edits"
 _SCAN_EVENTS = (
@@ -87,6 +87,8 @@ def add_result_with_scan(
         remove_scan(scene, scan)
         raise
     state.set(_LOADED_SCAN, True)
+    for volume in channels_of(scan):
+        state.put_in_folder(volume)
     return state
 
 
@@ -94,7 +96,7 @@ def stand_in_for(state: ResultState, given: slicer.vtkMRMLSegmentationNode | Non
     """Hide the segmentation that was scored, which would cover any edit, until the result goes."""
     if given and is_in(state.scene, given) and is_visible(given):
         set_visible(given, False)
-        state.parameter_node.SetNodeReferenceID(_HIDDEN, given.GetID())
+        state.parameter_node.SetNodeReferenceID(HIDDEN, given.GetID())
 
 
 def remove_result(state: ResultState, *, with_loaded_scan: bool = False) -> None:
@@ -103,7 +105,7 @@ def remove_result(state: ResultState, *, with_loaded_scan: bool = False) -> None
         set_visible(state.node(role), False)
         state.release(role)
     scan = state.node(SCAN) if with_loaded_scan and state.get(_LOADED_SCAN) else None
-    set_visible(state.node(_HIDDEN), True)
+    set_visible(state.node(HIDDEN), True)
     _remove_all(state)
     if scan:
         remove_scan(state.scene, scan)

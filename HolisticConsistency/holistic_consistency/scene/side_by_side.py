@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import slicer
 import vtk
 
@@ -42,10 +43,19 @@ class ModelViews:
         self._earlier_arrangement: int | None = None
         self._linked: dict[slicer.vtkMRMLSliceNode, int] = {}
         self._copying = False
+        # The width and height in millimetres that every view must show, and each view's pixels.
+        self._field = (1.0, 1.0)
+        self._pixels: dict[slicer.vtkMRMLSliceNode, tuple[int, ...]] = {}
+        self._start: slicer.vtkMRMLSliceNode | None = None
 
     def show(self, layout: SideBySide | None) -> None:
         if layout == self.layout:
             return
+        # Taken now: a view that leaves the layout changes its size, and with it its field.
+        if leader := next(iter(self._linked), None) or _first_usual_view(self._scene):
+            self._start = slicer.vtkMRMLSliceNode()
+            self._start.CopyContent(leader)
+            self._field = self._field if self._linked else leader.GetFieldOfView()[:2]
         self.layout = layout
         while self._linked:
             view, observer = self._linked.popitem()
@@ -71,15 +81,13 @@ class ModelViews:
         return node is not None and node.GetViewArrangement() != LAYOUT_ID
 
     def link(self) -> None:
-        """Take in the views that have appeared. They begin where the usual first view is."""
+        """Take in the views that have appeared. They begin where the usual first view was."""
         for view in self.layout.views if self.layout else ():
             node = self._scene.GetSingletonNode(view.tag, _SLICE)
             if node is None or node in self._linked:
                 continue
-            slices = nodes_of_class(self._scene, _SLICE)
-            usual = [one for one in slices if not is_model_view(one.GetLayoutName())]
-            for leader in [*self._linked, *usual][:1]:
-                _copy_position(leader, node)
+            if leader := next(iter(self._linked), self._start):
+                self._follow(leader, node)
             # Slicer's own linking misses moves that don't come from the mouse, such as a slider's.
             self._linked[node] = node.AddObserver(vtk.vtkCommand.ModifiedEvent, self._lead)
 
@@ -88,11 +96,32 @@ class ModelViews:
             return
         self._copying = True
         try:
+            # A new size is no zoom, although it changes the field of view too.
+            is_resized = leader.GetDimensions() != self._pixels.get(leader)
+            if not is_resized and not np.allclose(leader.GetFieldOfView()[:2], self._fit(leader)):
+                self._field = leader.GetFieldOfView()[:2]
             for node in self._linked:
-                if node is not leader:
-                    _copy_position(leader, node)
+                self._follow(leader, node)
         finally:
             self._copying = False
+
+    def _follow(self, leader: slicer.vtkMRMLSliceNode, node: slicer.vtkMRMLSliceNode) -> None:
+        self._pixels[node] = node.GetDimensions()
+        field, (*own_field, depth) = self._fit(node), node.GetFieldOfView()
+        if _position(leader) == _position(node) and np.allclose(field, own_field):
+            return
+        was_modifying = node.StartModify()
+        node.GetSliceToRAS().DeepCopy(leader.GetSliceToRAS())
+        node.SetXYZOrigin(*leader.GetXYZOrigin())
+        node.SetFieldOfView(*field, depth)
+        node.UpdateMatrices()
+        node.EndModify(was_modifying)
+
+    def _fit(self, node: slicer.vtkMRMLSliceNode) -> tuple[float, float]:
+        """The smallest field of the view's own shape that holds the shared one."""
+        across, down = (max(1, count) for count in node.GetDimensions()[:2])
+        scale = max(self._field[0] / across, self._field[1] / down)
+        return scale * across, scale * down
 
     def _add_view(self, view: ModelView) -> None:
         if self._scene.GetSingletonNode(view.tag, _SLICE) is None:
@@ -110,20 +139,15 @@ def is_model_view(tag: str | None) -> bool:
     return (tag or "").startswith(_TAG)
 
 
-def _copy_position(source: slicer.vtkMRMLSliceNode, target: slicer.vtkMRMLSliceNode) -> None:
-    def position(node: slicer.vtkMRMLSliceNode) -> object:
-        matrix = affine_of(node.GetSliceToRAS()).tolist()
-        return matrix, node.GetXYZOrigin(), node.GetFieldOfView()[0]
+def _first_usual_view(scene: slicer.vtkMRMLScene) -> slicer.vtkMRMLSliceNode | None:
+    """Red, unless the layout lacks it."""
+    usual = [one for one in nodes_of_class(scene, _SLICE) if not is_model_view(one.GetLayoutName())]
+    usual.sort(key=lambda one: (not one.IsMappedInLayout(), one.GetLayoutName() != "Red"))
+    return next(iter(usual), None)
 
-    if position(source) == position(target):
-        return
-    was_modifying = target.StartModify()
-    target.GetSliceToRAS().DeepCopy(source.GetSliceToRAS())
-    target.SetXYZOrigin(*source.GetXYZOrigin())
-    width, (own_width, own_height, depth) = source.GetFieldOfView()[0], target.GetFieldOfView()
-    target.SetFieldOfView(width, width * own_height / own_width, depth)
-    target.UpdateMatrices()
-    target.EndModify(was_modifying)
+
+def _position(node: slicer.vtkMRMLSliceNode) -> object:
+    return affine_of(node.GetSliceToRAS()).tolist(), node.GetXYZOrigin()
 
 
 def _layout(direction: str, items: Sequence[str]) -> str:

@@ -15,6 +15,7 @@ from holistic_consistency.results.case import RESULT, StoredCase
 from holistic_consistency.results.decisions import Decision
 from holistic_consistency.results.record import CaseResult, from_fields
 from holistic_consistency.review.overlays import HEATMAP_TITLES, HeatmapView
+from holistic_consistency.scene.hierarchy import put_in_folder, take_out_of_folder
 from holistic_consistency.scene.nodes import is_in, nodes_of_class, remove_node
 
 SCENE_FORMAT = 1
@@ -22,6 +23,8 @@ SCENE_FORMAT = 1
 ROLE_ATTRIBUTE = "HolisticConsistency.Role"
 # Roles. Each heatmap's kind and each member's ID is a role too.
 SCAN, MASK, COPY, COLORS = "scan", "mask", "copy", "colors"
+# The user's own segmentation, which was scored, and is hidden while its result is on show.
+HIDDEN = "hidden"
 _STATE = "state"
 
 
@@ -81,6 +84,15 @@ class ResultState:
         self.set("heatmap", asdict(view))
 
     @property
+    def structure(self) -> str | None:
+        """The name of the one under review: where the reviewer went last, or else the weakest."""
+        return self.get("structure") or next((one.name for one in self.result.weakest_first), None)
+
+    @structure.setter
+    def structure(self, name: str | None) -> None:
+        self.set("structure", name)
+
+    @property
     def decision(self) -> Decision | None:
         stored = self.get("decision")
         return Decision.from_json(stored) if stored else None
@@ -125,12 +137,17 @@ class ResultState:
         return {role: node for role, node in nodes.items() if node}
 
     def node_name(self, what: str) -> str:
-        """Names become file names, so two scenes saved into one folder must not share them."""
-        return f"HC {what} {self.result.run[-8:]}"
+        """Names become file names, so two cases' scenes in one folder must not share them."""
+        return f"{self.result.case} {what}"
+
+    def put_in_folder(self, node: slicer.vtkMRMLNode) -> None:
+        """The case's own, in the Data module."""
+        put_in_folder(node, self.result.case, self.result.run)
 
     def own(self, role: str, node: slicer.vtkMRMLNode) -> None:
         node.SetAttribute(ROLE_ATTRIBUTE, role)
         self.parameter_node.SetNodeReferenceID(role, node.GetID())
+        self.put_in_folder(node)
         scan = self.node(SCAN)
         if scan and node.IsA("vtkMRMLTransformableNode"):
             node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
@@ -141,11 +158,12 @@ class ResultState:
         """Leave a node in the scene as the user's own."""
         if node := self.node(role):
             node.RemoveAttribute(ROLE_ATTRIBUTE)
+            take_out_of_folder(node)
         self.parameter_node.SetNodeReferenceID(role, None)
 
     def remove(self, role: str) -> None:
         if node := self.node(role):
-            self.release(role)
+            self.parameter_node.SetNodeReferenceID(role, None)
             remove_node(self.scene, node)
 
 

@@ -92,9 +92,15 @@ class Viewer:
     def legend(self) -> Legend | None:
         return legend_of(self.heatmap) if self._shown else None
 
+    @property
+    def structure(self) -> str | None:
+        """The name of the one under review: that of the last `jump_to` or hot spot."""
+        return self._shown.state.structure if self._shown else None
+
     def jump_to(self, structure_name: str) -> bool:
         """Move the slice views into a structure. False if there is nothing of it to see."""
-        return overlays.jump_to(self._state, structure_name)
+        with self._changes:
+            return overlays.jump_to(self._state, structure_name)
 
     @property
     def _state(self) -> ResultState:

@@ -193,6 +193,12 @@ class Workbench(Viewer):
         return bool(self.activity and self.activity.touched_roles)
 
     @property
+    def may_differ_from_scored(self) -> bool:
+        """Whether the mask on show has edits, saved or not. It costs nothing."""
+        edited = self.may_have_unsaved_edits or bool(self.decision and self.decision.edited)
+        return edited and not (self.activity and self.activity.is_undone)
+
+    @property
     def has_unsaved_edits(self) -> bool:
         """Whether the copy differs from what is stored. It compares voxels: call it on a click."""
         return self._shown is not None and bool(editing.unsaved_roles(self._state))

@@ -13,6 +13,7 @@ from holistic_consistency.results.outcome import describe_outcome
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.wording import format_score
 from holistic_consistency.review import guidance
+from holistic_consistency.review.appraisal import weakest_first
 from holistic_consistency.review.audit_progress import DRAW_QUESTION
 from holistic_consistency.review.keys import KEYS
 from holistic_consistency.review.overlays import HEATMAP_TITLES
@@ -152,9 +153,8 @@ def _structures(desk: Desk, result: CaseResult) -> list[dict[str, Any]]:
     """Weakest first, then those that are absent."""
     agreement, verdicts = desk.guide.agreement, desk.review.structure_verdicts
     live = {item.name: item for item in agreement.structures} if agreement else {}
-    absent = [structure for structure in result.structures if structure.hc is None]
     said, rows = desk.review.appraisal, []
-    for structure in (*result.weakest_first, *absent):
+    for structure in weakest_first(result, said, agreement):
         now = live.get(structure.name) if agreement and agreement.edited else None
         shown = now or structure
         rows.append(
