@@ -1,12 +1,12 @@
 """Scoring in another process, once a fatal CUDA error has shut this one out of the GPU."""
 
-import shutil
 import sys
 import tempfile
 import time
 import weakref
 from pathlib import Path
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.inference.job import Job
 from holistic_consistency.inference.progress import Progress
@@ -50,4 +50,4 @@ def _stop(workers: list[WorkerClient]) -> None:
 
 def _end(workers: list[WorkerClient], folder: Path) -> None:
     _stop(workers)
-    shutil.rmtree(folder, ignore_errors=True)
+    busy_files.discard(folder)
