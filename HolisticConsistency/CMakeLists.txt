@@ -223,6 +223,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/installing/findings.py
   holistic_consistency/installing/gpus.py
   holistic_consistency/installing/installer.py
+  holistic_consistency/installing/native_python.py
   holistic_consistency/installing/pip_failures.py
   holistic_consistency/installing/pip_run.py
   holistic_consistency/installing/plan.py
@@ -231,6 +232,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/installing/requirements.py
   holistic_consistency/installing/steps.py
   holistic_consistency/installing/store.py
+  holistic_consistency/interpreter.py
   holistic_consistency/long_paths.py
   holistic_consistency/models/__init__.py
   holistic_consistency/models/archive.py

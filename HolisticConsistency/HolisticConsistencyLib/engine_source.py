@@ -44,8 +44,9 @@ _ABOUT_PYTHON = (
     "package that it lacks."
 )
 _ON_A_MAC = (
-    "Slicer's Python is built for Intel Macs, for which PyTorch has no current release. On Apple "
-    "silicon, choose a native (arm64) Python, which also runs at full speed and can use the GPU."
+    "This Mac has an Intel processor, and PyTorch's current releases need Apple silicon and a "
+    "native (arm64) Python. Score on another computer and review the results here, or choose a "
+    "Python for which you have built PyTorch."
 )
 
 

@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from holistic_consistency import busy_files
 from holistic_consistency.errors import InputError
+from holistic_consistency.interpreter import real_command
 from holistic_consistency.results.files import explained_write_errors
 
 _EXIT_SECONDS = 5
@@ -65,17 +66,18 @@ class ChildProcess:
         self.interpreter_pid: int | None = None
         self._bytes_read = 0
         self._deadline = 0.0
+        variables = python_variables(environment)
         with explained_write_errors(Path(tempfile.gettempdir())):
             self._output = Path(tempfile.mkdtemp(prefix="hc-worker-"), "output.log")
             output = self._output.open("ab")
         try:
             with output:
                 self._process = subprocess.Popen(
-                    command,
+                    real_command(command, variables),
                     stdin=stdin,
                     stdout=output,
                     stderr=subprocess.STDOUT,
-                    env=python_variables(environment),
+                    env=variables,
                     **OWN_PROCESS,
                 )
         except OSError as error:

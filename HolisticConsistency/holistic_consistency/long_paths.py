@@ -9,13 +9,13 @@ import ntpath
 import os
 import sys
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 # 260 counts the closing zero, and a new folder must leave 12 more for a file's name.
 LONGEST = 247 if sys.platform == "win32" else None
 _DRIVE, _SHARE = "\\\\?\\", "\\\\?\\UNC\\"
 
-_Path = TypeVar("_Path", Path, str)
+_Path = TypeVar("_Path", bound=Path | str)
 
 
 def reachable(path: _Path, room: int = 0) -> _Path:
@@ -27,12 +27,16 @@ def reachable(path: _Path, room: int = 0) -> _Path:
     length = len(whole.encode("utf-16-le", "surrogatepass")) // 2
     if length + room <= LONGEST and usual(path) == path:
         return path
-    return type(path)(_with_prefix(whole))
+    return _like(path, _with_prefix(whole))
 
 
 def usual(path: _Path) -> _Path:
     """The form to store, to compare, and to give to other programs."""
-    return path if LONGEST is None else type(path)(_without_prefix(str(path)))
+    return path if LONGEST is None else _like(path, _without_prefix(str(path)))
+
+
+def _like(path: _Path, text: str) -> _Path:
+    return cast(_Path, text if isinstance(path, str) else Path(text))
 
 
 def _with_prefix(whole: str) -> str:

@@ -6,15 +6,16 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
+from holistic_consistency import interpreter
 from holistic_consistency.installing.requirements import OLDEST_PYTHON, SLOW_TORCH, meets
 
 SET_UP = "Set up the engine"
 _PIP = "python -m pip"
-INTEL_MAC = "PyTorch has no current release for a Python built for Intel Macs, as Slicer's is."
+_INTEL_PYTHON = ("darwin", "x86_64")
+INTEL_MAC = "PyTorch has no current release for a Python built for Intel Macs."
 NATIVE_PYTHON = (
-    "On Apple silicon, install Holistic Consistency into a native (arm64) Python, and choose that "
-    "Python. On a Mac with an Intel processor, score on another computer and review the results "
-    "here."
+    "On Apple silicon, set up the engine, or choose a native (arm64) Python. On a Mac with an "
+    "Intel processor, score on another computer and review the results here."
 )
 
 
@@ -35,7 +36,8 @@ class Problem:
 
 
 def is_intel_mac(system: str, machine: str) -> bool:
-    return (system, machine) == ("darwin", "x86_64")
+    """Of this process. Under Rosetta, Apple silicon too reports an Intel processor."""
+    return (system, machine) == _INTEL_PYTHON and not interpreter.is_under_rosetta()
 
 
 def problems_in(
@@ -48,7 +50,7 @@ def problems_in(
     # Slicer's own packages are shared with other extensions, so pip is never advised for them.
     button = "Repair the engine" if is_engine else SET_UP if found.get("slicer") else None
     blocking = [*_of_packages(found["packages"], requirements, button), *_of_torch(found, button)]
-    if blocking and is_intel_mac(found["system"], found["machine"]):
+    if blocking and (found["system"], found["machine"]) == _INTEL_PYTHON:
         return [Problem(f"{INTEL_MAC} Its last, 2.2, doesn't work with numpy 2.", NATIVE_PYTHON)]
     return blocking or list(_of_gpu(found, button))
 

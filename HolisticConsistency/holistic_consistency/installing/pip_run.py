@@ -1,4 +1,4 @@
-"""One run of this Python's pip, and how far it has come."""
+"""One run of pip, and how far it has come."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from holistic_consistency.child_process import ChildProcess
 from holistic_consistency.installing.requirements import meets
+from holistic_consistency.interpreter import with_python
 
 _LOG_LINES = 200
 _UNITS = {"bytes": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9}
@@ -27,9 +28,16 @@ def into_folder(target: Path) -> list[str]:
 
 
 class PipRun:
-    """With `one_source`, pip looks only where the arguments say."""
+    """With `one_source`, pip looks only where the arguments say. `python` replaces this one."""
 
-    def __init__(self, arguments: Sequence[str], temporary: Path, *, one_source: bool) -> None:
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        temporary: Path,
+        *,
+        one_source: bool,
+        python: Path | None = None,
+    ) -> None:
         self.exit_code: int | None = None
         self.lines: deque[str] = deque(maxlen=_LOG_LINES)
         self.package = ""
@@ -38,8 +46,9 @@ class PipRun:
         self._temporary = temporary
         self._earlier_bytes = self._bytes = self._size = 0
         options = ["--only-binary=:all:", "--no-cache-dir", "--no-input", "--no-color"]
-        options += ["--disable-pip-version-check", f"--progress-bar={_progress_style()}"]
-        variables = os.environ | _OVERRIDDEN | (_NO_OTHER_SOURCES if one_source else {})
+        options += ["--disable-pip-version-check", f"--progress-bar={_progress_style(python)}"]
+        variables = with_python(python, os.environ) if python else dict(os.environ)
+        variables |= _OVERRIDDEN | (_NO_OTHER_SOURCES if one_source else {})
         # On the engine's disk, whose space was checked, and where a killed pip's files are found.
         variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
         self.process = ChildProcess([sys.executable, "-m", "pip", *arguments, *options], variables)
@@ -80,8 +89,7 @@ class PipRun:
             self.to_unpack = line.count(",") + 1
 
 
-def _progress_style() -> str:
-    try:
-        return "raw" if meets(metadata.version("pip"), "pip>=24.1") else "off"
-    except metadata.PackageNotFoundError:
-        return "off"
+def _progress_style(python: Path | None) -> str:
+    places = python.resolve().parents[1].glob("lib/python*/site-packages") if python else sys.path
+    pip = next(iter(metadata.distributions(name="pip", path=list(map(str, places)))), None)
+    return "raw" if pip and meets(pip.version, "pip>=24.1") else "off"

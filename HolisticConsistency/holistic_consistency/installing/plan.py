@@ -8,11 +8,13 @@ import sys
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from holistic_consistency import interpreter
 from holistic_consistency.errors import InputError, StorageError
-from holistic_consistency.installing import builds
+from holistic_consistency.installing import builds, native_python
 from holistic_consistency.installing.builds import GIGABYTE, STANDARD
 from holistic_consistency.installing.findings import INTEL_MAC, NATIVE_PYTHON, is_intel_mac
 from holistic_consistency.installing.gpus import Gpu, nvidia_gpus
@@ -34,6 +36,9 @@ class Plan:
     torch_index: str
     wheels: Path | None = None
     unpacked_wheels: int = 0
+    # Under Rosetta the engine has a Python of its own: `python`, or else one that is downloaded.
+    is_native: bool = False
+    python: Path | None = None
 
     def sizes(self, build: str) -> tuple[int, int]:
         """Bytes to download, and bytes once unpacked."""
@@ -76,7 +81,7 @@ class Plan:
                 for one in others
             )
             lines.append(f"If that build can't be had or doesn't start, the next is {tried}.")
-        return "\n".join([cost, "", *filter(None, lines)])
+        return "\n".join([cost, "", *filter(None, [self._about_python, *lines])])
 
     @property
     def download_commands(self) -> str:
@@ -92,6 +97,18 @@ class Plan:
     @property
     def _without_torch(self) -> list[str]:
         return [one for module, one in self.requirements.items() if module != "torch"]
+
+    @property
+    def _about_python(self) -> str:
+        if not self.is_native:
+            return ""
+        why = "To use Apple's processor and GPU, the engine runs in"
+        if self.python:
+            return f"{why} {self.python}, which is not changed."
+        return (
+            f"{why} its own Python {native_python.VERSION}. The tool uv, from pip's index, "
+            "downloads that from astral.sh or github.com."
+        )
 
     @property
     def _graphics(self) -> str:
@@ -122,9 +139,17 @@ def make_plan(
     if system == "win32":
         # 2.13 fails to install in Slicer on Windows.
         requirements = {**requirements, "torch": f"{requirements['torch']},<2.13"}
+    is_native = interpreter.is_under_rosetta()
+    python = native_python.installed() if is_native else None
+    planned = partial(Plan, folder, requirements, system, is_native=is_native, python=python)
     if wheels:
+        if is_native and not python:
+            raise InputError(
+                "On Apple silicon the engine needs a native (arm64) Python, which no wheel holds. "
+                + native_python.INSTALL_IT
+            )
         wheels = Path(wheels).expanduser().absolute()
-        return Plan(folder, requirements, system, [], [STANDARD], "", wheels, _unpacked(wheels))
+        return planned([], [STANDARD], "", wheels, _unpacked(wheels))
     gpus = nvidia_gpus() if gpus is None else gpus
     order = builds.builds_for(gpus, system) if torch_index else [STANDARD]
     if build:
@@ -132,7 +157,7 @@ def make_plan(
             known = ", ".join(builds.BUILDS if torch_index else [STANDARD])
             raise InputError(f"{build!r} is no build of PyTorch. Choose one of: {known}.")
         order = [build]
-    return Plan(folder, requirements, system, gpus, order, torch_index)
+    return planned(gpus, order, torch_index)
 
 
 def _unpacked(wheels: Path) -> int:

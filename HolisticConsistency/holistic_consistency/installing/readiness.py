@@ -27,6 +27,8 @@ def why_not_ready(requirements: Mapping[str, str] = REQUIREMENTS) -> str | None:
         return "The engine, which runs the models, is not set up yet."
     if not engine.folder.is_dir():
         return f"The engine's folder {engine.folder} is gone. Repair the engine."
+    if engine.python and not engine.python.is_file():
+        return f"The engine's Python, {engine.python}, is gone. Repair the engine."
     unmet = [
         requirement
         for module, requirement in requirements.items()

@@ -5,7 +5,9 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from holistic_consistency.child_process import ChildProcess
 from holistic_consistency.errors import HolisticConsistencyError, InputError
+from holistic_consistency.installing import native_python
 from holistic_consistency.installing.builds import STANDARD, title
 from holistic_consistency.installing.findings import Problem
 from holistic_consistency.installing.pip_failures import explain
@@ -47,6 +49,7 @@ class SetUp:
     def __init__(self, store: Store, plan: Plan, log: list[str]) -> None:
         self._store, self._plan, self._log = store, plan, log
         self._downloaded = 0
+        self._python: Path | None = None
 
     def run(self) -> Generator[Progress, None, Probe]:
         """Returns the new engine's probe."""
@@ -74,7 +77,9 @@ class SetUp:
         self, build: str, folder: Path, temporary: Path
     ) -> Generator[Progress, None, Probe]:
         plan, wanted = self._plan, dict(self._plan.requirements)
-        self._downloaded = 0
+        self._downloaded, self._python = 0, plan.python
+        if plan.is_native and not plan.python:
+            self._python = yield from self._download_python(folder, temporary)
         if build != STANDARD:
             # Alone, or pip would take a newer torch from its own index, whatever the build.
             source = ["--index-url", f"{plan.torch_index}/{build}", "--retries=2"]
@@ -88,7 +93,7 @@ class SetUp:
             # Such as a CUDA build whose libraries the user's index lacks.
             lacking = "offers no wheel" in failure
             raise (_UnusableBuildError if lacking else InputError)(failure)
-        engine = Engine(folder, {})
+        engine = Engine(folder, {}, self._python)
         probe = Probe(environment=engine.environment, requirements=plan.requirements)
         yield from probing(probe, _UNPACKED)
         if not probe.works:
@@ -101,11 +106,33 @@ class SetUp:
         self._store.make_current(replace(engine, versions=versions))
         return probe
 
+    def _download_python(self, folder: Path, temporary: Path) -> Generator[Progress, None, Path]:
+        downloader = temporary / "uv"
+        install = [*into_folder(downloader), native_python.DOWNLOADER]
+        if failure := (yield from self._pip(install, STANDARD, temporary, one_source=False)):
+            raise InputError(failure)
+        process, exit_code = (
+            ChildProcess(native_python.download_command(downloader, folder), None),
+            None,
+        )
+        try:
+            while exit_code is None:
+                yield Progress(0.0, "Downloading Python for Apple silicon")
+                lines, exit_code = process.read()
+                self._log.extend(lines)
+        finally:
+            process.close()
+        if exit_code or not (python := native_python.downloaded(folder)):
+            raise InputError(
+                f"Python for Apple silicon could not be downloaded. {native_python.INSTALL_IT}"
+            )
+        return python
+
     def _pip(
         self, arguments: list[str], build: str, temporary: Path, *, one_source: bool
     ) -> Generator[Progress, None, str | None]:
         """Returns why it failed, if it did."""
-        pip, furthest = PipRun(arguments, temporary, one_source=one_source), 0
+        pip, furthest = PipRun(arguments, temporary, one_source=one_source, python=self._python), 0
         try:
             while not pip.poll():
                 furthest = max(furthest, pip.unpacked)

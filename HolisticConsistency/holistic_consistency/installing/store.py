@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 from holistic_consistency import busy_files, engine_path
 from holistic_consistency.errors import StorageError
+from holistic_consistency.interpreter import with_python
 from holistic_consistency.results.files import (
     check_format,
     damaged,
@@ -34,11 +35,14 @@ class Engine:
     folder: Path
     # By the name of the module.
     versions: Mapping[str, str]
+    # None if this Python runs it.
+    python: Path | None = None
 
     @property
     def environment(self) -> dict[str, str]:
         """With which this Python's worker, or its probe, uses the engine."""
-        return {**os.environ, engine_path.VARIABLE: str(self.folder)}
+        variables = with_python(self.python, os.environ) if self.python else os.environ
+        return {**variables, engine_path.VARIABLE: str(self.folder)}
 
 
 class Store:
@@ -51,11 +55,14 @@ class Store:
     def current(self) -> Engine | None:
         if not self._record.exists():
             return None
-        match read_json(self._record, _REMEDY):
+        record = read_json(self._record, _REMEDY)
+        python = Path(str(record["python"])) if record.get("python") else None
+        match record:
             case {"folder": str(name), "versions": dict(versions)} if re.fullmatch(
                 _ENGINE_NAME, name
             ):
-                return Engine(self.folder / name, {k: str(v) for k, v in versions.items()})
+                versions = {module: str(version) for module, version in versions.items()}
+                return Engine(self.folder / name, versions, python)
         raise damaged(self._record, "it names no engine", _REMEDY)
 
     def refuse_newer(self) -> None:
@@ -65,7 +72,8 @@ class Store:
                 check_format(self._record, number)
 
     def make_current(self, engine: Engine) -> None:
-        write_json(self._record, {"folder": engine.folder.name, "versions": engine.versions})
+        record = {"folder": engine.folder.name, "versions": engine.versions}
+        write_json(self._record, record | {"python": engine.python and str(engine.python)})
         self._unfinished.clear()
 
     def new_folders(self) -> tuple[Path, Path]:
