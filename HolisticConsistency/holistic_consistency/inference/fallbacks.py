@@ -65,7 +65,9 @@ def after_failure(gpu: Device, cause: str) -> tuple[Device, str]:
 def _is_out_of_memory(error: Exception) -> bool:
     # MPS, cuDNN and cuBLAS raise plain RuntimeErrors.
     signs = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
-    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+    return isinstance(error, torch.cuda.OutOfMemoryError) or any(
+        sign in str(error) for sign in signs
+    )
 
 
 def _in_float32(device: Device, problem: str) -> tuple[Device, str]:

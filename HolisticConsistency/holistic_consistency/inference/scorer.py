@@ -254,7 +254,9 @@ def explained(error: Exception, scan: Path) -> HolisticConsistencyError:
     text = str(error).strip().partition("\n")[0]
     # torch on Linux and macOS, torch on Windows, and C++ itself.
     signs = ("allocate memory", "not enough memory", "bad_alloc")
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or any(s in text for s in signs):
+    if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or any(
+        s in text for s in signs
+    ):
         return HolisticConsistencyError(
             f"Memory ran out while scoring {scan}. Crop the scan or choose a region of interest, "
             "close other programs, or use a larger machine."
