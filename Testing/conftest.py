@@ -1,16 +1,22 @@
 import gc
+import importlib.util
 import os
 
 import pytest
-from hypothesis import settings
 
 # Networks this small gain nothing from threads, and stall when the cores are busy.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # With several GPUs, every test of several cases would start a cluster.
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
 
-settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
-settings.load_profile("quick")
+# Slicer's Python has none, and the panel's tests need none.
+if importlib.util.find_spec("hypothesis"):
+    from hypothesis import settings
+
+    settings.register_profile(
+        "quick", max_examples=40, deadline=None, derandomize=True, database=None
+    )
+    settings.load_profile("quick")
 
 
 def pytest_collection_finish():

@@ -1,40 +1,49 @@
 import json
 import os
 import shutil
+import sys
 
 import pytest
 
-import holistic_consistency
-from holistic_consistency.demo.files import LEFT_SCAN
-from holistic_consistency.results.case import case_folder
+from panel import prepared
+from panel.driver import Driver, call_with_torch
 from panel.spy import Spy
 from panel.user import User
-from standin.desktop import Desktop
 from support.results import write_result
-from support.scenes import Stage
 
 
 @pytest.fixture
-def stage():
-    stage = Stage()
-    stage.scene.AddNewNodeByClass("vtkMRMLSliceCompositeNode")
-    stage.scene.AddNewNodeByClass("vtkMRMLSliceNode")
-    yield stage
-    stage.close()
+def newcomer(tmp_path):
+    """A user who has started Slicer for the first time, and has not opened our module yet."""
+    user = User(Driver(tmp_path / "home"))
+    user.start_slicer()
+    yield user
+    user.quit_slicer()
 
 
 @pytest.fixture
-def user(stage, tmp_path):
-    with Desktop(stage.scene, tmp_path / "home") as desktop:
-        yield User(desktop)
+def user(newcomer):
+    """A user at the panel, with a Python that can score."""
+    if newcomer.driver.python != sys.executable:
+        newcomer.qt.QSettings().setValue("HolisticConsistency/Python", newcomer.driver.python)
+    newcomer.open_module()
+    return newcomer
 
 
 @pytest.fixture(scope="session")
 def scored_case(tmp_path_factory):
     """Scored once, because starting a worker takes seconds."""
     out = tmp_path_factory.mktemp("scored")
-    [entry] = holistic_consistency.score(LEFT_SCAN, model="demo", out=out)
-    return case_folder(out, entry.case)
+    call_with_torch(prepared.score_demo_scan, str(out))
+    [case] = (out / "cases").iterdir()
+    return case
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny") / "model"
+    call_with_torch(prepared.write_tiny_model, str(folder))
+    return folder
 
 
 @pytest.fixture
@@ -71,4 +80,4 @@ def ada(user, folder):
 def spy(tmp_path):
     if os.name == "nt":
         pytest.skip("The launcher is a shell script.")
-    return Spy(tmp_path)
+    return Spy(tmp_path, Driver.python)

@@ -2,19 +2,18 @@
 
 import os
 import shlex
-import sys
 
 
 class Spy:
-    def __init__(self, folder):
+    def __init__(self, folder, python):
         self.python = folder / "python"
         self._pid = folder / "pid"
         self._environment = folder / "environment"
         pid, environment, real = (
-            shlex.quote(str(path)) for path in (self._pid, self._environment, sys.executable)
+            shlex.quote(str(path)) for path in (self._pid, self._environment, python)
         )
         self.python.write_text(
-            f'#!/bin/sh\necho $$ > {pid}\nenv | grep ^STARTED_ > {environment}\nexec {real} "$@"\n'
+            f'#!/bin/sh\necho $$ > {pid}\nenv | cut -d= -f1 > {environment}\nexec {real} "$@"\n'
         )
         self.python.chmod(0o755)
 
@@ -22,8 +21,8 @@ class Spy:
     def pid(self):
         return int(self._pid.read_text())
 
-    def environment(self):
-        return self._environment.read_text()
+    def variables(self):
+        return self._environment.read_text().splitlines()
 
     def is_alive(self):
         try:

@@ -3,18 +3,14 @@
 import shutil
 
 import pytest
-from PySide6 import QtGui
+import slicer
 
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import read_decisions, write_decision
 from holistic_consistency.review.keys import KEYS
 from holistic_consistency.scene.cohort_review import CohortReview
 from holistic_consistency.scene.workbench import Workbench
-from panel.user import User
-from standin.desktop import Desktop
-from standin.wrappers import unwrap
 from support.results import with_less_liver, write_result
-from support.scenes import Stage
 
 
 def decided(folder, case):
@@ -22,16 +18,17 @@ def decided(folder, case):
 
 
 @pytest.fixture
-def bob(folder):
+def bob(user, folder):
     """A colleague on another scene, with the folder's worst case open."""
-    stage = Stage()
-    review = CohortReview(Workbench(stage.scene), reviewer="<b>Bob</b>")
+    scene, logic = slicer.vtkMRMLScene(), slicer.vtkSlicerSegmentationsModuleLogic()
+    logic.SetMRMLScene(scene)
+    review = CohortReview(Workbench(scene), reviewer="<b>Bob</b>")
     review.open_folder(folder)
     review.resume()
     yield review
     review.close()
     review.workbench.close()
-    stage.close()
+    logic.SetMRMLScene(None)
 
 
 def test_a_decision_moves_on_and_can_be_revised(ada, folder):
@@ -40,7 +37,7 @@ def test_a_decision_moves_on_and_can_be_revised(ada, folder):
     ada.click(panel.decision.reject)
     assert (ada.cohort.case, ada.listed()["b"]) == ("c", "Rejected")
     assert (panel.decision.comment.text, panel.score.score.text) == ("", "0.70")
-    assert unwrap(panel.cases.progress).text() == "1 of 3 reviewed"
+    assert panel.cases.progress.text == "1 of 3 reviewed"
 
     ada.click(panel.cases.previous)
     assert "Rejected by Ada." in ada.reads()
@@ -62,11 +59,11 @@ def test_decisions_on_structures_go_from_one_to_the_next_and_then_to_the_next_ca
     assert f"{first} (rejected)" in ada.offered(decision.scope)
     for name in others:
         assert ada.cohort.case == "b"
-        assert unwrap(decision.scope.widget).currentText() == f"Only {name}"
+        assert decision.scope.widget.currentText == f"Only {name}"
         ada.click(decision.accept)
     assert decided(folder, "b") == [("rejected", first), *(("accepted", name) for name in others)]
     assert ada.cohort.case == "c"
-    assert unwrap(decision.scope.widget).currentText() == "Decide on the whole case"
+    assert decision.scope.widget.currentText == "Decide on the whole case"
 
 
 def test_every_key(ada, folder):
@@ -85,31 +82,32 @@ def test_every_key(ada, folder):
 
 
 def test_a_buttons_tooltip_names_its_key_in_a_line_of_its_own(ada):
-    tip = QtGui.QTextDocumentFragment.fromHtml(ada.panel.decision.accept.toolTip).toPlainText()
+    tip = ada.plain(ada.panel.decision.accept.toolTip)
     assert tip.splitlines()[1:] == ["Key: K"]
 
 
 def test_keys_do_nothing_while_typing_or_in_another_module(ada, folder):
-    comment, module = ada.panel.decision.comment, ada.desktop.widget
-    unwrap(comment).setFocus()
+    comment = ada.panel.decision.comment
+    ada.click(comment)
     ada.press("accept")
     assert comment.text.upper() == KEYS["accept"].letter
     comment.clearFocus()
-    module.exit()
+    ada.visit("Data")
     ada.press("accept")
     assert decided(folder, "b") == []
 
-    module.enter()
-    module.enter()
-    shortcuts = ada.desktop.dock.findChildren(QtGui.QShortcut)
-    assert [shortcut.autoRepeat() for shortcut in shortcuts] == [False] * len(KEYS)
+    ada.visit()
+    ada.panel.enter()
+    ours = {key.sequence for key in KEYS.values()}
+    shortcuts = [s for s in ada.window.findChildren(ada.qt.QShortcut) if s.key.toString() in ours]
+    assert [shortcut.autoRepeat for shortcut in shortcuts] == [False] * len(KEYS)
     ada.press("accept")
     assert decided(folder, "b") == [("accepted", None)]
 
 
 def test_keys_still_work_after_the_button_with_the_focus_was_hidden(ada):
     ada.press("next_hot_spot")
-    unwrap(ada.panel.hot_spots.majority).setFocus()
+    ada.panel.hot_spots.majority.setFocus()
     ada.press("next_case")
     ada.press("next_case")
     assert (ada.cohort.case, ada.panel.decision.comment.text) == ("a", "")
@@ -118,14 +116,14 @@ def test_keys_still_work_after_the_button_with_the_focus_was_hidden(ada):
 def test_a_colleagues_case_is_skipped_and_opens_only_after_a_yes(bob, user, folder):
     user.open_folder(folder)
     assert (user.cohort.case, user.listed()["b"]) == ("c", "Unreviewed, open by <b>Bob</b>")
-    user.desktop.answers += [False, True]
+    user.answers += [False, True]
     user.click_case("b")
     assert user.cohort.case == "c"
     user.click_case("b")
     assert user.cohort.case == "b" and "<b>Bob</b> has this case open too." in user.reads()
-    tip = unwrap(user.panel.worklist.table).item(0, 1).toolTip()
-    for markup in (user.desktop.questions[0], tip):
-        assert "<b>Bob</b>" in QtGui.QTextDocumentFragment.fromHtml(markup).toPlainText()
+    tip = user.panel.worklist.table.item(0, 1).toolTip()
+    for markup in (user.questions[0], tip):
+        assert "<b>Bob</b>" in user.plain(markup)
 
 
 def test_a_disagreement_shows_and_can_be_settled(ada, folder):
@@ -166,7 +164,7 @@ def test_leaving_edits_asks_first_and_keeps_them_as_a_draft(ada):
     panel = ada.panel
     ada.click(panel.decision.edit)
     ada.paint()
-    ada.desktop.answers += [False, True]
+    ada.answers += [False, True]
     ada.press("next_case")
     assert ada.cohort.case == "b" and ada.sees(ada.editor)
     ada.press("next_case")
@@ -174,7 +172,7 @@ def test_leaving_edits_asks_first_and_keeps_them_as_a_draft(ada):
     assert "autosaved edits" in ada.listed()["b"]
 
     ada.click_case("b")
-    ada.desktop.answers += [False, True]
+    ada.answers += [False, True]
     ada.click(panel.draft.discard)
     assert ada.sees(panel.draft.offer)
     ada.click(panel.draft.discard)
@@ -182,27 +180,23 @@ def test_leaving_edits_asks_first_and_keeps_them_as_a_draft(ada):
 
 
 @pytest.mark.parametrize("single_scan", [False, True])
-def test_the_timer_autosaves_and_the_edits_come_back(stage, folder, tmp_path, single_scan):
-    with Desktop(stage.scene, tmp_path) as desktop:
-        user = User(desktop)
-        if single_scan:
-            user.type(user.panel.reviewer.name, "Ada")
-            user.workbench.open_case(folder / "cases" / "b")
-        else:
-            user.open_folder(folder, "Ada")
-        user.click(user.panel.decision.edit)
-        user.paint()
-        user.wait_until(lambda: "A draft is autosaved." in user.reads(), seconds=60)
-        # What a crash would leave: nothing has been closed.
-        crashed = shutil.copytree(folder, tmp_path / "crashed")
-    stage.scene.Clear(0)
+def test_the_timer_autosaves_and_the_edits_come_back(user, folder, tmp_path, single_scan):
+    if single_scan:
+        user.type(user.panel.reviewer.name, "Ada")
+        user.workbench.open_case(folder / "cases" / "b")
+    else:
+        user.open_folder(folder, "Ada")
+    user.click(user.panel.decision.edit)
+    user.paint()
+    user.wait_until(lambda: "A draft is autosaved." in user.reads(), seconds=60)
+    # What a crash would leave: nothing has been closed.
+    crashed = shutil.copytree(folder, tmp_path / "crashed")
 
-    with Desktop(stage.scene, tmp_path) as desktop:
-        user = User(desktop)
-        user.open_folder(crashed, "Ada")
-        assert user.cohort.draft.text in user.reads()
-        user.click(user.panel.draft.restore)
-        user.click(user.panel.decision.accept)
+    user.restart()
+    user.open_folder(crashed, "Ada")
+    assert user.cohort.draft.text in user.reads()
+    user.click(user.panel.draft.restore)
+    user.click(user.panel.decision.accept)
     [decision] = read_decisions(crashed / "cases" / "b")
     assert decision.changed_voxels == {"liver": 64}
 

@@ -1,17 +1,20 @@
 """Accept, edit and reject, and what survives the scene."""
 
-import numpy as np
 import pytest
 
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import latest_decision
-from panel.user import User
-from standin.desktop import Desktop
-from support.scenes import paint
 
 
 def saved(case):
     return latest_decision(StoredCase.open(case))
+
+
+def takes_keys(user, editor):
+    """Whether the key 2 chooses an effect."""
+    assert editor.activeEffect() is None
+    user.press("2")
+    return editor.activeEffect() is not None
 
 
 @pytest.mark.parametrize(("button", "verdict"), [("accept", "accepted"), ("reject", "rejected")])
@@ -33,8 +36,8 @@ def test_edits_go_to_a_copy_and_into_the_decision(reviewer, case):
     reviewer.click(panel.decision.edit)
     editor = reviewer.editor
     assert editor.segmentationNode() is workbench.edit_node
-    assert editor.node.GetSourceVolumeNode() is workbench.volume_node
-    assert editor.has_shortcuts
+    assert editor.sourceVolumeNode() is workbench.volume_node
+    assert takes_keys(reviewer, editor)
     assert not reviewer.sees(panel.inputs.volume.widget)
 
     reviewer.paint()
@@ -61,16 +64,17 @@ def test_a_decision_is_not_shown_as_covering_later_edits(reviewer):
     assert not reviewer.sees(decision.discard)
 
 
-def test_a_decision_is_not_shown_as_covering_strokes_made_in_another_module(reviewer, case):
-    decision, module = reviewer.panel.decision, reviewer.desktop.widget
+def test_a_decision_is_not_shown_as_covering_strokes_made_in_another_module(reviewer):
+    decision = reviewer.panel.decision
     reviewer.click(decision.edit)
     reviewer.paint()
     reviewer.click(decision.accept)
     assert reviewer.sees(decision.saved)
-    module.exit()
-    copy, (_, grid) = reviewer.workbench.edit_node, StoredCase.open(case).read_mask()
-    paint(copy, copy.GetSegmentation().GetNthSegmentID(0), grid, np.s_[6:9, 1:4, 1:4])
-    module.enter()
+    reviewer.visit("SegmentEditor")
+    reviewer.editor.setSegmentationNode(reviewer.workbench.edit_node)
+    reviewer.editor.setSourceVolumeNode(reviewer.workbench.volume_node)
+    reviewer.paint(((6, 9), (1, 4), (1, 4)))
+    reviewer.visit()
     assert not reviewer.sees(decision.saved)
     assert reviewer.sees(decision.discard)
 
@@ -88,9 +92,9 @@ def test_a_decision_needs_a_name_and_takes_one_that_is_still_being_typed(reviewe
 def test_leaving_the_module_frees_the_mouse_and_keys_and_keeps_the_edits(reviewer):
     reviewer.click(reviewer.panel.decision.edit)
     reviewer.paint()
-    reviewer.desktop.widget.exit()
-    editor = reviewer.editor
-    assert not (editor.has_shortcuts or editor.observes_views or editor.node.GetActiveEffectName())
+    reviewer.visit("Data")
+    assert not takes_keys(reviewer, reviewer.editor)
+    reviewer.visit()
     assert reviewer.workbench.has_unsaved_edits
     assert "not saved" in reviewer.reads()
 
@@ -101,13 +105,13 @@ def test_unsaved_edits_are_dropped_only_after_a_yes(reviewer, button):
     reviewer.click(panel.decision.edit)
     reviewer.paint()
     copy = workbench.edit_node
-    reviewer.desktop.answers += [False, True]
+    reviewer.answers += [False, True]
 
     reviewer.click(button(panel))
     assert workbench.has_unsaved_edits and not workbench.running
     assert reviewer.sees(reviewer.editor)
     reviewer.click(button(panel))
-    assert len(reviewer.desktop.questions) == 2
+    assert len(reviewer.questions) == 2
     assert copy not in reviewer.nodes("vtkMRMLSegmentationNode")
     assert not reviewer.sees(reviewer.editor)
     assert workbench.running == (button(panel) == panel.running.run)
@@ -117,7 +121,7 @@ def test_an_untouched_copy_is_dropped_without_a_question(reviewer):
     reviewer.click(reviewer.panel.decision.edit)
     reviewer.click(reviewer.panel.running.run)
     assert reviewer.workbench.running
-    assert reviewer.desktop.questions == []
+    assert reviewer.questions == []
 
 
 def test_the_editor_lets_go_of_a_closed_scene_and_works_in_the_next(reviewer, case):
@@ -126,7 +130,7 @@ def test_the_editor_lets_go_of_a_closed_scene_and_works_in_the_next(reviewer, ca
     reviewer.scene.Clear(0)
     assert not reviewer.sees(reviewer.panel.score.score)
     assert reviewer.editor.segmentationNode() is None
-    assert not reviewer.editor.has_shortcuts
+    assert not takes_keys(reviewer, reviewer.editor)
 
     reviewer.workbench.open_case(case, reviewer.load_demo())
     reviewer.click(reviewer.panel.decision.edit)
@@ -143,33 +147,31 @@ def test_deleting_the_scan_closes_the_editor_and_says_why(reviewer):
 
 
 @pytest.mark.parametrize("module_first", [True, False])
-def test_a_saved_scene_reopens_as_it_was(stage, case, tmp_path, module_first):
-    with Desktop(stage.scene, tmp_path) as desktop:
-        user = User(desktop)
-        user.workbench.open_case(case, user.load_demo())
-        member = user.workbench.members[1].id
-        user.click(user.panel.members.switches[member])
-        user.click(user.panel.heatmap.choices["doubt"])
-        user.type(user.panel.heatmap.threshold, 20)
-        user.click(user.panel.decision.edit)
-        user.paint()
-        user.click(user.panel.decision.accept)
-        user.turn_to(user.panel.structures.table)
-        user.wait_until(lambda: "after your edits" in user.reads(), seconds=30)
-        text, rows = user.reads(), user.rows()
-        stage.save(tmp_path / "scene.mrb")
-    stage.scene.Clear(0)
+def test_a_saved_scene_reopens_as_it_was(user, case, tmp_path, module_first):
+    user.workbench.open_case(case, user.load_demo())
+    member = user.workbench.members[1].id
+    user.click(user.panel.members.switches[member])
+    user.click(user.panel.heatmap.choices["doubt"])
+    user.type(user.panel.heatmap.threshold, 20)
+    user.click(user.panel.decision.edit)
+    user.paint()
+    user.click(user.panel.decision.accept)
+    user.turn_to(user.panel.structures.table)
+    user.wait_until(lambda: "after your edits" in user.reads(), seconds=30)
+    text, rows = user.reads(), user.rows()
+    user.save_scene(tmp_path / "scene.mrb")
 
-    with Desktop(stage.scene, tmp_path) as desktop:
-        if module_first:
-            desktop.open_module()
-        assert stage.load(tmp_path / "scene.mrb")
-        user = User(desktop)
-        user.wait_until(lambda: "after your edits" in user.reads(), seconds=30)
-        assert (user.reads(), user.rows()) == (text, rows)
-        assert user.panel.inputs.volume.node is user.workbench.volume_node
-        assert user.panel.members.switches[member].checked
-        assert user.panel.heatmap.choices["doubt"].checked
-        assert user.panel.heatmap.threshold.value == 20
-        user.click(user.panel.decision.reject)
-        assert (saved(case).verdict, saved(case).edited) == ("rejected", True)
+    user.quit_slicer()
+    user.start_slicer()
+    if module_first:
+        user.open_module()
+    user.load_scene(tmp_path / "scene.mrb")
+    user.open_module()
+    user.wait_until(lambda: "after your edits" in user.reads(), seconds=30)
+    assert (user.reads(), user.rows()) == (text, rows)
+    assert user.panel.inputs.volume.node is user.workbench.volume_node
+    assert user.panel.members.switches[member].checked
+    assert user.panel.heatmap.choices["doubt"].checked
+    assert user.panel.heatmap.threshold.value == 20
+    user.click(user.panel.decision.reject)
+    assert (saved(case).verdict, saved(case).edited) == ("rejected", True)

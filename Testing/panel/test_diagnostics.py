@@ -3,8 +3,6 @@
 import slicer
 
 from holistic_consistency.version import VERSION
-from standin.application import qSlicerLayoutManager
-from standin.wrappers import unwrap
 
 
 def copied(user, diagnostics):
@@ -15,11 +13,9 @@ def copied(user, diagnostics):
     return {line[:13].strip(): line[14:] for line in user.clipboard.splitlines()}
 
 
-def test_beside_an_error_they_tell_of_the_computer_and_not_of_the_patient(user, stage, tmp_path):
-    hidden, drawn = stage.add_view("Yellow"), stage.add_view("Green")
-    drawn.render()
-    windows = {"Yellow": hidden._window, "Green": drawn._window}
-    unwrap(slicer.app).setLayoutManager(qSlicerLayoutManager(windows))
+def test_beside_an_error_they_tell_of_the_computer_and_not_of_the_patient(user, tmp_path):
+    # So the first view need not have been drawn.
+    slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutOneUpGreenSliceView)
     user.load_demo().SetName("Hartmann Ilse")
     (tmp_path / "Hartmann").touch()
     user.type(user.open_advanced().out_path, tmp_path / "Hartmann")
@@ -28,7 +24,7 @@ def test_beside_an_error_they_tell_of_the_computer_and_not_of_the_patient(user, 
 
     rows = copied(user, user.panel.running.diagnostics)
     assert VERSION in rows["Version"]
-    assert rows["Slicer"] == "5.12.3, revision 34627"
+    assert rows["Slicer"] == f"{slicer.app.applicationVersion}, revision {slicer.app.revision}"
     assert rows["Device"].startswith(("cpu", "cuda", "mps"))
     assert "GiB free" in rows["Memory"]
     assert rows["Rendering"].count(";") == 2
@@ -45,7 +41,7 @@ def test_they_are_there_in_a_review_with_no_python_that_works(ada, tmp_path):
     ada.turn_to(ada.panel.worklist.table)
     rows = copied(ada, ada.panel.diagnostics)
     assert rows["Python"] == "it gave no answer"
-    assert rows["Rendering"] == "no slice view has been drawn"
+    assert rows["Rendering"].count(";") == 2
     assert "Ada" not in ada.clipboard
     ada.click(ada.panel.diagnostics.hide)
     assert not ada.sees(ada.panel.diagnostics.text)
@@ -57,7 +53,7 @@ def test_cancelling_ends_the_check_and_copies_nothing(user, spy):
     user.click(diagnostics.copy)
     user.wait_until(lambda: "Checking" in user.reads())
     user.click(diagnostics.waiting.cancel)
-    user.wait_until(lambda: unwrap(diagnostics.copy).isEnabled())
+    user.wait_until(lambda: diagnostics.copy.enabled)
     assert not spy.is_alive()
     assert not user.sees(diagnostics.text)
     assert user.clipboard == before

@@ -9,9 +9,6 @@ import pytest
 
 from holistic_consistency.installing.store import Store
 from panel.engines import bare_slicer, write_small_engine, write_working_torch
-from panel.user import User
-from standin.desktop import Desktop
-from standin.wrappers import unwrap
 from support.wheels import write_wheel
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Uses Linux's choice of builds")
@@ -25,9 +22,9 @@ def index(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def user(index, stage, tmp_path):
-    with Desktop(stage.scene, tmp_path / "home") as desktop:
-        yield User(desktop)
+def user(index, newcomer):
+    newcomer.open_module()
+    return newcomer
 
 
 def finish(user):
@@ -38,13 +35,13 @@ def set_up_from(user, kind, field, path):
     engine = user.panel.engine
     user.choose(engine.source.kind, kind)
     user.type(field, path)
-    user.wait_until(lambda: unwrap(engine.start).isEnabled())
+    user.wait_until(lambda: engine.start.enabled)
     user.click(engine.start)
     finish(user)
 
 
 def can_run(user):
-    return unwrap(user.panel.running.run).isEnabled()
+    return user.panel.running.run.enabled
 
 
 def test_without_an_engine_it_is_offered_and_results_can_be_reviewed(user, folder, tmp_path):
@@ -53,7 +50,7 @@ def test_without_an_engine_it_is_offered_and_results_can_be_reviewed(user, folde
     assert user.sees(user.panel.engine.offer)
     assert not can_run(user)
     with pytest.raises(unittest.SkipTest, match="set up the engine"):
-        user.desktop.python_module.HolisticConsistencyTest().runTest()
+        user.run_self_test()
 
     user.open_folder(folder)
     user.click(user.panel.decision.accept)
@@ -91,7 +88,7 @@ def test_a_download_is_described_first_and_can_be_cancelled_and_begun_again(user
 
     index.go_on.set()
     seen = []
-    unwrap(engine.waiting.bar).valueChanged.connect(seen.append)
+    engine.waiting.bar.valueChanged.connect(seen.append)
     user.click(engine.start)
     finish(user)
     assert "The engine works, with PyTorch 2.8.0+cu126." in user.reads()
@@ -139,7 +136,7 @@ def test_a_failed_set_up_says_why_and_what_to_bring(user, tmp_path):
     assert "/cu126" in user.clipboard
     user.type(engine.source.wheels, tmp_path)
     assert "holds no wheels" in user.reads()
-    assert not unwrap(engine.start).isEnabled()
+    assert not engine.start.enabled
 
     wheels = write_wheel(tmp_path / "wheels", "torch", "2.8.0").parent
     set_up_from(user, WHEELS, engine.source.wheels, wheels)
@@ -173,7 +170,7 @@ def test_another_python_is_used_only_once_it_has_passed(user, spy, tmp_path, mon
     monkeypatch.setenv("PYTHONPATH", ":".join(map(str, wheels.iterdir())))
     set_up_from(user, PYTHON, engine.source.python_path, spy.python)
     assert advanced.python == str(spy.python)
-    assert "STARTED_BEFORE_SLICER=yes" in spy.environment()
+    assert "SLICER_HOME" not in spy.variables()
     assert can_run(user)
 
     # An engine that is set up later takes that Python's place.
@@ -183,20 +180,21 @@ def test_another_python_is_used_only_once_it_has_passed(user, spy, tmp_path, mon
     assert str(Store().current().folder) in advanced.environment.values()
 
 
-def test_on_a_mac_the_offer_begins_with_a_native_python(index, stage, tmp_path, monkeypatch):
-    with Desktop(stage.scene, tmp_path / "home") as desktop:
-        monkeypatch.setattr("HolisticConsistencyLib.engine_source._is_intel_mac", lambda: True)
-        user = User(desktop)
-        user.click(user.panel.engine.offer)
-        assert "native (arm64) Python" in user.reads()
-        assert user.sees(user.panel.engine.source.python_path)
+def test_on_a_mac_the_offer_begins_with_a_native_python(user, monkeypatch):
+    user.quit_slicer()
+    user.start_slicer()
+    monkeypatch.setattr("HolisticConsistencyLib.engine_source._is_intel_mac", lambda: True)
+    user.open_module()
+    user.click(user.panel.engine.offer)
+    assert "native (arm64) Python" in user.reads()
+    assert user.sees(user.panel.engine.source.python_path)
 
 
 def test_an_engine_whose_record_is_damaged_is_told_of_on_coming_back(user):
     Store().folder.mkdir(parents=True)
     (Store().folder / "engine.json").write_text("{")
-    user.panel.leave()
-    user.panel.enter()
+    user.visit("Data")
+    user.visit()
     assert "engine.json" in user.reads()
     assert user.sees(user.panel.engine.offer)
     assert user.panel.advanced.environment is None

@@ -7,10 +7,7 @@ import signal
 import numpy as np
 import pytest
 import vtk
-from PySide6.QtCore import Qt
 from vtk.util import numpy_support
-
-from standin.wrappers import unwrap
 
 
 def assert_failed_with(user, *words):
@@ -21,8 +18,8 @@ def assert_failed_with(user, *words):
     for word in words:
         assert word in label.text
     assert "Traceback" not in user.reads()
-    assert unwrap(label).textFormat() == Qt.PlainText
-    assert unwrap(label).textInteractionFlags() & Qt.TextSelectableByMouse
+    assert label.textFormat == user.qt.Qt.PlainText
+    assert label.textInteractionFlags & user.qt.Qt.TextSelectableByMouse
     for widget in (user.panel.score.score, user.panel.structures.table, user.panel.decision.accept):
         assert not user.sees(widget)
     assert user.overlays_on_show() == []

@@ -70,7 +70,7 @@ def test_an_audit_from_the_draw_to_the_next_step(user, folder):
     audit, decision = user.panel.audit, user.panel.decision
     user.click(audit.widget)
     user.type(audit.size, 2)
-    user.desktop.answers += [False, True]
+    user.answers += [False, True]
     user.click(audit.draw)
     assert read_audit(folder) is None
     user.click(audit.draw)

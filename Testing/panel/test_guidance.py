@@ -6,7 +6,6 @@ from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.wording import format_score
 from holistic_consistency.review.guidance import AGREEMENT_CAUTION
 from holistic_consistency.scene.volumes import add_volume
-from standin.wrappers import unwrap
 from support.results import MORE_LIVER, STRAIGHT, scan
 
 
@@ -15,6 +14,11 @@ def go_to(user, words):
     [spot] = [spot for spot in user.guide.hot_spots if words in spot.sentence]
     user.choose(user.panel.hot_spots.spots, f"{spot.number}. {spot.structure} (new)")
     return spot
+
+
+def show(user, volume):
+    for view in user.nodes("vtkMRMLSliceCompositeNode"):
+        view.SetBackgroundVolumeID(volume.GetID())
 
 
 def volume_of(user, structure):
@@ -30,10 +34,10 @@ def step_to(user, member_id):
 
 
 def test_a_hot_spot_has_its_sentence_and_the_views_go_there(ada):
-    assert not unwrap(ada.panel.hot_spots.majority).isEnabled()
+    assert not ada.panel.hot_spots.majority.enabled
     spot = go_to(ada, "more liver")
     assert spot.sentence in ada.reads()
-    [view] = ada.nodes("vtkMRMLSliceNode")
+    view = ada.view().mrmlSliceNode()
     centre = [view.GetSliceToRAS().GetElement(axis, 3) for axis in range(3)]
     index = np.rint(np.linalg.inv(STRAIGHT.affine) @ [*centre, 1])[2::-1]
     assert all(side.start <= n < side.stop for n, side in zip(index, MORE_LIVER, strict=True))
@@ -42,7 +46,7 @@ def test_a_hot_spot_has_its_sentence_and_the_views_go_there(ada):
 def test_adopting_a_version_shows_at_once_and_can_be_undone(ada, folder):
     spots, score = ada.panel.hot_spots, ada.panel.score
     go_to(ada, "more liver")
-    assert not unwrap(spots.adopt).isEnabled()
+    assert not spots.adopt.enabled
     step_to(ada, ada.workbench.result.members[1].id)
     assert ada.guide.version.change in ada.reads()
     ada.click(spots.adopt)
@@ -78,21 +82,22 @@ def test_undo_never_reaches_back_into_the_last_case(ada):
     ada.paint()
     ada.click(ada.panel.decision.accept)
     go_to(ada, "more liver")
-    assert not unwrap(ada.panel.hot_spots.undo).isEnabled()
+    assert not ada.panel.hot_spots.undo.enabled
     ada.click(ada.panel.decision.edit)
     ada.click(ada.panel.hot_spots.undo)
     assert not ada.workbench.has_unsaved_edits
 
 
-def test_the_heatmap_can_be_limited_to_a_structure_and_a_side(stage, ada):
-    heatmap, view = ada.panel.heatmap, stage.add_view()
+def test_the_heatmap_can_be_limited_to_a_structure_and_a_side(ada):
+    heatmap = ada.panel.heatmap
     ada.click_case("c")
     go_to(ada, "more liver")
-    view.look_at((16, 10, 15), millimetres=40)
+    ada.view().mrmlSliceNode().JumpSliceByCentering(16, 10, 15)
 
     def glows():
         """In the middle of the liver that one member adds."""
-        return np.ptp(view.render()[160, 160]) > 20
+        picture = ada.picture()
+        return np.ptp(picture[len(picture) // 2, picture.shape[1] // 2]) > 20
 
     assert glows()
     for choice, title, expected in (
@@ -112,7 +117,7 @@ def test_window_presets_and_side_by_side(ada):
     ada.click(ada.panel.cases.next)
     display = ada.workbench.volume_node.GetDisplayNode()
     assert (display.GetWindow(), display.GetLevel()) == (1500, -600)
-    assert unwrap(views.window.widget).currentText() == "CT lung"
+    assert views.window.widget.currentText == "CT lung"
 
     ada.click(views.side_by_side)
     assert len(ada.guide.side_by_side.views) == 2 and views.side_by_side.checked
@@ -122,22 +127,22 @@ def test_window_presets_and_side_by_side(ada):
 
 
 def test_when_another_scan_takes_the_views_the_result_can_be_shown_again(ada):
-    [view], score = ada.nodes("vtkMRMLSliceCompositeNode"), ada.panel.score
+    score = ada.panel.score
     assert not ada.sees(score.show_again)
-    view.SetBackgroundVolumeID(add_volume(ada.scene, "Patient B", scan(), STRAIGHT).GetID())
+    show(ada, add_volume(ada.scene, "Patient B", scan(), STRAIGHT))
     ada.wait_until(lambda: ada.sees(score.show_again), seconds=30)
     assert ada.guide.notice in ada.reads()
     ada.click(score.show_again)
+    view = ada.view().mrmlSliceCompositeNode()
     assert view.GetBackgroundVolumeID() == ada.workbench.volume_node.GetID()
     assert not ada.sees(score.show_again) and not ada.sees(score.note)
 
 
 def test_the_guide_keeps_watch_from_another_module(ada):
-    [view] = ada.nodes("vtkMRMLSliceCompositeNode")
-    ada.panel.leave()
-    view.SetBackgroundVolumeID(add_volume(ada.scene, "Patient B", scan(), STRAIGHT).GetID())
+    ada.visit("Data")
+    show(ada, add_volume(ada.scene, "Patient B", scan(), STRAIGHT))
     ada.wait_until(lambda: ada.guide.hot_spots, seconds=30)
     assert not ada.overlays_on_show()
-    view.SetBackgroundVolumeID(ada.workbench.volume_node.GetID())
+    show(ada, ada.workbench.volume_node)
     ada.wait_until(lambda: not ada.guide.out_of_view, seconds=30)
     assert ada.overlays_on_show()

@@ -10,11 +10,11 @@ from holistic_consistency.scene.volumes import add_volume
 from support.results import STRAIGHT, scan, write_result
 
 
-def test_a_new_scan_does_not_inherit_the_mask_and_region(user, stage, tmp_path):
+def test_a_new_scan_does_not_inherit_the_mask_and_region(user, tmp_path):
     inputs = user.panel.inputs
     add_volume(user.scene, "Patient A", scan(), STRAIGHT)
     add_segmentation(user.scene, "Mask of A", *write_result(tmp_path).read_mask())
-    roi = stage.add_roi((5, 5, 5), (8, 8, 8))
+    roi = user.add_roi((5, 5, 5), (8, 8, 8))
     user.choose(inputs.segmentation, "Mask of A")
     user.choose(inputs.roi, roi.GetName())
     other = add_volume(user.scene, "Patient B", scan(), STRAIGHT)
@@ -42,10 +42,13 @@ def test_heatmaps_and_outlines_are_neither_offered_nor_chosen(user, tmp_path):
     assert "Load a scan to begin." in user.reads()
 
 
-def test_the_self_test_is_skipped_where_there_is_no_pytorch(user, monkeypatch):
+def test_the_self_test_is_skipped_where_there_is_no_pytorch(newcomer, monkeypatch):
+    user = newcomer
+    user.open_module()
     volume = user.load_demo()
     monkeypatch.setitem(REQUIREMENTS, "torch", "torch>=1000")
-    user.desktop.widget.enter()
+    user.visit("Data")
+    user.visit()
     with pytest.raises(unittest.SkipTest, match="set up the engine"):
-        user.desktop.python_module.HolisticConsistencyTest().runTest()
+        user.run_self_test()
     assert user.panel.inputs.volume.node is volume

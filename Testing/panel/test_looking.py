@@ -5,14 +5,11 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
-from PySide6 import QtWidgets
-from PySide6.QtCore import Qt
 
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.record import StructureResult
-from standin.wrappers import unwrap
 
 
 def change_result(case, **changes):
@@ -31,7 +28,7 @@ def drawn(user):
 def test_a_click_on_a_row_moves_the_views_into_that_structure(reviewer, case):
     stored = StoredCase.open(case)
     mask, grid = stored.read_mask()
-    [view] = reviewer.nodes("vtkMRMLSliceNode")
+    view = reviewer.view().mrmlSliceNode()
     for row, structure in enumerate(stored.result.weakest_first):
         reviewer.click_row(row)
         centre = [view.GetSliceToRAS().GetElement(axis, 3) for axis in range(3)]
@@ -60,14 +57,12 @@ def test_outlines_switch_on_together_or_alone(reviewer):
     assert reviewer.overlays_on_show() == []
 
 
-def test_each_control_changes_the_rendered_view(stage, user, case):
-    view = stage.add_view(orientation="Sagittal")
+def test_each_control_changes_the_rendered_view(user, case):
     user.workbench.open_case(case, user.load_demo())
-    view.fit()
     heatmap, members = user.panel.heatmap, user.panel.members
     user.click(heatmap.choices[None])
     assert not user.sees(heatmap.legend)
-    pictures = [view.render()]
+    pictures = [user.picture("Yellow")]
     for step in (
         lambda: user.click(heatmap.choices["disagreement"]),
         lambda: user.click(heatmap.choices["doubt"]),
@@ -76,7 +71,7 @@ def test_each_control_changes_the_rendered_view(stage, user, case):
         lambda: user.click(members.all),
     ):
         step()
-        picture = view.render()
+        picture = user.picture("Yellow")
         assert not any(np.array_equal(picture, earlier) for earlier in pictures)
         pictures.append(picture)
     shown = user.workbench.heatmap
@@ -86,7 +81,7 @@ def test_each_control_changes_the_rendered_view(stage, user, case):
 
     user.click(members.none)
     user.click(heatmap.choices[None])
-    assert np.array_equal(view.render(), pictures[0])
+    assert np.array_equal(user.picture("Yellow"), pictures[0])
 
 
 def test_the_legend_is_clear_below_the_threshold(reviewer):
@@ -96,14 +91,15 @@ def test_the_legend_is_clear_below_the_threshold(reviewer):
     assert reviewer.sees(heatmap.ramp)
 
     def colour_at(share):
-        image = unwrap(heatmap.ramp).grab().toImage()
-        return image.pixelColor(round(share * image.width()), image.height() // 2)
+        image = heatmap.ramp.grab().toImage()
+        colour = image.pixelColor(round(share * image.width()), image.height() // 2)
+        return colour.red(), colour.green(), colour.blue()
 
     stops = dict(reviewer.workbench.legend.stops)
     low, high = colour_at(0.25), colour_at(0.75)
-    assert low.getRgb()[:3] == pytest.approx(list(bytes.fromhex(stops[0.25][1:])), abs=6)
+    assert low == pytest.approx(list(bytes.fromhex(stops[0.25][1:])), abs=6)
     reviewer.type(heatmap.threshold, 50)
-    assert colour_at(0.25).saturation() == 0
+    assert len(set(colour_at(0.25))) == 1
     assert colour_at(0.75) == high
 
 
@@ -132,8 +128,7 @@ def test_names_and_comments_stay_text_and_never_widen_the_dock(user, case):
     user.open_advanced()
     user.turn_to(user.panel.origin.text)
 
-    dock = user.desktop.dock
-    labels = [label for label in dock.findChildren(QtWidgets.QLabel) if name in label.text()]
-    assert len(labels) == 4
-    assert all(label.isVisible() and label.textFormat() == Qt.PlainText for label in labels)
-    assert dock.widget().minimumSizeHint().width() < dock.fontMetrics().horizontalAdvance(name) / 2
+    labels = [label for label in user.labels() if name in label.text]
+    assert [label.textFormat for label in labels] == [user.qt.Qt.PlainText] * 4
+    contents = user.dock.widget()
+    assert contents.minimumSizeHint.width() < contents.fontMetrics().boundingRect(name).width() / 2

@@ -10,7 +10,6 @@ from holistic_consistency.demo.files import MODEL_FOLDER
 from holistic_consistency.images.itk_files import read_with_itk, write_image
 from holistic_consistency.models.totalsegmentator import TASKS
 from holistic_consistency.scene.volumes import add_volume
-from standin.wrappers import unwrap
 from support.results import STRAIGHT, labels, scan, with_less_liver
 
 
@@ -24,7 +23,7 @@ def trainer_folder(folder, *channels):
 
 
 def can_run(user):
-    return unwrap(user.panel.running.run).isEnabled()
+    return user.panel.running.run.enabled
 
 
 @pytest.fixture

@@ -8,9 +8,6 @@ import pytest
 
 from holistic_consistency.named_models import store
 from holistic_consistency.named_models.adding import add_model
-from panel.user import User
-from standin.desktop import Desktop
-from standin.wrappers import unwrap
 from support.wheels import isolate_pip, serving
 
 
@@ -32,45 +29,42 @@ def add(user):
     user.wait_until(lambda: not user.sees(user.panel.adding.waiting.bar))
 
 
-def test_a_folder_is_added_remembered_and_removed(stage, tiny_model, tmp_path, no_torch):
+def test_a_folder_is_added_remembered_and_removed(user, tiny_model, tmp_path, no_torch):
     for configuration in ("2d", "3d_fullres"):
         shutil.copytree(tiny_model, tmp_path / "Dataset900" / f"t__p__{configuration}")
-    with Desktop(stage.scene, tmp_path / "home") as desktop:
-        user = User(desktop)
-        adding, models = user.panel.adding, user.panel.inputs.models
-        assert not user.sees(models.remove)
-        user.click(models.add)
-        user.type(adding.folder, tmp_path / "Dataset900")
-        assert "holds several models" in user.reads()
-        user.choose(adding.configuration, "t__p__3d_fullres")
-        user.type(adding.name, "my liver")
-        assert "can't be its name" in user.reads()
-        assert not unwrap(adding.start).isEnabled()
-        user.type(adding.name, "Liver-v2")
-        add(user)
-        assert "Liver-v2 was added." in user.reads()
-        assert not user.sees(adding.start)
+    adding, models = user.panel.adding, user.panel.inputs.models
+    assert not user.sees(models.remove)
+    user.click(models.add)
+    user.type(adding.folder, tmp_path / "Dataset900")
+    assert "holds several models" in user.reads()
+    user.choose(adding.configuration, "t__p__3d_fullres")
+    user.type(adding.name, "my liver")
+    assert "can't be its name" in user.reads()
+    assert not adding.start.enabled
+    user.type(adding.name, "Liver-v2")
+    add(user)
+    assert "Liver-v2 was added." in user.reads()
+    assert not user.sees(adding.start)
     shutil.rmtree(tmp_path / "Dataset900")
 
-    with Desktop(stage.scene, tmp_path / "home") as desktop:
-        user = User(desktop)
-        adding, models = user.panel.adding, user.panel.inputs.models
-        assert unwrap(models.kind).currentText() == "Liver-v2"
-        copy = Path(models.model)
-        assert (copy.name, (copy / "plans.json").is_file()) == ("t__p__3d_fullres", True)
-        assert models.outline.channels
-        user.click(models.add)
-        user.type(adding.folder, tiny_model)
-        user.type(adding.name, "LIVER-V2")
-        assert "That name is taken" in user.reads()
+    user.restart()
+    adding, models = user.panel.adding, user.panel.inputs.models
+    assert models.kind.currentText == "Liver-v2"
+    copy = Path(models.model)
+    assert (copy.name, (copy / "plans.json").is_file()) == ("t__p__3d_fullres", True)
+    assert models.outline.channels
+    user.click(models.add)
+    user.type(adding.folder, tiny_model)
+    user.type(adding.name, "LIVER-V2")
+    assert "That name is taken" in user.reads()
 
-        desktop.answers = [False, True]
-        user.click(models.remove)
-        assert copy.exists()
-        user.click(models.remove)
-        assert not copy.exists()
-        assert "Liver-v2" not in user.offered(models.kind)
-        assert models.model == "demo"
+    user.answers = [False, True]
+    user.click(models.remove)
+    assert copy.exists()
+    user.click(models.remove)
+    assert not copy.exists()
+    assert "Liver-v2" not in user.offered(models.kind)
+    assert models.model == "demo"
 
 
 def test_a_download_needs_the_right_checksum_and_can_be_cancelled(
@@ -88,7 +82,7 @@ def test_a_download_needs_the_right_checksum_and_can_be_cancelled(
         user.choose(adding.kind, "A web address")
         user.type(adding.url, f"{server.url}/{served.name}")
         user.type(adding.name, "kidney")
-        assert not unwrap(adding.start).isEnabled()
+        assert not adding.start.enabled
         user.type(adding.checksum, "0" * 64)
         assert not server.sending.is_set()
         add(user)
@@ -99,7 +93,7 @@ def test_a_download_needs_the_right_checksum_and_can_be_cancelled(
         server.go_on.clear()
         user.click(adding.start)
         user.wait_until(lambda: "Downloading: 0.3 MB of" in user.reads())
-        assert 0 < unwrap(adding.waiting.bar).value() < 100
+        assert 0 < adding.waiting.bar.value < 100
         user.click(adding.waiting.cancel)
         user.wait_until(lambda: "Cancelled. No model was added." in user.reads())
         assert list(store.store_folder().iterdir()) == []
@@ -121,13 +115,13 @@ def test_models_from_the_command_line_run_and_a_damaged_one_can_be_removed(user,
     for name in ("sound", "broken"):
         add_model(name, str(tiny_model))
     (store.folder_of("broken") / store.ENTRY).unlink()
-    user.panel.leave()
-    user.panel.enter()
+    user.visit("Data")
+    user.visit()
     user.load_demo()
     user.choose(models.kind, "broken (damaged)")
     assert "remove the model and add it again" in user.reads().lower()
-    assert not unwrap(user.panel.running.run).isEnabled()
-    user.desktop.answers = [True]
+    assert not user.panel.running.run.enabled
+    user.answers = [True]
     user.click(models.remove)
     assert store.model_names() == ["sound"]
 
@@ -138,9 +132,10 @@ def test_models_from_the_command_line_run_and_a_damaged_one_can_be_removed(user,
 
 def test_the_news_of_a_removal_goes_with_the_next_result(user, tiny_model, case):
     add_model("old", str(tiny_model))
-    user.panel.enter()
+    user.visit("Data")
+    user.visit()
     user.choose(user.panel.inputs.models.kind, "old")
-    user.desktop.answers = [True]
+    user.answers = [True]
     user.click(user.panel.inputs.models.remove)
     assert "old was removed." in user.reads()
     user.workbench.open_case(case, user.load_demo())

@@ -9,32 +9,29 @@ import pytest
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.wording import explain_score, format_score
 from holistic_consistency.review.guidance import format_ml
-from panel.user import User
-from standin.desktop import Desktop
-from standin.wrappers import unwrap
 
 
 def test_an_empty_scene_says_how_to_begin(user):
     assert "Load a scan to begin." in user.reads()
-    assert not unwrap(user.panel.running.run).isEnabled()
+    assert not user.panel.running.run.enabled
     assert not user.sees(user.panel.decision.accept)
     assert not user.sees(user.panel.advanced.device)
     user.load_demo()
-    assert unwrap(user.panel.running.run).isEnabled()
+    assert user.panel.running.run.enabled
     assert not user.sees(user.panel.inputs.load_demo)
     user.choose(user.panel.inputs.model_choice, "My own model")
     assert "Choose your model's folder." in user.reads()
-    assert not unwrap(user.panel.running.run).isEnabled()
+    assert not user.panel.running.run.enabled
 
 
 def test_one_button_shows_the_stored_score(user, tmp_path):
     panel = user.panel
     user.load_demo()
     seen = []
-    unwrap(panel.running.progress).valueChanged.connect(seen.append)
+    panel.running.progress.valueChanged.connect(seen.append)
     user.click(panel.running.run)
     assert user.sees(panel.running.cancel)
-    assert not unwrap(panel.inputs.volume.widget).isEnabled()
+    assert not panel.inputs.volume.widget.enabled
     user.wait_until(lambda: user.sees(panel.running.run))
 
     [folder] = (tmp_path / "home" / "Documents" / "HolisticConsistency" / "cases").iterdir()
@@ -53,12 +50,12 @@ def test_one_button_shows_the_stored_score(user, tmp_path):
     assert len(user.overlays_on_show()) == 1
 
 
-def test_the_advanced_options_and_a_region_reach_the_worker(user, stage, tmp_path):
+def test_the_advanced_options_and_a_region_reach_the_worker(user, tmp_path):
     volume = user.load_demo()
     bounds = np.zeros(6)
     volume.GetRASBounds(bounds)
     centre, size = (bounds[1::2] + bounds[::2]) / 2, bounds[1::2] - bounds[::2]
-    roi = stage.add_roi(centre, size - 8)
+    roi = user.add_roi(centre, size - 8)
     user.choose(user.panel.inputs.roi, roi.GetName())
     advanced = user.open_advanced()
     user.choose(advanced.device, "CPU")
@@ -122,50 +119,48 @@ def test_a_stopped_run_ends_its_worker_and_leaves_no_result(reviewer, spy, stop,
     assert reviewer.overlays_on_show() == []
 
 
-def test_one_worker_serves_two_runs_and_ends_with_slicer(stage, spy, tmp_path):
-    with Desktop(stage.scene, tmp_path / "home") as desktop:
-        user = User(desktop)
-        user.load_demo()
-        advanced = user.open_advanced()
-        user.type(advanced.python_path, spy.python)
-        user.click(advanced.mirror)
-        user.run()
-        first, process = user.workbench.result, spy.pid
-        assert not user.workbench.needs_polling
-        user.click(user.panel.inputs.widget)
-        user.run()
-        assert (user.workbench.result.hc, spy.pid) == (first.hc, process)
-        assert user.workbench.result.run != first.run
-        assert spy.is_alive()
+def test_one_worker_serves_two_runs_and_ends_with_slicer(user, spy):
+    user.load_demo()
+    advanced = user.open_advanced()
+    user.type(advanced.python_path, spy.python)
+    user.click(advanced.mirror)
+    user.run()
+    first, process = user.workbench.result, spy.pid
+    assert not user.workbench.needs_polling
+    user.click(user.panel.inputs.widget)
+    user.run()
+    assert (user.workbench.result.hc, spy.pid) == (first.hc, process)
+    assert user.workbench.result.run != first.run
+    assert spy.is_alive()
+    user.restart()
     assert not spy.is_alive()
 
 
 def test_only_another_python_gets_the_environment_from_before_slicer(user, spy):
     advanced = user.open_advanced()
+    user.type(advanced.python_path, "")
     assert (advanced.python, advanced.environment) == (sys.executable, None)
     user.load_demo()
     user.type(advanced.python_path, spy.python)
     user.click(user.panel.running.run)
     user.wait_until(lambda: "Starting the engine" in user.reads())
-    assert "STARTED_BEFORE_SLICER=yes" in spy.environment()
-    assert "STARTED_BEFORE_SLICER" not in os.environ
+    assert "PATH" in spy.variables()
+    assert "SLICER_HOME" in set(os.environ) - set(spy.variables())
 
 
-def test_the_model_and_this_computers_choices_are_remembered(stage, tmp_path):
+def test_the_model_and_this_computers_choices_are_remembered(user, tmp_path):
     folder = tmp_path / "models, new" / "foie"
-    with Desktop(stage.scene, tmp_path) as desktop:
-        user = User(desktop)
-        user.choose_model(folder)
-        advanced = user.open_advanced()
-        user.choose(advanced.device, "CPU")
-        user.choose(advanced.orientation, "LPS")
-        user.type(advanced.python_path, tmp_path / "python")
-        user.type(advanced.out_path, tmp_path / "out")
-    with Desktop(stage.scene, tmp_path) as desktop:
-        panel = User(desktop).panel
-        assert panel.inputs.model == str(folder)
-        assert panel.advanced.python == str(tmp_path / "python")
-        assert panel.advanced.out == tmp_path / "out"
-        assert panel.advanced.settings.device == "cpu"
-        # It belongs to one model, and would silently spoil another's masks.
-        assert panel.advanced.settings.orientation is None
+    user.choose_model(folder)
+    advanced = user.open_advanced()
+    user.choose(advanced.device, "CPU")
+    user.choose(advanced.orientation, "LPS")
+    user.type(advanced.python_path, tmp_path / "python")
+    user.type(advanced.out_path, tmp_path / "out")
+    user.restart()
+    panel = user.panel
+    assert panel.inputs.model == str(folder)
+    assert panel.advanced.python == str(tmp_path / "python")
+    assert panel.advanced.out == tmp_path / "out"
+    assert panel.advanced.settings.device == "cpu"
+    # It belongs to one model, and would silently spoil another's masks.
+    assert panel.advanced.settings.orientation is None

@@ -3,29 +3,24 @@
 import json
 import os
 
-from PySide6 import QtCore
-
 from holistic_consistency.results.scans import scan_sha256
-from panel.user import User
-from standin.desktop import DOCK_HEIGHT, DOCK_WIDTH, Desktop
-from standin.wrappers import unwrap
 from support.results import STRAIGHT, scan, write_result
 
 
 def test_a_folder_opens_at_its_worst_case_with_empty_and_failed_ones_on_top(user, folder):
     write_result(folder, case="empty", empty=True)
     (write_result(folder, case="broken").folder / "result.json").write_text("{")
-    fitted = []
-    user.desktop.on_reset_views = lambda: fitted.append(user.cohort.case)
     user.open_folder(folder)
     assert list(user.listed()) == ["broken", "empty", "b", "c", "a"]
-    assert unwrap(user.panel.cases.progress).text() == "0 of 4 reviewed, 1 failed"
+    assert user.panel.cases.progress.text == "0 of 4 reviewed, 1 failed"
 
     user.click_case("broken")
     assert "broken has no result to review" in user.reads()
-    assert unwrap(user.panel.worklist.table).selectedItems()[0].text() == "empty"
+    assert user.panel.worklist.table.selectedItems()[0].text() == "empty"
+    view = user.view().mrmlSliceNode()
+    assert min(view.GetFieldOfView()[:2]) < 50, "The view should fit the scan."
     user.click_case("c")
-    assert (user.panel.score.score.text, fitted) == ("0.70", ["empty", "c"])
+    assert user.panel.score.score.text == "0.70"
 
 
 def test_a_folder_without_results_is_named(user, tmp_path):
@@ -53,19 +48,15 @@ def test_sorting_and_filtering(ada):
     assert "No case passes these filters." in ada.reads()
 
 
-def test_the_name_the_folder_the_order_and_the_place_are_remembered(stage, folder, tmp_path):
-    with Desktop(stage.scene, tmp_path) as desktop:
-        user = User(desktop)
-        user.open_folder(folder, "Zoë Roe")
-        user.choose(user.panel.worklist.order, "By name")
-        user.click_case("c")
-    stage.scene.Clear(0)
-    with Desktop(stage.scene, tmp_path) as desktop:
-        user = User(desktop)
-        assert user.sees(user.panel.folder.open)
-        user.click(user.panel.folder.open)
-        assert (user.panel.reviewer.name.text, user.cohort.case) == ("Zoë Roe", "c")
-        assert list(user.listed()) == ["a", "b", "c"]
+def test_the_name_the_folder_the_order_and_the_place_are_remembered(user, folder):
+    user.open_folder(folder, "Zoë Roe")
+    user.choose(user.panel.worklist.order, "By name")
+    user.click_case("c")
+    user.restart()
+    assert user.sees(user.panel.folder.open)
+    user.click(user.panel.folder.open)
+    assert (user.panel.reviewer.name.text, user.cohort.case) == ("Zoë Roe", "c")
+    assert list(user.listed()) == ["a", "b", "c"]
 
 
 def test_a_long_list_is_shown_a_page_at_a_time(user, folder):
@@ -80,7 +71,7 @@ def test_a_long_list_is_shown_a_page_at_a_time(user, folder):
     assert len(user.listed()) == 100 and "Cases 1 to 100 of 253" in user.reads()
     user.click(worklist.next_page)
     user.click(worklist.next_page)
-    assert len(user.listed()) == 53 and not unwrap(worklist.next_page).isEnabled()
+    assert len(user.listed()) == 53 and not worklist.next_page.enabled
     user.click_case("x249")
     assert user.cohort.case == "x249"
     user.click(user.panel.cases.previous)
@@ -109,13 +100,13 @@ def test_scans_that_have_moved_are_asked_for(user, tmp_path):
 
 
 def test_the_list_the_score_the_hot_spot_and_the_buttons_fit_the_dock(ada):
-    panel, dock = ada.panel, ada.desktop.dock
+    panel = ada.panel
+    ada.resize(1920, 1200)
     ada.click(panel.hot_spots.next)
     ada.click(panel.decision.edit)
     ada.paint()
     ada.click(panel.decision.edit)
     ada.wait_until(lambda: ada.sees(panel.score.agreement), seconds=30)
-    assert (dock.width(), dock.height()) == (DOCK_WIDTH, DOCK_HEIGHT)
     for widget in (
         panel.worklist.table,
         panel.cases.next,
@@ -124,7 +115,4 @@ def test_the_list_the_score_the_hot_spot_and_the_buttons_fit_the_dock(ada):
         panel.decision.reject,
         panel.decision.discard,
     ):
-        assert ada.sees(widget)
-        native = unwrap(widget)
-        place = QtCore.QRect(native.mapTo(dock, QtCore.QPoint()), native.size())
-        assert dock.viewport().rect().contains(place)
+        assert ada.sees_whole(widget)

@@ -68,7 +68,10 @@ class ctkCollapsibleButton(QtWidgets.QAbstractButton):
 
 @options(filters=0, options=0, showHistoryButton=True, sizeAdjustPolicy=1)
 class ctkPathLineEdit(QtWidgets.QWidget):
+    """An empty field is not valid, and only a valid path is announced."""
+
     currentPathChanged = QtCore.Signal(str)
+    validInputChanged = QtCore.Signal(bool)
     Dirs, Files, Executable = 0x1, 0x2, 0x40
     AdjustToMinimumContentsLength = 2
     DontResolveSymlinks = 0x2
@@ -76,7 +79,9 @@ class ctkPathLineEdit(QtWidgets.QWidget):
     def __init__(self, parent=None):
         super().__init__(parent)
         self.line = QtWidgets.QLineEdit()
-        self.line.textChanged.connect(self.currentPathChanged)
+        self.line.setValidator(QtGui.QRegularExpressionValidator(".+", self))
+        self.line.textChanged.connect(self._announce)
+        self._is_valid = False
         row = _row(self, self.line, QtWidgets.QToolButton(text="..."))
         row.setSpacing(0)
 
@@ -85,6 +90,13 @@ class ctkPathLineEdit(QtWidgets.QWidget):
 
     def setCurrentPath(self, path):
         self.line.setText(path)
+
+    def _announce(self):
+        was_valid, self._is_valid = self._is_valid, self.line.hasAcceptableInput()
+        if self._is_valid:
+            self.currentPathChanged.emit(self.currentPath())
+        if self._is_valid != was_valid:
+            self.validInputChanged.emit(self._is_valid)
 
 
 class ctkSliderWidget(QtWidgets.QWidget):

@@ -11,31 +11,31 @@ from unittest import mock
 import slicer
 from PySide6 import QtCore, QtGui, QtWidgets
 
-from standin import python_modules, wrappers
+from standin import other_modules, python_modules, wrappers
 from standin.ctk_widgets import ctkToolTipTrapper
+from standin.layout import qSlicerLayoutManager
+from standin.main_window import MainWindow
 from standin.wrappers import namespace, unwrap, wrap
 
 MODULE_FOLDER = Path(__file__).parents[2] / "HolisticConsistency"
-DOCK_WIDTH, DOCK_HEIGHT = 450, 950
 _LAYOUT_ROUNDS = 5
 
 
 class Desktop:
     """Starts the module file on `scene`. Settings and documents go into `home`.
 
-    Questions to the user are logged in `questions`, and answered from `answers`.
+    With the scene's `stage`, there are slice views too.
     """
 
     NAME = "HolisticConsistency"
 
-    def __init__(self, scene, home, *, main_window=True, module_folder=MODULE_FOLDER):
+    def __init__(self, scene, home, *, stage=None, main_window=True, module_folder=MODULE_FOLDER):
         self.scene = scene
         self.home = home
-        self.questions = []
-        self.answers = []
         self.sample_data = []
-        self.on_reset_views = lambda: None
-        self.widget = None
+        self.selected = None
+        self._widgets = {}
+        self._stage = stage
         self._has_main_window = main_window
         self._module_file = module_folder / f"{self.NAME}.py"
 
@@ -43,32 +43,46 @@ class Desktop:
         with ExitStack() as stack:
             self._start_qt(stack)
             self._install(stack)
+            self._open_window(stack)
             self._load_module()
             self._undo = stack.pop_all()
         return self
 
     def __exit__(self, kind, error, traceback):
         with self._undo:
-            if self.widget is not None:
-                self.widget.cleanup()
+            for widget in self._widgets.values():
+                widget.cleanup()
         if error is None:
             self.process_events()
         wrappers.handler_errors.clear()
 
     def open_module(self):
-        """The module's widget, built at the first visit as in Slicer."""
-        if self.widget is None:
+        self.select_module(self.NAME)
+        self.process_events()
+        return self.module_widget(self.NAME)
+
+    def module_widget(self, name):
+        """It is built when it is first asked for, as in Slicer."""
+        if name not in self._widgets:
             parent = QtWidgets.QWidget()
-            QtWidgets.QVBoxLayout(parent).setContentsMargins(4, 4, 4, 4)
-            self.dock.setWidget(parent)
-            widget = getattr(self.python_module, f"{self.NAME}Widget")(wrap(parent))
+            QtWidgets.QVBoxLayout(parent)
+            source = self.python_module if name == self.NAME else other_modules
+            widget = getattr(source, f"{name}Widget")(wrap(parent))
             widget.setup()
-            self.widget = widget
-            widget.enter()
-            self.dock.show()
-            self.dock.activateWindow()
-            self.process_events()
-        return self.widget
+            self._widgets[name] = widget
+        return self._widgets[name]
+
+    def select_module(self, name):
+        if name == self.selected:
+            return
+        if self.selected is not None:
+            left = self._widgets[self.selected]
+            left.exit()
+            self.window.panel.remove(unwrap(left.parent))
+        self.selected = name
+        widget = self.module_widget(name)
+        self.window.panel.add(unwrap(widget.parent))
+        widget.enter()
 
     def process_events(self):
         """Let Qt catch up, and raise whatever a handler has raised."""
@@ -87,10 +101,8 @@ class Desktop:
         settings = QtCore.QSettings
         settings.setDefaultFormat(settings.IniFormat)
         settings.setPath(settings.IniFormat, settings.UserScope, os.fspath(self.home))
-        self.dock = QtWidgets.QScrollArea(widgetResizable=True)
-        self.dock.setFrameShape(QtWidgets.QFrame.NoFrame)
-        self.dock.resize(DOCK_WIDTH, DOCK_HEIGHT)
-        stack.callback(self.dock.deleteLater)
+        self.window = MainWindow()
+        stack.callback(self.window.deleteLater)
         application, trapper = QtWidgets.QApplication.instance(), ctkToolTipTrapper()
         application.installEventFilter(trapper)
         stack.callback(application.removeEventFilter, trapper)
@@ -105,16 +117,27 @@ class Desktop:
             "SampleData": _python_module("SampleData"),
             "slicer.ScriptedLoadableModule": _python_module("ScriptedLoadableModule"),
         }
-        self.main_window = wrap(self.dock) if self._has_main_window else None
+        self.main_window = wrap(self.window) if self._has_main_window else None
         extras = {"app": self._app, "mrmlScene": self.scene, "util": python_modules.Util(self)}
         for name, value in (classes | extras).items():
             stack.enter_context(mock.patch.object(slicer, name, value, create=True))
         stack.enter_context(
             mock.patch.object(sys, "path", [*sys.path, str(self._module_file.parent)])
         )
+        os.environ[python_modules.OWN_VARIABLE] = os.fspath(self.home)
+        stack.callback(os.environ.pop, python_modules.OWN_VARIABLE, None)
         # Restoring all of sys.modules would unload compiled libraries, which can't load twice.
         sys.modules.update(modules)
         stack.callback(self._unload, list(modules))
+
+    def _open_window(self, stack):
+        if self._stage is not None:
+            manager = qSlicerLayoutManager(self._stage, self.window.viewport)
+            unwrap(self._app).setLayoutManager(manager)
+            stack.callback(manager.close)
+        self.window.show()
+        self.window.activateWindow()
+        stack.callback(self.window.hide)
 
     def _load_module(self):
         spec = importlib.util.spec_from_file_location(self.NAME, self._module_file)

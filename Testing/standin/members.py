@@ -24,22 +24,31 @@ CLASSES = {
         enums="""AlignCenter AlignLeft AlignRight AlignVCenter LeftArrow PlainText RightArrow
             TextSelectableByMouse"""
     ),
-    "qt.QColor": Members(),
+    "qt.QColor": Members(methods="blue green red"),
     "qt.QFont": Members(methods="pointSizeF setBold setPointSizeF"),
-    "qt.QFontMetrics": Members(methods="height"),
+    "qt.QFontMetrics": Members(methods="boundingRect height"),
     "qt.QIcon": Members(),
-    "qt.QKeySequence": Members(),
-    "qt.QPixmap": Members(methods="fill"),
-    "qt.QSize": Members(methods="height"),
+    "qt.QImage": Members(methods="height pixelColor width"),
+    "qt.QKeySequence": Members(methods="toString"),
+    "qt.QPixmap": Members(methods="fill toImage"),
+    "qt.QPoint": Members(methods="x y"),
+    "qt.QRect": Members(methods="center contains height width"),
+    "qt.QSize": Members(methods="height width"),
     "qt.QSizePolicy": Members(enums="Expanding Fixed Ignored"),
     "qt.QTableWidgetItem": Members(
-        methods="setIcon setSelected setText setTextAlignment setToolTip text"
+        methods="setIcon setSelected setText setTextAlignment setToolTip text toolTip"
     ),
-    "qt.QObject": Members(methods="blockSignals connect deleteLater inherits setObjectName"),
-    "qt.QApplication": Members("qt.QObject", static="clipboard focusWidget"),
-    "qt.QClipboard": Members("qt.QObject", methods="setText"),
+    "qt.QObject": Members(
+        methods="blockSignals connect deleteLater findChild findChildren inherits setObjectName"
+    ),
+    "qt.QTextDocument": Members("qt.QObject", methods="setHtml toPlainText"),
+    "qt.QApplication": Members("qt.QObject", static="activeModalWidget clipboard focusWidget"),
+    "qt.QClipboard": Members("qt.QObject", methods="setText text"),
     "qt.QShortcut": Members(
-        "qt.QObject", methods="setAutoRepeat setEnabled", signals="activated()"
+        "qt.QObject",
+        read_only="autoRepeat enabled key",
+        methods="setAutoRepeat setEnabled",
+        signals="activated()",
     ),
     "qt.QSettings": Members("qt.QObject", methods="setValue value"),
     "qt.QTimer": Members(
@@ -58,16 +67,20 @@ CLASSES = {
     "qt.QWidget": Members(
         "qt.QObject",
         properties="font toolTip",
-        read_only="sizeHint",
-        methods="""clearFocus fontMetrics layout setAccessibleName setEnabled setFixedHeight
+        read_only="enabled height minimumSizeHint rect size sizeHint visible width",
+        methods="""clearFocus fontMetrics grab isAncestorOf layout mapTo resize setAccessibleName
+            setEnabled setFixedHeight setFocus
             setFont setMaximumWidth setMinimumHeight setMinimumWidth setSizePolicy setStyleSheet
             setToolTip setVisible parentWidget""",
     ),
-    "qt.QScrollBar": Members("qt.QWidget", methods="setValue"),
-    "qt.QScrollArea": Members("qt.QFrame", methods="verticalScrollBar"),
     "qt.QFrame": Members("qt.QWidget", read_only="frameWidth"),
+    "qt.QMessageBox": Members("qt.QWidget", read_only="text", methods="buttons reject"),
+    "qt.QScrollBar": Members("qt.QWidget", methods="setValue"),
+    "qt.QAbstractScrollArea": Members("qt.QFrame", methods="verticalScrollBar viewport"),
+    "qt.QScrollArea": Members("qt.QAbstractScrollArea", methods="widget"),
     "qt.QLabel": Members(
         "qt.QFrame",
+        read_only="textFormat textInteractionFlags",
         properties="text",
         methods="setAlignment setText setTextFormat setTextInteractionFlags setWordWrap",
     ),
@@ -84,14 +97,15 @@ CLASSES = {
     "qt.QTabWidget": Members(
         "qt.QWidget",
         properties="currentIndex",
-        methods="addTab setCurrentIndex",
+        read_only="count",
+        methods="addTab setCurrentIndex widget",
         signals="currentChanged(int)",
     ),
     "qt.QComboBox": Members(
         "qt.QWidget",
         properties="currentIndex",
-        read_only="currentData",
-        methods="""addItem clear findData itemData setCurrentIndex setItemIcon
+        read_only="count currentData currentText",
+        methods="""addItem clear findData itemData itemText setCurrentIndex setItemIcon
             setMinimumContentsLength setSizeAdjustPolicy""",
         signals="activated(int) currentIndexChanged(int)",
         enums="AdjustToMinimumContentsLengthWithIcon",
@@ -100,7 +114,7 @@ CLASSES = {
         "qt.QWidget",
         properties="text",
         methods="setPlaceholderText setText",
-        signals="editingFinished() returnPressed() textEdited(QString)",
+        signals="editingFinished() returnPressed() textChanged(QString) textEdited(QString)",
     ),
     "qt.QPlainTextEdit": Members(
         "qt.QFrame",
@@ -108,12 +122,17 @@ CLASSES = {
         methods="setLineWrapMode setPlainText setReadOnly",
         enums="NoWrap",
     ),
-    "qt.QProgressBar": Members("qt.QWidget", methods="setFormat setRange setValue"),
+    "qt.QProgressBar": Members(
+        "qt.QWidget",
+        read_only="text value",
+        methods="setFormat setRange setValue",
+        signals="valueChanged(int)",
+    ),
     "qt.QSpinBox": Members(
         "qt.QWidget", properties="value", methods="setRange setSpecialValueText"
     ),
     "qt.QAbstractItemView": Members(
-        "qt.QFrame",
+        "qt.QAbstractScrollArea",
         methods="clearSelection scrollToTop setEditTriggers setSelectionBehavior setSelectionMode",
         enums="NoEditTriggers SelectRows SingleSelection",
     ),
@@ -126,9 +145,11 @@ CLASSES = {
     "qt.QTableWidget": Members(
         "qt.QAbstractItemView",
         properties="rowCount",
-        methods="""horizontalHeader horizontalHeaderItem item scrollToItem setColumnCount
+        read_only="columnCount",
+        methods="""horizontalHeader horizontalHeaderItem isColumnHidden item scrollToItem
+            selectedItems setColumnCount
             setColumnHidden setColumnWidth setHorizontalHeaderLabels setItem setRowCount
-            setShowGrid setWordWrap verticalHeader""",
+            setShowGrid setWordWrap verticalHeader visualItemRect""",
         signals="cellActivated(int,int) cellClicked(int,int)",
     ),
     "ctk.ctkCollapsibleButton": Members(
@@ -137,7 +158,7 @@ CLASSES = {
     "ctk.ctkPathLineEdit": Members(
         "qt.QWidget",
         properties="currentPath filters options showHistoryButton sizeAdjustPolicy",
-        signals="currentPathChanged(QString)",
+        signals="currentPathChanged(QString) validInputChanged(bool)",
         enums="AdjustToMinimumContentsLength Dirs DontResolveSymlinks Executable Files",
     ),
     "ctk.ctkSliderWidget": Members(
@@ -151,13 +172,27 @@ CLASSES = {
             maximumNumberOfUndoStates segmentationNodeSelectorVisible
             sourceVolumeNodeSelectorVisible specifyGeometryButtonVisible
             switchToSegmentationsButtonVisible""",
-        methods="""installKeyboardShortcuts removeViewObservations saveStateForUndo
-            segmentationNode setActiveEffect setMRMLScene setMRMLSegmentEditorNode
-            setSegmentationNode setSourceVolumeNode undo uninstallKeyboardShortcuts""",
+        methods="""activeEffect availableEffectNames currentSegmentID effectByName
+            installKeyboardShortcuts mrmlSegmentEditorNode removeViewObservations saveStateForUndo
+            segmentationNode setActiveEffect setActiveEffectByName setCurrentSegmentID setMRMLScene
+            setMRMLSegmentEditorNode setSegmentationNode setSourceVolumeNode sourceVolumeNode undo
+            uninstallKeyboardShortcuts updateWidgetFromMRML""",
+    ),
+    "slicer.qSlicerSegmentEditorAbstractEffect": Members(
+        "qt.QObject", read_only="name", methods="parameterSetNode"
+    ),
+    "slicer.qSlicerSegmentEditorScriptedEffect": Members(
+        "slicer.qSlicerSegmentEditorAbstractEffect", methods="self"
     ),
     "slicer.qMRMLSliceView": Members("qt.QWidget", methods="renderWindow"),
-    "slicer.qMRMLSliceWidget": Members("qt.QWidget", methods="sliceView"),
-    "slicer.qSlicerLayoutManager": Members("qt.QObject", methods="sliceViewNames sliceWidget"),
+    "slicer.qMRMLSliceWidget": Members(
+        "qt.QWidget", methods="mrmlSliceCompositeNode mrmlSliceNode sliceLogic sliceView"
+    ),
+    "slicer.qSlicerLayoutManager": Members(
+        "qt.QObject",
+        read_only="layout",
+        methods="resetSliceViews setLayout sliceViewNames sliceWidget",
+    ),
     "slicer.qSlicerApplication": Members(
         "qt.QObject",
         properties="defaultScenePath",

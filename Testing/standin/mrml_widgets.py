@@ -1,8 +1,10 @@
 """A look-alike of Slicer's Segment Editor, on a real scene."""
 
 import slicer
-from PySide6 import QtCore, QtWidgets
+import vtk
+from PySide6 import QtGui, QtWidgets
 
+from standin.effects import effects_of
 from standin.options import options
 
 
@@ -14,38 +16,77 @@ from standin.options import options
     specifyGeometryButtonVisible=True,
     autoShowSourceVolumeNode=True,
 )
-class qMRMLSegmentEditorWidget(QtWidgets.QLabel):
-    """No effects, but the real editor's logic, and an exception where Slicer logs an error."""
+class qMRMLSegmentEditorWidget(QtWidgets.QWidget):
+    """A few effects on the real editor's logic, and an exception where Slicer logs an error."""
 
     def __init__(self, parent=None):
-        super().__init__("Slicer's Segment Editor appears here.", parent)
-        self.setAlignment(QtCore.Qt.AlignCenter)
-        self.setFrameShape(QtWidgets.QFrame.StyledPanel)
-        self.setMinimumHeight(120)
+        super().__init__(parent)
         self.logic = slicer.vtkSlicerSegmentEditorLogic()
-        self.node = None
-        self.has_shortcuts = False
-        self.observes_views = False
+        self._node = self._observer = self._segmentation = None
+        self._shortcuts = []
+        self._effects = effects_of(self)
+        self.setMinimumHeight(400)
+        layout = QtWidgets.QVBoxLayout(self)
+        for name, effect in self._effects.items():
+            button = QtWidgets.QToolButton(text=name, objectName=name)
+            button.clicked.connect(lambda *_, name=name: self._toggle(name))
+            layout.addWidget(button)
+            layout.addWidget(effect.options)
+            effect.options.hide()
+
+    def mrmlSegmentEditorNode(self):
+        return self._node
 
     def setMRMLSegmentEditorNode(self, node):
-        self.node = node
+        if self._node is not None:
+            self._node.RemoveObserver(self._observer)
+        self._node = node
         self.logic.SetSegmentEditorNode(node)
+        if node is not None:
+            self._observer = node.AddObserver(vtk.vtkCommand.ModifiedEvent, self._follow_node)
+            self.updateWidgetFromMRML()
 
     def setMRMLScene(self, scene):
         self.logic.SetMRMLScene(scene)
 
-    def setSegmentationNode(self, node):
-        if node is not None and (self.node is None or self.logic.GetMRMLScene() is None):
-            raise RuntimeError("need to set segment editor node and scene first")
-        self.logic.SetSegmentationNode(node)
-
     def segmentationNode(self):
-        return self.logic.GetSegmentationNode()
+        return self._node.GetSegmentationNode() if self._node else None
+
+    def setSegmentationNode(self, node):
+        if node is not None and (self._node is None or self.logic.GetMRMLScene() is None):
+            raise RuntimeError("need to set segment editor node and scene first")
+        self.setActiveEffect(None)
+        self.logic.SetSegmentationNode(node)
+        self.updateWidgetFromMRML()
+
+    def sourceVolumeNode(self):
+        return self._node.GetSourceVolumeNode() if self._node else None
 
     def setSourceVolumeNode(self, node):
         if node is not None and self.segmentationNode() is None:
             raise RuntimeError("need to set segment editor and segmentation nodes first")
         self.logic.SetSourceVolumeNode(node)
+
+    def currentSegmentID(self):
+        return (self._node and self._node.GetSelectedSegmentID()) or ""
+
+    def setCurrentSegmentID(self, segment):
+        self._node.SetSelectedSegmentID(segment)
+
+    def updateWidgetFromMRML(self):
+        if self._node is None:
+            return
+        if (node := self.segmentationNode()) is not self._segmentation:
+            self._segmentation = node
+            self.logic.SetSegmentationNode(node)
+            if node is not None:
+                scan = node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+                self.logic.SetSourceVolumeNode(scan)
+                node.CreateDefaultDisplayNodes()
+                for first in node.GetSegmentation().GetSegmentIDs()[:1]:
+                    self.setCurrentSegmentID(first)
+        for effect in self._effects.values():
+            effect.options.setVisible(effect is self.activeEffect())
 
     def setMaximumNumberOfUndoStates(self, number):
         self.logic.SetMaximumNumberOfUndoStates(number)
@@ -56,34 +97,43 @@ class qMRMLSegmentEditorWidget(QtWidgets.QLabel):
     def undo(self):
         self.logic.Undo()
 
+    def availableEffectNames(self):
+        return list(self._effects)
+
+    def effectByName(self, name):
+        return self._effects.get(name)
+
+    def activeEffect(self):
+        return self.effectByName(self._node.GetActiveEffectName()) if self._node else None
+
     def setActiveEffect(self, effect):
-        if self.node is not None and effect is None:
-            self.node.SetActiveEffectName("")
+        if self._node is not None:
+            self._node.SetActiveEffectName(effect.name() if effect else "")
+
+    def setActiveEffectByName(self, name):
+        self.setActiveEffect(self.effectByName(name))
 
     def installKeyboardShortcuts(self):
-        self.has_shortcuts = True
+        self.uninstallKeyboardShortcuts()
+        actions = {"2": lambda: self._toggle("Paint"), "Z": self.undo}
+        window = slicer.util.desktop.window
+        self._shortcuts = [
+            QtGui.QShortcut(QtGui.QKeySequence(key), window, action)
+            for key, action in actions.items()
+        ]
 
     def uninstallKeyboardShortcuts(self):
-        self.has_shortcuts = False
+        while self._shortcuts:
+            shortcut = self._shortcuts.pop()
+            shortcut.setEnabled(False)
+            shortcut.setParent(None)
 
     def removeViewObservations(self):
-        self.observes_views = False
+        """Here the views send the editor no events."""
 
-    def paint(self, segment_id, box):
-        """What a brush stroke over `box`, (start, stop) along k, j and i, does to a segment."""
-        self.observes_views = True
-        self.node.SetSelectedSegmentID(segment_id)
-        self.node.SetActiveEffectName("Paint")
-        self.saveStateForUndo()
-        self.logic.ResetModifierLabelmapToDefault()
-        stroke = self.logic.GetModifierLabelmap()
-        extent = [bound for start, stop in reversed(box) for bound in (start, stop - 1)]
-        slicer.vtkOrientedImageDataResample.FillImage(stroke, 1, extent)
-        self.logic.ModifySegmentByLabelmap(
-            self.segmentationNode(),
-            segment_id,
-            stroke,
-            self.logic.ModificationModeAdd,
-            False,
-            False,
-        )
+    def _toggle(self, name):
+        is_active = self.activeEffect() is self._effects[name]
+        self.setActiveEffectByName("" if is_active else name)
+
+    def _follow_node(self, *_):
+        self.updateWidgetFromMRML()

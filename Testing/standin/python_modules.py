@@ -4,6 +4,10 @@ import os
 import unittest
 
 import slicer
+from PySide6.QtWidgets import QMessageBox
+
+# One of the variables that Slicer's launcher adds.
+OWN_VARIABLE = "SLICER_HOME"
 
 
 class ScriptedLoadableModule:
@@ -48,13 +52,18 @@ class Util:
         self.desktop = desktop
 
     def confirmOkCancelDisplay(self, text, windowTitle=None):
-        self.desktop.questions.append(text)
-        assert self.desktop.answers, f"The test expected no question: {text}"
-        return self.desktop.answers.pop(0)
+        buttons = QMessageBox.Ok | QMessageBox.Cancel
+        box = QMessageBox(QMessageBox.Question, windowTitle, text, buttons, self.desktop.window)
+        return box.exec() == QMessageBox.Ok
 
     def getModuleWidget(self, module):
-        assert module == self.desktop.NAME
-        return self.desktop.open_module()
+        return self.desktop.module_widget(module)
+
+    def selectModule(self, module):
+        self.desktop.select_module(module)
+
+    def selectedModule(self):
+        return self.desktop.selected
 
     def loadVolume(self, filename, properties):
         scene = slicer.mrmlScene
@@ -68,13 +77,15 @@ class Util:
         volume.CreateDefaultDisplayNodes()
         for view in scene.GetNodesByClass("vtkMRMLSliceCompositeNode"):
             view.SetBackgroundVolumeID(volume.GetID())
+        if slicer.app.layoutManager() is not None:
+            self.resetSliceViews()
         return volume
 
     def mainWindow(self):
         return self.desktop.main_window
 
     def resetSliceViews(self):
-        self.desktop.on_reset_views()
+        slicer.app.layoutManager().resetSliceViews()
 
     def startupEnvironment(self):
-        return os.environ | {"STARTED_BEFORE_SLICER": "yes"}
+        return {name: value for name, value in os.environ.items() if name != OWN_VARIABLE}

@@ -5,13 +5,22 @@ import types
 
 from PySide6 import QtCore, QtGui, QtWidgets
 
-from standin import application, ctk_widgets, mrml_widgets
+from standin import application, ctk_widgets, effects, layout, mrml_widgets
 from standin.members import CLASSES
 
 # Slicer prints an exception in a handler and carries on. Here it waits to fail the test.
 handler_errors = []
 
-_NATIVE_MODULES = (application, ctk_widgets, mrml_widgets, QtWidgets, QtGui, QtCore)
+_NATIVE_MODULES = (
+    application,
+    ctk_widgets,
+    effects,
+    layout,
+    mrml_widgets,
+    QtWidgets,
+    QtGui,
+    QtCore,
+)
 _classes = {}
 _by_native_class = {}
 
@@ -102,6 +111,8 @@ def unwrap(value):
     """The PySide6 object, for tests to click on."""
     if isinstance(value, list | tuple):
         return [unwrap(item) for item in value]
+    if isinstance(value, type) and issubclass(value, Wrapper):
+        return value._native_class
     return value._native if isinstance(value, Wrapper) else value
 
 

@@ -46,8 +46,17 @@ class Stage:
         self.views = []
 
     def add_view(self, name="Red", orientation="Axial", size=(320, 320)):
-        self.views.append(SliceView(self, name, orientation, size))
+        logic = self.add_slice_logic()
+        logic.AddSliceNode(name).SetOrientation(orientation)
+        self.views.append(SliceView(self, logic, size))
         return self.views[-1]
+
+    def add_slice_logic(self):
+        logic = slicer.vtkMRMLSliceLogic()
+        logic.SetMRMLApplicationLogic(self.app_logic)
+        logic.SetMRMLScene(self.scene)
+        self.app_logic.GetSliceLogics().AddItem(logic)
+        return logic
 
     def add_transform(self, affine):
         node = self.scene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
@@ -91,20 +100,17 @@ class Stage:
     def close(self):
         for view in self.views:
             view.close()
+        for logic in self.app_logic.GetSliceLogics():
+            logic.SetMRMLScene(None)
         self.scene.Clear(True)
 
 
 class SliceView:
     """Slicer's slice pipeline and displayable managers, without the widget round them."""
 
-    def __init__(self, stage, name, orientation, size):
+    def __init__(self, stage, logic, size):
         require_renderer()
-        self.logic = slicer.vtkMRMLSliceLogic()
-        self.logic.SetMRMLApplicationLogic(stage.app_logic)
-        self.logic.SetMRMLScene(stage.scene)
-        stage.app_logic.GetSliceLogics().AddItem(self.logic)
-        self.node = self.logic.AddSliceNode(name)
-        self.node.SetOrientation(orientation)
+        self.logic, self.node = logic, logic.GetSliceNode()
         self.size = size
         self.logic.ResizeSliceNode(*size)
 
@@ -116,14 +122,14 @@ class SliceView:
         self._actor.GetProperty().SetDisplayLocationToBackground()
         renderer = vtk.vtkRenderer()
         renderer.AddViewProp(self._actor)
-        self._window = vtk.vtkRenderWindow()
-        self._window.SetOffScreenRendering(True)
-        self._window.SetMultiSamples(0)
-        self._window.SetNumberOfLayers(2)
-        self._window.SetSize(*size)
-        self._window.AddRenderer(renderer)
+        self.window = vtk.vtkRenderWindow()
+        self.window.SetOffScreenRendering(True)
+        self.window.SetMultiSamples(0)
+        self.window.SetNumberOfLayers(2)
+        self.window.SetSize(*size)
+        self.window.AddRenderer(renderer)
         self._interactor = vtk.vtkGenericRenderWindowInteractor()
-        self._interactor.SetRenderWindow(self._window)
+        self._interactor.SetRenderWindow(self.window)
 
         factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
         factory.SetMRMLApplicationLogic(stage.app_logic)
@@ -156,9 +162,9 @@ class SliceView:
         connection = self.logic.GetImageDataConnection()
         self._mapper.SetInputConnection(connection)
         self._actor.SetVisibility(connection is not None)
-        self._window.Render()
+        self.window.Render()
         grabber = vtk.vtkWindowToImageFilter()
-        grabber.SetInput(self._window)
+        grabber.SetInput(self.window)
         grabber.ReadFrontBufferOff()
         grabber.Update()
         pixels = numpy_support.vtk_to_numpy(grabber.GetOutput().GetPointData().GetScalars())
@@ -172,8 +178,7 @@ class SliceView:
 
     def close(self):
         self._managers.SetMRMLDisplayableNode(None)
-        self.logic.SetMRMLScene(None)
-        self._window.Finalize()
+        self.window.Finalize()
 
 
 def require_renderer():

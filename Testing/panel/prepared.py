@@ -1,0 +1,16 @@
+"""Inputs that take PyTorch to make, which Slicer's Python lacks. Use `call_with_torch`."""
+
+from pathlib import Path
+
+import holistic_consistency
+from holistic_consistency.demo.files import LEFT_SCAN
+
+
+def score_demo_scan(out):
+    holistic_consistency.score(LEFT_SCAN, model="demo", out=out)
+
+
+def write_tiny_model(folder):
+    from support.nnunet_models import write_nnunet
+
+    write_nnunet(Path(folder), mirror=False)

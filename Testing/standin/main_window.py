@@ -1,0 +1,68 @@
+"""Slicer's main window, as far as it decides the room that a module gets."""
+
+from PySide6 import QtCore, QtWidgets
+from PySide6.QtWidgets import QLayout, QSizePolicy
+
+SIZE = (1366, 768)
+# What Slicer's own bars and boxes take, in pixels.
+_ABOVE_VIEWS, _BELOW_VIEWS = 66, 22
+_LOGO, _HELP, _DATA_PROBE = 52, 26, 110
+_PANEL_WIDTH = 450
+
+
+class ModulePanel(QtWidgets.QScrollArea):
+    """Takes a module's widget in and out as qSlicerModulePanel does."""
+
+    def __init__(self):
+        super().__init__(widgetResizable=True, objectName="ScrollArea")
+        self.setFrameShape(QtWidgets.QFrame.NoFrame)
+        self.setHorizontalScrollBarPolicy(QtCore.Qt.ScrollBarAlwaysOff)
+        contents = QtWidgets.QWidget()
+        contents.setSizePolicy(QSizePolicy.Minimum, QSizePolicy.Preferred)
+        self._layout = QtWidgets.QVBoxLayout(contents)
+        self._layout.setSizeConstraint(QLayout.SetMinAndMaxSize)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout.addWidget(_space(_HELP))
+        self._layout.addItem(
+            QtWidgets.QSpacerItem(0, 0, QSizePolicy.Minimum, QSizePolicy.MinimumExpanding)
+        )
+        self.setWidget(contents)
+
+    def add(self, widget):
+        widget.layout().setContentsMargins(0, 0, 0, 0)
+        self._layout.insertWidget(1, widget, 1)
+        widget.setSizePolicy(QSizePolicy.Minimum, widget.sizePolicy().verticalPolicy())
+        widget.setVisible(True)
+
+    def remove(self, widget):
+        self._layout.removeWidget(widget)
+        widget.setVisible(False)
+        widget.setParent(None)
+
+
+class MainWindow(QtWidgets.QWidget):
+    def __init__(self):
+        super().__init__()
+        self.panel, self.viewport = ModulePanel(), QtWidgets.QWidget()
+        dock = QtWidgets.QWidget(objectName="ModulePanel")
+        dock.setFixedWidth(_PANEL_WIDTH)
+        _packed(QtWidgets.QVBoxLayout(dock), _space(_LOGO), self.panel, _space(_DATA_PROBE))
+        across = _packed(QtWidgets.QHBoxLayout(self))
+        across.setContentsMargins(0, _ABOVE_VIEWS, 0, _BELOW_VIEWS)
+        across.addWidget(dock)
+        across.addWidget(self.viewport, 1)
+        self.resize(*SIZE)
+
+
+def _space(height):
+    widget = QtWidgets.QWidget()
+    widget.setFixedHeight(height)
+    return widget
+
+
+def _packed(layout, *widgets):
+    layout.setSpacing(0)
+    layout.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        layout.addWidget(widget)
+    return layout
