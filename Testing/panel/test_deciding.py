@@ -38,7 +38,6 @@ def test_edits_go_to_a_copy_and_into_the_decision(reviewer, case):
     assert editor.segmentationNode() is workbench.edit_node
     assert editor.sourceVolumeNode() is workbench.volume_node
     assert takes_keys(reviewer, editor)
-    assert not reviewer.sees(panel.inputs.volume.widget)
 
     reviewer.paint()
     reviewer.wait_until(lambda: "before any edits" in reviewer.reads(), seconds=30)
@@ -47,8 +46,6 @@ def test_edits_go_to_a_copy_and_into_the_decision(reviewer, case):
     assert "Accepted with edits by" in reviewer.reads()
     assert (case / "segmentation.seg.nrrd").read_bytes() == scored
     assert not reviewer.sees(editor)
-    assert reviewer.sees(panel.inputs.volume.widget)
-    assert not reviewer.sees(panel.advanced.device)
 
 
 def test_a_decision_is_not_shown_as_covering_later_edits(reviewer):

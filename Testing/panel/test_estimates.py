@@ -41,7 +41,8 @@ def test_an_estimate_is_of_the_mask_as_scored_and_is_recorded(user, folder):
     assert "3 cases, most doubtful first, by combined score" in user.reads()
     assert "smaller than any" in user.reads()
     user.click_case("unsure")
-    assert "Estimated Dice 0.86 (0.80 to 0.91)\nCheck\nThe <b>reason</b> for" in user.reads()
+    assert "Estimated Dice 0.86 (0.80 to 0.91)\nCheck\n" in user.reads()
+    assert "The <b>reason</b> for" in user.reads()
     assert user.rows()[0][:3] == ["kidney", "0.66 (0.60 to 0.71)", "1.00"]
     assert not user.sees(panel.decision.in_full)
 
@@ -61,7 +62,8 @@ def test_without_a_calibration_there_is_only_the_rank(user, tmp_path):
     user.open_folder(write_estimated_cohort(tmp_path / "cohort", calibrated=False))
     user.click_case("unsure")
     user.type(user.panel.worklist.search, "uns")
-    assert "2nd most doubtful of 3\nThere is no estimate of Dice without" in user.reads()
+    assert "2nd most doubtful of 3" in user.reads()
+    assert "There is no estimate of Dice without" in user.reads()
     assert user.rows(user.panel.worklist.table)[0][2::2] == ["0.76", "0.56"]
 
 

@@ -29,8 +29,8 @@ def test_a_click_on_a_row_moves_the_views_into_that_structure(reviewer, case):
     stored = StoredCase.open(case)
     mask, grid = stored.read_mask()
     view = reviewer.view().mrmlSliceNode()
-    for row, structure in enumerate(stored.result.weakest_first):
-        reviewer.click_row(row)
+    for structure in stored.result.structures:
+        reviewer.click_row([name for name, *_ in reviewer.rows()].index(structure.name))
         centre = [view.GetSliceToRAS().GetElement(axis, 3) for axis in range(3)]
         i, j, k = np.rint(np.linalg.inv(grid.affine) @ [*centre, 1])[:3].astype(int)
         assert mask.to_labels()[k, j, i] == structure.value

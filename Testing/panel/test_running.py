@@ -45,7 +45,8 @@ def test_one_button_shows_the_stored_score(user, tmp_path):
     for text in (explain_score(result), "deep ensemble", result.device.name, result.device.reason):
         assert text in user.reads()
     assert [[name, *rest] for name, _, *rest in user.rows()] == [
-        [s.name, format_score(s.hc), format_ml(s.volume_ml)] for s in result.weakest_first
+        [s.name, format_score(s.hc), format_ml(s.volume_ml)]
+        for s in sorted(result.structures, key=lambda s: s.estimate.dice)
     ]
     assert len(user.overlays_on_show()) == 1
 
@@ -81,7 +82,6 @@ def test_a_given_mask_is_judged_even_if_it_is_the_edited_copy(reviewer):
     reviewer.click(panel.decision.edit)
     reviewer.paint(((0, 10), (0, 10), (0, 10)))
     copy = workbench.edit_node
-    reviewer.click(panel.inputs.widget)
     reviewer.choose(panel.inputs.segmentation, copy.GetName())
     assert panel.running.run.text == "Score this mask"
     reviewer.run()

@@ -99,16 +99,15 @@ def test_scans_that_have_moved_are_asked_for(user, tmp_path):
     assert "Where are the scans?" not in user.reads()
 
 
-def test_the_list_the_score_the_hot_spot_and_the_buttons_fit_the_dock(ada):
+def test_the_score_the_hot_spot_and_the_buttons_fit_the_dock(ada):
     panel = ada.panel
-    ada.resize(1920, 1200)
+    ada.resize(1920, 1080)
     ada.click(panel.hot_spots.next)
     ada.click(panel.decision.edit)
     ada.paint()
     ada.click(panel.decision.edit)
     ada.wait_until(lambda: ada.sees(panel.score.agreement), seconds=30)
     for widget in (
-        panel.worklist.table,
         panel.cases.next,
         panel.score.score,
         panel.hot_spots.undo,

@@ -96,6 +96,8 @@ class Desktop:
     def _start_qt(self, stack):
         if QtWidgets.QApplication.instance() is None:
             QtWidgets.QApplication(["Slicer", "-platform", "offscreen", "-style", "fusion"])
+            # The offscreen platform warns of each window that has a smallest size.
+            QtCore.qInstallMessageHandler(_print_unless_harmless)
             QtWidgets.QApplication.setFont(QtGui.QFont("Liberation Sans", 10))
             QtCore.QCoreApplication.setOrganizationName("standin")
         settings = QtCore.QSettings
@@ -152,6 +154,11 @@ class Desktop:
         for name in list(sys.modules):
             if name in names or name.partition(".")[0] in (self.NAME, f"{self.NAME}Lib"):
                 del sys.modules[name]
+
+
+def _print_unless_harmless(kind, context, message):
+    if "This plugin does not support" not in message:
+        print(message, file=sys.stderr)
 
 
 def _python_module(prefix):

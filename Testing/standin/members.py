@@ -74,7 +74,9 @@ CLASSES = {
             setToolTip setVisible parentWidget""",
     ),
     "qt.QFrame": Members("qt.QWidget", read_only="frameWidth"),
-    "qt.QMessageBox": Members("qt.QWidget", read_only="text", methods="buttons reject"),
+    "qt.QMessageBox": Members(
+        "qt.QWidget", read_only="text", methods="buttons reject", enums="Apply Cancel Discard"
+    ),
     "qt.QScrollBar": Members("qt.QWidget", methods="setValue"),
     "qt.QAbstractScrollArea": Members("qt.QFrame", methods="verticalScrollBar viewport"),
     "qt.QScrollArea": Members("qt.QAbstractScrollArea", methods="widget"),

@@ -53,8 +53,10 @@ class Util:
 
     def confirmOkCancelDisplay(self, text, windowTitle=None):
         buttons = QMessageBox.Ok | QMessageBox.Cancel
-        box = QMessageBox(QMessageBox.Question, windowTitle, text, buttons, self.desktop.window)
-        return box.exec() == QMessageBox.Ok
+        return _ask(self.desktop.window, text, windowTitle, buttons) == QMessageBox.Ok
+
+    def messageBox(self, text, parent=None, **kwargs):
+        return _ask(self.desktop.window, text, **kwargs)
 
     def getModuleWidget(self, module):
         return self.desktop.module_widget(module)
@@ -89,3 +91,7 @@ class Util:
 
     def startupEnvironment(self):
         return {name: value for name, value in os.environ.items() if name != OWN_VARIABLE}
+
+
+def _ask(window, text, windowTitle, standardButtons):
+    return QMessageBox(QMessageBox.Question, windowTitle, text, standardButtons, window).exec()

@@ -52,6 +52,9 @@ def assert_same_call(function, real):
     """Any call that the stand-in accepts, Slicer accepts with the same meaning."""
     assert "since" not in real
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    if any(p.kind is p.VAR_KEYWORD for p in parameters):
+        assert real["varkw"]
+        parameters.pop()
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     assert positional == real["params"][: len(positional)]
     assert {p.name for p in parameters} <= set(real["params"])
