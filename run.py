@@ -2,11 +2,13 @@
 
 python run.py demo [options]    score the bundled scans; options go to `holistic-consistency demo`
 python run.py test [options]    lint, types, import rules and tests; options go to pytest
+python run.py test --slicer PATH [options]    only the panel's tests, inside that desktop Slicer
 python run.py archive           build the archives for Slicer's "Install from file"; needs no .venv
 """
 
 from __future__ import annotations
 
+import argparse
 import ctypes
 import hashlib
 import os
@@ -119,7 +121,19 @@ def demo(options: list[str]) -> int:
     return run(PYTHON, "-m", "holistic_consistency", "demo", *options)
 
 
+def test_in_slicer(slicer: str, options: list[str]) -> int:
+    if sys.platform == "linux" and not os.environ.get("DISPLAY") and not shutil.which("Xvfb"):
+        install_system_packages(["xvfb"])
+    install_python_packages("web,test")
+    return run(PYTHON, ROOT / "tools" / "slicer_tests.py", slicer, *options)
+
+
 def test(options: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="python run.py test", add_help=False, allow_abbrev=False)
+    parser.add_argument("--slicer", metavar="PATH")
+    own, options = parser.parse_known_args(options)
+    if own.slicer is not None:
+        return test_in_slicer(own.slicer, options)
     install_system_packages(missing_system_packages())
     install_python_packages("web,test")
     os.chdir(ROOT)

@@ -1,0 +1,65 @@
+"""Mouse and key events. Slicer has no QTest.
+
+They go to the window, as the system's do, so Qt decides which widget gets them.
+"""
+
+import qt
+
+_MODIFIERS = {"Shift": qt.Qt.ShiftModifier, "Ctrl": qt.Qt.ControlModifier}
+_KEYS = {"Esc": "Escape"}
+
+
+def click(widget, point):
+    window = widget.window()
+    hit = window.childAt(widget.mapTo(window, point))
+    assert hit == widget or widget.isAncestorOf(hit), f"The click would land on {hit}."
+    drag(widget, [point])
+
+
+def drag(widget, points):
+    """`points` may be a generator that changes the view between two of them."""
+    left, none = qt.Qt.LeftButton, qt.Qt.NoButton
+    _activate(widget.window())
+    for number, point in enumerate(points):
+        _mouse(widget, qt.QEvent.MouseMove, point, none, left if number else none)
+        if not number:
+            _mouse(widget, qt.QEvent.MouseButtonPress, point, left, left)
+    _mouse(widget, qt.QEvent.MouseButtonRelease, point, left, none)
+
+
+def press(keys):
+    *held, name = keys.split("+")
+    modifiers = sum(int(_MODIFIERS[one]) for one in held)
+    text = "" if len(name) > 1 or "Ctrl" in held else name if held else name.lower()
+    _key(getattr(qt.Qt, f"Key_{_KEYS.get(name, name)}"), modifiers, text)
+
+
+def type_text(text):
+    """In one event, as an input method or a paste delivers it."""
+    _key(qt.Qt.Key_unknown, 0, text)
+
+
+def _mouse(widget, kind, point, button, buttons):
+    window = widget.window()
+    inside, on_screen = (
+        qt.QPointF(widget.mapTo(window, point)),
+        qt.QPointF(widget.mapToGlobal(point)),
+    )
+    event = qt.QMouseEvent(kind, inside, inside, on_screen, button, buttons, qt.Qt.NoModifier)
+    qt.QApplication.sendEvent(window.windowHandle(), event)
+
+
+def _key(key, modifiers, text):
+    for kind in (qt.QEvent.KeyPress, qt.QEvent.KeyRelease):
+        application = qt.QApplication
+        window = application.activePopupWidget() or application.activeWindow()
+        target = application.activePopupWidget() and window.focusWidget()
+        target = target or application.focusWidget() or window
+        application.sendEvent(target, qt.QKeyEvent(kind, key, modifiers, text))
+
+
+def _activate(window):
+    """A window manager would do this on a click, and Xvfb has none."""
+    if not window.isActiveWindow:
+        window.activateWindow()
+        qt.QApplication.setActiveWindow(window)
