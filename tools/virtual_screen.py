@@ -19,7 +19,8 @@ def screen() -> Iterator[dict[str, str]]:
     if not shutil.which("Xvfb"):
         raise SlicerError("There is no screen, and no Xvfb. On Debian or Ubuntu, install xvfb.")
     # Xvfb picks a free display, and prints its number once it is ready.
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1920x1200x24", "-nolisten", "tcp"]
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1920x1200x24"]
+    command += ["-dpi", "96", "-nolisten", "tcp"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     ) as server:

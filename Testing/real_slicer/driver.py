@@ -81,6 +81,7 @@ class Driver:
             raise errors[0]
 
     def click(self, widget, x, y):
+        self._close_completions()
         point = qt.QPoint(x, y)
         self._scroll_to(widget, point)
         events.click(widget, point)
@@ -97,6 +98,7 @@ class Driver:
             events.press(key)
 
     def press(self, keys):
+        self._close_completions()
         events.press(keys)
 
     def type(self, line, text):
@@ -106,9 +108,7 @@ class Driver:
             events.type_text(text)
         else:
             events.press("Backspace")
-        # A path field's list of completions would take the Enter.
-        if qt.QApplication.activePopupWidget():
-            events.press("Esc")
+        self._close_completions()
         events.press("Return")
 
     def stroke(self, editor, box):
@@ -129,6 +129,11 @@ class Driver:
 
     def load_scene(self, path):
         slicer.util.loadScene(str(path))
+
+    def _close_completions(self):
+        """A path field offers them once it has read the folder. The list takes keys and clicks."""
+        if qt.QApplication.activePopupWidget():
+            events.press("Esc")
 
     def _scroll_to(self, widget, point):
         area = widget.parentWidget()

@@ -4,6 +4,7 @@ They go to the window, as the system's do, so Qt decides which widget gets them.
 """
 
 import qt
+import slicer
 
 _MODIFIERS = {"Shift": qt.Qt.ShiftModifier, "Ctrl": qt.Qt.ControlModifier}
 _KEYS = {"Esc": "Escape"}
@@ -19,7 +20,7 @@ def click(widget, point):
 def drag(widget, points):
     """`points` may be a generator that changes the view between two of them."""
     left, none = qt.Qt.LeftButton, qt.Qt.NoButton
-    _activate(widget.window())
+    _activate()
     for number, point in enumerate(points):
         _mouse(widget, qt.QEvent.MouseMove, point, none, left if number else none)
         if not number:
@@ -50,16 +51,21 @@ def _mouse(widget, kind, point, button, buttons):
 
 
 def _key(key, modifiers, text):
+    application = qt.QApplication
     for kind in (qt.QEvent.KeyPress, qt.QEvent.KeyRelease):
-        application = qt.QApplication
-        window = application.activePopupWidget() or application.activeWindow()
-        target = application.activePopupWidget() and window.focusWidget()
-        target = target or application.focusWidget() or window
+        popup = application.activePopupWidget()
+        if popup is not None:
+            target = popup.windowHandle()
+        else:
+            _activate()
+            # Qt looks for shortcuts in an event that is sent to a widget, and not to a window.
+            target = application.focusWidget() or slicer.util.mainWindow()
         application.sendEvent(target, qt.QKeyEvent(kind, key, modifiers, text))
 
 
-def _activate(window):
-    """A window manager would do this on a click, and Xvfb has none."""
-    if not window.isActiveWindow:
+def _activate():
+    """A window manager would do this once a message box has closed, and Xvfb has none."""
+    window = slicer.util.mainWindow()
+    if not window.isActiveWindow and qt.QApplication.activeModalWidget() is None:
         window.activateWindow()
         qt.QApplication.setActiveWindow(window)

@@ -8,7 +8,7 @@ from PySide6 import QtCore, QtWidgets
 
 from support.scenes import SliceView
 
-_BAR_HEIGHT = 22
+_BAR_HEIGHT = 31
 _SLICE = "vtkMRMLSliceNode"
 
 
