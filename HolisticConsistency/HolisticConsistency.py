@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import qt
 import slicer
 from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModule,
@@ -49,6 +50,8 @@ class HolisticConsistencyWidget(ScriptedLoadableModuleWidget):
         self.layout.addWidget(self.panel.widget)
 
     def enter(self) -> None:
+        # Slicer has just made our preferred width the smallest, which a long name would raise.
+        self.parent.setSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Preferred)
         self.panel.enter()
 
     def exit(self) -> None:

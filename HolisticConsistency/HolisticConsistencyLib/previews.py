@@ -32,7 +32,7 @@ def previews_in(editor: slicer.qMRMLSegmentEditorWidget) -> Iterator[Preview]:
         own = effect.self()
         if hasattr(own, "getPreviewNode"):
             # Fill between slices and Grow from seeds keep theirs while another effect is in use.
-            if own.getPreviewNode() is not None:
+            if own.getPreviewNode() is not None and _owner(effect) == name:
                 yield Preview(name, own.onApply, own.onCancel)
         elif active is not None and active.name == name:
             yield from _while_active(name, own, lambda: editor.setActiveEffect(None))
@@ -54,6 +54,11 @@ def settle(previews: Sequence[Preview]) -> bool:
         else:
             return False
     return True
+
+
+def _owner(effect: slicer.qSlicerSegmentEditorScriptedEffect) -> str:
+    """Those effects share one preview, and each would take it for its own."""
+    return str(effect.parameterSetNode().GetAttribute("SegmentationResultPreviewOwnerEffect"))
 
 
 def _while_active(name: str, effect: object, leave: Callable[[], None]) -> Iterator[Preview]:

@@ -10,6 +10,12 @@ from standin.options import options
 class qSlicerApplication(QtCore.QObject):
     startupCompleted = QtCore.Signal()
 
+    def pauseRender(self):
+        """Its views are drawn only when a test asks for a picture."""
+
+    def resumeRender(self):
+        pass
+
     def processEvents(self):
         QtCore.QCoreApplication.processEvents()
         # A running event loop would do this.

@@ -98,7 +98,7 @@ class Desktop:
             QtWidgets.QApplication(["Slicer", "-platform", "offscreen", "-style", "fusion"])
             # The offscreen platform warns of each window that has a smallest size.
             QtCore.qInstallMessageHandler(_print_unless_harmless)
-            QtWidgets.QApplication.setFont(QtGui.QFont("Liberation Sans", 10))
+            QtWidgets.QApplication.setFont(QtGui.QFont("DejaVu Sans", 9))
             QtCore.QCoreApplication.setOrganizationName("standin")
         settings = QtCore.QSettings
         settings.setDefaultFormat(settings.IniFormat)

@@ -103,9 +103,8 @@ class AutoComplete(Script):
         self.cancelButton = self._button("Cancel", self.onCancel)
 
     def getPreviewNode(self):
-        node = self._effect.parameterSetNode()
-        is_own = node.GetAttribute(_OWNER) in (None, self._effect.name())
-        return node.GetNodeReference(_PREVIEW) if is_own else None
+        """As in Slicer, each such effect takes the other's preview for its own."""
+        return self._effect.parameterSetNode().GetNodeReference(_PREVIEW)
 
     def onPreview(self):
         self.reset()

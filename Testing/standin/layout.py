@@ -52,6 +52,7 @@ class qMRMLSliceWidget(QtWidgets.QWidget):
         layout = QtWidgets.QVBoxLayout(self)
         layout.setContentsMargins(0, _BAR_HEIGHT, 0, 0)
         layout.addWidget(self._view)
+        QtWidgets.QLabel(node.GetLayoutLabel(), self, objectName="ViewLabel").adjustSize()
 
     def sliceView(self):
         return self._view

@@ -4,10 +4,10 @@ from PySide6 import QtCore, QtWidgets
 from PySide6.QtWidgets import QLayout, QSizePolicy
 
 SIZE = (1366, 768)
-# What Slicer's own bars and boxes take, in pixels.
-_ABOVE_VIEWS, _BELOW_VIEWS = 66, 22
-_LOGO, _HELP, _DATA_PROBE = 52, 26, 110
-_PANEL_WIDTH = 450
+# What Slicer's own bars and boxes take, in pixels, as measured in Slicer 5.12 on Linux.
+_ABOVE_VIEWS, _BELOW_VIEWS = 59, 36
+_LOGO, _HELP, _DATA_PROBE = 39, 34, 167
+_PANEL_WIDTH = 376
 
 
 class ModulePanel(QtWidgets.QScrollArea):
@@ -17,6 +17,7 @@ class ModulePanel(QtWidgets.QScrollArea):
         super().__init__(widgetResizable=True, objectName="ScrollArea")
         self.setFrameShape(QtWidgets.QFrame.NoFrame)
         self.setHorizontalScrollBarPolicy(QtCore.Qt.ScrollBarAlwaysOff)
+        self._leaked = []
         contents = QtWidgets.QWidget()
         contents.setSizePolicy(QSizePolicy.Minimum, QSizePolicy.Preferred)
         self._layout = QtWidgets.QVBoxLayout(contents)
@@ -35,7 +36,9 @@ class ModulePanel(QtWidgets.QScrollArea):
         widget.setVisible(True)
 
     def remove(self, widget):
-        self._layout.removeWidget(widget)
+        # Slicer never frees this item. So Qt tells it of each change, and not the widget's next
+        # item, which keeps the first height that it worked out for each width.
+        self._leaked.append(self._layout.takeAt(self._layout.indexOf(widget)))
         widget.setVisible(False)
         widget.setParent(None)
 
@@ -50,6 +53,7 @@ class MainWindow(QtWidgets.QWidget):
         across = _packed(QtWidgets.QHBoxLayout(self))
         across.setContentsMargins(0, _ABOVE_VIEWS, 0, _BELOW_VIEWS)
         across.addWidget(dock)
+        across.addSpacing(6)
         across.addWidget(self.viewport, 1)
         self.resize(*SIZE)
 

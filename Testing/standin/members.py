@@ -21,10 +21,12 @@ class Members:
 
 CLASSES = {
     "qt.Qt": Members(
-        enums="""AlignCenter AlignLeft AlignRight AlignVCenter LeftArrow PlainText RightArrow
-            TextSelectableByMouse"""
+        enums="""AlignCenter AlignLeft AlignRight AlignVCenter BusyCursor LeftArrow PlainText
+            RightArrow TextSelectableByMouse"""
     ),
     "qt.QColor": Members(methods="blue green red"),
+    "qt.QCursor": Members(),
+    "qt.QEvent": Members(enums="MetaCall"),
     "qt.QFont": Members(methods="pointSizeF setBold setPointSizeF"),
     "qt.QFontMetrics": Members(methods="boundingRect height"),
     "qt.QIcon": Members(),
@@ -34,7 +36,7 @@ CLASSES = {
     "qt.QPoint": Members(methods="x y"),
     "qt.QRect": Members(methods="center contains height width"),
     "qt.QSize": Members(methods="height width"),
-    "qt.QSizePolicy": Members(enums="Expanding Fixed Ignored"),
+    "qt.QSizePolicy": Members(enums="Expanding Fixed Ignored Preferred"),
     "qt.QTableWidgetItem": Members(
         methods="setIcon setSelected setText setTextAlignment setToolTip text toolTip"
     ),
@@ -42,7 +44,11 @@ CLASSES = {
         methods="blockSignals connect deleteLater findChild findChildren inherits setObjectName"
     ),
     "qt.QTextDocument": Members("qt.QObject", methods="setHtml toPlainText"),
-    "qt.QApplication": Members("qt.QObject", static="activeModalWidget clipboard focusWidget"),
+    "qt.QApplication": Members(
+        "qt.QObject",
+        static="""activeModalWidget clipboard focusWidget restoreOverrideCursor sendPostedEvents
+            setOverrideCursor""",
+    ),
     "qt.QClipboard": Members("qt.QObject", methods="setText text"),
     "qt.QShortcut": Members(
         "qt.QObject",
@@ -71,13 +77,13 @@ CLASSES = {
         methods="""clearFocus fontMetrics grab isAncestorOf layout mapTo resize setAccessibleName
             setEnabled setFixedHeight setFocus
             setFont setMaximumWidth setMinimumHeight setMinimumWidth setSizePolicy setStyleSheet
-            setToolTip setVisible parentWidget""",
+            setToolTip setVisible parentWidget heightForWidth""",
     ),
     "qt.QFrame": Members("qt.QWidget", read_only="frameWidth"),
     "qt.QMessageBox": Members(
         "qt.QWidget", read_only="text", methods="buttons reject", enums="Apply Cancel Discard"
     ),
-    "qt.QScrollBar": Members("qt.QWidget", methods="setValue"),
+    "qt.QScrollBar": Members("qt.QWidget", read_only="maximum value", methods="setValue"),
     "qt.QAbstractScrollArea": Members("qt.QFrame", methods="verticalScrollBar viewport"),
     "qt.QScrollArea": Members("qt.QAbstractScrollArea", methods="widget"),
     "qt.QLabel": Members(
@@ -199,7 +205,7 @@ CLASSES = {
         "qt.QObject",
         properties="defaultScenePath",
         read_only="applicationVersion revision",
-        methods="layoutManager processEvents",
+        methods="layoutManager pauseRender processEvents resumeRender",
         signals="startupCompleted()",
     ),
     "slicer.qSlicerScriptedLoadableModule": Members(
