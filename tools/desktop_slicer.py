@@ -119,7 +119,7 @@ def _end(launcher: psutil.Popen) -> None:
     """The application and its workers are the launcher's descendants."""
     if launcher.poll() is not None:
         return
-    family = [launcher]
+    family: list[psutil.Process] = [launcher]
     with contextlib.suppress(psutil.NoSuchProcess):
         family += launcher.children(recursive=True)
     for process in family:

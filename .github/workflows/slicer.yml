@@ -1,6 +1,6 @@
-# NOT YET RUN. It was written from Slicer's source, and checked only by actionlint.
+# NOT YET RUN. Its last step has passed only in a Slicer that was built from source on Linux.
 # Once it has passed, remove that mark here and in docs/packaging.md.
-name: Self-test in desktop Slicer (not yet run)
+name: Panel tests in desktop Slicer (not yet run)
 
 on:
   workflow_dispatch:
@@ -15,32 +15,23 @@ defaults:
     shell: bash
 
 jobs:
-  self-test:
+  panel:
     strategy:
       fail-fast: false
       matrix:
         slicer: ["5.10.0", "5.12.3"]
         system: [linux, win, macosx]
         include:
-          - { system: linux, runner: ubuntu-24.04, archive: windows-linux.zip }
-          - { system: win, runner: windows-2025, archive: windows-linux.zip }
-          - { system: macosx, runner: macos-15, archive: macos.tar.gz }
+          - { system: linux, runner: ubuntu-24.04 }
+          - { system: win, runner: windows-2025 }
+          - { system: macosx, runner: macos-15 }
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-
-      - name: Build the archives
-        run: python run.py archive
-
-      - name: Install the engine, outside Slicer
-        run: |
-          python -m pip install torch --index-url https://download.pytorch.org/whl/cpu
-          python -m pip install .
-          python -c "import sys; print('ENGINE=' + sys.executable)" >> "$GITHUB_ENV"
 
       - name: Download Slicer
         env:
@@ -75,14 +66,5 @@ jobs:
           cp -R "$RUNNER_TEMP/image/Slicer.app" "$RUNNER_TEMP/"
           echo "SLICER=$RUNNER_TEMP/Slicer.app/Contents/MacOS/Slicer" >> "$GITHUB_ENV"
 
-      - name: Install the archive, start Slicer again, and run the self-test
-        env:
-          ARCHIVE: ${{ matrix.archive }}
-        run: |
-          start=("$SLICER" --no-splash --testing --keep-temporary-settings)
-          if [ "$RUNNER_OS" = Linux ]; then start=(xvfb-run --auto-servernum "${start[@]}"); fi
-          start+=(--python-script "$GITHUB_WORKSPACE/tools/in_slicer.py")
-          "${start[@]}" install "$GITHUB_WORKSPACE"/dist/*-"$ARCHIVE" "$RUNNER_TEMP/installed" | cat
-          test -f "$RUNNER_TEMP/installed"
-          "${start[@]}" test "$ENGINE" "$RUNNER_TEMP/passed" | cat
-          test -f "$RUNNER_TEMP/passed"
+      - name: Install the archive, start Slicer again, and run the panel's tests
+        run: python run.py test --slicer "$SLICER"

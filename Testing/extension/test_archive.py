@@ -2,12 +2,10 @@
 
 import json
 import re
-import runpy
 import shutil
 import subprocess
 import sys
 import tarfile
-import unittest
 import zipfile
 from pathlib import Path
 
@@ -16,14 +14,13 @@ import slicer
 
 from extension import cmake_lists
 from holistic_consistency.version import VERSION
-from standin.desktop import Desktop
 
 ROOT = Path(__file__).parents[2]
 NAME = "HolisticConsistency"
 
 # The editable install would otherwise stand in for the unpacked copy.
 SELF_TEST = """
-import runpy, sys
+import sys
 from pathlib import Path
 
 modules, root, home = map(Path, sys.argv[1:])
@@ -32,10 +29,9 @@ from standin.desktop import Desktop
 from support.scenes import Stage
 
 stage = Stage()
-with Desktop(stage.scene, home, module_folder=modules) as desktop:
+with Desktop(stage.scene, home, main_window=False, module_folder=modules) as desktop:
     desktop.open_module()
-    driver = runpy.run_path(str(root / "tools" / "in_slicer.py"))
-    driver["require_pass"](desktop.python_module.HolisticConsistencyTest())
+    desktop.python_module.HolisticConsistencyTest().runTest()
 """
 
 
@@ -114,20 +110,6 @@ def test_the_self_test_passes_from_the_unpacked_copy(archives, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert (modules / "holistic_consistency/inference/ran").exists()
-
-
-@pytest.mark.parametrize(
-    ("error", "message"),
-    [(unittest.SkipTest("No engine."), "did not run. No engine"), (AssertionError(), "failed")],
-)
-def test_in_slicer_a_skipped_self_test_is_a_failure(tmp_path, error, message):
-    def self_test():
-        raise error
-
-    with Desktop(slicer.vtkMRMLScene(), tmp_path, main_window=False):
-        require_pass = runpy.run_path(str(ROOT / "tools" / "in_slicer.py"))["require_pass"]
-    with pytest.raises(RuntimeError, match=message):
-        require_pass(unittest.FunctionTestCase(self_test))
 
 
 def test_bad_options_are_explained(tmp_path):

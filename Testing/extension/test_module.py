@@ -57,14 +57,10 @@ def test_the_demo_scan_is_in_sample_data_and_needs_no_network(desktop):
     assert min(volume.GetImageData().GetDimensions()) > 30
 
 
-def test_the_self_test_passes_and_leaves_the_users_choices(desktop, tmp_path):
-    panel = desktop.open_module().panel
-    panel.inputs.model_choice.setCurrentIndex(1)
-    panel.inputs.model_folder.currentPath = str(tmp_path / "model")
-    out = panel.advanced.out
-    desktop.python_module.HolisticConsistencyTest().runTest()
-    assert (panel.inputs.model, panel.advanced.out) == (str(tmp_path / "model"), out)
-    assert not out.exists()
+def test_with_no_views_the_diagnostics_say_so(desktop):
+    desktop.open_module()
+    diagnostics = sys.modules["HolisticConsistencyLib.diagnostics"]
+    assert diagnostics._rendering().startswith("no slice view")
 
 
 def test_the_self_test_fails_with_the_cause(desktop, tmp_path):

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import sys
 
@@ -10,6 +9,17 @@ from panel.driver import Driver, call_with_torch
 from panel.spy import Spy
 from panel.user import User
 from support.results import write_result
+
+# `spy` is a shell script, and `index` serves Linux's builds of PyTorch.
+_UNFIT = {"linux": set(), "win32": {"index", "spy"}}.get(sys.platform, {"index"})
+
+
+def pytest_collection_modifyitems(config, items):
+    """What is not for this system is deselected, since in Slicer a skip fails the run."""
+    ours = (item for item in items if item.path.parent.name == "panel")
+    unfit = [item for item in ours if _UNFIT & set(item.fixturenames)]
+    config.hook.pytest_deselected(items=unfit)
+    items[:] = [item for item in items if item not in unfit]
 
 
 @pytest.fixture
@@ -78,6 +88,4 @@ def ada(user, folder):
 
 @pytest.fixture
 def spy(tmp_path):
-    if os.name == "nt":
-        pytest.skip("The launcher is a shell script.")
     return Spy(tmp_path, Driver.python)

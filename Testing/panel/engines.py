@@ -1,8 +1,12 @@
 """A Slicer whose own Python can't score, and engines that are small enough to install in a test."""
 
 import os
-import sysconfig
+import subprocess
+import sys
 from unittest import mock
+
+import pytest
+import slicer
 
 from holistic_consistency.installing import readiness
 from holistic_consistency.installing.requirements import REQUIREMENTS
@@ -13,15 +17,26 @@ _FORWARD = """
 import importlib, sys
 with open({witness!r}, "a") as witness:
     print(sys.argv[0], __file__, file=witness)
-sys.path.insert(0, {packages!r})
-del sys.modules[__name__]
-importlib.import_module(__name__)
+if sys.argv[0].endswith("worker.py"):
+    sys.path.insert(0, {packages!r})
+    del sys.modules[__name__]
+    importlib.import_module(__name__)
 """
 
 
-def write_working_torch(folder, witness):
+def run_in_place_of_slicers_python(user):
+    """The real PyTorch is built for the driver's Python, and Slicer's own could not load it."""
+    variables = slicer.util.startupEnvironment()
+    with pytest.MonkeyPatch.context() as patch, mock.patch.dict(os.environ, variables, clear=True):
+        patch.setattr(sys, "executable", user.driver.python)
+        user.run()
+
+
+def write_working_torch(folder, witness, python):
     """Whichever process imports it says so in `witness`."""
-    code = _FORWARD.format(witness=str(witness), packages=sysconfig.get_path("purelib"))
+    ask = [python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]
+    packages = subprocess.check_output(ask, env=slicer.util.startupEnvironment(), text=True).strip()
+    code = _FORWARD.format(witness=str(witness), packages=packages)
     return write_wheel(folder, "torch", "2.8.0", code=code)
 
 

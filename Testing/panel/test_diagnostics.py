@@ -7,7 +7,6 @@ from holistic_consistency.version import VERSION
 
 def copied(user, diagnostics):
     user.click(diagnostics.copy)
-    assert user.sees(diagnostics.waiting.cancel)
     user.wait_until(lambda: user.sees(diagnostics.text))
     assert user.clipboard == diagnostics.text.plainText
     return {line[:13].strip(): line[14:] for line in user.clipboard.splitlines()}

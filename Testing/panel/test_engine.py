@@ -8,10 +8,14 @@ import unittest
 import pytest
 
 from holistic_consistency.installing.store import Store
-from panel.engines import bare_slicer, write_small_engine, write_working_torch
+from panel.engines import (
+    bare_slicer,
+    run_in_place_of_slicers_python,
+    write_small_engine,
+    write_working_torch,
+)
 from support.wheels import write_wheel
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Uses Linux's choice of builds")
 WHEELS, PYTHON = "A folder of wheels (offline)", "A Python that has PyTorch"
 
 
@@ -112,16 +116,17 @@ def test_the_run_uses_the_installed_engine_and_a_damaged_one_is_repaired(user, t
 
     # This Python has a torch of its own, with which the run would succeed.
     user.click(advanced.mirror)
-    user.run()
+    run_in_place_of_slicers_python(user)
     assert "The engine is damaged" in user.reads()
     witness = tmp_path / "witness"
-    write_working_torch(wheels, witness)
+    write_working_torch(wheels, witness, user.driver.python)
     user.click(running.repair)
     set_up_from(user, WHEELS, engine.source.wheels, wheels)
     assert "damaged" not in user.reads()
 
-    user.run()
-    assert user.workbench.result.hc > 0.7, user.reads()
+    run_in_place_of_slicers_python(user)
+    assert user.workbench.result, f"{user.reads()}\n{user.workbench.log}"
+    assert user.workbench.result.hc > 0.7
     assert f"worker.py {Store().current().folder}" in witness.read_text()
     assert not user.sees(engine.widget)
 

@@ -48,7 +48,11 @@ def test_a_folder_that_is_no_model(reviewer, tmp_path):
 
 
 def test_the_wrong_number_of_channels(reviewer):
-    replace_voxels(reviewer.workbench.volume_node, lambda v: np.stack([v, v, v], axis=1))
+    photo = reviewer.scene.AddNewNodeByClass("vtkMRMLVectorVolumeNode", "Photo")
+    photo.SetAndObserveImageData(vtk.vtkImageData())
+    photo.GetImageData().DeepCopy(reviewer.workbench.volume_node.GetImageData())
+    replace_voxels(photo, lambda v: np.stack([v, v, v], axis=1))
+    reviewer.choose(reviewer.panel.inputs.volume, "Photo")
     reviewer.run()
     assert_failed_with(reviewer, "3 channels")
 

@@ -51,6 +51,15 @@ def test_one_button_shows_the_stored_score(user, tmp_path):
     assert len(user.overlays_on_show()) == 1
 
 
+def test_the_self_test_passes_and_leaves_the_users_choices(user, tmp_path):
+    panel = user.panel
+    user.choose_model(tmp_path / "model")
+    out = panel.advanced.out
+    user.run_self_test()
+    assert (panel.inputs.model, panel.advanced.out) == (str(tmp_path / "model"), out)
+    assert not out.exists()
+
+
 def test_the_advanced_options_and_a_region_reach_the_worker(user, tmp_path):
     volume = user.load_demo()
     bounds = np.zeros(6)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
@@ -81,10 +82,15 @@ class Driver:
             raise errors[0]
 
     def click(self, widget, x, y):
-        self._close_completions()
-        point = qt.QPoint(x, y)
+        point, deadline = qt.QPoint(x, y), time.monotonic() + 10
         self._scroll_to(widget, point)
-        events.click(widget, point)
+        # The panel may still be finding its size.
+        while not events.reaches(widget, point):
+            assert time.monotonic() < deadline, "The widget is covered, or cut off."
+            self.process_events()
+            self._scroll_to(widget, point)
+        self._close_completions()
+        events.drag(widget, [point])
 
     def click_tab(self, tabs, index):
         middle = tabs.tabBar().tabRect(index).center()
@@ -125,6 +131,12 @@ class Driver:
         return pixels.reshape(height, width, 3)[::-1].copy()
 
     def save_scene(self, path):
+        """As the Save dialog does: an .mrml gets each node's file beside it."""
+        for node in slicer.util.getNodesByClass("vtkMRMLStorableNode") * (path.suffix == ".mrml"):
+            is_saved = node.GetSaveWithScene() and not node.GetHideFromEditors()
+            if is_saved and node.AddDefaultStorageNode() and node.GetStorageNode():
+                ending = node.GetStorageNode().GetDefaultWriteFileExtension()
+                assert slicer.util.saveNode(node, str(path.with_name(f"{node.GetName()}.{ending}")))
         assert slicer.util.saveScene(str(path))
 
     def load_scene(self, path):

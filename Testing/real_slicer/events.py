@@ -10,11 +10,11 @@ _MODIFIERS = {"Shift": qt.Qt.ShiftModifier, "Ctrl": qt.Qt.ControlModifier}
 _KEYS = {"Esc": "Escape"}
 
 
-def click(widget, point):
+def reaches(widget, point):
+    """Whether a click there would land on it, and not on something that covers it."""
     window = widget.window()
     hit = window.childAt(widget.mapTo(window, point))
-    assert hit == widget or widget.isAncestorOf(hit), f"The click would land on {hit}."
-    drag(widget, [point])
+    return hit is not None and (hit == widget or widget.isAncestorOf(hit))
 
 
 def drag(widget, points):
