@@ -23,7 +23,7 @@ class CaseSection(Section):
     def __init__(self, cohort: CohortReview) -> None:
         super().__init__(cohort.workbench)
         self._cohort = cohort
-        self._fitted: str | None = None
+        cohort.workbench.fit_views = _fit_views
         self.progress = qt.QProgressBar()
         self.previous = arrow(qt.Qt.LeftArrow, "Previous case")
         self.next = button("", "Open the next case that is waiting and that no colleague has open.")
@@ -46,14 +46,15 @@ class CaseSection(Section):
         self.next.setText(with_key("Next case" if cohort.case else "Resume", "next_case"))
         show_text(self.note, cohort.notice)
         self.reopen.setVisible(cohort.rescored)
-        if cohort.case != self._fitted:
-            self._fitted = cohort.case
-            if cohort.case and slicer.util.mainWindow() is not None:
-                slicer.util.resetSliceViews()
 
     def _go_on(self) -> None:
         cohort = self._cohort
         after_asking(cohort, cohort.next_case if cohort.case else cohort.resume)
+
+
+def _fit_views() -> None:
+    if slicer.util.mainWindow() is not None:
+        slicer.util.resetSliceViews()
 
 
 def after_asking(cohort: CohortReview, leave: Callable[..., object]) -> None:

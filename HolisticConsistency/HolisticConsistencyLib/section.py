@@ -9,6 +9,7 @@ import slicer
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.scene.workbench import UnsavedEditsError, Workbench
+from HolisticConsistencyLib.busy import is_waiting, working
 from HolisticConsistencyLib.widgets import ERROR, keys_kept, notice, plain_tip, show_text
 
 
@@ -51,9 +52,11 @@ class Section:
         return lambda *_: self.attempt(action, *arguments)
 
     def attempt(self, action: Callable[..., object], *arguments: object) -> None:
+        if is_waiting():
+            return
         show_text(self.problem, None)
         try:
-            with keys_kept():
+            with keys_kept(), working(self.workbench):
                 action(*arguments)
         except HolisticConsistencyError as error:
             show_text(self.problem, str(error))

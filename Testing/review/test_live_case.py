@@ -103,7 +103,7 @@ def test_edits_give_what_a_full_recount_gives(tmp_path, monkeypatch, seed):
         with monkeypatch.context() as patch:
             patch.setattr(voxel_sets, "TILE", SHAPE)
             afresh = HotSpots(comparison)
-            list(afresh.search())
+            afresh.search()
         assert summary(case.hot_spots) == summary(afresh)
 
     case.update(as_an_editor_might_hold(random, list(scored)))
@@ -116,8 +116,9 @@ def test_components_are_scipys(seed):
     present = np.random.default_rng(seed).random((5, 6, 7)) < 0.2 + 0.1 * seed
     labels, count = ndimage.label(present)
     found = voxel_sets.components(np.flatnonzero(present), present.shape)
-    assert sorted(part.tolist() for part in found) == sorted(
-        np.flatnonzero(labels == n + 1).tolist() for n in range(count)
+    assert sorted((part.tolist(), box) for part, box in found) == sorted(
+        (np.flatnonzero(labels == n + 1).tolist(), ndimage.find_objects(labels)[n])
+        for n in range(count)
     )
 
 

@@ -5,7 +5,10 @@ import slicer
 from holistic_consistency.errors import InputError, StorageError
 from holistic_consistency.results.decisions import read_decided_mask, read_decisions
 from holistic_consistency.review import stopwatch
+from holistic_consistency.scene.case_files import LoadedMask
 from holistic_consistency.scene.nodes import is_visible, nodes_of_class
+from holistic_consistency.scene.overlays import add_mask
+from holistic_consistency.scene.state import MASK
 from holistic_consistency.scene.workbench import UnsavedEditsError
 from support import results
 from support.results import OBLIQUE
@@ -97,9 +100,16 @@ def test_painting_the_scored_node_makes_it_the_copy(stage, bench):
     assert bench.edit_node is scored
 
 
-def test_edits_in_both_nodes_are_refused_and_kept(stage, bench):
+def test_editing_takes_the_node_on_show(stage, bench):
     (scored,) = nodes_of_class(stage.scene, "vtkMRMLSegmentationNode")
+    assert bench.begin_editing() is scored
+    assert nodes_of_class(stage.scene, "vtkMRMLSegmentationNode") == [scored]
+    assert not bench.may_have_unsaved_edits
+
+
+def test_edits_in_both_nodes_of_an_older_scene_are_refused_and_kept(stage, bench, case):
     paint(bench.begin_editing(), "label_1", OBLIQUE, FAR)
+    scored = add_mask(bench.state, MASK, LoadedMask.of(*case.read_mask()))
     paint(scored, "label_2", OBLIQUE, FAR)
     with pytest.raises(InputError, match=scored.GetName()):
         bench.decide("accepted")

@@ -2,15 +2,17 @@
 
 import contextlib
 import shutil
+import threading
 
 import numpy as np
 import pytest
 import slicer
 
 from holistic_consistency.errors import InputError
+from holistic_consistency.results.case import HOT_SPOTS
 from holistic_consistency.review.guidance import MAJORITY
-from holistic_consistency.scene import follower
-from holistic_consistency.scene.geometry import voxels_of
+from holistic_consistency.scene import case_files, follower
+from holistic_consistency.scene.geometry import affine_of, voxels_of
 from holistic_consistency.scene.guide import Guide
 from holistic_consistency.scene.nodes import nodes_of_class
 from support import results
@@ -59,7 +61,7 @@ def visit(guide, count):
     return [guide.next_hot_spot() and guide.hot_spot.number for _ in range(count)]
 
 
-def test_opening_reads_nothing_until_a_tick_and_starts_at_the_stored_score(bench, guide, case):
+def test_hot_spots_come_with_a_tick_and_agreement_starts_at_the_stored_score(bench, guide, case):
     heard = []
     guide.on_change.append(lambda: heard.append(guide.loading))
     bench.open_case(case.folder)
@@ -75,8 +77,43 @@ def test_opening_reads_nothing_until_a_tick_and_starts_at_the_stored_score(bench
     ]
 
 
+@pytest.fixture
+def slow_reading(monkeypatch):
+    """Members are read only once this is set."""
+    gate, load_live = threading.Event(), case_files.load_live
+    monkeypatch.setattr(case_files, "load_live", lambda *given: gate.wait() and load_live(*given))
+    yield gate
+    gate.set()
+
+
+@pytest.mark.parametrize("stored", [True, False], ids=["stored", "searched for"])
+def test_a_case_opens_at_its_first_hot_spot(stage, bench, guide, case, stored):
+    if not stored:
+        (case.folder / HOT_SPOTS).unlink()
+    views = [stage.add_view(name, name) for name in ("Axial", "Coronal", "Sagittal")]
+    bench.fit_views = lambda: [view.logic.FitSliceToAll() for view in views]
+    bench.open_case(case.folder)
+    planes = [affine_of(view.node.GetSliceToRAS())[:3] for view in views]
+    point = np.linalg.solve([p[:, 2] for p in planes], [p[:, 2] @ p[:, 3] for p in planes])
+    assert where(CYST)[tuple(np.rint(OBLIQUE.to_index(point)).astype(int))]
+    assert bench.structure == "cyst"
+    settle(guide)
+    assert guide.hot_spot.number == 1
+    assert np.array_equal(planes, [affine_of(view.node.GetSliceToRAS())[:3] for view in views])
+
+
+def test_late_hot_spots_leave_the_reviewer_where_they_went(bench, guide, case, slow_reading):
+    bench.open_case(case.folder)
+    bench.jump_to("kidney")
+    slow_reading.set()
+    settle(guide)
+    assert (guide.hot_spot, bench.structure) == (None, "kidney")
+
+
 @pytest.mark.parametrize("meanwhile", ["nothing", "a stroke", "another case"])
-def test_a_step_while_loading_is_taken_later(bench, guide, case, monkeypatch, meanwhile):
+def test_a_step_while_loading_is_taken_later(
+    bench, guide, case, monkeypatch, slow_reading, meanwhile
+):
     monkeypatch.setattr(follower, "_PATIENCE_SECONDS", 0)
     bench.open_case(case.folder)
     assert not guide.next_hot_spot()
@@ -87,8 +124,9 @@ def test_a_step_while_loading_is_taken_later(bench, guide, case, monkeypatch, me
         stroke(bench, guide, "liver", FAR_CORNER)
     elif meanwhile == "another case":
         bench.open_case(case.folder)
+    slow_reading.set()
     settle(guide)
-    assert (guide.hot_spot and guide.hot_spot.number) == (1 if meanwhile == "nothing" else None)
+    assert guide.hot_spot.number == (2 if meanwhile == "nothing" else 1)
     assert ("liver" in guide.legend.title) == (meanwhile != "another case")
 
 
@@ -97,7 +135,7 @@ def test_a_jump_takes_every_view_into_the_hot_spot(stage, bench, guide, case):
     bench.open_case(case.folder)
     move = results.rigid((5, 10, -20), (30, -4, 9))
     bench.volume_node.SetAndObserveTransformNodeID(stage.add_transform(move).GetID())
-    for box in (CYST, DOUBTED, MORE_LIVER):
+    for box in (DOUBTED, MORE_LIVER, CYST, DOUBTED, MORE_LIVER):
         assert guide.next_hot_spot()
         for view in views:
             centre = np.linalg.inv(move) @ [*view.world_of_pixels()[160, 160], 1]
@@ -108,7 +146,6 @@ def test_a_jump_takes_every_view_into_the_hot_spot(stage, bench, guide, case):
 
 
 def test_dealing_with_hot_spots_neither_skips_nor_repeats_others(bench, guide, opened):
-    assert visit(guide, 1) == [1]
     assert guide.adopt("model1_head1")
     assert [one.status for one in guide.hot_spots] == ["settled", "new", "new"]
     assert visit(guide, 3) == [2, 3, 2]
@@ -276,20 +313,19 @@ def test_a_saved_scene_keeps_edits_but_no_limit_or_outline(
     assert later.load(tmp_path / "scene.mrb")
     settle(again)
     assert again.agreement == guide.agreement
-    assert len(nodes_of_class(later.scene, "vtkMRMLSegmentationNode")) == 2
+    assert len(nodes_of_class(later.scene, "vtkMRMLSegmentationNode")) == 1
     # The grid is left-handed, so Slicer has reversed the slices.
     assert np.array_equal(heat(later.bench)[::-1] > 0, where(CYST, MORE_LIVER, FAR_CORNER))
     again.close()
 
 
 def test_the_next_case_leaves_nothing_behind_but_the_window(stage, bench, guide, opened, case):
-    before = len(nodes_of_class(stage.scene, "vtkMRMLSegmentationNode"))
     guide.set_window("CT lung")
     guide.set_heatmap_side("surplus")
     go_to(guide, "liver")
     guide.next_version()
     bench.open_case(case.folder)
-    assert len(nodes_of_class(stage.scene, "vtkMRMLSegmentationNode")) == before
+    assert len(nodes_of_class(stage.scene, "vtkMRMLSegmentationNode")) == 1
     assert (guide.hot_spot, guide.heatmap_filter.side, guide.window) == (None, "all", "CT lung")
     display = bench.volume_node.GetDisplayNode()
     assert (display.GetWindow(), display.GetLevel()) == (1500, -600)
@@ -303,9 +339,10 @@ def test_the_next_case_leaves_nothing_behind_but_the_window(stage, bench, guide,
         guide.next_hot_spot()
 
 
-def test_a_lost_folder_is_a_notice_until_it_is_back(bench, guide, case, tmp_path):
+def test_a_lost_folder_is_a_notice_until_it_is_back(bench, guide, case, tmp_path, slow_reading):
     bench.open_case(case.folder)
     shutil.move(case.folder, tmp_path / "away")
+    slow_reading.set()
     settle(guide)
     assert "no longer in" in guide.notice
     with pytest.raises(InputError, match="no longer in"):

@@ -6,6 +6,7 @@ It is imported late: Slicer has not loaded it, and it would hold up the opening 
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,11 +25,22 @@ if TYPE_CHECKING:
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 # Higher levels take several times longer and save little on masks and heatmaps.
 _COMPRESSION_LEVEL = 2
+# ITK offers a file to each of its readers in turn, and not all of those are safe in threads.
+_CHOOSING_A_READER = threading.Lock()
+
+
+class _Voxels:
+    """Hands an image's memory to numpy with no copy. The array keeps this, and so the image."""
+
+    def __init__(self, image: sitk.Image) -> None:
+        import SimpleITK as sitk
+
+        self._image = image
+        view = sitk.GetArrayViewFromImage(image).__array_interface__
+        self.__array_interface__ = view | {"data": (view["data"][0], False)}
 
 
 def read_with_itk(path: Path) -> Image:
-    import SimpleITK as sitk
-
     try:
         with name_for_itk(path) as name:
             reader = _read_header(name)
@@ -41,7 +53,7 @@ def read_with_itk(path: Path) -> Image:
             f"{path} can't be read as an image{cause}. Check that the file is whole."
         ) from error
     grid = _grid_of(image)
-    voxels = sitk.GetArrayFromImage(image)
+    voxels = np.asarray(_Voxels(image))
     if image.GetNumberOfComponentsPerPixel() > 1:
         voxels = np.moveaxis(voxels, -1, 0)
     # Only a segmentation's own keys: other headers can hold patients' names.
@@ -99,7 +111,9 @@ def _read_header(name: str) -> sitk.ImageFileReader:
 
     reader = sitk.ImageFileReader()
     reader.SetFileName(name)
-    reader.ReadImageInformation()
+    with _CHOOSING_A_READER:
+        reader.SetImageIO(reader.GetImageIOFromFileName(name))
+        reader.ReadImageInformation()
     return reader
 
 

@@ -66,15 +66,18 @@ class Mask:
             free = (
                 n
                 for n, layer in enumerate(layers)
-                if taken[n].isdisjoint(structure.labels) and not layer[box][inside].any()
+                if taken[n].isdisjoint(structure.labels)
+                and not np.logical_and(layer[box], inside).any()
             )
             layer_of.append(next(free, len(layers)))
             if layer_of[-1] == len(layers):
                 layers.append(np.zeros(shape or inside.shape, label_dtype(structures)))
                 taken.append(set())
-            layers[layer_of[-1]][box][inside] = structure.value
+            layer = layers[layer_of[-1]]
+            layer[box] |= inside * layer.dtype.type(structure.value)
             taken[layer_of[-1]].update(structure.labels)
-        return cls(tuple(structures), np.stack(layers), tuple(layer_of))
+        stacked = np.stack(layers) if layers[1:] else layers[0][None]
+        return cls(tuple(structures), stacked, tuple(layer_of))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -97,11 +100,15 @@ class Mask:
 
         `weights` says how many voxels each of this mask's stands for.
         """
-        counted = self.layers != 0 if where is None else where & (self.layers != 0)
-        counts = [
-            np.bincount(layer[inside], None if weights is None else weights[inside], MAX_LABEL + 1)
-            for layer, inside in zip(self.layers, counted, strict=True)
-        ]
+        counts = []
+        for n, layer in enumerate(self.layers):
+            if weights is None:
+                inside = layer != 0 if where is None else where[n] & (layer != 0)
+                counts.append(np.bincount(layer[inside], None, MAX_LABEL + 1))
+            else:
+                # Runs are mostly not background, so picking them out would cost more than it saves.
+                counted = weights if where is None else weights * where[n]
+                counts.append(np.bincount(layer.ravel(), counted.ravel(), MAX_LABEL + 1))
         places = zip(self.structures, self.layer_of, strict=True)
         return np.array([counts[layer][structure.value] for structure, layer in places], int)
 

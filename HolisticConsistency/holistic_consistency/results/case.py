@@ -27,6 +27,7 @@ SEGMENTATION = "segmentation.seg.nrrd"
 MEMBERS = "members"
 DECISIONS = "decisions"
 HISTORY = "history"
+HOT_SPOTS = "hot_spots.npz"
 PICTURE = "picture.jpg"
 SCAN_COPY = "scan.nrrd"
 # More characters than any path adds to its case's folder, finished or not.

@@ -1,16 +1,13 @@
 """Members' masks, stored as their differences from the scored mask."""
 
 import contextlib
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from holistic_consistency.results.files import FORMAT, atomic_write, check_format, damaged
-
-_UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
+from holistic_consistency.results.arrays import UNREADABLE, write_arrays
+from holistic_consistency.results.files import check_format, damaged
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +31,12 @@ class Difference:
 def write_difference(path: Path, difference: Difference) -> None:
     # Steps between neighbouring indices are mostly small, so they compress far better.
     steps = np.diff(difference.indices, prepend=0).astype(np.uint32)
-    with atomic_write(path) as temporary:
-        np.savez_compressed(temporary, format=FORMAT, steps=steps, labels=difference.labels)
+    write_arrays(path, steps=steps, labels=difference.labels)
 
 
 def refuse_newer_member(path: Path) -> None:
     """A damaged one passes."""
-    with contextlib.suppress(*_UNREADABLE), path.open("rb") as file, np.load(file) as arrays:
+    with contextlib.suppress(*UNREADABLE), path.open("rb") as file, np.load(file) as arrays:
         check_format(path, int(arrays["format"]))
 
 
@@ -48,6 +44,7 @@ def read_difference(path: Path) -> Difference:
     try:
         with np.load(path) as arrays:
             check_format(path, int(arrays["format"]))
-            return Difference(np.cumsum(arrays["steps"], dtype=np.int64), arrays["labels"])
-    except _UNREADABLE as error:
+            steps = arrays["steps"].astype(np.int64)
+            return Difference(np.cumsum(steps, out=steps), arrays["labels"])
+    except UNREADABLE as error:
         raise damaged(path, error) from error

@@ -40,6 +40,7 @@ RUN_FILES = (
     "confidence.nrrd",
     "entropy.nrrd",
     case.MEMBERS,
+    case.HOT_SPOTS,
     case.PICTURE,
     case.SCAN_COPY,
 )

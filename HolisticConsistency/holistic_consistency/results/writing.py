@@ -1,5 +1,6 @@
 """Storing a run in its case's folder. An interruption at any point leaves no false result."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,11 +14,16 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.results import case
 from holistic_consistency.results.files import atomic_write, now, refuse_newer, write_json
+from holistic_consistency.results.hot_spots import compare, write_hot_spots
 from holistic_consistency.results.members import Difference, refuse_newer_member, write_difference
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.replacing import INPUTS, replace_run
 from holistic_consistency.results.summary import write_with_summary
 from holistic_consistency.results.worklist import summary_of
+
+# Voxels in which a member differs, summed over members. With more, finding the hot spots takes so
+# much time and memory that it is left to whoever opens the case.
+_MOST_DIFFERING = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +84,14 @@ def _write_run(folder: Path, result: CaseResult, arrays: CaseArrays) -> None:
     if arrays.picture:
         with atomic_write(folder / case.PICTURE) as temporary:
             temporary.write_bytes(arrays.picture)
+    differing = 0
     for member, difference in zip(result.members, arrays.members, strict=True):
         write_difference(case.member_path(folder, member), difference)
+        differing += len(difference.indices)
+    if differing <= _MOST_DIFFERING:
+        # They only save the reviewer's time, which is not worth a result.
+        with contextlib.suppress(MemoryError):
+            members = map(case.StoredCase(folder, result).read_member, result.members)
+            comparison = compare(result, arrays.mask, arrays.grid, arrays.doubt, members)
+            write_hot_spots(folder, result.run, comparison)
     write_result_file(folder, result)

@@ -1,8 +1,6 @@
 """Autosaved edits. Each opening of a case writes its own file, so none overwrites another's."""
 
 import json
-import zipfile
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -13,6 +11,7 @@ import numpy as np
 
 from holistic_consistency.errors import StorageError
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.results.arrays import UNREADABLE
 from holistic_consistency.results.decisions import reviewer_file_name
 from holistic_consistency.results.files import (
     FORMAT,
@@ -25,9 +24,9 @@ from holistic_consistency.results.files import (
 )
 from holistic_consistency.results.record import CaseResult, from_fields
 from holistic_consistency.review.segments import DrawnSegment, patches_in
+from holistic_consistency.scoring.runs import Runs
 
 DRAFTS = "drafts"
-_UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +95,7 @@ def read_draft(path: Path) -> list[DrawnSegment]:
                 values = [structure.value for structure in structures]
                 patches = patches_in(labels.reshape(layer["shape"]), values, layer["start"])
                 drawn += map(DrawnSegment, layer["segments"], structures, patches)
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         raise damaged(path, error, "discard it") from error
     return drawn
 
@@ -119,7 +118,7 @@ def _offer(path: Path, result: CaseResult) -> DraftOffer:
         same_mask, seconds = about["mask_key"] == result.mask_key, float(about["seconds"])
     except StorageError as error:
         return DraftOffer(path, str(error), can_restore=False)
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         return DraftOffer(path, str(damaged(path, error, "discard it")), can_restore=False)
     text = f"Your edits of {saved:%Y-%m-%d %H:%M} were autosaved, and are in no decision."
     if not same_scan:
@@ -140,11 +139,7 @@ def _about(path: Path, arrays: Any) -> dict[str, Any]:
 
 
 def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    lengths, values = [np.zeros(0, np.uint32)], [np.zeros(0, labels.dtype)]
-    # Slice by slice, which stays in the processor's cache.
-    for plane in labels if labels.size else ():
-        flat = plane.ravel()
-        ends = np.append(np.flatnonzero(flat[1:] != flat[:-1]), flat.size - 1)
-        lengths.append(np.diff(ends, prepend=-1).astype(np.uint32))
-        values.append(flat[ends])
-    return np.concatenate(lengths), np.concatenate(values)
+    if not labels.size:
+        return np.zeros(0, np.uint32), np.zeros(0, labels.dtype)
+    runs = Runs.of(labels)
+    return runs.lengths.astype(np.uint32), runs.values

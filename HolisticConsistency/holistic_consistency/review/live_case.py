@@ -1,20 +1,23 @@
 """A stored case with its hot spots and agreement, which follow edits. It needs no scene."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from holistic_consistency.images.grid import Box
+from holistic_consistency.images.grid import Box, Grid
+from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.case import StoredCase, heatmap_path, member_path
 from holistic_consistency.results.files import damaged
+from holistic_consistency.results.hot_spots import compare, read_regions
+from holistic_consistency.results.members import Difference
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.review import guide_words
 from holistic_consistency.review.guidance import Agreement, StructureAgreement
-from holistic_consistency.scoring.comparison import Comparison, Evidence, count_scored
+from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.hot_spots import HotSpot, HotSpots
 from holistic_consistency.scoring.live_mask import Layer
-from holistic_consistency.scoring.votes import gather_votes
+from holistic_consistency.scoring.member import Member
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,45 +32,34 @@ class LiveCase:
     uncounted: np.ndarray
 
     @classmethod
-    def open(cls, case: StoredCase) -> "LiveCase":
-        steps = cls.open_in_steps(case)
-        while True:
-            try:
-                next(steps)
-            except StopIteration as end:
-                return end.value
-
-    @classmethod
-    def open_in_steps(cls, case: StoredCase) -> Generator[None, None, "LiveCase"]:
+    def open(cls, case: StoredCase, scored: tuple[Mask, Grid] | None = None) -> "LiveCase":
+        """`scored` is what `case.read_mask` gave, if that is at hand."""
         result = case.result
-        mask, grid = case.read_mask()
-        yield
-        doubt = np.ascontiguousarray(case.read_heatmap("doubt"))
+        mask, grid = scored or case.read_mask()
+        doubt = case.read_heatmap("doubt")
         if doubt.shape != mask.shape or doubt.dtype != np.uint8:
             raise damaged(heatmap_path(case.folder, "doubt"), "it is not this scan's heatmap")
-        differences = []
-        for member in result.members:
-            yield
+
+        def difference(member: Member) -> Difference:
             stored = case.read_member(member)
             if len(stored.indices) != len(stored.labels) or (stored.indices >= doubt.size).any():
                 raise damaged(member_path(case.folder, member), "it does not fit this scan")
-            differences.append((stored.indices, stored.labels))
-        votes = yield from gather_votes(mask, differences)
-        del differences
-        bounds = zip(result.box, mask.shape, strict=True)
-        region = tuple(slice(*part.indices(size)[:2]) for part, size in bounds)
-        evidence = Evidence(
-            mask, votes, doubt, result.members, grid.spacing, region, result.min_voxels
-        )
-        comparison = Comparison(evidence, (yield from count_scored(evidence)))
-        # The folder can be scored again between two steps.
+            return stored
+
+        comparison = compare(result, mask, grid, doubt, map(difference, result.members))
+        # The folder can be scored again between two files.
         stored_hc = [np.nan if one.hc is None else one.hc for one in result.structures]
         if not np.allclose(comparison.as_scored.structure_hc, stored_hc, equal_nan=True):
             raise damaged(case.folder, "its members don't give the stored score")
         counted = comparison.overlap.mask
         uncounted = (mask.sizes() if result.region else counted) - counted
         hot_spots = HotSpots(comparison)
-        yield from hot_spots.search()
+        if regions := read_regions(case, mask.shape):
+            hot_spots.restore(regions)
+        else:
+            hot_spots.search()
+        # The first ranking examines them all, which is best done before anyone waits for it.
+        hot_spots.ranked()
         voxel_ml = grid.voxel_ml if result.scan.has_spacing else None
         return cls(result, comparison, hot_spots, voxel_ml, uncounted)
 

@@ -20,6 +20,7 @@ _RAMP = ("#5b21b6", "#b0309b", "#e8594f", "#fca02c", "#fff35c")
 # Hues for models, ordered so that neighbours differ for colour-blind readers too.
 _MODEL_HUES = (0.52, 0.08, 0.86, 0.16, 0.64, 0.40, 0.98, 0.75)
 _LEGEND_STOPS = 9
+_PIECE = 2**17
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,15 @@ class MemberOutline:
 
 def to_percent(levels: np.ndarray) -> np.ndarray:
     """A stored heatmap in whole percent, which legends and probes can show. Only 0 stays 0."""
-    table = np.rint(np.arange(256) * 100 / 255).astype(np.uint8)
-    table[1:] = np.maximum(table[1:], 1)
-    return table[levels]
+    percent = np.empty(levels.shape, np.uint8)
+    sources, targets = levels.reshape(-1), percent.reshape(-1)
+    # Arithmetic on pieces that fit the processor's cache is several times quicker than a table.
+    for first in range(0, levels.size, _PIECE):
+        piece = sources[first : first + _PIECE]
+        targets[first : first + _PIECE] = (piece.astype(np.uint16) * 100 + 127) // 255 + (
+            piece == 1
+        )
+    return percent
 
 
 def ramp(values: np.ndarray) -> np.ndarray:

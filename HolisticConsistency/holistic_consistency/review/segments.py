@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from holistic_consistency.images.grid import Box, bounding_box
+from holistic_consistency.images.grid import Box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import segment_id
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.scoring import voxel_sets as sets
+from holistic_consistency.scoring.runs import Runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +37,7 @@ class Patch:
         return int(np.count_nonzero(self.inside[tuple(ours)] & other.inside[tuple(theirs)]))
 
     def inner_point(self) -> np.ndarray:
-        """The index deepest inside the largest slice. A ring's centre would lie outside it."""
-        k = int(np.count_nonzero(self.inside, axis=(1, 2)).argmax())
-        from scipy import ndimage
-
-        depth = ndimage.distance_transform_edt(np.pad(self.inside[k], 1))[1:-1, 1:-1]
-        within = np.array([k, *np.unravel_index(depth.argmax(), depth.shape)])
-        return within + np.array([part.start for part in self.box])
+        return sets.inner_point(self.inside, self.box)
 
 
 NOTHING = Patch((slice(0, 0),) * 3, np.zeros((0, 0, 0), bool))
@@ -58,17 +54,10 @@ def patches_in(
     layer: np.ndarray, values: Sequence[int], start: Sequence[int] = (0, 0, 0)
 ) -> list[Patch]:
     """One patch for each value, in a label map whose first voxel lies at `start`."""
-    used = bounding_box(layer)
-    if used is None:
-        return [NOTHING] * len(values)
-    layer = layer[used]
-    from scipy import ndimage
-
-    boxes = ndimage.find_objects(layer.astype(np.int32) if layer.dtype.kind == "f" else layer)
-    offsets = [int(first) + part.start for first, part in zip(start, used, strict=True)]
-    patches = []
+    boxes = Runs.of(layer).boxes() if layer.size else {}
+    offsets, patches = [int(first) for first in start], []
     for value in values:
-        box = boxes[value - 1] if 0 < value <= len(boxes) else None
+        box = boxes.get(value)
         if box is None:
             patches.append(NOTHING)
             continue
@@ -100,7 +89,8 @@ def digest(segments: Iterable[DrawnSegment]) -> str:
     for segment in segments:
         if segment.patch is not NOTHING:
             bounds = [(part.start, part.stop) for part in segment.patch.box]
-            part = hashlib.sha256(ascii((segment.structure.name, bounds)).encode())
+            name = " ".join(segment.structure.name.split())
+            part = hashlib.sha256(ascii((name, bounds)).encode())
             part.update(np.packbits(segment.patch.inside).tobytes())
             parts.append(part.digest())
     return hashlib.sha256(b"".join(sorted(parts))).hexdigest()

@@ -169,12 +169,14 @@ class SharedList:
     def upcoming(self, *, but: str | None = None) -> Iterator[str]:
         """Free cases, from the cursor on and then from the top. Each is checked as it comes."""
         self._look()
-        rows = self._in_order
-        start = next((n + 1 for n, row in enumerate(rows) if row.case == self.cursor), 0)
-        for row in (*rows[start:], *rows[:start]):
-            due = row.case != but and self._is_due(row)
-            if due and self._is_due(self._listing.reread(row.case)):
-                yield row.case
+        for case in self._listed_as_due(but):
+            if self._is_due(self._listing.reread(case)):
+                yield case
+
+    def likely_next(self, *, but: str | None) -> str | None:
+        """The first of `upcoming`, as far as is known without reading a file."""
+        name = f"next after {self.cursor} but {but}"
+        return self._view(name, lambda: next(self._listed_as_due(but), None))
 
     def to_resume(self) -> Iterator[str]:
         if self._stopped_at and self.get(self._stopped_at):
@@ -215,6 +217,13 @@ class SharedList:
         if name not in self._views:
             self._views[name] = make()
         return self._views[name]
+
+    def _listed_as_due(self, but: str | None) -> Iterator[str]:
+        rows = self._in_order
+        start = next((n + 1 for n, row in enumerate(rows) if row.case == self.cursor), 0)
+        for row in (*rows[start:], *rows[:start]):
+            if row.case != but and self._is_due(row):
+                yield row.case
 
     def _is_due(self, row: Row) -> bool:
         again = self.query.status in _DECIDED and row.case not in self._seen_in_query

@@ -82,10 +82,10 @@ class Autosave:
             self._keep_only(set())
 
     def set_aside(self) -> None:
-        """Take the edits out of the scene, once they are safe on disk."""
+        """Close the case, once its edits are safe on disk."""
         self._save(editing.unsaved_roles(self.state))
         self._files, self._name = set(), unique_name()
-        self._workbench.discard_edits()
+        self._workbench.close_case(discard=True)
 
     def finish(self) -> None:
         if not self._activity.touched:

@@ -1,8 +1,11 @@
 """Scans of several channels: one volume in colour, or one volume for each channel."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import slicer
+import vtk
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.bundled_reading import read_with_bundled
@@ -15,11 +18,12 @@ from holistic_consistency.scene.nodes import is_in, remove_node
 from holistic_consistency.scene.pictures import holds_picture, mark_as_picture, was_picture
 from holistic_consistency.scene.volumes import (
     Reading,
-    add_colour_volume,
     add_volume,
     has_voxels,
+    image_of,
     reading_as_stored,
     readings,
+    readings_of,
 )
 
 # A scan refers to its further channels in this role.
@@ -36,11 +40,14 @@ def channels_filled(volume: slicer.vtkMRMLVolumeNode | None, names: Sequence[str
     return int(volume.GetImageData().GetNumberOfScalarComponents())
 
 
-def reading_on(grid: Grid, scan: slicer.vtkMRMLVolumeNode, record: ScanRecord) -> Reading | None:
+def reading_on(
+    grid: Grid, scan: slicer.vtkMRMLVolumeNode, record: ScanRecord, known: Sequence[Reading] = ()
+) -> Reading | None:
     """The reading of the scan that goes index by index with a result's grid."""
+    known = known or readings(scan)
     if was_picture(record) and holds_picture(scan):
-        return next((one for one in readings(scan) if one.grid.shape == grid.shape), None)
-    return next((one for one in readings(scan) if one.grid.matches(grid)), None)
+        return next((one for one in known if one.grid.shape == grid.shape), None)
+    return next((one for one in known if one.grid.matches(grid)), None)
 
 
 def aligned_readings(volumes: Sequence[slicer.vtkMRMLVolumeNode]) -> list[Reading]:
@@ -65,24 +72,39 @@ def aligned_readings(volumes: Sequence[slicer.vtkMRMLVolumeNode]) -> list[Readin
     return aligned
 
 
-def add_scan(
-    scene: slicer.vtkMRMLScene, case: StoredCase, scans: ScanFinder
-) -> slicer.vtkMRMLScalarVolumeNode:
-    """The case's scan in colour, or else its first channel, which refers to the others."""
+@dataclass(frozen=True, eq=False)
+class LoadedScan:
+    """One named image for each volume, and the readings of the first."""
+
+    paths: list[Path]
+    grid: Grid
+    images: list[tuple[str, vtk.vtkImageData]]
+    readings: list[Reading]
+
+
+def load_scan(case: StoredCase, scans: ScanFinder) -> LoadedScan:
+    """The case's scan in colour, or else each of its channels. It needs no scene."""
     name, record = case.result.case, case.result.scan
     paths, image = scans.read(case)
-    images = [image, *(read_with_bundled(path, record.series) for path in paths[1:])]
-    channels = [channel for one in images for channel in one.voxels]
+    others = (read_with_bundled(path, record.series) for path in paths[1:])
+    channels = [channel for one in (image, *others) for channel in one.voxels]
     is_one_picture = was_picture(record) and len(record.original_paths) == 1
     if is_one_picture:
         channels = list(with_channels(image.voxels, 1))
-    if len(channels) == 3 and (is_one_picture or _are_colours(record.channels)):
-        volumes = [add_colour_volume(scene, name, channels, image.grid)]
-    elif len(channels) == 1:
-        volumes = [add_volume(scene, name, channels[0], image.grid)]
+    is_colour = len(channels) == 3 and (is_one_picture or _are_colours(record.channels))
+    if is_colour or len(channels) == 1:
+        images = [(name, image_of(*channels))]
     else:
         named = zip(record.channels, channels, strict=False)
-        volumes = [add_volume(scene, f"{name} {own}", one, image.grid) for own, one in named]
+        images = [(f"{name} {own}", image_of(one)) for own, one in named]
+    return LoadedScan(paths, image.grid, images, readings_of(images[0][1], image.grid))
+
+
+def add_scan(
+    scene: slicer.vtkMRMLScene, scan: LoadedScan, record: ScanRecord
+) -> slicer.vtkMRMLScalarVolumeNode:
+    """The first volume, which refers to the others."""
+    volumes = [add_volume(scene, name, image, scan.grid) for name, image in scan.images]
     link_channels(volumes)
     for volume in volumes if was_picture(record) else ():
         mark_as_picture(volume)

@@ -83,6 +83,7 @@ class CohortCases:
             if self._list:
                 self._list.close()
             self._list, self._message, self._lacks_scan = None, None, None
+            self.workbench.read_ahead(None)
 
     def set_scans(self, folder: Path) -> None:
         """Also look for scans in and under this folder, and retry the case that lacked its own."""
@@ -167,7 +168,7 @@ class CohortCases:
 
     def open_case(self, case: str, *, unsaved: Unsaved = "ask", anyway: bool = False) -> None:
         """Raises CaseClaimedError unless `anyway`, and for a failed case, the reason."""
-        with self._changes:
+        with self._changes, self.workbench.as_one_change:
             self._check_name()
             row = self._listed.reread(case)
             if not row.can_open:
@@ -222,7 +223,7 @@ class CohortCases:
             raise InputError("Give your name first, so that colleagues see who has a case open.")
 
     def _open_first(self, cases: Iterable[str], unsaved: Unsaved) -> bool:
-        with self._changes:
+        with self._changes, self.workbench.as_one_change:
             self._check_name()
             for case in cases:
                 self._leave(unsaved)
@@ -235,15 +236,13 @@ class CohortCases:
             return False
 
     def _leave(self, unsaved: Unsaved) -> None:
-        if unsaved == "discard":
-            self.workbench.discard_edits()
-        elif unsaved == "keep" and self.workbench.has_unsaved_edits:
+        if unsaved == "keep" and self.workbench.has_unsaved_edits:
             if self._open is None:
                 raise UnsavedEditsError(
                     "These edits are not on a case of this folder. Accept, reject or discard them."
                 )
             self._open.set_aside()
-        self.workbench.close_case()
+        self.workbench.close_case(discard=unsaved == "discard")
 
     def _show(self, case: str) -> None:
         listed = self._listed
@@ -258,6 +257,14 @@ class CohortCases:
         self._open = Autosave(self.workbench, self._reviewer)
         listed.visit(case)
         self._reread()
+
+    def _read_ahead(self) -> None:
+        """The case on show has the processor to itself until its hot spots are there."""
+        opened = self.workbench.opened
+        if self._open and self._list and opened and opened.live.done():
+            case = self._list.likely_next(but=self.case)
+            folder = case_folder(self._list.folder, case) if case else None
+            self.workbench.read_ahead(folder, self._scans)
 
     def _reread(self) -> None:
         if self._open and self._list:

@@ -20,7 +20,7 @@ class CohortReview(CohortCases):
 
     An action that can't be done raises a HolisticConsistencyError, to be shown as it is. Every
     function in `on_change` is called after any change, the workbench's included. The properties
-    read no files. Each case brings its own scan, so fit the views when `case` changes.
+    read no files.
     """
 
     @property
@@ -97,7 +97,8 @@ class CohortReview(CohortCases):
         case that is accepted and still doesn't count as corrected in full stays open.
         """
         with self._changes:
-            result = self._opened.state.result
+            opened = self._opened
+            result = opened.state.result
             if settle and structure is not None:
                 raise InputError("Only a decision on the whole case can settle a dispute.")
             others = [item.id for item in self._history if not is_by(item, self._reviewer)]
@@ -113,11 +114,15 @@ class CohortReview(CohortCases):
                     estimate_withheld=bool(self.row and self.row.to_correct),
                 )
             except HolisticConsistencyError:
-                self._opened.save_if_needed()
+                if self._open is opened:
+                    opened.save_if_needed()
                 raise
             finally:
                 self._reread()
             self._message = None
+            # The scene can be closed while a decision is being stored.
+            if self._open is not opened:
+                return decision
             row = self.row
             if row and row.to_correct and (verdict, structure) == ("accepted", None):
                 self._message = (
@@ -204,7 +209,7 @@ class CohortReview(CohortCases):
         return self._open is None or self._open.is_current
 
     def tick(self) -> None:
-        """Autosave, renew the claim and follow colleagues. It is brief, and never raises."""
+        """Autosave, renew the claim, follow colleagues and read ahead. It never raises."""
         before = (self.notice, self.autosaved)
         self.workbench.poll()
         if self._open:
@@ -212,6 +217,7 @@ class CohortReview(CohortCases):
         changed = self._list is not None and self._list.tick()
         if changed:
             self._reread()
+        self._read_ahead()
         if changed or before != (self.notice, self.autosaved):
             self._changes.notify()
 

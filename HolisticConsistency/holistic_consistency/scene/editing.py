@@ -1,4 +1,8 @@
-"""The copy that the reviewer edits, and the decision that stores it."""
+"""The copy that the reviewer edits, and the decision that stores it.
+
+The node on show becomes the copy, since the scored mask stays in its file. Only a scene that an
+earlier version saved has a node for each.
+"""
 
 from collections.abc import Sequence
 
@@ -6,31 +10,38 @@ import slicer
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.decisions import Decision, Edits, read_decided_mask
+from holistic_consistency.results.decisions import Decision, read_decided_mask
+from holistic_consistency.review import background
 from holistic_consistency.review.edits import edits_between
-from holistic_consistency.review.segments import DrawnSegment, digest, mask_of
+from holistic_consistency.review.segments import DrawnSegment, digest
 from holistic_consistency.scene import overlays
+from holistic_consistency.scene.case_files import LoadedMask
 from holistic_consistency.scene.nodes import set_visible
 from holistic_consistency.scene.segmentations import read_segments
-from holistic_consistency.scene.state import COPY, MASK, ROLE_ATTRIBUTE, SCAN, ResultState
+from holistic_consistency.scene.state import COPY, MASK, SCAN, ResultState
 
 # Parameters: the digest of the scored mask, and of the mask in the latest decision.
 _SCORED, _DECIDED = "scored_digest", "decided_digest"
 
 
-def remember_scored_mask(state: ResultState) -> None:
-    state.set(_SCORED, digest(_drawn(state, MASK)))
+def load_decided(case: StoredCase, decision: Decision) -> LoadedMask:
+    return LoadedMask.of(*read_decided_mask(case, decision))
+
+
+def add_stored_mask(state: ResultState, scored: LoadedMask, decided: LoadedMask | None) -> None:
+    state.set(_SCORED, scored.digest)
+    state.set(_DECIDED, decided and decided.digest)
+    overlays.add_mask(state, COPY if decided else MASK, decided or scored)
 
 
 def restore_decided_edits(state: ResultState) -> None:
     """Put the latest decision's edits on show, so that deciding again builds on them."""
     decision = state.decision
-    if decision and decision.edited and not state.node(COPY):
-        mask, _ = read_decided_mask(state.judged_case(), decision)
-        overlays.add_mask(state, COPY, mask)
+    if decision and decision.edited and not state.node(COPY) and not _was_edited_directly(state):
+        decided = load_decided(state.judged_case(), decision)
+        _replace_mask(state, decided)
         set_visible(state.node(COPY), bool(state.node(SCAN)))
-        set_visible(state.node(MASK), False)
-        state.set(_DECIDED, digest(_drawn(state, COPY)))
+        state.set(_DECIDED, decided.digest)
 
 
 def recover_copy(state: ResultState) -> None:
@@ -50,20 +61,23 @@ def replace_copy(
     state: ResultState, drawn: Sequence[DrawnSegment]
 ) -> slicer.vtkMRMLSegmentationNode:
     overlays.scan_of(state)
-    mask = edits_between(*state.judged_case().read_mask(), drawn).mask
-    state.remove(COPY)
-    set_visible(state.node(MASK), False)
-    return overlays.add_mask(state, COPY, mask)
+    case = state.judged_case()
+
+    def load() -> LoadedMask:
+        edits = edits_between(*case.read_mask(), drawn)
+        return LoadedMask.of(edits.mask, edits.grid)
+
+    return _replace_mask(state, background.run(load))
 
 
 def begin_editing(state: ResultState) -> slicer.vtkMRMLSegmentationNode:
     overlays.scan_of(state)
-    recover_copy(state)
-    if not state.node(COPY):
-        # From the scene where possible, so that editing goes on without the folder.
-        drawn = _drawn(state, MASK) if state.node(MASK) else []
-        mask = mask_of(drawn, state.grid.shape) if drawn else state.judged_case().read_mask()[0]
-        overlays.add_mask(state, COPY, mask)
+    if state.decision and state.decision.edited:
+        recover_copy(state)
+    if not overlays.reviewed_node(state):
+        overlays.add_mask(state, COPY, LoadedMask.of(*state.judged_case().read_mask()))
+    elif not state.node(COPY):
+        _change_role(state, MASK, COPY)
     set_visible(state.node(MASK), False)
     set_visible(state.node(COPY), True)
     return state.node(COPY)
@@ -78,24 +92,23 @@ def unsaved_roles(state: ResultState) -> list[str]:
 
 def discard_edits(state: ResultState) -> None:
     """Go back to what is stored: the latest decision's mask, or else the scored one."""
-    for role in {COPY, *unsaved_roles(state)}:
-        state.remove(role)
-
-
-def to_decide(state: ResultState) -> tuple[StoredCase, Edits | None, str | None]:
-    """The case as it was shown, the edits, and their digest for `remember_decision`."""
-    recover_copy(state)
+    is_as_scored = state.node(COPY) and digest(_drawn(state, COPY)) == state.get(_SCORED)
     if _was_edited_directly(state):
+        state.remove(MASK)
+    if is_as_scored and not state.node(MASK):
+        _change_role(state, COPY, MASK)
+    state.remove(COPY)
+
+
+def to_decide(state: ResultState) -> tuple[StoredCase, list[DrawnSegment] | None]:
+    """The case as it was shown, and the copy's segments, which later strokes leave alone."""
+    recover_copy(state)
+    if (scored := state.node(MASK)) and state.node(COPY) and _was_edited_directly(state):
         raise InputError(
             "Both the scored mask and its copy were edited, and only the copy can be stored. Move "
-            f'what you need into the copy, delete "{state.node_name("mask")}", and decide again.'
+            f'what you need into the copy, delete "{scored.GetName()}", and decide again.'
         )
-    case = state.judged_case()
-    scored, grid = case.read_mask()
-    if not state.node(COPY):
-        return case, None, None
-    drawn = _drawn(state, COPY)
-    return case, edits_between(scored, grid, drawn), digest(drawn)
+    return state.judged_case(), _drawn(state, COPY) if state.node(COPY) else None
 
 
 def remember_decision(state: ResultState, decision: Decision, drawn_digest: str | None) -> None:
@@ -115,9 +128,20 @@ def _was_edited_directly(state: ResultState) -> bool:
 
 def _claim_direct_edits(state: ResultState) -> None:
     """Nothing stops the Segment Editor from painting the scored node. That makes it the copy."""
-    node = state.node(MASK)
-    if node and not state.node(COPY) and _was_edited_directly(state):
-        state.release(MASK)
-        node.SetName(state.node_name("edited mask"))
-        node.SetAttribute(ROLE_ATTRIBUTE, COPY)
-        state.parameter_node.SetNodeReferenceID(COPY, node.GetID())
+    if not state.node(COPY) and _was_edited_directly(state):
+        _change_role(state, MASK, COPY)
+
+
+def _change_role(state: ResultState, old: str, new: str) -> None:
+    node = state.node(old)
+    assert node is not None
+    node.SetName(overlays.mask_name(state, new))
+    state.parameter_node.SetNodeReferenceID(old, None)
+    state.own(new, node)
+
+
+def _replace_mask(state: ResultState, loaded: LoadedMask) -> slicer.vtkMRMLSegmentationNode:
+    """Call it only if no node has edits to lose."""
+    state.remove(COPY)
+    state.remove(MASK)
+    return overlays.add_mask(state, COPY, loaded)

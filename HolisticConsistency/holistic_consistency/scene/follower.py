@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import slicer
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
+from holistic_consistency.review import background
 from holistic_consistency.review.guidance import (
     HeatmapFilter,
     SideBySide,
@@ -20,9 +21,9 @@ from holistic_consistency.scene.view_guard import ViewGuard
 from holistic_consistency.scene.windows import apply_window, window_of
 from holistic_consistency.scene.workbench import Workbench
 
-_LOADING_SECONDS_A_TICK = 0.08
-# An action waits this long for a case to load, which is enough for a small one.
-_PATIENCE_SECONDS = 0.3
+_READING_SECONDS_A_TICK = 0.04
+# An action waits this long for a case to load, which is enough for most.
+_PATIENCE_SECONDS = 2.0
 
 
 class Follower:
@@ -37,7 +38,9 @@ class Follower:
         self._window: str | None = None
         self._channel = 0
         self._wants_side_by_side = False
-        self._model_views = ModelViews(scene)
+        # Called when Slicer has made the models' views, before they are put in place.
+        self.on_views_made: Callable[[SideBySide], None] = lambda layout: None
+        self._model_views = ModelViews(scene, lambda layout: self.on_views_made(layout))
         self._surface = Surface(scene)
         self._guard = ViewGuard(scene, self._on_layers_changed)
         # Why the mask can't be read just now.
@@ -51,12 +54,13 @@ class Follower:
         self._on_workbench_changed()
 
     def tick(self) -> None:
-        """Load a little more of a new case, or catch up with edits. It raises nothing."""
+        """Let cases be read a little further, or catch up with edits. It raises nothing."""
         if self._busy or self._scene.IsBatchProcessing():
             return
+        background.let_run(_READING_SECONDS_A_TICK)
         with self._changing():
             if self._loader:
-                self._loader.work(_LOADING_SECONDS_A_TICK)
+                self._loader.collect()
             self._follow_edits()
             self._take_awaited_step()
 
@@ -81,7 +85,14 @@ class Follower:
     def show_again(self) -> None:
         """Put the scored scan, its heatmap and its overlays back in the views."""
         with self._changing():
-            overlays.bring_back(self._state)
+            state, live = self._state, self._live
+            overlays.bring_back(state)
+            # They were fitted to the other scan, which can lie anywhere.
+            self._workbench.fit_views()
+            if live and live.tour.current:
+                live.enter(live.tour.current)
+            elif state.structure:
+                overlays.jump_to(state, state.structure, centred=False)
 
     @property
     def side_by_side(self) -> SideBySide | None:
@@ -183,7 +194,7 @@ class Follower:
         with self._changing():
             overlays.bring_back(self._state)
             assert self._loader is not None
-            if live := self._loader.work_for_user(_PATIENCE_SECONDS):
+            if live := self._loader.wait_for_user(_PATIENCE_SECONDS):
                 live.follow(self._limits)
             yield live
             self._follow_edits()
@@ -205,7 +216,8 @@ class Follower:
     def _take(self, state: ResultState | None) -> None:
         if state is (self._loader.state if self._loader else None):
             return
-        old, self._loader = self._loader, Loader(state) if state else None
+        old = self._loader
+        self._loader = Loader(state, self._workbench.opened) if state else None
         self._limits, self._error, self._awaited_step = HeatmapFilter(), None, None
         if old and old.result:
             old.result.outlines.clear()
@@ -256,7 +268,7 @@ class Follower:
         elif live:
             live.outline_models(layout)
         if state:
-            self._guard.confine(state, live.outlines.nodes if live else {})
+            self._guard.confine(state, live.outlines if live else None)
         last_edit = activity.last_edit if (activity := self._workbench.activity) else 0.0
         self._surface.follow(state, live.case.comparison if live else None, last_edit)
 
@@ -274,7 +286,7 @@ class Follower:
             return
         self._busy = True
         try:
-            self._guard.confine(state, live.outlines.nodes if live else {})
+            self._guard.confine(state, live.outlines if live else None)
         finally:
             self._busy = False
 

@@ -8,7 +8,8 @@ import slicer
 
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.images.grid import Box
-from holistic_consistency.results.case import Heatmap
+from holistic_consistency.results.case import Heatmap, StoredCase
+from holistic_consistency.review import background
 from holistic_consistency.review.guidance import HeatmapFilter
 from holistic_consistency.review.overlays import HEATMAP_TITLES, to_percent
 from holistic_consistency.scene.geometry import slices_reversed, voxels_of
@@ -17,7 +18,7 @@ from holistic_consistency.scene.state import ResultState
 from holistic_consistency.scene.volumes import has_voxels, volume_grid
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.comparison import Comparison
-from holistic_consistency.scoring.live_heatmaps import NEAR, doubt_in, votes_in
+from holistic_consistency.scoring.live_heatmaps import NEAR, Side, doubt_in, votes_in
 
 # Marks a volume that is no longer the stored heatmap, in a saved scene too.
 _REDRAWN = "HolisticConsistency.Redrawn"
@@ -68,11 +69,12 @@ class LiveHeatmap:
         names = [structure.name for structure in self._comparison.structures]
         structure = None if limits.structure is None else names.index(limits.structure)
         if boxes is None:
-            boxes = self._start_again(kind, voxels, structure, limits)
-        levels_in = doubt_in if kind == "doubt" else votes_in
-        for box in boxes:
-            levels = levels_in(self._comparison, box, structure, limits.side)
-            voxels[box] = to_percent(levels) if levels.any() else 0
+            # Into new voxels, since the views go on showing the old meanwhile.
+            is_unlimited = limits == HeatmapFilter()
+            stored = StoredCase(self._state.folder, self._state.result) if is_unlimited else None
+            voxels[:] = background.run(self._whole, kind, structure, limits.side, stored)
+        else:
+            self._fill(voxels, boxes, kind, structure, limits.side)
         node.SetAttribute(_REDRAWN, "true")
         node.GetImageData().GetPointData().GetScalars().Modified()
         node.GetImageData().Modified()
@@ -80,21 +82,32 @@ class LiveHeatmap:
         lines = (f"{HEATMAP_TITLES[kind]} %", side, limits.structure)
         set_legend_title(node, "\n".join(line for line in lines if line))
 
-    def _start_again(
-        self, kind: Heatmap, voxels: np.ndarray, structure: int | None, limits: HeatmapFilter
-    ) -> list[Box]:
-        """Fill in what needs no counting, and return the boxes that do."""
-        region = self._comparison.evidence.region
+    def _whole(
+        self, kind: Heatmap, structure: int | None, side: Side, stored: StoredCase | None
+    ) -> np.ndarray:
+        comparison, region = self._comparison, self._comparison.evidence.region
+        voxels, boxes = np.zeros(comparison.shape, np.uint8), sets.tiles(region)
         if structure is not None:
-            voxels[:] = 0
-            extent = self._comparison.extent(structure)
+            extent = comparison.extent(structure)
             counted = extent and sets.common(extent, region)
-            return sets.tiles(sets.grown(counted, NEAR, region)) if counted else []
-        if limits == HeatmapFilter():
+            boxes = sets.tiles(sets.grown(counted, NEAR, region)) if counted else []
+        elif stored:
+            # Reading is quicker than counting, if the folder still holds this run.
             with contextlib.suppress(HolisticConsistencyError):
-                voxels[:] = to_percent(self._state.case().read_heatmap(kind))
-                return self._edited_tiles()
-        return sets.tiles(region)
+                levels = stored.read_heatmap(kind)
+                is_this_run = StoredCase.open(stored.folder).result.run == stored.result.run
+                if is_this_run and levels.shape == voxels.shape:
+                    voxels, boxes = to_percent(levels), self._edited_tiles()
+        self._fill(voxels, boxes, kind, structure, side)
+        return voxels
+
+    def _fill(
+        self, voxels: np.ndarray, boxes: list[Box], kind: Heatmap, structure: int | None, side: Side
+    ) -> None:
+        levels_in = doubt_in if kind == "doubt" else votes_in
+        for box in boxes:
+            levels = levels_in(self._comparison, box, structure, side)
+            voxels[box] = to_percent(levels) if levels.any() else 0
 
     def _edited_tiles(self) -> list[Box]:
         comparison = self._comparison

@@ -1,18 +1,24 @@
 """The result on show while it is edited: its hot spots, versions, heatmap and outlines."""
 
-import time
-from collections.abc import Generator
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import Future
+
+import numpy as np
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.images.grid import Box
+from holistic_consistency.results.hot_spots import Place
+from holistic_consistency.review import background
 from holistic_consistency.review.choices import Choices
 from holistic_consistency.review.guidance import Agreement, HeatmapFilter, SideBySide, Version
 from holistic_consistency.review.live_case import LiveCase
-from holistic_consistency.review.segments import Patch
 from holistic_consistency.review.tour import Stop, Tour
 from holistic_consistency.scene import live_segments, overlays
+from holistic_consistency.scene.case_files import load_live
 from holistic_consistency.scene.live_heatmap import LiveHeatmap
 from holistic_consistency.scene.outlines import VERSION, Outlines
+from holistic_consistency.scene.shown_result import Opened
 from holistic_consistency.scene.side_by_side import is_model_view
 from holistic_consistency.scene.state import SCAN, ResultState
 from holistic_consistency.scoring import voxel_sets as sets
@@ -20,44 +26,57 @@ from holistic_consistency.scoring.live_mask import layers_of
 
 
 class Loader:
-    """Reads a case a little at a time. In the end there is a `result`, or an `error`."""
+    """Waits for a case to be read in a thread. In the end there is a `result`, or an `error`."""
 
-    def __init__(self, state: ResultState) -> None:
+    def __init__(self, state: ResultState, opened: Opened | None) -> None:
         self.state = state
         self.result: LiveResult | None = None
         self.error: str | None = None
-        self._steps: Generator[None, None, None] | None = self._load()
+        self._place = opened.place if opened else None
+        self._first_structure = state.structure
+        self._reading: Future[LiveCase] | None = opened.live if opened else None
+        if opened is None:
+            self._start()
 
     @property
     def loading(self) -> bool:
-        return self._steps is not None
+        return self._reading is not None
 
-    def work(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while self._steps is not None:
-            try:
-                next(self._steps)
-            except StopIteration:
-                self._steps = None
-            except (HolisticConsistencyError, MemoryError) as error:
-                self._steps = None
-                self.error = f"There are no hot spots. {str(error) or 'Memory ran out.'}"
-            if time.monotonic() >= deadline:
-                return
+    def collect(self) -> None:
+        if self._reading is None or not self._reading.done():
+            return
+        reading, self._reading = self._reading, None
+        with self._noting_errors():
+            if reading.exception():
+                # A folder that has gone, or holds another run, is the plainer reason.
+                self.state.case()
+            self.result = LiveResult(self.state, reading.result())
+            # Unless the reviewer has gone elsewhere by now.
+            if self._place and self.state.structure == self._first_structure:
+                self.result.arrive_at(self._place)
 
-    def work_for_user(self, seconds: float) -> "LiveResult | None":
+    def wait_for_user(self, seconds: float) -> "LiveResult | None":
         """None while loading. After an error it tries again, since the folder may be back."""
         if self.error:
-            self.error, self._steps = None, self._load()
-        self.work(seconds)
+            self._start()
+        if self._reading:
+            background.wait(self._reading, seconds)
+        self.collect()
         if self.error:
             raise InputError(self.error)
         return self.result
 
-    def _load(self) -> Generator[None, None, None]:
-        case = yield from LiveCase.open_in_steps(self.state.case())
-        yield
-        self.result = LiveResult(self.state, case)
+    def _start(self) -> None:
+        self.error = None
+        with self._noting_errors():
+            self._reading = background.start(load_live, self.state.case())
+
+    @contextlib.contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (HolisticConsistencyError, MemoryError) as error:
+            self.error = f"There are no hot spots. {str(error) or 'Memory ran out.'}"
 
 
 class LiveResult:
@@ -113,16 +132,25 @@ class LiveResult:
             self.enter(stop)
         return stop is not None
 
+    def arrive_at(self, place: Place) -> None:
+        """The views were put there on opening. Edits may have made another hot spot the first."""
+        for stop in self.tour.stops[:1]:
+            voxel = np.ravel_multi_index(place.voxel, self.case.comparison.shape, mode="clip")
+            if voxel in stop.first.voxels:
+                self._mark(stop)
+
     def enter(self, stop: Stop) -> None:
+        self._mark(stop)
+        spot = next(iter(stop.open_pieces), stop.first)
+        overlays.jump_to_voxel(self.state, spot.inner_point(self.case.comparison.shape))
+
+    def _mark(self, stop: Stop) -> None:
         self.tour.enter(stop)
         if stop.first.structure is not None:
             self.state.structure = self.case.comparison.structures[stop.first.structure].name
         self._choices = None
         self.preview(None)
         self.outlines.show_hot_spot(stop.voxels)
-        spot = next(iter(stop.open_pieces), stop.first)
-        patch = Patch(spot.box, sets.filled(spot.voxels, spot.box, self.case.comparison.shape))
-        overlays.jump_to_voxel(self.state, patch.inner_point())
 
     def preview(self, version_id: str | None) -> None:
         changes = self.choices.changes(version_id) if version_id else []
@@ -143,7 +171,7 @@ class LiveResult:
             return
         for view, row in zip(layout.views, rows, strict=True):
             if view.tag not in shown:
-                mask = evidence.mask.arranged_alike(evidence.votes.label_map(row))
+                mask = evidence.votes.mask_of(row)
                 self.outlines.show(view.tag, mask, sets.whole(mask.shape), view.color, 3)
 
     def _read_mask(self) -> list[Box]:

@@ -5,25 +5,30 @@ from dataclasses import replace
 
 import numpy as np
 import slicer
+import vtk
 
-from holistic_consistency.errors import InputError, StorageError
-from holistic_consistency.images.mask import Mask
-from holistic_consistency.results.case import heatmap_path
+from holistic_consistency.errors import InputError
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.review import background
 from holistic_consistency.review.overlays import (
     HEATMAP_TITLES,
     HeatmapView,
     MemberOutline,
     member_color,
-    to_percent,
 )
-from holistic_consistency.review.segments import NOTHING, Patch, segments_of
+from holistic_consistency.review.segments import NOTHING, Patch, patches_in
 from holistic_consistency.scene import slice_views
+from holistic_consistency.scene.case_files import LoadedMask, load_heatmap
 from holistic_consistency.scene.geometry import transform_between
 from holistic_consistency.scene.heatmaps import add_color_node, refresh_legend, style_heatmap
 from holistic_consistency.scene.nodes import is_visible, set_visible
-from holistic_consistency.scene.segmentations import add_segmentation, read_segments
+from holistic_consistency.scene.segmentations import add_segmentation, layer_images, read_segments
 from holistic_consistency.scene.state import COLORS, COPY, MASK, SCAN, ResultState
 from holistic_consistency.scene.volumes import add_volume
+from holistic_consistency.scoring.member import Member
+from holistic_consistency.scoring.runs import Runs
+from holistic_consistency.scoring.votes import draws
 
 # Faint, so that the heatmap and the anatomy show through.
 _MASK_FILL = 0.15
@@ -37,9 +42,13 @@ def scan_of(state: ResultState) -> slicer.vtkMRMLScalarVolumeNode:
     raise InputError("The scan is no longer in the scene. Load it and score it again.")
 
 
-def add_mask(state: ResultState, role: str, mask: Mask) -> slicer.vtkMRMLSegmentationNode:
-    name = state.node_name("mask" if role == MASK else "edited mask")
-    node = add_segmentation(state.scene, name, mask, state.grid)
+def mask_name(state: ResultState, role: str) -> str:
+    return state.node_name("mask" if role == MASK else "edited mask")
+
+
+def add_mask(state: ResultState, role: str, loaded: LoadedMask) -> slicer.vtkMRMLSegmentationNode:
+    name = mask_name(state, role)
+    node = add_segmentation(state.scene, name, loaded.mask, state.grid, images=loaded.images)
     node.GetDisplayNode().SetOpacity2DFill(_MASK_FILL)
     node.GetDisplayNode().SetSliceIntersectionThickness(3)
     state.own(role, node)
@@ -54,7 +63,7 @@ def show_mask(state: ResultState, visible: bool) -> None:
     if visible:
         bring_back(state)
         if not reviewed_node(state):
-            add_mask(state, MASK, state.case().read_mask()[0])
+            add_mask(state, MASK, LoadedMask.of(*state.case().read_mask()))
     set_visible(reviewed_node(state), visible)
 
 
@@ -74,12 +83,22 @@ def show_members(state: ResultState, member_ids: Iterable[str]) -> None:
         bring_back(state)
     if missing := [one for one in members if one.id in wanted and not state.node(one.id)]:
         case = state.case()
-        scored, _ = case.read_mask()
-        base = scored.to_labels()
+        scored, _ = background.run(case.read_mask)
+        base = background.run(scored.to_labels)
+
+        def load(member: Member) -> list[slicer.vtkOrientedImageData]:
+            runs = Runs.of(case.read_member(member).applied_to(base))
+            layers = replace(runs, values=scored.arranged_alike(runs.values).layers).dense()
+            return layer_images(replace(scored, layers=layers))
+
         for member in missing:
-            mask = scored.arranged_alike(case.read_member(member).applied_to(base))
+            images = background.run(load, member)
             name, color = state.node_name(member.name), member_color(member, members)
-            node = add_segmentation(state.scene, name, mask, state.grid, color=color)
+            node = add_segmentation(
+                state.scene, name, scored, state.grid, color=color, images=images
+            )
+            # Shown together, or the views would draw them again for each.
+            set_visible(node, False)
             node.GetDisplayNode().SetVisibility2DFill(False)
             node.GetDisplayNode().SetSliceIntersectionThickness(3 if member.kind == "model" else 2)
             state.own(member.id, node)
@@ -95,17 +114,18 @@ def heatmap_on_show(state: ResultState) -> HeatmapView:
     return view if node and (node.GetID() in in_front or not in_front) else replace(view, kind=None)
 
 
-def show_heatmap(state: ResultState, view: HeatmapView) -> None:
+def show_heatmap(
+    state: ResultState, view: HeatmapView, loaded: vtk.vtkImageData | None = None
+) -> None:
     if view.kind:
         scan = scan_of(state)
         bring_back(state)
         if not state.node(view.kind):
-            levels = state.case().read_heatmap(view.kind)
-            if levels.shape != state.grid.shape or levels.dtype != "uint8":
-                path = heatmap_path(state.folder, view.kind)
-                raise StorageError(f"{path} is not this scan's heatmap. Score the case again.")
+            image = loaded or background.run(
+                load_heatmap, state.case(), view.kind, state.grid.shape
+            )
             name = state.node_name(HEATMAP_TITLES[view.kind].lower())
-            state.own(view.kind, add_volume(state.scene, name, to_percent(levels), state.grid))
+            state.own(view.kind, add_volume(state.scene, name, image, state.grid))
         if not state.node(COLORS):
             state.own(COLORS, add_color_node(state.scene, state.node_name("heatmap colors")))
         style_heatmap(state.node(view.kind), state.node(COLORS), view)
@@ -193,11 +213,15 @@ def _seen_by_a_member(state: ResultState, structure_name: str) -> Patch:
     scored = [item for item in state.result.weakest_first if item.name == structure_name]
     if not scored:
         return NOTHING
-    case = state.case()
+    return background.run(_first_drawing, state.case(), scored[0])
+
+
+def _first_drawing(case: StoredCase, structure: Structure) -> Patch:
+    """Of a structure, among the members."""
     base = case.read_mask()[0].to_labels()
-    for member in state.result.members:
+    for member in case.result.members:
         labels = case.read_member(member).applied_to(base)
-        (segment,) = segments_of(Mask.from_labels(labels, scored[:1]))
-        if segment.patch is not NOTHING:
-            return segment.patch
+        (patch,) = patches_in(draws(labels, structure).view(np.uint8), [1])
+        if patch is not NOTHING:
+            return patch
     return NOTHING

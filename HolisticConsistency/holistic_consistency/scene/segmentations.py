@@ -4,7 +4,7 @@ Both ways work on the segments' own images. Slicer's import and export helpers r
 flatten overlaps and can apply a parent transform twice.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import slicer
@@ -18,11 +18,20 @@ from holistic_consistency.images.structure import Structure
 from holistic_consistency.review.overlays import hex_of, rgb_of
 from holistic_consistency.review.segments import NOTHING, DrawnSegment, patches_in
 from holistic_consistency.scene import geometry
-from holistic_consistency.scene.hierarchy import add_passing_item
 
 LABELMAP = "Binary labelmap"
 _REFERENCE_GEOMETRY = "Reference image geometry"
 _NO_BOX = (slice(0, 1),) * 3
+
+
+def layer_images(mask: Mask) -> list[slicer.vtkOrientedImageData]:
+    """Each layer, cropped to what it holds, and not yet placed in space. It needs no scene."""
+    images = []
+    for layer in mask.layers:
+        box = bounding_box(layer) or _NO_BOX
+        images.append(slicer.vtkOrientedImageData())
+        geometry.fill(images[-1], layer[box], tuple(part.start for part in box))
+    return images
 
 
 def add_segmentation(
@@ -32,30 +41,29 @@ def add_segmentation(
     grid: Grid,
     *,
     color: str | None = None,
-    passing: bool = False,
+    images: Sequence[slicer.vtkOrientedImageData] = (),
 ) -> slicer.vtkMRMLSegmentationNode:
     """One segment for each structure, the empty ones too. `color` replaces their own.
 
-    A `passing` node is hidden from lists, and is not saved with the scene.
+    `images` are the mask's `layer_images`, if they are at hand.
     """
-    layers = []
-    for layer in mask.layers:
-        box = bounding_box(layer) or _NO_BOX
-        layers.append(geometry.blank_image(grid))
-        geometry.fill(layers[-1], layer[box], tuple(part.start for part in box))
-
-    if passing:
-        # Lists take a node in as it is added, so it must be hidden by then.
-        node = slicer.vtkMRMLSegmentationNode()
-        node.SetName(name)
-        node.SetHideFromEditors(True)
-        node.SetSaveWithScene(False)
-        scene.AddNode(node)
-        add_passing_item(node)
-    else:
-        node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
+    node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
     node.CreateDefaultDisplayNodes()
-    node.GetDisplayNode().SetSaveWithScene(not passing)
+    add_segments(node, mask, grid, color=color, images=images)
+    return node
+
+
+def add_segments(
+    node: slicer.vtkMRMLSegmentationNode,
+    mask: Mask,
+    grid: Grid,
+    *,
+    color: str | None = None,
+    images: Sequence[slicer.vtkOrientedImageData] = (),
+) -> None:
+    layers = images or layer_images(mask)
+    for layer in layers:
+        layer.SetImageToWorldMatrix(geometry.vtk_matrix(grid.affine))
     segmentation = node.GetSegmentation()
     segmentation.SetSourceRepresentationName(LABELMAP)
     _set_reference_grid(segmentation, grid)
@@ -70,7 +78,6 @@ def add_segmentation(
         segment.AddRepresentation(LABELMAP, layers[number])
         segmentation.AddSegment(segment, segment_id(structure))
     node.EndModify(was_modifying)
-    return node
 
 
 def read_segments(

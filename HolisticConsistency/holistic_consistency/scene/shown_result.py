@@ -2,6 +2,8 @@
 
 import contextlib
 from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
 
 import numpy as np
 import slicer
@@ -11,15 +13,19 @@ from holistic_consistency.errors import HolisticConsistencyError, InputError, St
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import latest_decision
-from holistic_consistency.results.scans import ScanFinder
+from holistic_consistency.results.hot_spots import Place
+from holistic_consistency.review import background
+from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.review.overlays import HeatmapView
 from holistic_consistency.scene import editing, overlays, slice_views
 from holistic_consistency.scene.activity import Activity
+from holistic_consistency.scene.case_files import CaseFiles, load_heatmap
 from holistic_consistency.scene.channels import add_scan, channels_of, reading_on, remove_scan
 from holistic_consistency.scene.geometry import slices_reversed, vtk_matrix
 from holistic_consistency.scene.nodes import is_in, is_visible, remove_node, set_visible
+from holistic_consistency.scene.run import checked_volume
 from holistic_consistency.scene.segmentations import reference_grid
-from holistic_consistency.scene.state import HIDDEN, MASK, SCAN, ResultState
+from holistic_consistency.scene.state import HIDDEN, SCAN, ResultState
 from holistic_consistency.scene.volumes import has_voxels, readings, volume_grid
 
 # A parameter: true if we loaded the scan.
@@ -33,63 +39,78 @@ _SCAN_EVENTS = (
 )
 
 
+@dataclass(frozen=True)
+class Opened:
+    """What a result that has just come from its folder brings along."""
+
+    live: Future[LiveCase]
+    # Where the views were put, if at a hot spot.
+    place: Place | None
+
+
 def add_result(
     scene: slicer.vtkMRMLScene,
     case: StoredCase,
-    scan: slicer.vtkMRMLScalarVolumeNode,
-    heatmap: HeatmapView,
-    reviewer: str | None = None,
-) -> ResultState:
-    """Show a case over its scan, at its weakest structure. On an error nothing is left behind."""
-    mask, grid = case.read_mask()
-    reading = reading_on(grid, scan, case.result.scan)
-    if reading is None:
-        raise InputError(
-            f"The volume is not on the grid of the mask in {case.folder}. "
-            "Choose the scan that was scored."
-        )
-    state = ResultState.create(scene, case)
-    try:
-        state.parameter_node.SetNodeReferenceID(SCAN, scan.GetID())
-        state.grid = reading.grid
-        state.set("scan_checksum", reading.checksum)
-        state.decision = latest_decision(case, reviewer)
-        overlays.add_mask(state, MASK, mask)
-        editing.remember_scored_mask(state)
-        try:
-            editing.restore_decided_edits(state)
-        except HolisticConsistencyError as error:
-            # Otherwise the case could never be opened to decide it again.
-            state.decision = None
-            state.set(_LOST_EDITS, f"{error} The mask on show lacks that decision's edits.")
-        slice_views.show_background(scene, scan)
-        overlays.show_heatmap(state, heatmap)
-        for weakest in case.result.weakest_first[:1]:
-            overlays.jump_to(state, weakest.name, centred=False)
-    except BaseException:
-        _remove_all(state)
-        raise
-    return state
-
-
-def add_result_with_scan(
-    scene: slicer.vtkMRMLScene,
-    case: StoredCase,
-    scans: ScanFinder | None,
+    files: CaseFiles,
+    scan: slicer.vtkMRMLScalarVolumeNode | None,
     heatmap: HeatmapView,
     reviewer: str | None,
-) -> ResultState:
-    """Load the case's scan too."""
-    scan = add_scan(scene, case, scans or ScanFinder())
+    fit_views: Callable[[], object],
+) -> tuple[ResultState, Opened]:
+    """Show a case over `scan`, or its own, at its first hot spot or else its weakest structure.
+
+    All waiting comes before the first node. On an error nothing is left behind.
+    """
+    own_scan = background.result_of(files.scan) if files.scan else None
+    scored = background.result_of(files.mask)
+    levels = background.result_of(files.heatmap) if files.kind == heatmap.kind else None
+    if heatmap.kind and not levels:
+        levels = background.run(load_heatmap, case, heatmap.kind, scored.grid.shape)
+    place = files.first_place()
+    decision, decided, lost_edits = latest_decision(case, reviewer), None, None
     try:
-        state = add_result(scene, case, scan, heatmap, reviewer)
-    except BaseException:
-        remove_scan(scene, scan)
-        raise
-    state.set(_LOADED_SCAN, True)
-    for volume in channels_of(scan):
-        state.put_in_folder(volume)
-    return state
+        if decision and decision.edited:
+            decided = background.run(editing.load_decided, case, decision)
+    except (InputError, StorageError) as error:
+        # Otherwise the case could never be opened to decide it again.
+        decision, lost_edits = None, f"{error} The mask on show lacks that decision's edits."
+
+    with background.meanwhile(None), contextlib.ExitStack() as undo:
+        if own_scan:
+            scan = add_scan(scene, own_scan, case.result.scan)
+            undo.callback(remove_scan, scene, scan)
+        scan = checked_volume(scene, scan)
+        known = own_scan.readings if own_scan else ()
+        if (reading := reading_on(scored.grid, scan, case.result.scan, known)) is None:
+            raise InputError(
+                f"The volume is not on the grid of the mask in {case.folder}. "
+                "Choose the scan that was scored."
+            )
+        state = ResultState.create(scene, case)
+        undo.callback(_remove_all, state)
+        state.parameter_node.SetNodeReferenceID(SCAN, scan.GetID())
+        state.grid, state.decision = reading.grid, decision
+        state.set("scan_checksum", reading.checksum)
+        state.set(_LOST_EDITS, lost_edits)
+        state.set(_LOADED_SCAN, bool(own_scan))
+        for volume in channels_of(scan) if own_scan else ():
+            state.put_in_folder(volume)
+        editing.add_stored_mask(state, scored, decided)
+        slice_views.show_background(scene, scan)
+        overlays.show_heatmap(state, heatmap, levels)
+        fit_views()
+        _go_to_first(state, place)
+        undo.pop_all()
+    return state, Opened(files.live, place)
+
+
+def _go_to_first(state: ResultState, place: Place | None) -> None:
+    if place:
+        if place.structure is not None:
+            state.structure = state.result.structures[place.structure].name
+        overlays.jump_to_voxel(state, np.array(place.voxel), centred=False)
+    elif state.structure:
+        overlays.jump_to(state, state.structure, centred=False)
 
 
 def stand_in_for(state: ResultState, given: slicer.vtkMRMLSegmentationNode | None) -> None:
@@ -99,11 +120,14 @@ def stand_in_for(state: ResultState, given: slicer.vtkMRMLSegmentationNode | Non
         state.parameter_node.SetNodeReferenceID(HIDDEN, given.GetID())
 
 
-def remove_result(state: ResultState, *, with_loaded_scan: bool = False) -> None:
-    """Unsaved edits stay in the scene, hidden, as the user's own segmentation."""
+def release_unsaved_edits(state: ResultState) -> None:
+    """They stay in the scene, hidden, as the user's own segmentation."""
     for role in editing.unsaved_roles(state):
         set_visible(state.node(role), False)
         state.release(role)
+
+
+def remove_result(state: ResultState, *, with_loaded_scan: bool = False) -> None:
     scan = state.node(SCAN) if with_loaded_scan and state.get(_LOADED_SCAN) else None
     set_visible(state.node(HIDDEN), True)
     _remove_all(state)
@@ -130,11 +154,15 @@ def refill(state: ResultState) -> None:
 class ShownResult:
     """Keeps a result's nodes on their scan, and calls `changed` if scan or mask are edited."""
 
-    def __init__(self, state: ResultState, changed: Callable[[], None]) -> None:
+    def __init__(
+        self, state: ResultState, changed: Callable[[], None], opened: Opened | None = None
+    ) -> None:
         self.state = state
+        self.opened = opened
         self.activity = Activity(state, changed)
         self._changed = changed
-        self._last_seen: object = None
+        # The scan of a result that has just been opened has just been read.
+        self._last_seen = _look_at(state.node(SCAN)) if opened else None
         self._scan_is_intact = True
         self._observers = []
         if scan := state.node(SCAN):
@@ -182,10 +210,7 @@ class ShownResult:
             return
         was_intact = self._scan_is_intact
         # Modified events are frequent, and reading the voxels takes time.
-        seen = has_voxels(scan) and (
-            scan.GetImageData().GetMTime(),
-            volume_grid(scan).affine.tobytes(),
-        )
+        seen = _look_at(scan)
         if seen != self._last_seen:
             self._last_seen = seen
             scored = state.get("scan_checksum")
@@ -200,6 +225,10 @@ class ShownResult:
                 node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
         if was_intact != self._scan_is_intact:
             self._changed()
+
+
+def _look_at(scan: slicer.vtkMRMLScalarVolumeNode) -> object:
+    return has_voxels(scan) and (scan.GetImageData().GetMTime(), volume_grid(scan).affine.tobytes())
 
 
 def _move(state: ResultState, grid: Grid) -> None:

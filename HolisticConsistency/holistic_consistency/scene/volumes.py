@@ -2,7 +2,6 @@
 
 import sys
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import grid_read_by_itk
 from holistic_consistency.results.files import explained_write_errors
 from holistic_consistency.scene.geometry import (
-    fill,
     grid_of,
     slices_reversed,
     voxels_of,
@@ -52,8 +50,11 @@ def readings(volume: slicer.vtkMRMLVolumeNode) -> list[Reading]:
     """
     if not has_voxels(volume):
         return []
-    grid = volume_grid(volume)
-    sums = np.array([zlib.crc32(plane.data) for plane in voxels_of(volume.GetImageData())], "<u4")
+    return readings_of(volume.GetImageData(), volume_grid(volume))
+
+
+def readings_of(image: vtk.vtkImageData, grid: Grid) -> list[Reading]:
+    sums = np.array([zlib.crc32(plane.data) for plane in voxels_of(image)], "<u4")
     return [
         Reading(grid, f"{zlib.crc32(sums.tobytes()):08x}"),
         Reading(slices_reversed(grid), f"{zlib.crc32(sums[::-1].tobytes()):08x}"),
@@ -71,31 +72,30 @@ def reading_as_stored(volume: slicer.vtkMRMLVolumeNode) -> Reading:
     return as_it_is
 
 
+def image_of(*components: np.ndarray) -> vtk.vtkImageData:
+    """With its own copy of [k, j, i] voxels. It needs no scene."""
+    image = vtk.vtkImageData()
+    image.SetDimensions(*components[0].shape[::-1])
+    kind = numpy_support.get_vtk_array_type(np.result_type(*components))
+    image.AllocateScalars(kind, len(components))
+    np.stack(components, axis=-1, out=voxels_of(image))
+    return image
+
+
 def add_volume(
-    scene: slicer.vtkMRMLScene, name: str, voxels: np.ndarray, grid: Grid
+    scene: slicer.vtkMRMLScene, name: str, voxels: np.ndarray | vtk.vtkImageData, grid: Grid
 ) -> slicer.vtkMRMLScalarVolumeNode:
-    image = vtk.vtkImageData()
-    fill(image, voxels)
-    volume = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    """An image of three components is in colour."""
+    image = image_of(voxels) if isinstance(voxels, np.ndarray) else voxels
+    in_colour = image.GetNumberOfScalarComponents() > 1
+    kind = "vtkMRMLVectorVolumeNode" if in_colour else "vtkMRMLScalarVolumeNode"
+    volume = scene.AddNewNodeByClass(kind, name)
+    if in_colour:
+        volume.SetVoxelVectorType(volume.VoxelVectorTypeColorRGB)
     volume.SetIJKToRASMatrix(vtk_matrix(grid.affine))
     volume.SetAndObserveImageData(image)
     volume.CreateDefaultDisplayNodes()
-    return volume
-
-
-def add_colour_volume(
-    scene: slicer.vtkMRMLScene, name: str, rgb: Sequence[np.ndarray], grid: Grid
-) -> slicer.vtkMRMLVectorVolumeNode:
-    image = vtk.vtkImageData()
-    image.SetDimensions(*grid.shape[::-1])
-    image.AllocateScalars(numpy_support.get_vtk_array_type(np.result_type(*rgb)), len(rgb))
-    np.stack(rgb, axis=-1, out=voxels_of(image))
-    volume = scene.AddNewNodeByClass("vtkMRMLVectorVolumeNode", name)
-    volume.SetVoxelVectorType(volume.VoxelVectorTypeColorRGB)
-    volume.SetIJKToRASMatrix(vtk_matrix(grid.affine))
-    volume.SetAndObserveImageData(image)
-    volume.CreateDefaultDisplayNodes()
-    if voxels_of(image).dtype == np.uint8:
+    if in_colour and voxels_of(image).dtype == np.uint8:
         # An automatic window would change the picture's colours.
         volume.GetDisplayNode().AutoWindowLevelOff()
         volume.GetDisplayNode().SetWindowLevelMinMax(0, 255)

@@ -1,8 +1,9 @@
 """All that a front end can do with one scene: run, look, edit and decide."""
 
 import contextlib
+import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import slicer
@@ -12,25 +13,33 @@ from holistic_consistency.inference.settings import Settings
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import Decision, Verdict, write_decision
 from holistic_consistency.results.scans import ScanFinder
-from holistic_consistency.review.segments import DrawnSegment
+from holistic_consistency.review import background
+from holistic_consistency.review.edits import edits_between
+from holistic_consistency.review.segments import DrawnSegment, digest
 from holistic_consistency.review.worker_client import Progress
 from holistic_consistency.scene import editing, overlays
 from holistic_consistency.scene.activity import Activity
+from holistic_consistency.scene.case_files import CaseFiles
+from holistic_consistency.scene.changes import Changes
 from holistic_consistency.scene.channels import channels_of, link_channels
 from holistic_consistency.scene.hierarchy import remove_leftover_items
 from holistic_consistency.scene.nodes import is_in, set_visible
 from holistic_consistency.scene.run import Run, checked_volume
 from holistic_consistency.scene.shown_result import (
+    Opened,
     ShownResult,
     add_result,
-    add_result_with_scan,
     refill,
+    release_unsaved_edits,
     remove_result,
     stand_in_for,
 )
 from holistic_consistency.scene.spare_workers import SpareWorkers
-from holistic_consistency.scene.state import COPY, SCAN, ResultState, state_nodes
+from holistic_consistency.scene.state import COPY, MASK, SCAN, ResultState, state_nodes
 from holistic_consistency.scene.viewer import Viewer
+
+# A case that is read ahead takes about six bytes for each voxel, beside the one on show.
+_MOST_VOXELS_AHEAD = 2**28
 
 
 class UnsavedEditsError(HolisticConsistencyError):
@@ -52,8 +61,12 @@ class Workbench(Viewer):
         # Why the last run gave no result, and the end of its worker's output.
         self.error: str | None = None
         self.log = ""
+        # Called once a new result's scan is in the views, and before they go to its first place.
+        self.fit_views: Callable[[], object] = lambda: None
         self._engine_failed = False
         self._scene = scene
+        self._ahead: CaseFiles | None = None
+        self._in_a_turn = False
         self._run: Run | None = None
         self._spare = SpareWorkers()
         self._observers = [
@@ -111,7 +124,7 @@ class Workbench(Viewer):
                 if case:
                     self._end_run(keep_case=True)
                     link_channels(run.volumes)
-                    self._show(add_result(self._scene, case, run.volume, self._preferred_heatmap))
+                    self._open(case, run.volume, None, None)
                     stand_in_for(self._state, run.segmentation)
         except HolisticConsistencyError as error:
             with self._changes:
@@ -161,17 +174,65 @@ class Workbench(Viewer):
         """
         with self._changes:
             self._make_room(volume)
-            case, heatmap = StoredCase.open(Path(folder)), self._preferred_heatmap
-            if volume:
-                scan = checked_volume(self._scene, volume)
-                self._show(add_result(self._scene, case, scan, heatmap, reviewer))
-            else:
-                self._show(add_result_with_scan(self._scene, case, scans, heatmap, reviewer))
+            scan = checked_volume(self._scene, volume) if volume else None
+            finder = None if volume else scans or ScanFinder()
+            self._open(StoredCase.open(Path(folder)), scan, finder, reviewer)
 
-    def close_case(self) -> None:
-        """Take the result out of the scene. Raises UnsavedEditsError rather than lose edits."""
+    def read_ahead(self, folder: Path | None, scans: ScanFinder | None = None) -> None:
+        """Begin on the case that is likely to be opened next, with these `scans`. Or on none."""
+        if self._ahead and self._ahead.case.folder == folder:
+            return
+        self._drop_ahead()
+        # Whatever is wrong with it is told when it is opened.
+        with contextlib.suppress(HolisticConsistencyError, OSError):
+            case = StoredCase.open(folder) if folder else None
+            if case and math.prod(case.result.scan.shape) <= _MOST_VOXELS_AHEAD:
+                self._ahead = CaseFiles(case, scans, self._preferred_heatmap.kind)
+
+    def close_case(self, *, discard: bool = False) -> None:
+        """Take the result out of the scene. Unless `discard`, edits raise UnsavedEditsError."""
         with self._changes:
+            if discard and self._shown:
+                self._state.remove(COPY)
+                self._state.remove(MASK)
+                self._shown.activity.mark_stored()
             self._make_room()
+
+    @property
+    def as_one_change(self) -> Changes:
+        """Round several actions, so that listeners hear only of the outcome."""
+        return self._changes
+
+    @contextlib.contextmanager
+    def giving_turns(self, turn: Callable[[], None]) -> Iterator[None]:
+        """An action in here calls `turn` while it waits for files, so that a window stays alive.
+
+        No action or tick may start in a turn. If the user changes the result in it, or closes the
+        scene, the action that was waiting is given up.
+        """
+
+        def situation() -> object:
+            edits = self.activity and self.activity.edit_count
+            return self._shown, self.volume_node, self.edit_node, edits, bool(self._observers)
+
+        def guarded() -> None:
+            before, self._in_a_turn = situation(), True
+            try:
+                turn()
+            finally:
+                self._in_a_turn = False
+            if situation() != before:
+                raise background.InterruptedActionError(
+                    "The scene changed in the meantime, so that was not done. Try again."
+                )
+
+        with background.meanwhile(guarded):
+            yield
+
+    @property
+    def opened(self) -> Opened | None:
+        """For the other facades in this package. None for a result from a saved scene."""
+        return self._shown.opened if self._shown else None
 
     def begin_editing(self) -> slicer.vtkMRMLSegmentationNode:
         """The copy to hand to the Segment Editor, with `volume_node` as its source."""
@@ -240,23 +301,37 @@ class Workbench(Viewer):
     ) -> Decision:
         """Store a decision, with the edited mask if there is one. It can be decided again."""
         with self._changes:
-            case, edits, digest = editing.to_decide(self._state)
-            assert self.activity is not None
-            decision = write_decision(
-                case,
-                verdict,
-                reviewer=reviewer,
-                comment=comment,
-                seconds=self.activity.stopwatch.seconds,
-                edits=edits,
-                structure=structure,
-                overrules=overrules,
-                corrected_in_full=corrected_in_full,
-                estimate_withheld=estimate_withheld,
-            )
-            editing.remember_decision(self._state, decision, digest)
-            self.activity.mark_stored()
-            self.activity.stopwatch.set(0.0)
+            case, drawn = editing.to_decide(self._state)
+            shown = self._shown
+            assert shown is not None
+            seconds, edit_count = shown.activity.stopwatch.seconds, shown.activity.edit_count
+
+            def store() -> tuple[Decision, str | None]:
+                scored = case.read_mask()
+                return write_decision(
+                    case,
+                    verdict,
+                    reviewer=reviewer,
+                    comment=comment,
+                    seconds=seconds,
+                    edits=None if drawn is None else edits_between(*scored, drawn),
+                    structure=structure,
+                    overrules=overrules,
+                    corrected_in_full=corrected_in_full,
+                    estimate_withheld=estimate_withheld,
+                ), None if drawn is None else digest(drawn)
+
+            storing = background.start(store)
+            # It can't be called off, so it is seen through whatever happens meanwhile.
+            with contextlib.suppress(background.InterruptedActionError):
+                background.wait(storing)
+            decision, stored = storing.result()
+            if self._shown is shown:
+                editing.remember_decision(shown.state, decision, stored)
+                shown.activity.stopwatch.set(0.0)
+                # A stroke that came meanwhile is not in the decision.
+                if shown.activity.edit_count == edit_count:
+                    shown.activity.mark_stored()
             return decision
 
     @property
@@ -270,15 +345,43 @@ class Workbench(Viewer):
         self._end_run()
         self._spare.close()
         self._show(None)
+        self._drop_ahead()
+        # No thread may outlive the libraries that it uses.
+        background.let_run(None)
         while self._observers:
             self._scene.RemoveObserver(self._observers.pop())
 
-    def _show(self, state: ResultState | None) -> None:
+    def _open(
+        self,
+        case: StoredCase,
+        scan: slicer.vtkMRMLScalarVolumeNode | None,
+        scans: ScanFinder | None,
+        reviewer: str | None,
+    ) -> None:
+        heatmap, files = self._preferred_heatmap, self._ahead
+        if files and files.still_serve(case, scans):
+            self._ahead = None
+        else:
+            self._drop_ahead()
+            files = CaseFiles(case, scans, heatmap.kind)
+        try:
+            shown = add_result(self._scene, case, files, scan, heatmap, reviewer, self.fit_views)
+        except BaseException:
+            files.drop()
+            raise
+        self._show(*shown)
+
+    def _drop_ahead(self) -> None:
+        if self._ahead:
+            self._ahead.drop()
+        self._ahead = None
+
+    def _show(self, state: ResultState | None, opened: Opened | None = None) -> None:
         if self._shown:
             for listener in list(self.before_leaving):
                 listener()
             self._shown.stop_following()
-        self._shown = ShownResult(state, self._changes.notify) if state else None
+        self._shown = ShownResult(state, self._changes.notify, opened) if state else None
 
     def _refuse_to_lose(self, unsaved_roles: Sequence[str]) -> None:
         if unsaved_roles:
@@ -322,7 +425,8 @@ class Workbench(Viewer):
             self._show(None)
 
     def _on_node_removed(self) -> None:
-        if self._changes.under_way or not (self._run or self._shown):
+        is_ours = self._changes.under_way and not self._in_a_turn
+        if is_ours or not (self._run or self._shown):
             return
         with self._changes:
             if self._run and not all(is_in(self._scene, one) for one in self._run.volumes):
@@ -345,7 +449,9 @@ class Workbench(Viewer):
             self._show(None)
             for node in nodes[:-1]:
                 with contextlib.suppress(HolisticConsistencyError):
-                    remove_result(ResultState(self._scene, node))
+                    earlier = ResultState(self._scene, node)
+                    release_unsaved_edits(earlier)
+                    remove_result(earlier)
             try:
                 state = ResultState(self._scene, nodes[-1])
             except HolisticConsistencyError as error:

@@ -1,20 +1,17 @@
 """A mask against the members' votes, kept up to date while the mask is edited."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from holistic_consistency.images.grid import Box, bounding_box
+from holistic_consistency.images.grid import Box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.consistency import Consistency, hc_core
 from holistic_consistency.scoring.live_mask import Change, Layer, LiveMask
 from holistic_consistency.scoring.member import Member
-from holistic_consistency.scoring.overlap import Overlap, count_overlap
 from holistic_consistency.scoring.votes import Votes, draws
-
-_SLICES_A_STEP = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +31,7 @@ class Evidence:
 class Dispute:
     """Where members differ from the mask about one structure.
 
-    `columns` picks these voxels among those examined, and `differs` is indexed [member, voxel].
+    `columns` picks these runs among those examined, and `differs` is indexed [member, run].
     `inside` is where the mask has the structure, and `taken` where it has a rival instead.
     """
 
@@ -45,34 +42,12 @@ class Dispute:
     taken: np.ndarray
 
 
-def count_scored(evidence: Evidence) -> Generator[None, None, Overlap]:
-    """The counts of the scored mask, with no dense member. It yields between steps."""
-    mask, votes, region = evidence.mask, evidence.votes, evidence.region
-    sizes = np.zeros(len(mask.structures), np.int64)
-    for k in range(region[0].start, region[0].stop, _SLICES_A_STEP):
-        slab = slice(k, min(k + _SLICES_A_STEP, region[0].stop))
-        sizes += mask.cropped((slab, *region[1:])).sizes()
-        yield
-    columns = sets.positions_within(votes.disputed, region, mask.shape)
-    layers = mask.layers.reshape(len(mask.layers), -1)[:, votes.disputed[columns]]
-    parts = []
-    for labels in votes.labels:
-        yield
-        parts.append(count_overlap(Mask(mask.structures, layers, mask.layer_of), [labels[columns]]))
-    agreed = sizes - parts[0].mask
-    return Overlap(
-        sizes,
-        agreed + np.concatenate([part.members for part in parts]),
-        agreed + np.concatenate([part.shared for part in parts]),
-    )
-
-
 class Comparison:
     """`overlap` holds the scored mask's counts, and follows the edits from then on."""
 
-    def __init__(self, evidence: Evidence, overlap: Overlap) -> None:
+    def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
-        self.overlap = overlap
+        self.overlap = evidence.votes.overlap(evidence.region)
         self.structures = evidence.mask.structures
         self.shape = evidence.mask.shape
         self.mask = LiveMask(evidence.mask)
@@ -104,14 +79,13 @@ class Comparison:
         )
         return [sets.box_of(part, self.shape) for part in parts if len(part)]
 
-    def disputes(self, box: Box, only: int | None = None) -> tuple[np.ndarray, list[Dispute]]:
-        """The voxels of the box that were examined, and the disputes among them."""
-        votes, layer_of = self.evidence.votes, self.evidence.mask.layer_of
-        columns = sets.positions_within(votes.disputed, box, self.shape)
-        voxels, labels = votes.disputed[columns], votes.labels.take(columns, axis=1)
-        if self.edit_count and self.edits[box].any():
-            voxels = sets.merged([voxels, sets.voxels_where(self.edits[box] > 0, box, self.shape)])
-            labels = votes.at(voxels)
+    def disputes(
+        self, box: Box, only: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray, list[Dispute]]:
+        """The starts and stops of the box's runs that were examined, and the disputes in them."""
+        layer_of = self.evidence.mask.layer_of
+        runs, voxels, stops = self._open_runs(box)
+        labels = self.evidence.votes.labels.take(runs, axis=1)
         holders = self.mask.holders(voxels)
         occupied = np.zeros((max(layer_of) + 1, len(voxels)), bool)
         for index, inside in holders.items():
@@ -124,22 +98,38 @@ class Comparison:
             if len(at := np.flatnonzero(differs.any(axis=0))):
                 taken = occupied[layer_of[index], at] & ~inside[at]
                 found.append(Dispute(index, at, differs.take(at, axis=1), inside[at], taken))
-        return voxels, found
+        return voxels, stops, found
 
     def extent(self, structure: int) -> Box | None:
         """A box round the structure as anyone draws it: the mask, now or as scored, or a member."""
-        votes, scored, one = self.evidence.votes, self.evidence.mask, self.structures[structure]
-        seen = np.zeros(len(votes.disputed), bool)
+        votes, one = self.evidence.votes, self.structures[structure]
+        seen = votes.scored.binary(structure)
         for labels in votes.labels:
             seen |= draws(labels, one)
-        boxes = [self.mask.box_of(structure), bounding_box(scored.binary(structure))]
-        boxes.append(sets.box_of(votes.disputed[seen], self.shape) if seen.any() else None)
+        ends = np.concatenate([votes.bounds[:-1][seen], votes.bounds[1:][seen] - 1])
+        boxes = [self.mask.box_of(structure), sets.box_of(ends, self.shape) if len(ends) else None]
         return sets.enclosing(filter(None, boxes)) or None
 
     def structures_among(self, labels: np.ndarray) -> set[int]:
         """The structures that any of the members' labels, [member, voxel], belongs to."""
         values = sets.values_in(labels.ravel())
         return {n for n, one in enumerate(self.structures) if not values.isdisjoint(one.labels)}
+
+    def _open_runs(self, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `Votes.runs_in`, where members or edits differ from the scored mask."""
+        runs, starts, stops = self.evidence.votes.runs_in(box)
+        if not (self.edit_count and self.edits[box].any()):
+            kept = np.flatnonzero(self.evidence.votes.disputed[runs])
+            return runs[kept], starts[kept], stops[kept]
+        # Each edited voxel becomes a run of its own.
+        edited = sets.voxels_where(self.edits[box] > 0, box, self.shape)
+        cuts = sets.merged([starts, edited, edited + 1])
+        within = np.searchsorted(starts, cuts, side="right") - 1
+        runs, stops = runs[within], stops[within]
+        np.minimum(stops[:-1], cuts[1:], out=stops[:-1])
+        is_edited = self.edits.reshape(-1).take(cuts, mode="clip") > 0
+        kept = np.flatnonzero((cuts < stops) & (self.evidence.votes.disputed[runs] | is_edited))
+        return runs[kept], cuts[kept], stops[kept]
 
     def _count(self, change: Change) -> np.ndarray:
         """Returns the voxels that lie in the scored region."""

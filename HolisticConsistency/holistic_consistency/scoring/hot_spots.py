@@ -8,9 +8,11 @@ import numpy as np
 from holistic_consistency.images.grid import Box
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.comparison import Comparison
-from holistic_consistency.scoring.hot_voxels import HotVoxels, Kind, Topic
+from holistic_consistency.scoring.hot_voxels import KINDS, HotVoxels, Kind, Topic
 from holistic_consistency.scoring.votes import draws
 
+# Raise it with any change to which voxels are hot, or stored hot spots would differ from live ones.
+METHOD = 1
 # A speck still counts if it could cost its structure this much Dice.
 _TELLING_LOSS = 0.1
 # A hot spot that lies this much within a costlier one repeats it.
@@ -35,6 +37,24 @@ class HotSpot:
     instead: int | None
     mostly_edited: bool
 
+    def inner_point(self, shape: tuple[int, ...]) -> np.ndarray:
+        return sets.inner_point(sets.filled(self.voxels, self.box, shape), self.box)
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """All that a search finds, specks too, as flat arrays.
+
+    Region n is about `structures[n]`, or -1 for the background, and is of kind `KINDS[kinds[n]]`.
+    It has the next `counts[n]` of the runs of voxels from `starts` to `stops`.
+    """
+
+    structures: np.ndarray
+    kinds: np.ndarray
+    counts: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+
 
 @dataclass(eq=False)
 class _Region:
@@ -52,17 +72,40 @@ class HotSpots:
         self._hot = HotVoxels(comparison)
         self._regions: dict[Topic, list[_Region]] = {}
 
-    def search(self) -> Iterator[None]:
-        """Look everywhere. It yields between steps."""
+    def search(self) -> None:
+        """Look everywhere."""
         self._regions = {}
-        yield from self._replace(sets.tiles(self._comparison.evidence.region))
-        for _ in self._costs():
-            yield
+        self._replace(sets.tiles(self._comparison.evidence.region))
+
+    def regions(self) -> Regions:
+        rows, starts, stops = [], [np.zeros(0, int)], [np.zeros(0, int)]
+        for (structure, kind), regions in self._regions.items():
+            if not regions:
+                continue
+            # Two regions of one topic never touch, so no run joins them.
+            voxels = np.concatenate([region.voxels for region in regions])
+            first, stop = sets.runs_of(voxels, self._comparison.shape)
+            sizes = np.cumsum([0, *(len(region.voxels) for region in regions)])
+            counts = np.diff(np.searchsorted(np.cumsum(stop - first), sizes, side="right"))
+            topic = -1 if structure is None else structure, KINDS.index(kind)
+            rows += [(*topic, count) for count in counts.tolist()]
+            starts.append(first)
+            stops.append(stop)
+        structures, kinds, counts = np.array(rows, int).reshape(-1, 3).T
+        return Regions(structures, kinds, counts, np.concatenate(starts), np.concatenate(stops))
+
+    def restore(self, found: Regions) -> None:
+        """In place of `search`, from an earlier one on the same mask."""
+        self._regions = {}
+        parts = sets.sets_of_runs(found.starts, found.stops, found.counts, self._comparison.shape)
+        topics = zip(found.structures.tolist(), found.kinds.tolist(), strict=True)
+        for (structure, kind), part in zip(topics, parts, strict=True):
+            topic = None if structure < 0 else structure, KINDS[kind]
+            self._regions.setdefault(topic, []).append(_Region(*part))
 
     def update(self, changed: Sequence[Box]) -> None:
         region = self._comparison.evidence.region
-        for _ in self._replace([sets.grown(box, self._hot.margin, region) for box in changed]):
-            pass
+        self._replace([sets.grown(box, self._hot.margin, region) for box in changed])
 
     def ranked(self) -> list[tuple[HotSpot, float]]:
         """Each with the Dice that it is likely to cost, costliest first."""
@@ -82,7 +125,7 @@ class HotSpots:
                 kept.append((spot, cost))
         return kept
 
-    def _replace(self, boxes: Sequence[Box]) -> Iterator[None]:
+    def _replace(self, boxes: Sequence[Box]) -> None:
         if not boxes:
             return
         shape = self._comparison.shape
@@ -90,7 +133,6 @@ class HotSpots:
         for box in boxes:
             for topic, voxels in self._hot.within(box).items():
                 parts.setdefault(topic, []).append(voxels)
-            yield
         touched = sets.grown(sets.enclosing(boxes), (1, 1, 1), sets.whole(shape))
         for topic, regions in self._regions.items():
             near = [region for region in regions if sets.meet(region.box, touched)]
@@ -102,11 +144,8 @@ class HotSpots:
                         rest = np.delete(rest, sets.positions_within(rest, shared, shape))
                 parts.setdefault(topic, []).append(rest)
         for topic, pieces in parts.items():
-            self._regions.setdefault(topic, []).extend(
-                _Region(voxels, sets.box_of(voxels, shape))
-                for voxels in sets.components(sets.merged(pieces), shape)
-            )
-            yield
+            joined = sets.components(sets.merged(pieces), shape)
+            self._regions.setdefault(topic, []).extend(_Region(*part) for part in joined)
 
     def _costs(self) -> Iterator[tuple[HotSpot, float]]:
         comparison = self._comparison
@@ -126,44 +165,65 @@ class HotSpots:
 
         for (structure, kind), regions in self._regions.items():
             present = structure is not None and scored[structure]
-            for region in regions:
-                count = len(region.voxels)
-                lost = loss(structure, kind, count)
-                if count > comparison.evidence.min_voxels or (present and lost >= _TELLING_LOSS):
-                    spot = region.spot = region.spot or self._examine(structure, kind, region)
-                    if spot.instead is not None:
-                        lost += loss(spot.instead, "missing", count)
-                    yield spot, spot.risk * lost
+            losses = ((region, loss(structure, kind, len(region.voxels))) for region in regions)
+            telling = [
+                (region, lost)
+                for region, lost in losses
+                if len(region.voxels) > comparison.evidence.min_voxels
+                or (present and lost >= _TELLING_LOSS)
+            ]
+            if new := [region for region, _ in telling if region.spot is None]:
+                self._examine(structure, kind, new)
+            for region, lost in telling:
+                assert region.spot is not None
+                if region.spot.instead is not None:
+                    lost += loss(region.spot.instead, "missing", len(region.voxels))
+                yield region.spot, region.spot.risk * lost
 
-    def _examine(self, structure: int | None, kind: Kind, region: _Region) -> HotSpot:
-        comparison, voxels = self._comparison, region.voxels
-        unedited = comparison.edits.reshape(-1)[voxels] == 0
-        risk = comparison.evidence.doubt.reshape(-1)[voxels] * unedited / np.float32(255)
-        dissent, instead = np.zeros(len(comparison.shares)), None
+    def _examine(self, structure: int | None, kind: Kind, regions: Sequence[_Region]) -> None:
+        """Give each region its spot. Thousands are small, so they are counted together."""
+        comparison = self._comparison
+        sizes = np.array([len(region.voxels) for region in regions])
+        voxels, firsts = np.concatenate([one.voxels for one in regions]), np.cumsum(sizes) - sizes
+        risk = comparison.evidence.doubt.reshape(-1)[voxels] / np.float32(255)
+        edited = np.zeros(len(regions), bool)
+        if comparison.edit_count:
+            unedited = comparison.edits.reshape(-1)[voxels] == 0
+            risk *= unedited
+            edited = 2 * np.add.reduceat(unedited, firsts, dtype=int) < sizes
+        dissent = np.zeros((len(regions), len(comparison.shares)))
+        rivals = np.full(len(regions), -1)
         if structure is not None and kind != "doubt":
-            shares = comparison.shares[:, structure].astype(np.float32)
-            labels = comparison.evidence.votes.at(voxels)
+            # Members are counted once for each run of their votes.
+            runs = comparison.evidence.votes.runs_at(voxels)
+            begins = np.r_[True, runs[1:] != runs[:-1]]
+            begins[firsts] = True
+            at = np.flatnonzero(begins)
+            lengths, first_runs = np.diff(at, append=len(voxels)), np.searchsorted(at, firsts)
+            labels = comparison.evidence.votes.labels.take(runs[at], axis=1)
+            shares = comparison.shares[:, structure, None].astype(np.float32)
             differs = draws(labels, comparison.structures[structure]) != (kind == "surplus")
-            differs &= shares[:, None] > 0
-            risk = np.maximum(risk, np.einsum("m,mn->n", shares, differs))
-            if (
-                kind == "surplus"
-                and (instead := self._rival(structure, labels[differs])) is not None
-            ):
-                differs &= draws(labels, comparison.structures[instead])
-            dissent = np.array([np.count_nonzero(row) for row in differs]) / len(voxels)
-        edited = bool(unedited.mean() < 0.5)
-        mean_risk = float(risk.mean())
-        return HotSpot(structure, kind, voxels, region.box, mean_risk, dissent, instead, edited)
+            differs &= shares > 0
+            risk = np.maximum(risk, np.repeat(sum(shares * differs), lengths))
+            counts = np.add.reduceat(differs * lengths, first_runs, axis=1)
+            everyone = counts.sum(axis=0)
+            for index in self._rivals(structure, labels * differs) if kind == "surplus" else ():
+                drawn = differs & draws(labels, comparison.structures[index])
+                theirs = np.add.reduceat(drawn * lengths, first_runs, axis=1)
+                wins = (rivals < 0) & (2 * theirs.sum(axis=0) > everyone)
+                rivals[wins], counts[:, wins] = index, theirs[:, wins]
+            dissent = (counts / sizes).T
+        risks = np.add.reduceat(risk, firsts, dtype=float) / sizes
+        found = zip(regions, risks.tolist(), dissent, rivals.tolist(), edited.tolist(), strict=True)
+        for one, mean_risk, members, rival, mostly_edited in found:
+            instead = None if rival < 0 else rival
+            one.spot = HotSpot(
+                structure, kind, one.voxels, one.box, mean_risk, members, instead, mostly_edited
+            )
 
-    def _rival(self, structure: int, labels: np.ndarray) -> int | None:
-        """The structure that holds most of these labels, if it excludes the given one."""
+    def _rivals(self, structure: int, labels: np.ndarray) -> list[int]:
+        """The structures among these labels that exclude the given one."""
         structures = self._comparison.structures
-        counts = np.bincount(labels[labels > 0])
-        for index, other in enumerate(structures):
-            count = sum(counts[label] for label in other.labels if label < len(counts))
-            if 2 * count > len(labels) and set(other.labels).isdisjoint(
-                structures[structure].labels
-            ):
-                return index
-        return None
+        own = set(structures[structure].labels)
+        among = self._comparison.structures_among(labels)
+        return sorted(index for index in among if own.isdisjoint(structures[index].labels))

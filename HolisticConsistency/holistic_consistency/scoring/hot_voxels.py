@@ -1,7 +1,7 @@
 """Which voxels of a box belong to a hot spot, and on what grounds."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from holistic_consistency.scoring.rims import Reach, beyond_rim, reach_of
 
 # The mask lacks voxels that members draw, or has voxels that they don't, or they only hesitate.
 Kind = Literal["missing", "surplus", "doubt"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 # The structure's index is None for doubt about the background.
 Topic = tuple[int | None, Kind]
 
@@ -39,29 +40,36 @@ class HotVoxels:
         shape = self._comparison.shape
         context = sets.grown(box, self.margin, self._comparison.evidence.region)
         contested = np.zeros(sets.shape_of(context), bool)
-        voxels, disputes = self._comparison.disputes(context)
-        places = np.unravel_index(voxels, shape)
-        found: dict[Topic, list[np.ndarray]] = {}
+        starts, stops, disputes = self._comparison.disputes(context)
+        corners, lengths = np.stack(sets.places_of(starts, shape)), stops - starts
+        found: dict[Topic, np.ndarray] = {}
 
         def keep(topic: Topic, present: np.ndarray, where: Box) -> None:
             if (part := sets.common(where, box)) and present.any():
                 inner = present[sets.relative(part, where)]
-                found.setdefault(topic, []).append(sets.voxels_where(inner, part, shape))
+                found[topic] = sets.voxels_where(inner, part, shape)
 
         for dispute in disputes:
-            for hot, reach in self._dissent(dispute):
-                at = [along[dispute.columns[hot]] for along in places]
-                contested[_from_corner(at, context)] = True
-                near = sets.grown(sets.box_round(at), reach, context)
-                disputed = np.zeros(sets.shape_of(near), bool)
-                disputed[_from_corner(at, near)] = True
-                inside = self._comparison.mask.inside(dispute.structure, near)
-                counted = beyond_rim(disputed, inside & ~disputed, ~(inside | disputed), reach)
-                keep((dispute.structure, "missing"), counted & ~inside, near)
-                keep((dispute.structure, "surplus"), counted & inside, near)
+            if not (levels := list(self._dissent(dispute))):
+                continue
+            # The last level holds all the others.
+            runs = dispute.columns[levels[-1][0]]
+            outer = sets.grown(_box_round(corners[:, runs], lengths[runs]), levels[-1][1], context)
+            inside = self._comparison.mask.inside(dispute.structure, outer)
+            counted = np.zeros(inside.shape, bool)
+            for hot, reach in levels:
+                runs = dispute.columns[hot]
+                at = corners.take(runs, axis=1), lengths[runs]
+                near = sets.grown(_box_round(*at), reach, outer)
+                part, disputed = sets.relative(near, outer), _filled(*at, near)
+                agreed = inside[part] > disputed
+                counted[part] |= beyond_rim(disputed, agreed, ~(agreed | disputed), reach)
+            contested[sets.relative(near, context)] |= disputed
+            keep((dispute.structure, "missing"), counted > inside, outer)
+            keep((dispute.structure, "surplus"), counted & inside, outer)
         for structure, counted, near in self._doubt(context, contested):
             keep((structure, "doubt"), counted, near)
-        return {topic: sets.merged(parts) for topic, parts in found.items()}
+        return found
 
     def _dissent(self, dispute: Dispute) -> Iterator[tuple[np.ndarray, Reach]]:
         """For each reach, where enough differ among the members that draw at least so finely."""
@@ -112,5 +120,15 @@ class HotVoxels:
         return sorted({self._reaches[member] for member in voting})
 
 
-def _from_corner(places: list[np.ndarray], box: Box) -> tuple[np.ndarray, ...]:
-    return tuple(along - part.start for along, part in zip(places, box, strict=True))
+def _box_round(corners: np.ndarray, lengths: np.ndarray) -> Box:
+    """Of runs along rows, whose first voxels are `corners`, indexed [axis, run]."""
+    k, j, i = corners
+    return (*sets.box_round((k, j)), slice(int(i.min()), int((i + lengths).max())))
+
+
+def _filled(corners: np.ndarray, lengths: np.ndarray, box: Box) -> np.ndarray:
+    present = np.zeros(sets.shape_of(box), bool)
+    k, j, i = (along - part.start for along, part in zip(corners, box, strict=True))
+    starts = (k * present.shape[1] + j) * present.shape[2] + i
+    present.reshape(-1)[sets.ranges(starts, starts + lengths)] = True
+    return present

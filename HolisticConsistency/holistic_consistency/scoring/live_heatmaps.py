@@ -19,8 +19,8 @@ NEAR = (NEAR_VOXELS,) * 3
 
 def votes_in(comparison: Comparison, box: Box, structure: int | None, side: Side) -> np.ndarray:
     """Unlimited and unedited, this is the stored `disagreement`."""
-    voxels, disputes = comparison.disputes(box, structure)
-    against = np.zeros((len(comparison.shares), len(voxels)), np.float32)
+    starts, stops, disputes = comparison.disputes(box, structure)
+    against = np.zeros((len(comparison.shares), len(starts)), np.float32)
     for dispute in disputes:
         if side == "all":
             shown = ~dispute.taken | (structure is not None)
@@ -33,7 +33,8 @@ def votes_in(comparison: Comparison, box: Box, structure: int | None, side: Side
     total = against.sum(axis=0)
     levels = np.zeros(sets.shape_of(box), np.uint8)
     hit = total > 0
-    levels[sets.places_in(voxels[hit], box, comparison.shape)] = to_eight_bits(total[hit]).clip(1)
+    places = sets.places_in(sets.ranges(starts[hit], stops[hit]), box, comparison.shape)
+    levels[places] = np.repeat(to_eight_bits(total[hit]).clip(1), (stops - starts)[hit])
     return levels
 
 
@@ -54,7 +55,8 @@ def _near(comparison: Comparison, box: Box, structure: int) -> np.ndarray:
     """Close to where the mask or any member draws the structure."""
     context = sets.grown(box, NEAR, comparison.evidence.region)
     drawn = comparison.mask.inside(structure, context)
-    voxels, disputes = comparison.disputes(context, structure)
+    starts, stops, disputes = comparison.disputes(context, structure)
     for dispute in disputes:
-        drawn[sets.places_in(voxels[dispute.columns], context, comparison.shape)] = True
+        voxels = sets.ranges(starts[dispute.columns], stops[dispute.columns])
+        drawn[sets.places_in(voxels, context, comparison.shape)] = True
     return (dilated(drawn, NEAR) if drawn.any() else drawn)[sets.relative(box, context)]

@@ -23,11 +23,13 @@ class Overlap:
         return np.divide(2 * self.shared, total, out=np.ones(total.shape), where=total > 0)
 
 
-def count_overlap(mask: Mask, members: Iterable[np.ndarray]) -> Overlap:
-    """Compare label maps, taken one at a time, with the mask."""
+def count_overlap(
+    mask: Mask, members: Iterable[np.ndarray], weights: np.ndarray | None = None
+) -> Overlap:
+    """Compare label maps, taken one at a time, with the mask. `weights` is as in `Mask.sizes`."""
     sizes, shared = [], []
     for labels in members:
         member = mask.arranged_alike(labels)
-        sizes.append(member.sizes())
-        shared.append(member.sizes(where=member.layers == mask.layers))
-    return Overlap(mask.sizes(), np.array(sizes), np.array(shared))
+        sizes.append(member.sizes(weights=weights))
+        shared.append(member.sizes(member.layers == mask.layers, weights))
+    return Overlap(mask.sizes(weights=weights), np.array(sizes), np.array(shared))

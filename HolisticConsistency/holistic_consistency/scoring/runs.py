@@ -1,14 +1,20 @@
 """Label maps as runs of equal voxels. Those of a whole body shrink some twentyfold."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from holistic_consistency.images.grid import Box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.overlap import Overlap
+
+# So many voxels at a time stay in the processor's cache, and need no fresh memory.
+_CHUNK = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +34,12 @@ class Runs:
     def of_layers(cls, layers: np.ndarray) -> "Runs":
         """A run ends where any layer changes."""
         flat = layers.reshape(len(layers), -1)
-        changes = np.zeros(flat.shape[1], bool)
-        changes[0] = True
-        for layer in flat:
-            changes[1:] |= layer[1:] != layer[:-1]
-        starts = np.flatnonzero(changes)
+        parts = [np.zeros(1, np.intp)]
+        for first in range(0, flat.shape[1] - 1, _CHUNK):
+            chunk = flat[:, first : first + _CHUNK + 1]
+            changes = functools.reduce(np.logical_or, (row[1:] != row[:-1] for row in chunk))
+            parts.append(np.flatnonzero(changes) + (first + 1))
+        starts = np.concatenate(parts)
         return cls(starts.astype(np.uint32), flat[:, starts], layers.shape[1:])
 
     @property
@@ -41,6 +48,24 @@ class Runs:
 
     def dense(self) -> np.ndarray:
         return np.repeat(self.values, self.lengths, -1).reshape(self.values.shape[:-1] + self.shape)
+
+    def boxes(self) -> dict[float, Box]:
+        """Round each value of a [k, j, i] map, but for zero."""
+        kept = np.flatnonzero(self.values)
+        if not len(kept):
+            return {}
+        kept = kept[np.argsort(self.values[kept], kind="stable")]
+        values, starts = self.values[kept], self.starts[kept].astype(np.intp)
+        firsts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
+        ends = (sets.places_of(at, self.shape) for at in (starts, starts + self.lengths[kept] - 1))
+        sides, wraps = [], np.zeros(len(kept), bool)
+        for low, high, size in zip(*ends, self.shape, strict=True):
+            lows = np.minimum.reduceat(np.where(wraps, 0, low), firsts)
+            highs = np.maximum.reduceat(np.where(wraps, size, high + 1), firsts)
+            sides.append(map(slice, lows.tolist(), highs.tolist()))
+            # A run that goes on in the next row, or slice, touches both of its ends.
+            wraps |= low != high
+        return dict(zip(values[firsts].tolist(), zip(*sides, strict=True), strict=True))
 
     def cut_at(self, starts: np.ndarray) -> "Runs":
         """The same voxels in shorter runs. `starts` must include this map's own."""

@@ -68,7 +68,7 @@ def tiles(box: Box) -> list[Box]:
 
 
 def box_of(voxels: np.ndarray, shape: Shape) -> Box:
-    return box_round(np.unravel_index(voxels, shape))
+    return box_round(places_of(voxels, shape))
 
 
 def box_round(places: Sequence[np.ndarray]) -> Box:
@@ -77,14 +77,25 @@ def box_round(places: Sequence[np.ndarray]) -> Box:
 
 def voxels_where(present: np.ndarray, box: Box, shape: Shape) -> np.ndarray:
     """The set that is true in `present`, which fills `box` of a grid."""
-    rows, i = np.divmod(np.flatnonzero(present), present.shape[2])
-    k, j = np.divmod(rows, present.shape[1])
-    return ((k + box[0].start) * shape[1] + j + box[1].start) * shape[2] + i + box[2].start
+    own = np.flatnonzero(present)
+    rows = own // present.shape[2]
+    k = rows // present.shape[1]
+    # Each row and each slice of the grid is longer than the box's by so much.
+    row_gap, slice_gap = shape[2] - present.shape[2], (shape[1] - present.shape[1]) * shape[2]
+    corner = (box[0].start * shape[1] + box[1].start) * shape[2] + box[2].start
+    return own + rows * row_gap + k * slice_gap + corner
+
+
+def places_of(voxels: np.ndarray, shape: Shape) -> tuple[np.ndarray, ...]:
+    """What `np.unravel_index` gives, several times sooner."""
+    rows = voxels // shape[2]
+    k = rows // shape[1]
+    return k, rows - k * shape[1], voxels - rows * shape[2]
 
 
 def places_in(voxels: np.ndarray, box: Box, shape: Shape) -> tuple[np.ndarray, ...]:
     """The voxels as an index into an array that fills `box`."""
-    places = np.unravel_index(voxels, shape)
+    places = places_of(voxels, shape)
     return tuple(along - part.start for along, part in zip(places, box, strict=True))
 
 
@@ -94,19 +105,34 @@ def filled(voxels: np.ndarray, box: Box, shape: Shape) -> np.ndarray:
     return present
 
 
+def inner_point(inside: np.ndarray, box: Box) -> np.ndarray:
+    """The index deepest inside the largest slice. A ring's centre would lie outside it."""
+    from scipy import ndimage
+
+    k = int(np.argmax([np.count_nonzero(plane) for plane in inside]))
+    depth = ndimage.distance_transform_edt(np.pad(inside[k], 1))[1:-1, 1:-1]
+    within = np.array([k, *np.unravel_index(depth.argmax(), depth.shape)])
+    return within + np.array([part.start for part in box])
+
+
+def row_bounds(box: Box, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """The flat indices at which each row of the box starts and stops."""
+    k, j = (np.arange(part.start, part.stop) for part in box[:2])
+    rows = (k[:, None] * shape[1] + j).ravel() * shape[2]
+    return rows + box[2].start, rows + box[2].stop
+
+
 def positions_within(voxels: np.ndarray, box: Box, shape: Shape) -> np.ndarray:
     """Which entries of the set lie in the box. The time depends on the box, not on the set."""
-    rows = (np.r_[box[0]][:, None] * shape[1] + np.r_[box[1]]).ravel() * shape[2]
-    return _ranges(*np.searchsorted(voxels, [rows + box[2].start, rows + box[2].stop]))
+    return ranges(*np.searchsorted(voxels, row_bounds(box, shape)))
 
 
-def shared_positions(voxels: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where the voxels that both sets have lie in each. Only the ends of runs are searched for."""
-    firsts = np.flatnonzero(np.diff(voxels, prepend=-2) != 1)
-    starts = voxels[firsts]
-    low, high = np.searchsorted(others, [starts, starts + np.diff(firsts, append=len(voxels))])
-    theirs = _ranges(low, high)
-    return others[theirs] - np.repeat(starts - firsts, high - low), theirs
+def runs_of(voxels: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and stops of a set's runs along rows, which are far fewer than its voxels."""
+    begins = voxels // shape[2] * shape[2] == voxels
+    begins[1:] |= voxels[1:] - voxels[:-1] != 1
+    begins[:1] = True
+    return voxels[begins], voxels[np.roll(begins, -1)] + 1
 
 
 def count_shared(first: np.ndarray, second: np.ndarray) -> int:
@@ -117,7 +143,9 @@ def count_shared(first: np.ndarray, second: np.ndarray) -> int:
 def merged(sets: Sequence[np.ndarray]) -> np.ndarray:
     # A stable sort is quick on parts that are sorted already.
     voxels = np.sort(np.concatenate(sets), kind="stable")
-    return voxels[np.diff(voxels, prepend=-1) > 0]
+    is_first = np.ones(len(voxels), bool)
+    is_first[1:] = voxels[1:] != voxels[:-1]
+    return voxels[is_first]
 
 
 def values_in(labels: np.ndarray) -> set[int]:
@@ -126,22 +154,18 @@ def values_in(labels: np.ndarray) -> set[int]:
     return set(np.unique(firsts).tolist())
 
 
-def components(voxels: np.ndarray, shape: Shape) -> list[np.ndarray]:
-    """The parts of a set whose voxels are joined by faces."""
+def components(voxels: np.ndarray, shape: Shape) -> list[tuple[np.ndarray, Box]]:
+    """The parts of a set whose voxels are joined by faces, each with its box."""
     if not len(voxels):
         return []
-    # Runs along a row are far fewer than voxels.
-    firsts = np.flatnonzero((np.diff(voxels, prepend=-2) != 1) | (voxels % shape[2] == 0))
-    lengths = np.diff(firsts, append=len(voxels))
-    starts = voxels[firsts]
-    stops = starts + lengths
-    has_next_row = starts // shape[2] % shape[1] < shape[1] - 1
+    starts, stops = runs_of(voxels, shape)
+    has_next_row = places_of(starts, shape)[1] < shape[1] - 1
     sources, targets = [], []
     for step, allowed in ((shape[2], has_next_row), (shape[1] * shape[2], True)):
         low = np.searchsorted(stops, starts + step, side="right")
         high = np.where(allowed, np.searchsorted(starts, stops + step), low)
         sources.append(np.repeat(np.arange(len(starts)), high - low))
-        targets.append(_ranges(low, high))
+        targets.append(ranges(low, high))
     edges = np.concatenate(sources), np.concatenate(targets)
     # Imported late, so that the module opens quickly in Slicer.
     from scipy import sparse
@@ -150,11 +174,27 @@ def components(voxels: np.ndarray, shape: Shape) -> list[np.ndarray]:
     graph = sparse.coo_matrix((np.ones(len(edges[0]), bool), edges), shape=(len(starts),) * 2)
     _, part_of_run = connected_components(graph, directed=False)
     order = np.argsort(part_of_run, kind="stable")
-    sizes = np.bincount(part_of_run, weights=lengths).astype(int)
-    return np.split(_ranges(starts[order], stops[order]), np.cumsum(sizes)[:-1])
+    return sets_of_runs(starts[order], stops[order], np.bincount(part_of_run), shape)
 
 
-def _ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+def sets_of_runs(
+    starts: np.ndarray, stops: np.ndarray, counts: np.ndarray, shape: Shape
+) -> list[tuple[np.ndarray, Box]]:
+    """Set n has the next `counts[n]` runs, which is one at least. Each comes with its box."""
+    if not len(counts):
+        return []
+    firsts = np.cumsum(counts) - counts
+    voxels, ends = ranges(starts, stops), np.cumsum(np.add.reduceat(stops - starts, firsts))
+    lows = [np.minimum.reduceat(along, firsts) for along in places_of(starts, shape)]
+    highs = [np.maximum.reduceat(along, firsts) + 1 for along in places_of(stops - 1, shape)]
+    sides = (map(slice, a.tolist(), b.tolist()) for a, b in zip(lows, highs, strict=True))
+    parts = (voxels[a:b] for a, b in itertools.pairwise([0, *ends.tolist()]))
+    return list(zip(parts, zip(*sides, strict=True), strict=True))
+
+
+def ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     """Each `range(start, stop)`, one after another."""
     lengths = stops - starts
-    return np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
+    found = np.repeat(stops - np.cumsum(lengths), lengths)
+    found += np.arange(len(found))
+    return found

@@ -1,0 +1,104 @@
+"""A case's hot spots: found once, when it is scored, so that a reviewer need not wait for them.
+
+The file only saves time. One that is missing, damaged, newer or of another run is passed over.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.results.arrays import UNREADABLE, write_arrays
+from holistic_consistency.results.case import HOT_SPOTS, StoredCase
+from holistic_consistency.results.files import FORMAT
+from holistic_consistency.results.members import Difference
+from holistic_consistency.results.record import CaseResult
+from holistic_consistency.scoring.comparison import Comparison, Evidence
+from holistic_consistency.scoring.hot_spots import METHOD, HotSpots, Regions
+from holistic_consistency.scoring.hot_voxels import KINDS
+from holistic_consistency.scoring.votes import gather_votes
+
+
+@dataclass(frozen=True)
+class Place:
+    """A voxel to look at, [k, j, i], and the index of the structure that it is about, if any."""
+
+    voxel: tuple[int, ...]
+    structure: int | None
+
+
+def compare(
+    result: CaseResult, mask: Mask, grid: Grid, doubt: np.ndarray, members: Iterable[Difference]
+) -> Comparison:
+    votes = gather_votes(mask, ((member.indices, member.labels) for member in members))
+    bounds = zip(result.box, mask.shape, strict=True)
+    region = tuple(slice(*part.indices(size)[:2]) for part, size in bounds)
+    doubt = np.ascontiguousarray(doubt)
+    return Comparison(
+        Evidence(mask, votes, doubt, result.members, grid.spacing, region, result.min_voxels)
+    )
+
+
+def first_places(hot_spots: HotSpots, shape: tuple[int, ...]) -> list[Place]:
+    """That of the costliest hot spot, or none."""
+    return [
+        Place(tuple(spot.inner_point(shape).tolist()), spot.structure)
+        for spot, _ in hot_spots.ranked()[:1]
+    ]
+
+
+def write_hot_spots(folder: Path, run: str, comparison: Comparison) -> None:
+    hot_spots = HotSpots(comparison)
+    hot_spots.search()
+    found, first = hot_spots.regions(), first_places(hot_spots, comparison.shape)
+    places = [(*one.voxel, -1 if one.structure is None else one.structure) for one in first]
+    write_arrays(
+        folder / HOT_SPOTS,
+        run=run,
+        method=METHOD,
+        first=np.array(places, np.int32).reshape(-1, 4),
+        regions=np.stack([found.structures, found.kinds, found.counts]).astype(np.int32),
+        steps=np.diff(found.starts, prepend=0).astype(np.int32),
+        lengths=(found.stops - found.starts).astype(np.int32),
+    )
+
+
+def read_first_places(case: StoredCase) -> list[Place] | None:
+    """None if they must be searched for."""
+    with contextlib.suppress(*UNREADABLE), _opened(case) as arrays:
+        known = range(len(case.result.structures))
+        return [
+            Place((k, j, i), structure if structure in known else None)
+            for k, j, i, structure in arrays["first"].tolist()
+        ]
+    return None
+
+
+def read_regions(case: StoredCase, shape: tuple[int, ...]) -> Regions | None:
+    """None if they must be searched for."""
+    with contextlib.suppress(*UNREADABLE), _opened(case) as arrays:
+        structures, kinds, counts = arrays["regions"].astype(int)
+        starts, lengths = np.cumsum(arrays["steps"], dtype=int), arrays["lengths"]
+        fits = (
+            counts.sum() == len(starts) == len(lengths)
+            and ((starts >= 0) & (lengths > 0) & (starts + lengths <= math.prod(shape))).all()
+            and ((counts > 0) & (kinds >= 0) & (kinds < len(KINDS))).all()
+            and (structures < len(case.result.structures)).all()
+        )
+        return Regions(structures, kinds, counts, starts, starts + lengths) if fits else None
+    return None
+
+
+@contextlib.contextmanager
+def _opened(case: StoredCase) -> Iterator[Any]:
+    with (case.folder / HOT_SPOTS).open("rb") as file, np.load(file) as arrays:
+        found = [arrays[name].item() for name in ("format", "method", "run")]
+        if found != [FORMAT, METHOD, case.result.run]:
+            raise ValueError("not for this run, or this version")
+        yield arrays
