@@ -7,10 +7,12 @@ set(MODULE_PYTHON_SCRIPTS
   HolisticConsistencyLib/advanced.py
   HolisticConsistencyLib/appraisal.py
   HolisticConsistencyLib/audit.py
+  HolisticConsistencyLib/busy.py
   HolisticConsistencyLib/cases.py
   HolisticConsistencyLib/channel_choice.py
   HolisticConsistencyLib/decision.py
   HolisticConsistencyLib/diagnostics.py
+  HolisticConsistencyLib/dock.py
   HolisticConsistencyLib/draft.py
   HolisticConsistencyLib/editor.py
   HolisticConsistencyLib/engine.py
@@ -296,11 +298,13 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/reporting/picture.py
   holistic_consistency/reporting/summaries.py
   holistic_consistency/results/__init__.py
+  holistic_consistency/results/arrays.py
   holistic_consistency/results/audit.py
   holistic_consistency/results/audit_file.py
   holistic_consistency/results/case.py
   holistic_consistency/results/decisions.py
   holistic_consistency/results/files.py
+  holistic_consistency/results/hot_spots.py
   holistic_consistency/results/members.py
   holistic_consistency/results/outcome.py
   holistic_consistency/results/outdated_report.py
@@ -317,6 +321,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/review/__init__.py
   holistic_consistency/review/appraisal.py
   holistic_consistency/review/audit_progress.py
+  holistic_consistency/review/background.py
   holistic_consistency/review/choices.py
   holistic_consistency/review/claims.py
   holistic_consistency/review/drafts.py
@@ -338,6 +343,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scene/__init__.py
   holistic_consistency/scene/activity.py
   holistic_consistency/scene/autosave.py
+  holistic_consistency/scene/case_files.py
   holistic_consistency/scene/changes.py
   holistic_consistency/scene/channels.py
   holistic_consistency/scene/cohort_cases.py

@@ -70,14 +70,12 @@ class DecisionSection(Section):
             self.in_full,
             row(self.accept, self.edit, self.reject, even=True),
             row(self.scope.widget, self.comment, even=True),
-            # What went wrong belongs by the buttons, not under the long editor.
             self.problem,
             self.not_autosaved,
             self.dispute,
             self.settle,
             self.saved,
             self._edit_row,
-            editor.widget,
         )
 
         self.accept.clicked.connect(self.handler(self._decide, "accepted"))

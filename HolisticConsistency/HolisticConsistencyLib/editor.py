@@ -5,9 +5,11 @@ from contextlib import contextmanager
 
 import qt
 import slicer
+import vtk
 
 from holistic_consistency.scene import editor_nodes
 from holistic_consistency.scene.editor_nodes import EDITOR_NODE
+from holistic_consistency.scene.state import ROLE_ATTRIBUTE
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.previews import Preview, previews_in
 
@@ -23,7 +25,7 @@ class Editor:
     Open or closed, it stays attached to the editing copy, because it holds the steps to undo.
     """
 
-    def __init__(self, workbench: Workbench) -> None:
+    def __init__(self, workbench: Workbench, scene: slicer.vtkMRMLScene) -> None:
         self.widget = qt.QWidget()
         self._layout = qt.QVBoxLayout(self.widget)
         self._layout.setContentsMargins(0, 0, 0, 0)
@@ -33,8 +35,8 @@ class Editor:
         self._workbench = workbench
         self._copy: slicer.vtkMRMLSegmentationNode | None = None
         self._structure: str | None = None
-        # A preview is a node of its own, which would lie over the next case.
-        workbench.before_leaving.append(self.discard_previews)
+        self._scene = scene
+        self._observer = scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._on_removal)
 
     @property
     def is_attached(self) -> bool:
@@ -60,16 +62,8 @@ class Editor:
 
     @property
     def previews(self) -> list[Preview]:
-        """Of the copy, here and in Slicer's own Segment Editor."""
-        copy, editors = self._workbench.edit_node, [self.segment_editor]
-        if copy is None:
-            return []
-        # Asking for that module's widget would build it, so its node must be on the copy first.
-        theirs = copy.GetScene().GetSingletonNode(_SLICERS_OWN, EDITOR_NODE)
-        if theirs is not None and theirs.GetSegmentationNode() is copy:
-            editors.append(slicer.util.getModuleWidget(_SLICERS_OWN).editor)
-        on_copy = (one for one in editors if one is not None and one.segmentationNode() is copy)
-        return [preview for editor in on_copy for preview in previews_in(editor)]
+        """Of the mask under review, here and in Slicer's own Segment Editor."""
+        return self._previews_of(self._workbench.edit_node)
 
     def discard_previews(self) -> None:
         for preview in self.previews:
@@ -91,6 +85,10 @@ class Editor:
             self._copy = None
             self.segment_editor.setSegmentationNode(None)
 
+    def stop(self) -> None:
+        self.detach()
+        self._scene.RemoveObserver(self._observer)
+
     @contextmanager
     def one_step(self) -> Iterator[None]:
         """What is done to the editing copy in here can be undone like a stroke."""
@@ -100,6 +98,25 @@ class Editor:
     def undo(self) -> None:
         if self.segment_editor is not None and self.is_attached:
             self.segment_editor.undo()
+
+    def _previews_of(self, node: slicer.vtkMRMLSegmentationNode | None) -> list[Preview]:
+        if node is None:
+            return []
+        editors = [self.segment_editor]
+        # Asking for that module's widget would build it, so its node must be on the mask first.
+        theirs = self._scene.GetSingletonNode(_SLICERS_OWN, EDITOR_NODE)
+        if theirs is not None and theirs.GetSegmentationNode() is node:
+            editors.append(slicer.util.getModuleWidget(_SLICERS_OWN).editor)
+        at_work = (one for one in editors if one is not None and one.segmentationNode() is node)
+        return [preview for editor in at_work for preview in previews_in(editor)]
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _on_removal(self, _scene: object, _event: str, node: slicer.vtkMRMLNode) -> None:
+        """A preview is a node of its own, which would lie over the next case."""
+        is_ours = node.IsA("vtkMRMLSegmentationNode") and node.GetAttribute(ROLE_ATTRIBUTE)
+        if is_ours and not self._scene.IsClosing():
+            for preview in self._previews_of(node):
+                preview.discard()
 
     def _attach(self) -> slicer.qMRMLSegmentEditorWidget:
         if self.segment_editor is None:

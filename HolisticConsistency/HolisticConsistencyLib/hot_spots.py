@@ -8,7 +8,7 @@ from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.editor import Editor
 from HolisticConsistencyLib.keys import with_key
 from HolisticConsistencyLib.section import Section
-from HolisticConsistencyLib.widgets import Choice, arrow, button, plain_label, row
+from HolisticConsistencyLib.widgets import Choice, arrow, button, column, plain_label, row
 
 
 class HotSpotSection(Section):
@@ -37,7 +37,8 @@ class HotSpotSection(Section):
         self._steps = row(self.spots.widget, self.previous, self.next)
         self._versions = row(self.versions.widget, self.previous_version, self.next_version)
         self.add(self._steps, self.line)
-        self.add(self._versions, self.change, row(self.adopt, self.majority, self.undo))
+        # To be placed under the decision.
+        self.more = column(self._versions, self.change, row(self.adopt, self.majority, self.undo))
 
         for widget, action in (
             (self.previous, guide.previous_hot_spot),

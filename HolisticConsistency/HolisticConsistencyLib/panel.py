@@ -1,12 +1,13 @@
 """The sections, top to bottom, kept in step with the three facades."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import qt
 import slicer
 
 from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.review.background import InterruptedActionError
 from holistic_consistency.review.keys import Action
 from holistic_consistency.scene.cohort_review import TICK_SECONDS, CohortReview
 from holistic_consistency.scene.editor_nodes import redirect_editors
@@ -16,9 +17,11 @@ from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection
 from HolisticConsistencyLib.appraisal import AppraisalSection
 from HolisticConsistencyLib.audit import AuditSection
+from HolisticConsistencyLib.busy import is_waiting, working
 from HolisticConsistencyLib.cases import CaseSection
 from HolisticConsistencyLib.decision import DecisionSection
 from HolisticConsistencyLib.diagnostics import Diagnostics
+from HolisticConsistencyLib.dock import Dock
 from HolisticConsistencyLib.draft import DraftSection
 from HolisticConsistencyLib.editor import Editor
 from HolisticConsistencyLib.engine import EngineSection
@@ -37,7 +40,11 @@ from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.structures import StructureSection
 from HolisticConsistencyLib.tabs import Tabs
 from HolisticConsistencyLib.views import ViewSection
-from HolisticConsistencyLib.widgets import column, keys_kept, scroll_to_top, show_text
+from HolisticConsistencyLib.widgets import (
+    column,
+    keys_kept,
+    show_text,
+)
 from HolisticConsistencyLib.worklist import WorklistSection
 
 _GUIDE_MILLISECONDS = 50
@@ -52,7 +59,7 @@ class Panel:
         self.guide = guide = Guide(scene, workbench)
         self.cohort = cohort = CohortReview(workbench)
         self._autosave = ScanAutosave(cohort)
-        self.editor = Editor(workbench)
+        self.editor = Editor(workbench, scene)
         guide.undoable = self.editor.one_step
 
         self.reviewer = ReviewerSection(cohort)
@@ -79,9 +86,10 @@ class Panel:
         self.diagnostics = Diagnostics(workbench, self.inputs.models, self.advanced, self._failure)
         self._sections = [item for item in vars(self).values() if isinstance(item, Section)]
         self._shown: tuple[str, str] | None = None
-        self._is_on_show = False
+        self._is_on_show = self._was_editing = False
 
         self._lay_out()
+        self._dock = Dock(self.widget)
         for widget in (self.folder.open, self.decision.accept, self.decision.reject):
             widget.pressed.connect(lambda: self.reviewer.take_name())
         self._keys = Keys(
@@ -97,7 +105,7 @@ class Panel:
         )
         # They run in other modules too, where scans are swapped and the mask can be edited.
         self._timers = (
-            self._timer(_GUIDE_MILLISECONDS, guide.tick, self._serve_other_editors),
+            self._timer(_GUIDE_MILLISECONDS, guide.tick, self._look_after_slicer),
             self._timer(1000 * TICK_SECONDS, cohort.tick, self._autosave.tick),
         )
         for facade in (cohort, guide, self._autosave):
@@ -123,7 +131,7 @@ class Panel:
         self.leave()
         for timer in self._timers:
             timer.stop()
-        self.editor.detach()
+        self.editor.stop()
         for part in (self.guide, self.cohort, self.workbench, self.running, self.inputs):
             part.close()
         for section in (self.engine, self.adding, self.diagnostics):
@@ -153,16 +161,18 @@ class Panel:
                 "Record": [self.history, self.origin],
             }
         )
-        # These fit a laptop's screen. Whatever can be long comes after the decision.
+        # These fit a laptop's screen. The tools, and whatever can be long, come after the decision.
         first = (self.draft, self.score, self.appraisal, self.hot_spots, self.decision)
-        more = column(self.score.more, self.appraisal.more)
+        more = column(self.hot_spots.more, self.editor.widget, self.score.more, self.appraisal.more)
         more.layout().setContentsMargins(6, 0, 6, 4)
         self._result = column(*(part.widget for part in first), more, self.details.widget)
         below = (self.reviewer.widget, self.tasks.widget, self.diagnostics.widget)
         self.widget = column(self.cases.widget, self._result, *below, stretch=True)
 
-    def _serve_other_editors(self) -> None:
-        if not self._is_on_show:
+    def _look_after_slicer(self) -> None:
+        if self._is_on_show:
+            self._dock.tick()
+        else:
             with contextlib.suppress(HolisticConsistencyError):
                 redirect_editors(self.workbench)
 
@@ -175,10 +185,15 @@ class Panel:
     def _timer(self, milliseconds: float, *ticks: Callable[[], None]) -> qt.QTimer:
         timer = qt.QTimer(self.widget)
         timer.setInterval(round(milliseconds))
-        for tick in ticks:
-            timer.timeout.connect(tick)
+        timer.timeout.connect(lambda: self._tick(ticks))
         timer.start()
         return timer
+
+    def _tick(self, ticks: Sequence[Callable[[], None]]) -> None:
+        if not is_waiting():
+            with contextlib.suppress(InterruptedActionError), working(self.workbench):
+                for tick in ticks:
+                    tick()
 
     def _prepare_for(self, action: Action) -> bool:
         if action not in ("next_case", "previous_case"):
@@ -200,8 +215,12 @@ class Panel:
                     show_text(section.problem, None)
                     if result is not None:
                         section.show_result(result)
-                if self._is_on_show:
-                    scroll_to_top(self.widget)
+                self._dock.scroll_to_top()
             for section in self._sections:
                 section.refresh()
             self.editor.follow_structure()
+            if self.editor.is_open and not self._was_editing:
+                self._dock.reveal(self.editor.widget, under=self.decision.widget)
+            elif self._was_editing and not self.editor.is_open:
+                self._dock.scroll_to_top()
+            self._was_editing = self.editor.is_open

@@ -46,7 +46,7 @@ class ScoreSection(Section):
         self.weakest_score = plain_label(bold=True)
         self.weakest_name = plain_label()
         self.warning_count = plain_label(bold=True)
-        for label in (self.score, self.weakest_caption, self.weakest_score, self.warning_count):
+        for label in (self.score, self.weakest_caption, self.weakest_score):
             label.setWordWrap(False)
             label.setMinimumWidth(0)
         self.meaning = plain_label(scale=_SMALL)
@@ -60,9 +60,10 @@ class ScoreSection(Section):
         words = column(plain_label(_CAPTION), row(*weakest, stretched=self.weakest_name))
         words.layout().setSpacing(0)
         card = column(
-            row(self.subject, self.warning_count, stretched=self.subject),
+            self.subject,
             row(self.score, words, stretched=words),
             self.agreement,
+            self.warning_count,
         )
         card.setObjectName("ScoreCard")
         card.setStyleSheet("#ScoreCard { background: rgba(128, 128, 128, 30); border-radius: 6px }")

@@ -1,8 +1,9 @@
 """The scan's window, and the models side by side."""
 
 import qt
+import slicer
 
-from holistic_consistency.review.guidance import WINDOW_PRESETS
+from holistic_consistency.review.guidance import WINDOW_PRESETS, SideBySide
 from holistic_consistency.scene.guide import Guide
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.section import Section
@@ -13,6 +14,7 @@ class ViewSection(Section):
     def __init__(self, workbench: Workbench, guide: Guide) -> None:
         super().__init__(workbench)
         self._guide = guide
+        guide.on_views_made = _finish_views
         self.window = Choice(lambda name: self.attempt(self._set_window, name))
         self.side_by_side = qt.QCheckBox("Models side by side")
         self.side_by_side.clicked.connect(self.handler(self._switch_layout))
@@ -35,3 +37,14 @@ class ViewSection(Section):
 
     def _switch_layout(self) -> None:
         self._guide.set_side_by_side(self.side_by_side.checked)
+
+
+def _finish_views(layout: SideBySide) -> None:
+    # A new view's slider has queued a move to offset 0, which would undo ours.
+    qt.QApplication.sendPostedEvents(None, qt.QEvent.MetaCall)
+    manager = slicer.app.layoutManager()
+    for view in layout.views if manager else ():
+        if widget := manager.sliceWidget(view.tag):
+            # Slicer reserves room for two letters.
+            label = widget.findChild(qt.QLabel, "ViewLabel")
+            label.setMinimumWidth(label.sizeHint.width())

@@ -173,14 +173,6 @@ def form(*rows: tuple[str, qt.QWidget, str]) -> qt.QWidget:
     return holder
 
 
-def scroll_to_top(widget: qt.QWidget) -> None:
-    """Of the module panel, which Slicer puts in a scroll area."""
-    while widget is not None and not widget.inherits("QScrollArea"):
-        widget = widget.parentWidget()
-    if widget is not None:
-        widget.verticalScrollBar().setValue(0)
-
-
 def is_typing() -> bool:
     focused = qt.QApplication.focusWidget()
     return focused is not None and any(focused.inherits(kind) for kind in _TEXT_FIELDS)

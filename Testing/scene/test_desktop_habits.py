@@ -37,23 +37,25 @@ def layout_logic(scene):
     return logic
 
 
-def test_a_hidden_outline_has_an_item_for_as_long_as_it_lives(stage, bench, tree, guide):
+def test_a_hidden_outline_has_no_item_for_a_scene_to_save(stage, bench, tree, guide):
     assert guide.next_hot_spot()
     nodes = nodes_of_class(stage.scene, "vtkMRMLSegmentationNode")
     hidden = [node for node in nodes if node.GetHideFromEditors()]
-    assert hidden and all(map(tree.GetItemByDataNode, hidden))
+    assert hidden and not any(map(tree.GetItemByDataNode, hidden))
     bench.close_case()
     assert item_names(stage.scene) == []
 
 
 def test_a_reopened_scene_has_no_items_of_outlines(stage, tree, guide, open_stage, tmp_path):
     tree.CreateFolderItem(tree.GetSceneItemID(), "The user's own")
+    as_in_format_1 = tree.CreateFolderItem(tree.GetSceneItemID(), "HC hot spot")
+    tree.SetItemAttribute(as_in_format_1, "HolisticConsistency.Passing", "true")
     assert guide.next_hot_spot()
     stage.save(path := tmp_path / "scene.mrb")
     later = open_stage()
     later.scene.GetSubjectHierarchyNode()
     assert later.load(path)
-    own = ["phantom", "phantom mask", "phantom votes", "phantom heatmap colors"]
+    own = ["phantom", "Mask of phantom", "Votes of phantom"]
     assert sorted(item_names(later.scene)) == sorted(["phantom", *own, "The user's own"])
 
 

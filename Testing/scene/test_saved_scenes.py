@@ -73,7 +73,7 @@ def test_nodes_whose_files_were_not_saved_are_read_from_the_folder(stage, bench,
     bench.open_case(case.folder)
     stage.save(tmp_path / "scene.mrml")
     stage.scene.Clear(False)
-    for file in tmp_path.glob("phantom *"):
+    for file in tmp_path.glob("* of phantom*"):
         file.unlink()
     stage.load(tmp_path / "scene.mrml")
     assert bench.mask_visible

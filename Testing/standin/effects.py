@@ -77,6 +77,9 @@ class Script:
 class Threshold(Script):
     """Its preview is no node, but a glow in the views for as long as the effect is active."""
 
+    def preview(self):
+        """Slicer's timer calls it, to draw that glow."""
+
     def onApply(self):
         scan = self._scan()
         low, high = scan.GetScalarRange()

@@ -9,7 +9,7 @@ from PySide6 import QtCore, QtWidgets
 from support.scenes import SliceView
 
 _BAR_HEIGHT = 31
-_SLICE = "vtkMRMLSliceNode"
+_SLICE, _SPACE = "vtkMRMLSliceNode", "vtkMRMLViewNode"
 
 
 class qMRMLSliceView(QtWidgets.QWidget):
@@ -120,6 +120,8 @@ class qSlicerLayoutManager(QtCore.QObject):
         for widget in self._widgets.values():
             widget.setParent(self._viewport)
             widget.mrmlSliceNode().SetMappedInLayout(False)
+        for view in self._stage.scene.GetNodesByClass(_SPACE):
+            view.SetMappedInLayout(False)
         if self._shown is not None:
             self._shown.hide()
             self._shown.deleteLater()
@@ -128,8 +130,11 @@ class qSlicerLayoutManager(QtCore.QObject):
 
     def _build(self, element):
         if element.tag == "view":
-            is_slice = element.get("class") == _SLICE
-            return self._slice_widget(element) if is_slice else QtWidgets.QWidget()
+            if element.get("class") == _SLICE:
+                return self._slice_widget(element)
+            name = element.get("singletontag")
+            self._stage.scene.GetSingletonNode(name, _SPACE).SetMappedInLayout(True)
+            return QtWidgets.QWidget()
         holder = QtWidgets.QWidget()
         across = element.get("type") == "horizontal"
         layout = (QtWidgets.QHBoxLayout if across else QtWidgets.QVBoxLayout)(holder)

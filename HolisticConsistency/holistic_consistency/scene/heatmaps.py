@@ -4,6 +4,7 @@ import numpy as np
 import slicer
 
 from holistic_consistency.review.overlays import HEATMAP_TITLES, HeatmapView, ramp
+from holistic_consistency.scene.hierarchy import NOT_IN_TREE
 
 _FULL = 100
 _LEGEND = "vtkMRMLColorLegendDisplayNode"
@@ -13,6 +14,7 @@ def add_color_node(scene: slicer.vtkMRMLScene, name: str) -> slicer.vtkMRMLColor
     node = scene.AddNewNodeByClass("vtkMRMLProceduralColorNode", name)
     # A hidden node is left out of a saved scene.
     node.SetHideFromEditors(False)
+    node.SetAttribute(NOT_IN_TREE, "1")
     values = np.linspace(0, 1, 17)
     for value, rgb in zip(values.tolist(), ramp(values).tolist(), strict=True):
         node.GetColorTransferFunction().AddRGBPoint(255 * value, *rgb)

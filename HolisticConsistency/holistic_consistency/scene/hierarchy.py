@@ -3,6 +3,8 @@
 import slicer
 import vtk
 
+# A node with this attribute is not listed.
+NOT_IN_TREE = "SubjectHierarchy.ExcludeFromPotentialNodesList"
 _PASSING = "HolisticConsistency.Passing"
 # A folder's attribute: the run whose nodes it holds.
 _RUN = "HolisticConsistency.Run"
@@ -16,10 +18,10 @@ def put_in_folder(node: slicer.vtkMRMLNode, name: str, run: str) -> None:
     if not folder:
         folder = tree.CreateFolderItem(tree.GetSceneItemID(), name)
         tree.SetItemAttribute(folder, _RUN, run)
-    if item := tree.GetItemByDataNode(node):
-        tree.SetItemParent(item, folder)
-    else:
-        tree.CreateItem(folder, node)
+    item = tree.GetItemByDataNode(node) or tree.CreateItem(folder, node)
+    # A hundred segments of each mask would bury the rest.
+    tree.SetItemExpanded(item, False)
+    tree.SetItemParent(item, folder)
 
 
 def take_out_of_folder(node: slicer.vtkMRMLNode) -> None:
@@ -31,16 +33,6 @@ def take_out_of_folder(node: slicer.vtkMRMLNode) -> None:
             _remove_if_empty(tree, parent)
 
 
-def add_passing_item(node: slicer.vtkMRMLSegmentationNode) -> None:
-    """Slicer makes none for a hidden node, and then logs an error at each change of its display.
-
-    The tree does not show the item while its node is there.
-    """
-    if tree := _tree(node.GetScene()):
-        item = tree.CreateItem(tree.GetSceneItemID(), node)
-        tree.SetItemAttribute(item, _PASSING, "true")
-
-
 def remove_item(scene: slicer.vtkMRMLScene, node: slicer.vtkMRMLNode) -> None:
     """With its folder, if that was the last. trame-slicer would leave both."""
     if (tree := _tree(scene)) and (item := tree.GetItemByDataNode(node)):
@@ -50,12 +42,10 @@ def remove_item(scene: slicer.vtkMRMLScene, node: slicer.vtkMRMLNode) -> None:
 
 
 def remove_leftover_items(scene: slicer.vtkMRMLScene) -> None:
-    """A saved scene can have items of passing nodes, without the nodes."""
+    """A scene of format 1 can have items of passing outlines, without their nodes."""
     if tree := _tree(scene):
-        passing = [item for item in _items(tree) if tree.HasItemAttribute(item, _PASSING)]
-        for item in passing:
-            if tree.GetItemDataNode(item) is None:
-                tree.RemoveItem(item)
+        for item in [item for item in _items(tree) if tree.HasItemAttribute(item, _PASSING)]:
+            tree.RemoveItem(item)
 
 
 def _remove_if_empty(tree: slicer.vtkMRMLSubjectHierarchyNode, folder: int) -> None:

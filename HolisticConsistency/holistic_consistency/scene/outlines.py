@@ -9,13 +9,14 @@ from holistic_consistency.images.grid import Box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.scene.nodes import is_in, remove_node
-from holistic_consistency.scene.segmentations import add_segmentation
+from holistic_consistency.scene.segmentations import add_segments
 from holistic_consistency.scene.state import ROLE_ATTRIBUTE, ResultState
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.live_mask import Change
 
 HOT_SPOT, VERSION = "hot spot", "version"
+_EVERYWHERE: tuple[tuple[str, ...], bool] = ((), True)
 
 
 class Outlines:
@@ -24,23 +25,35 @@ class Outlines:
     def __init__(self, state: ResultState) -> None:
         self._state = state
         self._nodes: dict[str, slicer.vtkMRMLSegmentationNode] = {}
+        self._places: dict[str, tuple[tuple[str, ...], bool]] = {}
 
     @property
     def nodes(self) -> dict[str, slicer.vtkMRMLSegmentationNode]:
         return {role: node for role, node in self._nodes.items() if is_in(self._state.scene, node)}
 
-    def show(self, role: str, mask: Mask, box: Box, color: str, thickness: int) -> None:
-        """`mask` fills `box` of the scan's grid."""
-        self.remove(role)
-        state = self._state
-        grid = state.grid.cropped(box)
-        node = add_segmentation(
-            state.scene, state.node_name(role), mask, grid, color=color, passing=True
-        )
-        node.SetAttribute(ROLE_ATTRIBUTE, role)
-        node.GetDisplayNode().SetVisibility2DFill(False)
-        node.GetDisplayNode().SetSliceIntersectionThickness(thickness)
-        self._nodes[role] = node
+    def show(
+        self,
+        role: str,
+        mask: Mask,
+        box: Box,
+        color: str,
+        thickness: int,
+        images: Sequence[slicer.vtkOrientedImageData] = (),
+    ) -> None:
+        """`mask` fills `box` of the scan's grid. `images` are as in `add_segments`."""
+        node = slicer.vtkMRMLSegmentationNode()
+        add_segments(node, mask, self._state.grid.cropped(box), color=color, images=images)
+        self._add(role, node, thickness)
+
+    def place(self, role: str, view_ids: Sequence[str], *, visible: bool) -> None:
+        """With no IDs, it shows in every view."""
+        if self._places.get(role, _EVERYWHERE) != (place := (tuple(view_ids), visible)):
+            self._places[role] = place
+            old, node = self._nodes[role], slicer.vtkMRMLSegmentationNode()
+            node.SetAndObserveSegmentation(old.GetSegmentation())
+            # It would be emptied with its node.
+            old.SetAndObserveSegmentation(slicer.vtkSegmentation())
+            self._add(role, node, old.GetDisplayNode().GetSliceIntersectionThickness())
 
     def show_hot_spot(self, voxels: np.ndarray) -> None:
         shape = self._state.grid.shape
@@ -79,3 +92,29 @@ class Outlines:
     def clear(self) -> None:
         for role in list(self._nodes):
             self.remove(role)
+
+    def _add(self, role: str, node: slicer.vtkMRMLSegmentationNode, thickness: int) -> None:
+        """An outline is complete before it joins the scene, and is replaced rather than changed.
+
+        Slicer's Data module has no item for a hidden node, and logs an error at each change. Given
+        an item, it would save that with the scene, and log errors on loading it without its node.
+        """
+        self.remove(role)
+        scene, display = self._state.scene, slicer.vtkMRMLSegmentationDisplayNode()
+        view_ids, visible = self._places.get(role, _EVERYWHERE)
+        for view_id in view_ids:
+            display.AddViewNodeID(view_id)
+        display.SetVisibility(visible)
+        display.SetVisibility2DFill(False)
+        display.SetVisibility3D(False)
+        display.SetSliceIntersectionThickness(thickness)
+        display.SetSaveWithScene(False)
+        scene.AddNode(display)
+        display.DisableModifiedEventOn()
+        node.SetName(self._state.node_name(role))
+        node.SetAttribute(ROLE_ATTRIBUTE, role)
+        node.SetHideFromEditors(True)
+        node.SetSaveWithScene(False)
+        node.SetScene(scene)
+        node.SetAndObserveDisplayNodeID(display.GetID())
+        self._nodes[role] = scene.AddNode(node)

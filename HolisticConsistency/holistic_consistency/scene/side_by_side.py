@@ -1,7 +1,7 @@
 """One slice view for each model, all moving together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import slicer
@@ -24,7 +24,8 @@ def layout_for(members: Sequence[Member]) -> SideBySide:
         for member in members
         if member.kind == "model"
     )
-    across = len(views) if len(views) <= 3 else math.ceil(math.sqrt(len(views)))
+    # Three views' toolbars in a row would make Slicer's window wider than a laptop's screen.
+    across = 2 if len(views) <= 6 else math.ceil(math.sqrt(len(views)))
     rows = (
         _layout("horizontal", [_view(view) for view in views[first : first + across]])
         for first in range(0, len(views), across)
@@ -37,8 +38,9 @@ class ModelViews:
     nodes itself as it places the layout: it would not draw nodes that were there before.
     """
 
-    def __init__(self, scene: slicer.vtkMRMLScene) -> None:
+    def __init__(self, scene: slicer.vtkMRMLScene, placed: Callable[[SideBySide], None]) -> None:
         self.layout: SideBySide | None = None
+        self._placed = placed
         self._scene = scene
         self._earlier_arrangement: int | None = None
         self._linked: dict[slicer.vtkMRMLSliceNode, int] = {}
@@ -73,6 +75,7 @@ class ModelViews:
         if node.GetViewArrangement() != LAYOUT_ID:
             self._earlier_arrangement = node.GetViewArrangement()
         node.SetViewArrangement(LAYOUT_ID)
+        self._placed(layout)
 
     @property
     def was_left(self) -> bool:

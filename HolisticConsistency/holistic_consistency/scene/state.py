@@ -138,7 +138,7 @@ class ResultState:
 
     def node_name(self, what: str) -> str:
         """Names become file names, so two cases' scenes in one folder must not share them."""
-        return f"{self.result.case} {what}"
+        return f"{what[0].upper()}{what[1:]} of {self.result.case}"
 
     def put_in_folder(self, node: slicer.vtkMRMLNode) -> None:
         """The case's own, in the Data module."""
@@ -147,7 +147,8 @@ class ResultState:
     def own(self, role: str, node: slicer.vtkMRMLNode) -> None:
         node.SetAttribute(ROLE_ATTRIBUTE, role)
         self.parameter_node.SetNodeReferenceID(role, node.GetID())
-        self.put_in_folder(node)
+        if node.IsA("vtkMRMLDisplayableNode"):
+            self.put_in_folder(node)
         scan = self.node(SCAN)
         if scan and node.IsA("vtkMRMLTransformableNode"):
             node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())

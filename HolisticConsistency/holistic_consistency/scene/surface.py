@@ -30,6 +30,8 @@ class Surface:
         self._node: slicer.vtkMRMLModelNode | None = None
         self._subject: object = None
         self._version: object = None
+        # Views whose box and letters we hid: close up, they lie across the structure.
+        self._bared: dict[slicer.vtkMRMLViewNode, tuple[int, int]] = {}
 
     def follow(
         self, state: ResultState | None, comparison: Comparison | None, last_edit: float
@@ -60,6 +62,10 @@ class Surface:
         if is_in(self._scene, self._node):
             remove_node(self._scene, self._node)
         self._node = self._subject = None
+        while self._bared:
+            view, (box, letters) = self._bared.popitem()
+            view.SetBoxVisible(box)
+            view.SetAxisLabelsVisible(letters)
 
     @property
     def _is_in_view(self) -> bool:
@@ -74,6 +80,10 @@ class Surface:
         self._scene.AddNode(node)
         node.CreateDefaultDisplayNodes()
         node.GetDisplayNode().SetSaveWithScene(False)
+        for view in nodes_of_class(self._scene, "vtkMRMLViewNode"):
+            self._bared.setdefault(view, (view.GetBoxVisible(), view.GetAxisLabelsVisible()))
+            view.SetBoxVisible(False)
+            view.SetAxisLabelsVisible(False)
         return node
 
 

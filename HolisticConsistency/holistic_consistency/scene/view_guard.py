@@ -1,12 +1,13 @@
 """Keeps a result's overlays off every other scan."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import slicer
 import vtk
 
 from holistic_consistency.scene import overlays, slice_views
-from holistic_consistency.scene.nodes import is_visible, nodes_of_class, set_visible
+from holistic_consistency.scene.nodes import is_visible, nodes_of_class
+from holistic_consistency.scene.outlines import Outlines
 from holistic_consistency.scene.side_by_side import is_model_view
 from holistic_consistency.scene.state import SCAN, ResultState
 
@@ -43,9 +44,7 @@ class ViewGuard:
                     overlays.fill_view(state, view)
         self._elsewhere = {view for view in views if scan and not slice_views.shows(view, scan)}
 
-    def confine(
-        self, state: ResultState, passing: Mapping[str, slicer.vtkMRMLSegmentationNode]
-    ) -> None:
+    def confine(self, state: ResultState, outlines: Outlines | None) -> None:
         """Hide what would lie over another scan. A role that is a view's tag shows only there."""
         if (scan := state.node(SCAN)) is None:
             return
@@ -65,11 +64,13 @@ class ViewGuard:
         usual = ([node.GetID() for node in allowed + spaces] or _NOWHERE) if others else []
         for node in owned.values():
             _show_only_in(node, usual)
-        for role, node in passing.items():
+        if outlines is None:
+            return
+        for role in outlines.nodes:
             own = [view.GetID() for view in allowed if view.GetLayoutName() == role]
-            _show_only_in(node, (own or _NOWHERE) if is_model_view(role) else usual)
-            node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
-            set_visible(node, not overlays.is_put_away(state))
+            view_ids = (own or _NOWHERE) if is_model_view(role) else usual
+            outlines.place(role, view_ids, visible=not overlays.is_put_away(state))
+            outlines.nodes[role].SetAndObserveTransformNodeID(scan.GetTransformNodeID())
 
     def is_wanted_back(self, state: ResultState) -> bool:
         """Whether the user has gone back to a result that was put away, or to its mask."""
