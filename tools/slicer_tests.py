@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from slicer_copy import SlicerError
 from slicer_log import our_errors
 
-_MOST_SHOWN = 30
+_MOST_SHOWN = 60
 
 
 def copy_package(name: str, folder: Path) -> None:
@@ -49,7 +49,8 @@ def _logged(log: str) -> list[str]:
     errors = our_errors(log)
     if not errors:
         return []
-    return [f"Errors in Slicer's log: {len(errors)}", *errors[:_MOST_SHOWN]]
+    lines = [f"{count} x {error}" for error, count in errors.items()]
+    return [f"Errors in Slicer's log: {errors.total()}", *lines[:_MOST_SHOWN]]
 
 
 def main(executable: str, *words: str) -> int:

@@ -36,9 +36,8 @@ def load_extension():
 
 if FAULT == "ignores the script":
     sys.exit(0)
-logging.basicConfig(
-    filename=LOG, level=logging.INFO, format="[%(levelname)s][Python] now (here) - %(message)s"
-)
+ENTRY = "[%(levelname)s][Python] %(asctime)s (here) - %(message)s"
+logging.basicConfig(filename=LOG, level=logging.INFO, format=ENTRY, datefmt="%d.%m.%Y %H:%M:%S")
 logging.error("An error of Slicer's own, at every start")
 with (OWN / "Slicer.ini").open("a") as settings:
     settings.write("started=true\n")

@@ -89,8 +89,8 @@ def test_leaves(): pytest.exit("", returncode=0)
     for words in (
         "test_skips: skipped",
         "test_fine: never started",
-        "test_logs: [ERROR][Python] now (here) - No input data\nin a second line",
-        "At the start: [ERROR][Python] now (here) - HolisticConsistency failed",
+        "test_logs: [ERROR][Python] (here) - No input data\nin a second line",
+        "At the start: [ERROR][Python] (here) - HolisticConsistency failed",
     ):
         assert words in said
     assert "Slicer's own" not in said

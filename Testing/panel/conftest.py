@@ -66,6 +66,7 @@ def reviewer(user, case):
     """A user with the demo scan's result on show."""
     user.workbench.open_case(case, user.load_demo())
     assert user.sees(user.panel.score.score)
+    user.wait_for_hot_spots()
     return user
 
 
@@ -83,6 +84,7 @@ def ada(user, folder):
     """A user who has opened that folder, at its worst case."""
     user.open_folder(folder, "Ada")
     assert user.cohort.case == "b", user.reads()
+    user.wait_for_hot_spots()
     return user
 
 

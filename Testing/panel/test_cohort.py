@@ -68,15 +68,16 @@ def test_decisions_on_structures_go_from_one_to_the_next_and_then_to_the_next_ca
 
 def test_every_key(ada, folder):
     for action, case, spot in (
-        ("next_hot_spot", "b", 1),
         ("next_hot_spot", "b", 2),
-        ("previous_hot_spot", "b", 1),
-        ("next_case", "c", None),
-        ("previous_case", "b", None),
-        ("accept", "c", None),
-        ("reject", "a", None),
+        ("next_hot_spot", "b", 3),
+        ("previous_hot_spot", "b", 2),
+        ("next_case", "c", 1),
+        ("previous_case", "b", 1),
+        ("accept", "c", 1),
+        ("reject", "a", 1),
     ):
         ada.press(action)
+        ada.wait_for_hot_spots()
         assert (ada.cohort.case, ada.guide.hot_spot and ada.guide.hot_spot.number) == (case, spot)
     assert decided(folder, "b") + decided(folder, "c") == [("accepted", None), ("rejected", None)]
 

@@ -12,7 +12,9 @@ from support.results import MORE_LIVER, STRAIGHT, scan
 def go_to(user, words):
     user.wait_until(lambda: user.guide.hot_spots, seconds=30)
     [spot] = [spot for spot in user.guide.hot_spots if words in spot.sentence]
-    user.choose(user.panel.hot_spots.spots, f"{spot.number}. {spot.structure} (new)")
+    spots = user.panel.hot_spots.spots
+    [title] = [t for t in user.offered(spots) if t.startswith(f"{spot.number}. {spot.structure}")]
+    user.choose(spots, title)
     return spot
 
 
@@ -34,7 +36,7 @@ def step_to(user, member_id):
 
 
 def test_a_hot_spot_has_its_sentence_and_the_views_go_there(ada):
-    assert not ada.panel.hot_spots.majority.enabled
+    assert ada.guide.hot_spots[0].sentence in ada.reads()
     spot = go_to(ada, "more liver")
     assert spot.sentence in ada.reads()
     view = ada.view().mrmlSliceNode()

@@ -30,12 +30,12 @@ def test_heatmaps_and_outlines_are_neither_offered_nor_chosen(user, tmp_path):
     workbench.open_case(write_result(tmp_path).folder)
     workbench.set_heatmap("doubt")
     workbench.show_members(member.id for member in workbench.members)
+    _, scored = user.offered(inputs.segmentation)
     copy = workbench.begin_editing()
     assert len(user.nodes("vtkMRMLScalarVolumeNode")) > 1
     workbench.volume_node.SetName("Renamed")
     assert user.offered(inputs.volume) == ["Renamed"]
-    _, scored, edited = user.offered(inputs.segmentation)
-    assert "mask" in scored and edited == copy.GetName()
+    assert "mask" in scored.lower() and user.offered(inputs.segmentation)[1:] == [copy.GetName()]
 
     user.scene.RemoveNode(workbench.volume_node)
     assert (user.offered(inputs.volume), inputs.volume.node) == ([], None)

@@ -52,13 +52,14 @@ def test_outlines_switch_on_together_or_alone(reviewer):
     ):
         reviewer.click(widget)
         assert drawn(reviewer) == ticked(reviewer) == expected
-    assert len(reviewer.overlays_on_show()) == 1
+    assert len(reviewer.masks_on_show()) == 1
     reviewer.click(members.mask)
-    assert reviewer.overlays_on_show() == []
+    assert reviewer.masks_on_show() == []
 
 
 def test_each_control_changes_the_rendered_view(user, case):
     user.workbench.open_case(case, user.load_demo())
+    user.wait_for_hot_spots()
     heatmap, members = user.panel.heatmap, user.panel.members
     user.click(heatmap.choices[None])
     assert not user.sees(heatmap.legend)

@@ -48,7 +48,7 @@ def test_one_button_shows_the_stored_score(user, tmp_path):
         [s.name, format_score(s.hc), format_ml(s.volume_ml)]
         for s in sorted(result.structures, key=lambda s: s.estimate.dice)
     ]
-    assert len(user.overlays_on_show()) == 1
+    assert len(user.masks_on_show()) == 1
 
 
 def test_the_self_test_passes_and_leaves_the_users_choices(user, tmp_path):

@@ -85,6 +85,10 @@ class User:
             self.process_events()
             time.sleep(0.02)
 
+    def wait_for_hot_spots(self):
+        """The views go to the first of them."""
+        self.wait_until(lambda: not self.guide.loading, seconds=60)
+
     # Looking
 
     def sees(self, widget):
@@ -145,6 +149,10 @@ class User:
     def overlays_on_show(self):
         nodes = self.nodes("vtkMRMLSegmentationNode")
         return [n for n in nodes if n.GetDisplayNode() and n.GetDisplayNode().GetVisibility()]
+
+    def masks_on_show(self):
+        """The overlays without the ring round the hot spot."""
+        return [node for node in self.overlays_on_show() if not _is_hot_spot(node)]
 
     def view(self, name="Red"):
         """A slice view's widget, which has `mrmlSliceNode()` and `mrmlSliceCompositeNode()`."""
@@ -291,3 +299,8 @@ class User:
         else:
             self._unexpected.append(f"{box.text} {list(buttons)}")
             box.reject()
+
+
+def _is_hot_spot(node):
+    segments = node.GetSegmentation()
+    return [segments.GetSegment(one).GetName() for one in segments.GetSegmentIDs()] == ["Hot spot"]

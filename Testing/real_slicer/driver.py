@@ -53,7 +53,11 @@ class Driver:
         window = slicer.util.mainWindow()
         window.showNormal()
         window.resize(*SIZE)
-        window.resizeDocks([window.findChild(qt.QDockWidget, "PanelDockWidget")], [1], 1)
+        # As narrow as it can be, since it never shrinks by itself.
+        dock = window.findChild(qt.QDockWidget, "PanelDockWidget")
+        window.resizeDocks([dock], [1], qt.Qt.Horizontal)
+        # Paint logs an error if a view slides under a pointer that has not moved yet.
+        qt.QCursor.setPos(window.mapToGlobal(qt.QPoint(1, 1)))
         self.process_events()
 
     def stop(self):
