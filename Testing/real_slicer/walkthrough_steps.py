@@ -1,0 +1,103 @@
+"""What walkthrough.py does inside Slicer, one function for each start."""
+
+import logging
+import sys
+import time
+from pathlib import Path
+
+import qt
+import slicer
+
+sys.path.append(str(Path(__file__).parents[1]))
+
+from holistic_consistency.results.decisions import read_decisions
+from panel.user import User
+from real_slicer.driver import Driver
+
+SCENE = "first scan.mrb"
+
+
+def arrive(folder):
+    user = User(Driver(folder))
+    user.start_slicer()
+    user.open_module()
+    return user, user.panel
+
+
+def score_the_demo(folder):
+    user, panel = arrive(folder)
+    user.load_demo()
+    assert not panel.running.run.enabled, "This Slicer can score already."
+    user.click(panel.engine.offer)
+    user.wait_until(lambda: panel.engine.start.enabled)
+    print(panel.engine.source.description.text)
+    started = time.monotonic()
+    user.click(panel.engine.start)
+    user.wait_until(lambda: panel.engine.assistant.progress is None, 3000)
+    assert panel.running.run.enabled, user.reads() + panel.engine.assistant.log
+    print(f"{panel.engine.notice.text} ({time.monotonic() - started:.0f} s)")
+
+    user.run()
+    assert user.workbench.result, user.reads() + user.workbench.log
+    user.wait_until(lambda: not user.guide.loading)
+    pictures = [user.picture().tobytes()]
+    members = list(panel.members.switches.values())
+    user.click(panel.members.alone)
+    for control in (*members[1:3], panel.heatmap.choices["doubt"], panel.heatmap.choices[None]):
+        user.click(control)
+        pictures.append(user.picture().tobytes())
+    assert len(set(pictures)) == len(pictures), "A switch changed nothing in the view."
+    user.click(panel.heatmap.choices["doubt"])
+
+    user.click(panel.decision.edit)
+    user.paint(segment=None)
+    user.click(panel.decision.accept)
+    user.wait_until(lambda: user.workbench.decision)
+    assert user.workbench.decision.changed_voxels == {user.workbench.structure: 64}
+    user.save_scene(folder / SCENE)
+    print(f"Scored the demo scan at HC {panel.score.score.text}. {panel.decision.saved.text}")
+
+
+def reopen_and_review(folder, results, case, spot, picture):
+    slicer.util.loadScene(str(folder / SCENE))
+    user, panel = arrive(folder)
+    user.wait_until(lambda: "after your edits" in user.reads())
+    assert user.workbench.decision.edited and not user.workbench.has_unsaved_edits
+    assert user.workbench.heatmap.kind == "doubt"
+    assert sum(member.visible for member in user.workbench.members) == 1
+    print(f"Reopened it after a restart, at HC {panel.score.score.text}.")
+
+    slicer.mrmlScene.Clear(0)
+    user.window.move(0, 0)
+    user.resize(1600, 1000)
+    dock = user.window.findChild(qt.QDockWidget, "PanelDockWidget")
+    user.window.resizeDocks([dock], [470], qt.Qt.Horizontal)
+    user.click(user.window.findChild(qt.QWidget, "DataProbeCollapsibleWidget"))
+    user.open_folder(results, "Reviewer 1")
+    if (first := user.cohort.case) != case:
+        user.click(panel.decision.reject)
+        user.wait_until(lambda: user.cohort.case != first)
+        user.click_case(case)
+    user.wait_until(lambda: not user.guide.loading)
+    user.choose(panel.views.window, "CT abdomen")
+    user.choose(panel.hot_spots.spots, user.offered(panel.hot_spots.spots)[int(spot) - 1])
+    user.turn_to(panel.structures.table)
+    user.dock.verticalScrollBar().setValue(0)
+    drawn = time.monotonic() + 2
+    user.wait_until(lambda: time.monotonic() > drawn)
+    assert qt.QApplication.primaryScreen().grabWindow(user.window.winId()).save(picture)
+
+    user.click(panel.decision.edit)
+    user.paint(segment=None)
+    user.click(panel.decision.accept)
+    user.wait_until(lambda: read_decisions(Path(results) / "cases" / case))
+    (decision,) = read_decisions(Path(results) / "cases" / case)
+    assert list(decision.changed_voxels.values()) == [64]
+    print(f"Reviewed {case}: {decision.changed_voxels}. {user.cohort.progress.text}.")
+
+
+if __name__ == "__main__":
+    _, step, folder, *words = sys.argv
+    # From this line on, every error in the log counts.
+    logging.info("Starting test %s", step)
+    globals()[step](Path(folder), *words)
