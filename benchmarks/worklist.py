@@ -1,6 +1,6 @@
-"""How fast a long worklist lists, whether memory stays flat, and how long an autosave takes.
+"""How fast a long worklist lists, and whether memory stays flat.
 
-    python benchmarks/worklist.py [list] [memory] [autosave] [--cases N] [--opened N] [--tmp DIR]
+    python benchmarks/worklist.py [list] [memory] [--cases N] [--opened N] [--tmp DIR]
 
 The results are synthetic. "Cold" asks Linux to drop the files' contents from its cache; their
 folders stay cached. Memory is read from /proc, so this needs Linux.
@@ -38,7 +38,6 @@ from holistic_consistency.results.writing import (  # noqa: E402
     write_result_file,
 )
 from holistic_consistency.review.rows import Query  # noqa: E402
-from holistic_consistency.scene import autosave  # noqa: E402
 from holistic_consistency.scene.cohort_review import CohortReview  # noqa: E402
 from holistic_consistency.scene.workbench import Workbench  # noqa: E402
 
@@ -151,30 +150,9 @@ def measure_memory(out: Path, pattern: CaseResult, opened: int) -> None:
     stage.close()
 
 
-def measure_autosave(out: Path, pattern: CaseResult) -> None:
-    grid = write_large_case(case_folder(out, "large"), pattern, (300, 512, 512), STRUCTURES)
-    stage = scenes.Stage()
-    review = CohortReview(Workbench(stage.scene), reviewer="Ada")
-    review.open_folder(out)
-    with timed(f"Open a case of 512 x 512 x 300 with {STRUCTURES} structures"):
-        review.resume()
-    autosave.PAUSE_SECONDS = 0
-    for n in range(3):
-        scenes.paint(review.workbench.begin_editing(), "label_1", grid, np.s_[n : n + 1, 0:9, 0:9])
-        with timed("Autosave it"):
-            review.tick()
-        assert review.autosaved
-    (draft,) = out.glob("cases/*/drafts/*")
-    print(f"The draft has {draft.stat().st_size / 1e6:.1f} MB")
-    with timed("Accept it with edits"):
-        review.decide("accepted", advance=False)
-    review.close()
-    stage.close()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["memory", "list", "autosave"])
+    parser.add_argument("parts", nargs="*", default=["memory", "list"])
     parser.add_argument("--cases", type=int, default=10_000)
     parser.add_argument("--opened", type=int, default=200)
     parser.add_argument("--tmp", type=Path, help="a folder on the disk or share to measure")
@@ -186,10 +164,8 @@ def main() -> None:
                 measure_listing(out, pattern, options.cases)
             elif part == "memory":
                 measure_memory(out, pattern, options.opened)
-            elif part == "autosave":
-                measure_autosave(out, pattern)
             else:
-                parser.error(f"Choose from list, memory and autosave, not {part!r}.")
+                parser.error(f"Choose from list and memory, not {part!r}.")
 
 
 if __name__ == "__main__":

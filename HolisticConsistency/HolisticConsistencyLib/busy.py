@@ -29,20 +29,20 @@ def working(workbench: Workbench) -> Iterator[None]:
                 is_cursor_set = True
                 qt.QApplication.setOverrideCursor(qt.QCursor(qt.Qt.BusyCursor))
                 cursor.callback(qt.QApplication.restoreOverrideCursor)
-            # Between two cases there is nothing worth drawing.
-            is_drawing = shown is not None and workbench.state is shown
             _waiting.append(workbench)
             try:
-                with _resumed() if is_drawing else contextlib.nullcontext():
-                    slicer.app.processEvents()
+                slicer.app.processEvents()
+                # Between two cases there is nothing worth drawing.
+                if shown is not None and workbench.state is shown:
+                    with _resumed():
+                        slicer.app.processEvents()
             finally:
                 _waiting.pop()
 
         with workbench.giving_turns(turn):
             yield
             # So that drawing the outcome does not add to the same pause.
-            with contextlib.suppress(background.InterruptedActionError):
-                background.give_a_turn()
+            background.rest()
 
 
 @contextlib.contextmanager

@@ -1,12 +1,16 @@
 """Hot spots, versions, live agreement, and the views."""
 
+import threading
+
 import numpy as np
 
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.wording import format_score
 from holistic_consistency.review.guidance import AGREEMENT_CAUTION
+from holistic_consistency.scene import workbench
+from holistic_consistency.scene.geometry import affine_of
 from holistic_consistency.scene.volumes import add_volume
-from support.results import MORE_LIVER, STRAIGHT, scan
+from support.results import CYST, MORE_LIVER, STRAIGHT, scan
 
 
 def go_to(user, words):
@@ -43,6 +47,45 @@ def test_a_hot_spot_has_its_sentence_and_the_views_go_there(ada):
     centre = [view.GetSliceToRAS().GetElement(axis, 3) for axis in range(3)]
     index = np.rint(np.linalg.inv(STRAIGHT.affine) @ [*centre, 1])[2::-1]
     assert all(side.start <= n < side.stop for n, side in zip(index, MORE_LIVER, strict=True))
+
+
+def test_the_next_case_shows_at_its_first_hot_spot_with_the_views_fitted(ada):
+    views = [ada.view(name).mrmlSliceNode() for name in ("Red", "Green", "Yellow")]
+    for view in views:
+        view.SetFieldOfView(2, 2, 1)
+        view.JumpSliceByCentering(500, 500, 500)
+    ada.click(ada.panel.cases.next)
+    planes = [affine_of(view.GetSliceToRAS())[:3] for view in views]
+    point = np.linalg.solve([p[:, 2] for p in planes], [p[:, 2] @ p[:, 3] for p in planes])
+    index = np.rint(STRAIGHT.to_index(point))
+    assert all(side.start <= n < side.stop for n, side in zip(index, CYST, strict=True))
+    sizes = np.multiply(STRAIGHT.shape, STRAIGHT.spacing)
+    assert all(min(view.GetFieldOfView()[:2]) >= 0.99 * sizes.min() for view in views)
+
+
+def test_the_window_lives_while_a_decision_is_stored_and_takes_no_second(ada, monkeypatch):
+    write, began, clicked = workbench.write_decision, threading.Event(), threading.Event()
+    seen = []
+
+    def slow_write(*given, **named):
+        began.set()
+        assert clicked.wait(30)
+        return write(*given, **named)
+
+    def meanwhile():
+        if began.is_set() and not clicked.is_set():
+            ada.panel.decision.reject.click()
+            seen.append((ada.cohort.case, ada.cohort.progress.done))
+            clicked.set()
+
+    monkeypatch.setattr(workbench, "write_decision", slow_write)
+    folder, timer = ada.workbench.folder, ada.qt.QTimer()
+    timer.timeout.connect(meanwhile)
+    timer.start(10)
+    ada.click(ada.panel.decision.accept)
+    timer.stop()
+    assert seen == [("b", 0)]
+    assert [decision.verdict for decision in read_decisions(folder)] == ["accepted"]
 
 
 def test_adopting_a_version_shows_at_once_and_can_be_undone(ada, folder):

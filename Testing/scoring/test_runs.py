@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from scipy import ndimage
 
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
@@ -31,3 +32,12 @@ def test_runs_count_as_voxels_do(labels, members):
         found = runs.overlap([Runs.of(member) for member in members])
         for part in ("mask", "members", "shared"):
             assert np.array_equal(getattr(found, part), getattr(expected, part))
+
+
+def test_boxes_are_scipys_however_runs_wrap():
+    random = np.random.default_rng(0)
+    for _ in range(50):
+        labels = np.repeat(random.integers(0, 9, 12), random.integers(10, 30, 12))[:120]
+        labels = labels.reshape(4, 5, 6)
+        expected = {n + 1: box for n, box in enumerate(ndimage.find_objects(labels)) if box}
+        assert Runs.of(labels).boxes() == expected

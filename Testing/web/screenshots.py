@@ -43,7 +43,7 @@ def main(results):
             reader["#comment"].fill("Shading hides the hippocampus")
             reader.click("Reject")
             reader.sees(SECOND)
-            reader.press("h")
+            expect(reader["#hot-spot-line"]).to_contain_text("Hot spot 1 of")
             expect(reader["#toast"]).to_be_hidden()
             save(reader, "browser-hot-spot.webp")
 
@@ -65,7 +65,7 @@ def main(results):
             reader.click("Overlays", "tab")
             reader.click("Votes")
             reader.click("Enlarge Sagittal")
-            reader.press("h")
+            expect(reader["#hot-spot-line"]).to_contain_text("Hot spot 1 of")
             expect(reader["#toast"]).to_be_hidden()
             save(reader, "browser.png")
             assert not reader.faults

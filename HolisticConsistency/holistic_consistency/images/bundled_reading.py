@@ -15,10 +15,13 @@ VOLUME_EXTENSIONS = (*NIFTI_EXTENSIONS, ".seg.nrrd", ".nrrd", ".nhdr", ".mha", "
 
 def is_dicom(path: Path) -> bool:
     """Whether it is a folder or a file that only DICOM reading could make sense of."""
+    if path.is_dir():
+        return True
+    if is_picture(path) or path.name.lower().endswith(VOLUME_EXTENSIONS):
+        return False
     from holistic_consistency.images.dicom_headers import is_dicom_file
 
-    has_other_format = is_picture(path) or path.name.lower().endswith(VOLUME_EXTENSIONS)
-    return path.is_dir() or (not has_other_format and is_dicom_file(path))
+    return is_dicom_file(path)
 
 
 def read_with_bundled(path: Path, series: str | None = None) -> Image:

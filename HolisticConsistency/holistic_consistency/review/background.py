@@ -76,6 +76,12 @@ def give_a_turn() -> None:
         _next_turn = monotonic() + _TURN_SECONDS
 
 
+def rest() -> None:
+    """A turn after which it does not matter what has changed."""
+    with contextlib.suppress(InterruptedActionError):
+        give_a_turn()
+
+
 @contextlib.contextmanager
 def meanwhile(turn: Callable[[], None] | None) -> Iterator[None]:
     global _turn, _next_turn

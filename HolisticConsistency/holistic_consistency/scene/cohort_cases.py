@@ -10,6 +10,7 @@ from holistic_consistency.results.case import case_folder
 from holistic_consistency.results.decisions import Decision, read_decisions
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
 from holistic_consistency.results.worklist import WorklistEntry
+from holistic_consistency.review import background
 from holistic_consistency.review.audit_progress import AuditProgress
 from holistic_consistency.review.rows import AUDIT_SAMPLE, Query, Row, Tally
 from holistic_consistency.review.shared_list import SharedList
@@ -257,6 +258,7 @@ class CohortCases:
         self._open = Autosave(self.workbench, self._reviewer)
         listed.visit(case)
         self._reread()
+        background.rest()
 
     def _read_ahead(self) -> None:
         """The case on show has the processor to itself until its hot spots are there."""

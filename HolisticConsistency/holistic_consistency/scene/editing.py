@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import slicer
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.errors import InputError, StorageError
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import Decision, read_decided_mask
 from holistic_consistency.review import background
@@ -39,7 +39,7 @@ def restore_decided_edits(state: ResultState) -> None:
     decision = state.decision
     if decision and decision.edited and not state.node(COPY) and not _was_edited_directly(state):
         decided = load_decided(state.judged_case(), decision)
-        _replace_mask(state, decided)
+        _replace_mask(state, COPY, decided)
         set_visible(state.node(COPY), bool(state.node(SCAN)))
         state.set(_DECIDED, decided.digest)
 
@@ -52,9 +52,9 @@ def recover_copy(state: ResultState) -> None:
 
 def build_on(state: ResultState, decision: Decision) -> None:
     # Read first, so that a mask that can't be shown changes nothing.
-    read_decided_mask(state.judged_case(), decision)
-    remember_decision(state, decision, None)
-    state.remove(COPY)
+    loaded = background.run(load_decided, state.judged_case(), decision)
+    _replace_mask(state, COPY if decision.edited else MASK, loaded)
+    remember_decision(state, decision, loaded.digest)
 
 
 def replace_copy(
@@ -67,7 +67,7 @@ def replace_copy(
         edits = edits_between(*case.read_mask(), drawn)
         return LoadedMask.of(edits.mask, edits.grid)
 
-    return _replace_mask(state, background.run(load))
+    return _replace_mask(state, COPY, background.run(load))
 
 
 def begin_editing(state: ResultState) -> slicer.vtkMRMLSegmentationNode:
@@ -92,12 +92,28 @@ def unsaved_roles(state: ResultState) -> list[str]:
 
 def discard_edits(state: ResultState) -> None:
     """Go back to what is stored: the latest decision's mask, or else the scored one."""
-    is_as_scored = state.node(COPY) and digest(_drawn(state, COPY)) == state.get(_SCORED)
-    if _was_edited_directly(state):
-        state.remove(MASK)
-    if is_as_scored and not state.node(MASK):
-        _change_role(state, COPY, MASK)
+    decision = state.decision if state.decision and state.decision.edited else None
+    is_one_node = bool(state.node(COPY)) != bool(state.node(MASK))
+    role = COPY if state.node(COPY) else MASK
+    if is_one_node and not decision and digest(_drawn(state, role)) == state.get(_SCORED):
+        _change_role(state, role, MASK)
+        return
+    try:
+        case = state.judged_case()
+        if decision:
+            loaded = background.run(load_decided, case, decision)
+        else:
+            loaded = background.run(lambda: LoadedMask.of(*case.read_mask()))
+    except (InputError, StorageError):
+        # The edits go all the same. Showing the mask tells why it can't be read.
+        remove_masks(state)
+        return
+    _replace_mask(state, COPY if decision else MASK, loaded)
+
+
+def remove_masks(state: ResultState) -> None:
     state.remove(COPY)
+    state.remove(MASK)
 
 
 def to_decide(state: ResultState) -> tuple[StoredCase, list[DrawnSegment] | None]:
@@ -140,8 +156,9 @@ def _change_role(state: ResultState, old: str, new: str) -> None:
     state.own(new, node)
 
 
-def _replace_mask(state: ResultState, loaded: LoadedMask) -> slicer.vtkMRMLSegmentationNode:
-    """Call it only if no node has edits to lose."""
-    state.remove(COPY)
-    state.remove(MASK)
-    return overlays.add_mask(state, COPY, loaded)
+def _replace_mask(
+    state: ResultState, role: str, loaded: LoadedMask
+) -> slicer.vtkMRMLSegmentationNode:
+    """Whatever edits are on show are lost."""
+    remove_masks(state)
+    return overlays.add_mask(state, role, loaded)

@@ -63,6 +63,7 @@ class Follower:
                 self._loader.collect()
             self._follow_edits()
             self._take_awaited_step()
+            background.rest()
 
     @property
     def loading(self) -> bool:
@@ -208,6 +209,8 @@ class Follower:
             yield
         finally:
             try:
+                # The result can leave while an action waits for files.
+                self._take(self._workbench.state)
                 self._arrange_views()
             finally:
                 self._busy = was_busy

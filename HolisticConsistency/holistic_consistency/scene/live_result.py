@@ -18,6 +18,7 @@ from holistic_consistency.scene import live_segments, overlays
 from holistic_consistency.scene.case_files import load_live
 from holistic_consistency.scene.live_heatmap import LiveHeatmap
 from holistic_consistency.scene.outlines import VERSION, Outlines
+from holistic_consistency.scene.segmentations import layer_images
 from holistic_consistency.scene.shown_result import Opened
 from holistic_consistency.scene.side_by_side import is_model_view
 from holistic_consistency.scene.state import SCAN, ResultState
@@ -171,8 +172,9 @@ class LiveResult:
             return
         for view, row in zip(layout.views, rows, strict=True):
             if view.tag not in shown:
-                mask = evidence.votes.mask_of(row)
-                self.outlines.show(view.tag, mask, sets.whole(mask.shape), view.color, 3)
+                images = background.run(lambda n: layer_images(evidence.votes.mask_of(n)), row)
+                whole = sets.whole(evidence.mask.shape)
+                self.outlines.show(view.tag, evidence.mask, whole, view.color, 3, images)
 
     def _read_mask(self) -> list[Box]:
         state, comparison = self.state, self.case.comparison

@@ -256,5 +256,6 @@ def _remove_all(state: ResultState) -> None:
     overlays.hide_all(state)
     for role in state.owned_nodes():
         state.remove(role)
+        background.rest()
     if is_in(state.scene, state.parameter_node):
         remove_node(state.scene, state.parameter_node)

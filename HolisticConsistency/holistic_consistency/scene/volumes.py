@@ -79,6 +79,12 @@ def image_of(*components: np.ndarray) -> vtk.vtkImageData:
     kind = numpy_support.get_vtk_array_type(np.result_type(*components))
     image.AllocateScalars(kind, len(components))
     np.stack(components, axis=-1, out=voxels_of(image))
+    if len(components) == 1:
+        # Slicer's automatic window needs the range, which is slow to find, and which the image
+        # keeps. Unlike `GetScalarRange`, a filter lets the interface's thread run meanwhile.
+        statistics = vtk.vtkImageHistogramStatistics()
+        statistics.SetInputData(image)
+        statistics.Update()
     return image
 
 

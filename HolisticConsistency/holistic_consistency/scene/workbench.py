@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import slicer
+import vtk
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.inference.settings import Settings
@@ -35,7 +36,7 @@ from holistic_consistency.scene.shown_result import (
     stand_in_for,
 )
 from holistic_consistency.scene.spare_workers import SpareWorkers
-from holistic_consistency.scene.state import COPY, MASK, SCAN, ResultState, state_nodes
+from holistic_consistency.scene.state import COPY, SCAN, ResultState, state_nodes
 from holistic_consistency.scene.viewer import Viewer
 
 # A case that is read ahead takes about six bytes for each voxel, beside the one on show.
@@ -72,7 +73,7 @@ class Workbench(Viewer):
         self._observers = [
             scene.AddObserver(scene.StartCloseEvent, lambda *_: self._on_close()),
             scene.AddObserver(scene.EndImportEvent, lambda *_: self._adopt_saved_result()),
-            scene.AddObserver(scene.NodeRemovedEvent, lambda *_: self._on_node_removed()),
+            scene.AddObserver(scene.NodeRemovedEvent, self._on_node_removed),
         ]
         self._adopt_saved_result()
 
@@ -126,6 +127,7 @@ class Workbench(Viewer):
                     link_channels(run.volumes)
                     self._open(case, run.volume, None, None)
                     stand_in_for(self._state, run.segmentation)
+                    background.rest()
         except HolisticConsistencyError as error:
             with self._changes:
                 self._end_run()
@@ -193,8 +195,7 @@ class Workbench(Viewer):
         """Take the result out of the scene. Unless `discard`, edits raise UnsavedEditsError."""
         with self._changes:
             if discard and self._shown:
-                self._state.remove(COPY)
-                self._state.remove(MASK)
+                editing.remove_masks(self._state)
                 self._shown.activity.mark_stored()
             self._make_room()
 
@@ -269,16 +270,14 @@ class Workbench(Viewer):
         with self._changes:
             if self._shown:
                 editing.discard_edits(self._state)
-                refill(self._state)
-                set_visible(overlays.reviewed_node(self._state), bool(self.volume_node))
-                self._shown.activity.mark_stored()
+                self._end_edits()
 
     def build_on(self, decision: Decision) -> None:
         """Put the mask of an earlier decision, or of a colleague's, on show."""
         with self._changes:
             self._refuse_to_lose(editing.unsaved_roles(self._state))
             editing.build_on(self._state, decision)
-            self.discard_edits()
+            self._end_edits()
 
     def restore_edits(self, drawn: Sequence[DrawnSegment]) -> None:
         """Replace the copy with these segments, as unsaved edits."""
@@ -383,6 +382,11 @@ class Workbench(Viewer):
             self._shown.stop_following()
         self._shown = ShownResult(state, self._changes.notify, opened) if state else None
 
+    def _end_edits(self) -> None:
+        assert self.activity is not None
+        set_visible(overlays.reviewed_node(self._state), bool(self.volume_node))
+        self.activity.mark_stored()
+
     def _refuse_to_lose(self, unsaved_roles: Sequence[str]) -> None:
         if unsaved_roles:
             raise UnsavedEditsError(
@@ -424,8 +428,11 @@ class Workbench(Viewer):
             self._interrupt("The scene was closed")
             self._show(None)
 
-    def _on_node_removed(self) -> None:
-        is_ours = self._changes.under_way and not self._in_a_turn
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _on_node_removed(self, _scene: object, _event: str, node: slicer.vtkMRMLNode) -> None:
+        # Passing outlines go at every jump, and no listener need hear of it.
+        is_passing = node.GetHideFromEditors() and not node.GetSaveWithScene()
+        is_ours = is_passing or (self._changes.under_way and not self._in_a_turn)
         if is_ours or not (self._run or self._shown):
             return
         with self._changes:

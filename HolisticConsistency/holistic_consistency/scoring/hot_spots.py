@@ -71,10 +71,11 @@ class HotSpots:
         self._comparison = comparison
         self._hot = HotVoxels(comparison)
         self._regions: dict[Topic, list[_Region]] = {}
+        self._ranked: list[tuple[HotSpot, float]] | None = None
 
     def search(self) -> None:
         """Look everywhere."""
-        self._regions = {}
+        self._regions, self._ranked = {}, None
         self._replace(sets.tiles(self._comparison.evidence.region))
 
     def regions(self) -> Regions:
@@ -96,7 +97,7 @@ class HotSpots:
 
     def restore(self, found: Regions) -> None:
         """In place of `search`, from an earlier one on the same mask."""
-        self._regions = {}
+        self._regions, self._ranked = {}, None
         parts = sets.sets_of_runs(found.starts, found.stops, found.counts, self._comparison.shape)
         topics = zip(found.structures.tolist(), found.kinds.tolist(), strict=True)
         for (structure, kind), part in zip(topics, parts, strict=True):
@@ -109,6 +110,11 @@ class HotSpots:
 
     def ranked(self) -> list[tuple[HotSpot, float]]:
         """Each with the Dice that it is likely to cost, costliest first."""
+        if self._ranked is None:
+            self._ranked = self._rank()
+        return self._ranked
+
+    def _rank(self) -> list[tuple[HotSpot, float]]:
         ranked = sorted(self._costs(), key=lambda pair: (-pair[1], int(pair[0].voxels[0])))
         if len(self._comparison.evidence.mask.layers) == 1:
             return ranked
@@ -128,7 +134,7 @@ class HotSpots:
     def _replace(self, boxes: Sequence[Box]) -> None:
         if not boxes:
             return
-        shape = self._comparison.shape
+        self._ranked, shape = None, self._comparison.shape
         parts: dict[Topic, list[np.ndarray]] = {}
         for box in boxes:
             for topic, voxels in self._hot.within(box).items():

@@ -48,9 +48,7 @@ class LiveMask:
     def __init__(self, mask: Mask) -> None:
         self.shape = mask.shape
         # Here each array fills the grid, and is zero outside its layer's box.
-        self._layers = layers_of(mask)
-        # Its voxels are shared until the first edit.
-        self._scored = mask.layers
+        self._layers = [Layer(one.labels.copy(), one.box, one.values) for one in layers_of(mask)]
 
     def inside(self, structure: int, box: Box) -> np.ndarray:
         for layer in self._layers:
@@ -89,8 +87,6 @@ class LiveMask:
         for old, new, box in pairs:
             if new.values:
                 labels = old.labels.astype(np.result_type(old.labels, new.labels), copy=False)
-                if box and np.may_share_memory(labels, self._scored):
-                    labels = labels.copy()
                 for plane in _planes(box) if box else ():
                     labels[plane] = _part(new, plane)
                 self._layers.append(replace(new, labels=labels))

@@ -1,0 +1,221 @@
+"""The steps that desktop.py times, inside Slicer. Between them the event loop runs as in use."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import qt
+import slicer
+
+from holistic_consistency.scene.geometry import voxels_of
+
+WINDOW = (1920, 1080)
+BEAT_MILLISECONDS = 10
+LONGEST_SECONDS = 30
+# Long enough for the timers that follow an action, and for the views to be drawn.
+AFTERWARDS_SECONDS = 0.7
+# A reviewer looks at a case at least this long, in which the next one is read.
+LOOKING_SECONDS = 4.0
+# In voxels: a dab in one slice, a sweep across one slice, and a large 3D brush.
+BRUSHES = ((1, 12, 12), (1, 40, 160), (30, 44, 44))
+
+
+@dataclass
+class Row:
+    """Each figure is the worst of the step's repeats."""
+
+    takes: float = 0.0
+    pause: float = 0.0
+    own_pause: float = 0.0
+    renders: int = 0
+
+
+class Clock:
+    """A timer beats whenever the event loop is free. A pause is the time between two beats."""
+
+    def __init__(self) -> None:
+        self.rows: dict[str, Row] = {}
+        self._row = Row()
+        self._beaten = self._render_began = perf_counter()
+        self._rendering, self._renders = 0.0, 0
+        self._timer = qt.QTimer()
+        self._timer.timeout.connect(self._beat)
+        self._timer.start(BEAT_MILLISECONDS)
+        self._watched: list[Any] = []
+
+    def time(
+        self,
+        name: str,
+        action: Callable[[], object] = lambda: None,
+        until: Callable[[], bool] = lambda: True,
+        afterwards: float = AFTERWARDS_SECONDS,
+    ) -> None:
+        self._watch_views()
+        row = self._row = self.rows.setdefault(name, Row())
+        began = self._beaten = perf_counter()
+        self._rendering, self._renders = 0.0, 0
+        action()
+        while not until():
+            assert perf_counter() - began < LONGEST_SECONDS, f"{name} did not end"
+            idle(0.01)
+        row.takes = max(row.takes, perf_counter() - began)
+        idle(afterwards)
+        self._beat()
+        row.renders, self._row = max(row.renders, self._renders), Row()
+
+    def _beat(self) -> None:
+        now, row = perf_counter(), self._row
+        row.pause = max(row.pause, now - self._beaten)
+        row.own_pause = max(row.own_pause, now - self._beaten - self._rendering)
+        self._beaten, self._rendering = now, 0.0
+
+    def _watch_views(self) -> None:
+        layout = slicer.app.layoutManager()
+        views = [layout.sliceWidget(name).sliceView() for name in layout.sliceViewNames()]
+        for window in (
+            view.renderWindow() for view in (*views, layout.threeDWidget(0).threeDView())
+        ):
+            if window not in self._watched:
+                self._watched.append(window)
+                window.AddObserver("StartEvent", lambda *_: self._begin_render())
+                window.AddObserver("EndEvent", lambda *_: self._end_render())
+
+    def _begin_render(self) -> None:
+        self._render_began = perf_counter()
+
+    def _end_render(self) -> None:
+        self._rendering += perf_counter() - self._render_began
+        self._renders += 1
+
+
+def idle(seconds: float) -> None:
+    """Unlike sleeping, this lets no Python thread run."""
+    loop = qt.QEventLoop()
+    qt.QTimer.singleShot(round(1000 * seconds), loop.quit)
+    loop.exec_()
+
+
+def choose(choice: Any, index: int) -> None:
+    choice.widget.setCurrentIndex(index)
+    choice.widget.activated(index)
+
+
+def agree_to_questions() -> None:
+    box = qt.QApplication.activeModalWidget()
+    if box is not None and box.inherits("QMessageBox"):
+        box.button(qt.QMessageBox.Ok).click()
+
+
+def prepare_stroke(panel: Any, size: tuple[int, ...]) -> Callable[[], None]:
+    """What the Paint effect does when the mouse is let go, at the edge of the selected segment."""
+    editor = panel.editor.segment_editor
+    editor.setActiveEffectByName("Paint")
+    effect = editor.activeEffect()
+    inside = slicer.util.arrayFromSegmentBinaryLabelmap(
+        editor.segmentationNode(), editor.currentSegmentID(), editor.sourceVolumeNode()
+    )
+    k = int(np.count_nonzero(inside, axis=(1, 2)).argmax())
+    edge = np.array([k, *np.argwhere(inside[k])[0]])
+    starts = np.clip(edge - np.array(size) // 2, 0, np.array(inside.shape) - size).tolist()
+    box = tuple(slice(at, at + length) for at, length in zip(starts, size, strict=True))
+
+    def stroke() -> None:
+        brush = effect.defaultModifierLabelmap()
+        voxels_of(brush)[box] = 1
+        brush.Modified()
+        extent = [end for part in box[::-1] for end in (part.start, part.stop - 1)]
+        editor.saveStateForUndo()
+        mode = slicer.qSlicerSegmentEditorAbstractEffect.ModificationModeAdd
+        effect.modifySelectedSegmentByLabelmap(brush, mode, extent)
+
+    return stroke
+
+
+def review(panel: Any, clock: Clock) -> None:
+    time, bench, guide, decision = clock.time, panel.workbench, panel.guide, panel.decision
+
+    def open_case(name: str, action: Callable[[], object]) -> None:
+        before = panel.cohort.case
+        time(name, action, afterwards=0)
+        assert panel.cohort.case not in (None, before), panel.cohort.notice
+        time(f"{name}: then its hot spots", until=lambda: not guide.loading, afterwards=0.1)
+        assert guide.hot_spot.number == 1
+
+    def look() -> None:
+        time("Read the next case ahead", afterwards=LOOKING_SECONDS)
+
+    def paint(size: tuple[int, ...]) -> None:
+        stroke, before = prepare_stroke(panel, size), guide.agreement
+        idle(AFTERWARDS_SECONDS)
+        time("A stroke, until the heatmap follows", stroke, lambda: guide.agreement != before)
+
+    open_case("Open the first case", panel.folder.open.click)
+    look()
+    for _ in range(3):
+        time("Next hot spot", panel.hot_spots.next.click)
+    names = [one.name for one in sorted(guide.agreement.structures, key=lambda one: -one.voxels)]
+    time("Go to the largest structure", partial(panel.structures.attempt, bench.jump_to, names[0]))
+    for kind in ("doubt", "disagreement"):
+        time("Switch heatmap", panel.heatmap.choices[kind].click)
+    largest = 1 + [one.name for one in bench.result.structures].index(names[0])
+    for limit, index in (("structure", largest), ("structure", 0), ("side", 1), ("side", 0)):
+        time(
+            "Limit the heatmap, or lift that", partial(choose, getattr(panel.heatmap, limit), index)
+        )
+    time("Show one member", next(iter(panel.members.switches.values())).click)
+    time("Show all 12 members", panel.members.all.click)
+    time("Hide them", panel.members.none.click)
+    for _ in range(2):
+        time("Models side by side, and back", panel.views.side_by_side.click)
+    open_case("Accept, and open the next case", decision.accept.click)
+    look()
+
+    panel.structures.attempt(bench.jump_to, names[0])
+    time("Edit, the first time", decision.edit.click)
+    for size in BRUSHES:
+        paint(size)
+    time("Autosave", until=lambda: panel.cohort.autosaved)
+    time("Discard edits", decision.discard.click, lambda: not guide.agreement.edited)
+    time("Edit again", decision.edit.click)
+    paint(BRUSHES[-1])
+    open_case("Accept with edits, and open the next case", decision.accept.click)
+    look()
+
+    time("Edit again", decision.edit.click)
+    paint(BRUSHES[-1])
+    open_case("Leave edits as a draft, and open the next case", panel.cases.next.click)
+    look()
+    open_case("Next case, read ahead", panel.cases.next.click)
+    look()
+    open_case("Another case, not read ahead", panel.cases.previous.click)
+    look()
+    time("Close the folder", partial(panel.folder.attempt, panel.cohort.close_folder))
+
+
+def main() -> None:
+    slicer.util.mainWindow().resize(*WINDOW)
+    slicer.util.selectModule("HolisticConsistency")
+    panel = slicer.util.getModuleWidget("HolisticConsistency").panel
+    answering = qt.QTimer()
+    answering.timeout.connect(agree_to_questions)
+    answering.start(20)
+    clock = Clock()
+    with tempfile.TemporaryDirectory() as temporary:
+        panel.folder.path.currentPath = str(shutil.copytree(sys.argv[1], Path(temporary, "cases")))
+        idle(2)
+        review(panel, clock)
+    print("| Step | Takes | Longest pause | Without rendering | Renders |\n|---|---|---|---|---|")
+    for name, row in clock.rows.items():
+        figures = " | ".join(f"{value:.2f} s" for value in (row.takes, row.pause, row.own_pause))
+        print(f"| {name} | {figures} | {row.renders} |")
+
+
+if __name__ == "__main__":
+    main()
