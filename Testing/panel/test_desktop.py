@@ -126,6 +126,12 @@ def test_the_data_module_has_one_folder_with_plain_names(ada):
     assert list(tree_of(ada.scene)) == ["c"]
 
 
+def test_the_nodes_of_a_users_own_scan_take_its_name(reviewer):
+    name = reviewer.workbench.volume_node.GetName()
+    assert name != reviewer.workbench.result.case
+    assert reviewer.overlays_on_show()[0].GetName() == f"Mask of {name}"
+
+
 def test_edit_selects_the_structure_under_review(reviewer):
     user = settled(reviewer)
 

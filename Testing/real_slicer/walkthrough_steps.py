@@ -85,7 +85,7 @@ def reopen_and_review(folder, results, case, spot, picture):
     user.dock.verticalScrollBar().setValue(0)
     drawn = time.monotonic() + 2
     user.wait_until(lambda: time.monotonic() > drawn)
-    assert qt.QApplication.primaryScreen().grabWindow(user.window.winId()).save(picture)
+    assert slicer.app.primaryScreen.grabWindow(user.window.winId()).save(picture)
 
     user.click(panel.decision.edit)
     user.paint(segment=None)

@@ -25,11 +25,9 @@ from holistic_consistency.scene.geometry import slices_reversed, vtk_matrix
 from holistic_consistency.scene.nodes import is_in, is_visible, remove_node, set_visible
 from holistic_consistency.scene.run import checked_volume
 from holistic_consistency.scene.segmentations import reference_grid
-from holistic_consistency.scene.state import HIDDEN, SCAN, ResultState
+from holistic_consistency.scene.state import HIDDEN, LOADED_SCAN, SCAN, ResultState
 from holistic_consistency.scene.volumes import has_voxels, readings, volume_grid
 
-# A parameter: true if we loaded the scan.
-_LOADED_SCAN = "loaded_scan"
 # A parameter: why the latest decision's edits are not on show.
 _LOST_EDITS = "lost_edits"
 _SCAN_EVENTS = (
@@ -92,7 +90,7 @@ def add_result(
         state.grid, state.decision = reading.grid, decision
         state.set("scan_checksum", reading.checksum)
         state.set(_LOST_EDITS, lost_edits)
-        state.set(_LOADED_SCAN, bool(own_scan))
+        state.set(LOADED_SCAN, bool(own_scan))
         for volume in channels_of(scan) if own_scan else ():
             state.put_in_folder(volume)
         editing.add_stored_mask(state, scored, decided)
@@ -128,7 +126,7 @@ def release_unsaved_edits(state: ResultState) -> None:
 
 
 def remove_result(state: ResultState, *, with_loaded_scan: bool = False) -> None:
-    scan = state.node(SCAN) if with_loaded_scan and state.get(_LOADED_SCAN) else None
+    scan = state.node(SCAN) if with_loaded_scan and state.get(LOADED_SCAN) else None
     set_visible(state.node(HIDDEN), True)
     _remove_all(state)
     if scan:

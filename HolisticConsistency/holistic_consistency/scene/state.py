@@ -25,6 +25,8 @@ ROLE_ATTRIBUTE = "HolisticConsistency.Role"
 SCAN, MASK, COPY, COLORS = "scan", "mask", "copy", "colors"
 # The user's own segmentation, which was scored, and is hidden while its result is on show.
 HIDDEN = "hidden"
+# A parameter: true if we loaded the scan.
+LOADED_SCAN = "loaded_scan"
 _STATE = "state"
 
 
@@ -138,11 +140,17 @@ class ResultState:
 
     def node_name(self, what: str) -> str:
         """Names become file names, so two cases' scenes in one folder must not share them."""
-        return f"{what[0].upper()}{what[1:]} of {self.result.case}"
+        return f"{what[0].upper()}{what[1:]} of {self._title}"
+
+    @property
+    def _title(self) -> str:
+        """The user's own volume has a name that they know. Its case has a made-up one."""
+        scan = None if self.get(LOADED_SCAN) else self.node(SCAN)
+        return scan.GetName() if scan and scan.GetName() else self.result.case
 
     def put_in_folder(self, node: slicer.vtkMRMLNode) -> None:
         """The case's own, in the Data module."""
-        put_in_folder(node, self.result.case, self.result.run)
+        put_in_folder(node, self._title, self.result.run)
 
     def own(self, role: str, node: slicer.vtkMRMLNode) -> None:
         node.SetAttribute(ROLE_ATTRIBUTE, role)
