@@ -61,6 +61,8 @@ def test_each_control_changes_the_rendered_view(user, case):
     user.workbench.open_case(case, user.load_demo())
     user.wait_for_hot_spots()
     heatmap, members = user.panel.heatmap, user.panel.members
+    # That tab widens Slicer's narrowest dock, which changes the size of the views.
+    user.click(members.none)
     user.click(heatmap.choices[None])
     assert not user.sees(heatmap.legend)
     pictures = [user.picture("Yellow")]

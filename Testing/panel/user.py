@@ -168,7 +168,7 @@ class User:
 
     def click(self, widget):
         # Near the top left lie a check box's square and a section's title.
-        self.driver.click(self._reach(widget), 8, min(9, widget.height // 2))
+        self.driver.click(self._reach(widget), 8, 9)
         self.process_events()
 
     def click_row(self, row, table=None):
@@ -279,6 +279,8 @@ class User:
         self.turn_to(widget)
         assert self.sees(widget), "The widget is not on show."
         assert widget.enabled, "The widget is disabled."
+        # The panel may still be finding its size.
+        self.wait_until(lambda: widget.height > 12, seconds=10)
         return widget
 
     def _field(self, widget, kind):

@@ -88,7 +88,6 @@ class Driver:
     def click(self, widget, x, y):
         point, deadline = qt.QPoint(x, y), time.monotonic() + 10
         self._scroll_to(widget, point)
-        # The panel may still be finding its size.
         while not events.reaches(widget, point):
             assert time.monotonic() < deadline, "The widget is covered, or cut off."
             self.process_events()
