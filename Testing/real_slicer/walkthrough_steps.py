@@ -69,7 +69,7 @@ def reopen_and_review(folder, results, case, spot, picture):
 
     slicer.mrmlScene.Clear(0)
     user.window.move(0, 0)
-    user.resize(1600, 1000)
+    user.resize(1600, 920)
     dock = user.window.findChild(qt.QDockWidget, "PanelDockWidget")
     user.window.resizeDocks([dock], [470], qt.Qt.Horizontal)
     user.click(user.window.findChild(qt.QWidget, "DataProbeCollapsibleWidget"))
@@ -85,7 +85,7 @@ def reopen_and_review(folder, results, case, spot, picture):
     user.dock.verticalScrollBar().setValue(0)
     drawn = time.monotonic() + 2
     user.wait_until(lambda: time.monotonic() > drawn)
-    assert slicer.app.primaryScreen.grabWindow(user.window.winId()).save(picture)
+    assert user.window.grab().save(picture)
 
     user.click(panel.decision.edit)
     user.paint(segment=None)
