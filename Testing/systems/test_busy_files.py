@@ -110,7 +110,7 @@ def test_nothing_else_renames_or_removes_files():
     found = [
         f"{file.relative_to(MODULE)}:{node.lineno}"
         for file in MODULE.rglob("*.py")
-        if file.name != "busy_files.py" and file.parent.name not in ("scene", "review")
+        if file.name != "busy_files.py"
         for node in ast.walk(ast.parse(file.read_bytes()))
         if isinstance(node, ast.Call) and renames_or_removes(node)
     ]

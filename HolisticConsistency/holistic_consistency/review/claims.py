@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 from time import monotonic
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import StorageError
 from holistic_consistency.results.decisions import reviewer_key
 from holistic_consistency.results.files import make_shared_folder, names_in, read_json, write_json
@@ -63,9 +64,8 @@ class Claims:
                 if age < LAPSE_SECONDS and isinstance(case, str) and not is_own:
                     claims[case] = reviewer
                 elif age > _TIDY_SECONDS:
-                    path.unlink()
+                    busy_files.discard(path)
         return claims
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._path.unlink()
+        busy_files.discard(self._path)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.results.files import explained_write_errors, unique_name
 from holistic_consistency.review.drafts import (
@@ -111,7 +112,7 @@ class Autosave:
     def discard_offer(self) -> None:
         offer = self._offered()
         with explained_write_errors(offer.path):
-            offer.path.unlink(missing_ok=True)
+            busy_files.remove(offer.path)
         self._offers.remove(offer)
 
     def _offered(self) -> DraftOffer:
@@ -140,6 +141,5 @@ class Autosave:
 
     def _keep_only(self, files: set[Path]) -> None:
         for path in self._files - files:
-            with contextlib.suppress(OSError):
-                path.unlink()
+            busy_files.discard(path)
         self._files, self.problem = files, None

@@ -1,6 +1,5 @@
 """One run of the worker on nodes of the scene."""
 
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import slicer
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import InputError, ModelError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import MAX_LABEL
@@ -132,7 +132,7 @@ class Run:
     def _tidy(self, *, keep_case: bool) -> None:
         for folder in (self._temporary, None if keep_case else self.folder):
             if folder:
-                shutil.rmtree(folder, ignore_errors=True)
+                busy_files.discard(folder)
 
 
 def _export_channels(
