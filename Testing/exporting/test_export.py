@@ -1,4 +1,5 @@
 import csv
+import hashlib
 import json
 
 import nibabel
@@ -73,6 +74,20 @@ def test_accepted_masks_are_written_and_the_rest_counted(folder, tmp_path, forma
     expected[CORNER] = 1
     assert np.array_equal(read_voxels(out / f"edited.{extension}"), expected)
     assert read_image(out / f"edited.{extension}").grid.matches(results.OBLIQUE)
+
+
+def test_the_manifest_says_what_each_mask_is(folder, tmp_path):
+    export(folder, out=tmp_path / "out", include=["unreviewed"])
+    cases = json.loads((tmp_path / "out/export.json").read_text())["cases"]
+    assert set(cases) == {"edited", "plain", "partly", "unseen"}
+    assert (cases["edited"]["status"], cases["edited"]["edited"]) == ("accepted", True)
+    assert cases["unseen"] == {
+        "file": "unseen.nii.gz",
+        "status": "unreviewed",
+        "edited": False,
+        "scan_sha256": StoredCase.open(folder / "cases/unseen").result.scan.sha256,
+        "sha256": hashlib.sha256((tmp_path / "out/unseen.nii.gz").read_bytes()).hexdigest(),
+    }
 
 
 def test_the_log_holds_every_decision_as_text(folder, tmp_path):

@@ -1,7 +1,9 @@
 """The export's folder. It never overwrites a stranger's file, and never keeps an outdated mask."""
 
-from collections.abc import Collection, Sequence
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from holistic_consistency import busy_files
 from holistic_consistency.errors import InputError
@@ -34,13 +36,19 @@ class Destination:
         }
         self._ours = inside | set(planned)
         # Listed before they are written, so that an interrupted export can be run again.
-        self._list(self._ours)
+        self._list(self._ours, {})
 
-    def keep_only(self, written: Collection[str]) -> None:
+    def keep_only(self, written: Collection[str], cases: Mapping[str, Any]) -> None:
         with explained_write_errors(self._folder):
             for name in self._ours - set(written):
                 busy_files.remove(self._folder / name)
-        self._list(written)
+        self._list(written, cases)
 
-    def _list(self, files: Collection[str]) -> None:
-        write_json(self._folder / MANIFEST, {"labels": self._labels, "files": sorted(files)})
+    def _list(self, files: Collection[str], cases: Mapping[str, Any]) -> None:
+        content = {"labels": self._labels, "files": sorted(files), "cases": cases}
+        write_json(self._folder / MANIFEST, content)
+
+
+def file_sha256(path: Path) -> str:
+    with reachable(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

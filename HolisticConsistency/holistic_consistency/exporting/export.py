@@ -6,7 +6,7 @@ from pathlib import Path
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.exporting.decision_log import write_decision_log
-from holistic_consistency.exporting.destination import Destination
+from holistic_consistency.exporting.destination import Destination, file_sha256
 from holistic_consistency.exporting.formats import (
     DATASET,
     FORMATS,
@@ -54,6 +54,7 @@ def export_folder(
     written = [CASES_TABLE, DECISION_LOG, *[DATASET] * layout.is_training_set]
     planned = written + [name for names in files.values() for name in names]
     destination = Destination(folder, planned, numbering.structures)
+    cases: dict[str, dict[str, object]] = {}
 
     def export_one(item: Candidate) -> ExportedCase:
         if item.error or item.name not in files:
@@ -68,6 +69,13 @@ def export_folder(
             return ExportedCase(item.name, item.group, notes=item.note, error=str(error))
         written.extend(files[item.name])
         edited = bool(item.decision and item.decision.edited)
+        cases[item.name] = {
+            "file": files[item.name][0],
+            "status": item.group,
+            "edited": edited,
+            "scan_sha256": stored.result.scan.sha256,
+            "sha256": file_sha256(folder / files[item.name][0]),
+        }
         return ExportedCase(item.name, item.group, files[item.name][0], edited, item.note)
 
     rows = []
@@ -78,5 +86,5 @@ def export_folder(
         write_dataset_json(folder, numbering.structures, channels, sum(bool(r.file) for r in rows))
     write_decision_log(folder / DECISION_LOG, (item.folder for item in candidates))
     write_table(folder / CASES_TABLE, [f.name for f in fields(ExportedCase)], map(astuple, rows))
-    destination.keep_only(written)
+    destination.keep_only(written, cases)
     return rows
