@@ -350,3 +350,20 @@ def test_a_lost_folder_is_a_notice_until_it_is_back(bench, guide, case, tmp_path
     shutil.move(tmp_path / "away", case.folder)
     assert guide.next_hot_spot()
     assert guide.notice is None
+
+
+def test_painting_in_a_renamed_segment_is_not_taken_for_no_edit(bench, guide, opened):
+    bench.begin_editing().GetSegmentation().GetSegment("label_2").SetName("tumour")
+    stroke(bench, guide, "tumour", FAR_CORNER)
+    assert bench.may_have_unsaved_edits
+    assert bench.may_differ_from_scored
+
+
+def test_a_decisions_edits_count_again_once_they_are_back_on_show(bench, guide, opened):
+    stroke(bench, guide, "spleen", FAR_CORNER)
+    bench.decide("accepted")
+    stroke(bench, guide, "spleen", FAR_CORNER, erase=True)
+    assert not bench.may_differ_from_scored
+    bench.discard_edits()
+    guide.tick()
+    assert bench.may_differ_from_scored

@@ -35,8 +35,7 @@ class Activity:
         self.last_edit = 0.0
         # The nodes that were edited since their voxels were last known to be stored.
         self.touched: list[slicer.vtkMRMLSegmentationNode] = []
-        # Whether the edits have been found to be taken back, to the very mask that was scored.
-        self.is_undone = False
+        self._undone: slicer.vtkMRMLSegmentationNode | None = None
         self._state = state
         self._changed = changed
         self._on_masks: _Observers = []
@@ -54,10 +53,16 @@ class Activity:
         """Of the touched nodes that the result still has."""
         return [role for role in (COPY, MASK) if self._state.node(role) in self.touched]
 
+    @property
+    def is_undone(self) -> bool:
+        """Whether the node on show has been found to be taken back, to the very mask as scored."""
+        on_show = self._state.node(COPY) or self._state.node(MASK)
+        return on_show is not None and on_show is self._undone
+
     def note_edit(self, node: slicer.vtkMRMLSegmentationNode) -> None:
         self.stopwatch.note_activity()
         self.edit_count += 1
-        self.is_undone = False
+        self._undone = None
         self.last_edit = monotonic()
         if node not in self.touched:
             self.touched.append(node)
@@ -65,7 +70,7 @@ class Activity:
 
     def note_undone(self, node: slicer.vtkMRMLSegmentationNode) -> None:
         """Against a decision that has edits, the scored mask is still an unsaved change."""
-        self.is_undone = True
+        self._undone = node
         if node in self.touched and not (self._state.decision and self._state.decision.edited):
             self.touched.remove(node)
         self._changed()

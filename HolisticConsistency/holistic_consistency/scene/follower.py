@@ -14,6 +14,7 @@ from holistic_consistency.review.guidance import (
 from holistic_consistency.scene import overlays, slice_views
 from holistic_consistency.scene.channels import channels_of
 from holistic_consistency.scene.live_result import LiveResult, Loader
+from holistic_consistency.scene.live_segments import has_strangers
 from holistic_consistency.scene.side_by_side import ModelViews, layout_for
 from holistic_consistency.scene.state import ResultState
 from holistic_consistency.scene.surface import Surface
@@ -248,9 +249,8 @@ class Follower:
         activity, node = self._workbench.activity, overlays.reviewed_node(live.state)
         if not (activity and node and activity.edit_count) or activity.is_undone:
             return
-        # The agreement knows nothing of a structure that the reviewer added.
-        added = node.GetSegmentation().GetNumberOfSegments() > len(live.state.result.structures)
-        if not (live.agreement.edited or added):
+        # The agreement knows nothing of a segment that the reviewer added or renamed.
+        if not (live.agreement.edited or has_strangers(node, live.state.result.structures)):
             activity.note_undone(node)
 
     def _arrange_views(self) -> None:

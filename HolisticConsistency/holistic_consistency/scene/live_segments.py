@@ -1,6 +1,7 @@
 """The mask under review as layers of voxels: reading them, and drawing changes into them."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -48,6 +49,13 @@ def read_layers(
             whole_numbers = labels.astype(np.int32) if labels.dtype.kind == "f" else labels
             layers.append(Layer(whole_numbers, _box(labels, start), ours, stamp))
     return layers
+
+
+def has_strangers(node: slicer.vtkMRMLSegmentationNode, structures: Sequence[Structure]) -> bool:
+    """Whether any segment is none of these structures, or is a second one of the same name."""
+    segmentation = node.GetSegmentation()
+    names = Counter(segmentation.GetSegment(key).GetName() for key in _all_ids(segmentation))
+    return bool(names - Counter(structure.name for structure in structures))
 
 
 def check_drawable(
