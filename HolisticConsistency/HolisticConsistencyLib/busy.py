@@ -1,15 +1,31 @@
 """Keeping Slicer's window alive, and its views from drawing each step, during an action."""
 
 import contextlib
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import qt
 import slicer
 
 from holistic_consistency.review import background
+from holistic_consistency.scene.state import ResultState
 from holistic_consistency.scene.workbench import Workbench
 
-_waiting: list[Workbench] = []
+Step = Callable[[], None]
+
+
+@dataclass(frozen=True)
+class _Turn:
+    workbench: Workbench
+    # The result that was on show when the work began.
+    shown: ResultState | None
+    takes_input: bool
+
+
+_waiting: list[_Turn] = []
+_put_off: deque[tuple[_Turn, Step, Step]] = deque()
+_is_catching_up = False
 
 
 def is_waiting() -> bool:
@@ -17,8 +33,40 @@ def is_waiting() -> bool:
     return bool(_waiting)
 
 
+def put_off(action: Step, refuse: Step) -> None:
+    """While `is_waiting`. One of the two is called afterwards."""
+    _put_off.append((_waiting[-1], action, refuse))
+
+
 @contextlib.contextmanager
-def working(workbench: Workbench) -> Iterator[None]:
+def working(workbench: Workbench, *, unasked: bool = False) -> Iterator[None]:
+    """The user can't foresee `unasked` work, so a click or key that comes during it still counts.
+
+    In the midst of their own action it does not: it could fall on a mask that is yet to come.
+    """
+    try:
+        with _giving_turns(workbench, unasked):
+            yield
+    finally:
+        _catch_up()
+
+
+def _catch_up() -> None:
+    """In the order of asking, also of what is put off in here."""
+    global _is_catching_up
+    if _is_catching_up:
+        return
+    _is_catching_up = True
+    try:
+        while _put_off:
+            turn, action, refuse = _put_off.popleft()
+            (action if turn.takes_input and turn.workbench.state is turn.shown else refuse)()
+    finally:
+        _is_catching_up = False
+
+
+@contextlib.contextmanager
+def _giving_turns(workbench: Workbench, takes_input: bool) -> Iterator[None]:
     shown = workbench.state
     with contextlib.ExitStack() as cursor, _paused():
         is_cursor_set = False
@@ -29,7 +77,7 @@ def working(workbench: Workbench) -> Iterator[None]:
                 is_cursor_set = True
                 qt.QApplication.setOverrideCursor(qt.QCursor(qt.Qt.BusyCursor))
                 cursor.callback(qt.QApplication.restoreOverrideCursor)
-            _waiting.append(workbench)
+            _waiting.append(_Turn(workbench, shown, takes_input))
             try:
                 slicer.app.processEvents()
                 # Between two cases there is nothing worth drawing.
@@ -41,6 +89,7 @@ def working(workbench: Workbench) -> Iterator[None]:
 
         with workbench.giving_turns(turn):
             yield
+            takes_input = True
             # So that drawing the outcome does not add to the same pause.
             background.rest()
 

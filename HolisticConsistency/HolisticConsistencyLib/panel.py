@@ -166,12 +166,17 @@ class Panel:
         more = column(self.hot_spots.more, self.editor.widget, self.score.more, self.appraisal.more)
         more.layout().setContentsMargins(6, 0, 6, 4)
         self._result = column(*(part.widget for part in first), more, self.details.widget)
+        # Otherwise the first case widens the dock, and each view is drawn anew several times.
+        self.reviewer.widget.setMinimumWidth(self._result.minimumSizeHint.width())
         below = (self.reviewer.widget, self.tasks.widget, self.diagnostics.widget)
         self.widget = column(self.cases.widget, self._result, *below, stretch=True)
 
     def _look_after_slicer(self) -> None:
         if self._is_on_show:
             self._dock.tick()
+        elif self.editor.is_open:
+            # The user left while it was opening, and it would keep the other module's keys.
+            self.leave()
         else:
             with contextlib.suppress(HolisticConsistencyError):
                 redirect_editors(self.workbench)
@@ -191,7 +196,7 @@ class Panel:
 
     def _tick(self, ticks: Sequence[Callable[[], None]]) -> None:
         if not is_waiting():
-            with contextlib.suppress(InterruptedActionError), working(self.workbench):
+            with contextlib.suppress(InterruptedActionError), working(self.workbench, unasked=True):
                 for tick in ticks:
                     tick()
 

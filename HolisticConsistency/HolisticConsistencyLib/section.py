@@ -9,7 +9,7 @@ import slicer
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.scene.workbench import UnsavedEditsError, Workbench
-from HolisticConsistencyLib.busy import is_waiting, working
+from HolisticConsistencyLib.busy import is_waiting, put_off, working
 from HolisticConsistencyLib.widgets import ERROR, keys_kept, notice, plain_tip, show_text
 
 
@@ -53,6 +53,8 @@ class Section:
 
     def attempt(self, action: Callable[..., object], *arguments: object) -> None:
         if is_waiting():
+            # A switch that was refused must not stay as it was clicked.
+            put_off(lambda: self.attempt(action, *arguments), self.refresh)
             return
         show_text(self.problem, None)
         try:

@@ -5,6 +5,7 @@ import slicer
 from holistic_consistency.images.seg_nrrd import segment_id
 from holistic_consistency.images.structure import comparable_name
 from holistic_consistency.scene.nodes import is_visible, nodes_of_class
+from holistic_consistency.scene.overlays import is_put_away
 from holistic_consistency.scene.state import COPY, HIDDEN, ROLE_ATTRIBUTE, ResultState
 from holistic_consistency.scene.workbench import Workbench
 
@@ -39,7 +40,8 @@ def redirect_editors(workbench: Workbench) -> None:
     No decision would hold what was painted there.
     """
     state, scan = workbench.state, workbench.volume_node
-    if state is None or scan is None:
+    # Showing the copy would take the views from the scan that the user has turned to.
+    if state is None or scan is None or is_put_away(state):
         return
     for editor in nodes_of_class(state.scene, EDITOR_NODE):
         if _is_astray(editor.GetSegmentationNode(), state):
