@@ -144,7 +144,7 @@ class DecisionSection(Section):
         if monotonic() < self._paused_until:
             return
         if not cohort.reviewer:
-            raise InputError("Give your name at the top first. It is stored with the decision.")
+            raise InputError("Give your name under Reviewer first. It is stored with the decision.")
         if not settle(self.editor.previews):
             return
         if cohort.case is None:
