@@ -17,12 +17,13 @@ import slicer
 from holistic_consistency.scene.geometry import voxels_of
 
 WINDOW = (1920, 1080)
+AHEAD = "Open the next case, read ahead"
 BEAT_MILLISECONDS = 10
 LONGEST_SECONDS = 30
 # Long enough for the timers that follow an action, and for the views to be drawn.
 AFTERWARDS_SECONDS = 0.7
 # A reviewer looks at a case at least this long, in which the next one is read.
-LOOKING_SECONDS = 4.0
+LOOKING_SECONDS = 5.0
 # In voxels: a dab in one slice, a sweep across one slice, and a large 3D brush.
 BRUSHES = ((1, 12, 12), (1, 40, 160), (30, 44, 44))
 
@@ -43,7 +44,7 @@ class Clock:
     def __init__(self) -> None:
         self.rows: dict[str, Row] = {}
         self._row = Row()
-        self._beaten = self._render_began = perf_counter()
+        self._began = self._beaten = self._render_began = perf_counter()
         self._rendering, self._renders = 0.0, 0
         self._timer = qt.QTimer()
         self._timer.timeout.connect(self._beat)
@@ -58,17 +59,28 @@ class Clock:
         afterwards: float = AFTERWARDS_SECONDS,
     ) -> None:
         self._watch_views()
-        row = self._row = self.rows.setdefault(name, Row())
-        began = self._beaten = perf_counter()
-        self._rendering, self._renders = 0.0, 0
+        self._begin(name)
         action()
         while not until():
-            assert perf_counter() - began < LONGEST_SECONDS, f"{name} did not end"
+            assert perf_counter() - self._began < LONGEST_SECONDS, f"{name} did not end"
             idle(0.01)
-        row.takes = max(row.takes, perf_counter() - began)
+        self._row.takes = max(self._row.takes, perf_counter() - self._began)
         idle(afterwards)
         self._beat()
-        row.renders, self._row = max(row.renders, self._renders), Row()
+        self._begin(None)
+
+    def go_on_as(self, name: str) -> None:
+        """The rest of this action is another step. A pause across both counts for the second."""
+        beaten, rendering = self._beaten, self._rendering
+        self._row.takes = max(self._row.takes, perf_counter() - self._began)
+        self._begin(name)
+        self._beaten, self._rendering = beaten, rendering
+
+    def _begin(self, name: str | None) -> None:
+        self._row.renders = max(self._row.renders, self._renders)
+        self._row = self.rows.setdefault(name, Row()) if name else Row()
+        self._began = self._beaten = perf_counter()
+        self._rendering, self._renders = 0.0, 0
 
     def _beat(self) -> None:
         now, row = perf_counter(), self._row
@@ -141,11 +153,15 @@ def prepare_stroke(panel: Any, size: tuple[int, ...]) -> Callable[[], None]:
 def review(panel: Any, clock: Clock) -> None:
     time, bench, guide, decision = clock.time, panel.workbench, panel.guide, panel.decision
 
-    def open_case(name: str, action: Callable[[], object]) -> None:
+    def open_case(name: str, action: Callable[[], object], first: str | None = None) -> None:
+        """`first` names what the action does before the case on show leaves."""
         before = panel.cohort.case
-        time(name, action, afterwards=0)
+        listeners = [partial(clock.go_on_as, name)] if first else []
+        bench.before_leaving += listeners
+        time(first or name, action, afterwards=0)
+        del bench.before_leaving[len(bench.before_leaving) - len(listeners) :]
         assert panel.cohort.case not in (None, before), panel.cohort.notice
-        time(f"{name}: then its hot spots", until=lambda: not guide.loading, afterwards=0.1)
+        time(f"{name}: then its hot spots", until=lambda: not guide.loading, afterwards=0.3)
         assert guide.hot_spot.number == 1
 
     def look() -> None:
@@ -174,27 +190,27 @@ def review(panel: Any, clock: Clock) -> None:
     time("Hide them", panel.members.none.click)
     for _ in range(2):
         time("Models side by side, and back", panel.views.side_by_side.click)
-    open_case("Accept, and open the next case", decision.accept.click)
+    open_case("Open the next case, after 12 outlines", decision.accept.click, "Accept")
     look()
 
     panel.structures.attempt(bench.jump_to, names[0])
     time("Edit, the first time", decision.edit.click)
     for size in BRUSHES:
         paint(size)
-    time("Autosave", until=lambda: panel.cohort.autosaved)
+    time("Autosave, after its pause", until=lambda: panel.cohort.autosaved)
     time("Discard edits", decision.discard.click, lambda: not guide.agreement.edited)
     time("Edit again", decision.edit.click)
     paint(BRUSHES[-1])
-    open_case("Accept with edits, and open the next case", decision.accept.click)
+    open_case(AHEAD, decision.accept.click, "Accept with edits")
     look()
 
     time("Edit again", decision.edit.click)
     paint(BRUSHES[-1])
-    open_case("Leave edits as a draft, and open the next case", panel.cases.next.click)
+    open_case(AHEAD, panel.cases.next.click, "Leave edits as a draft")
     look()
-    open_case("Next case, read ahead", panel.cases.next.click)
+    open_case(AHEAD, panel.cases.next.click)
     look()
-    open_case("Another case, not read ahead", panel.cases.previous.click)
+    open_case("Open a case that was not read ahead", panel.cases.previous.click)
     look()
     time("Close the folder", partial(panel.folder.attempt, panel.cohort.close_folder))
 

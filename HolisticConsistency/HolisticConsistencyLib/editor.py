@@ -7,9 +7,11 @@ import qt
 import slicer
 import vtk
 
+from holistic_consistency.review import background
 from holistic_consistency.scene import editor_nodes
 from holistic_consistency.scene.editor_nodes import EDITOR_NODE
 from holistic_consistency.scene.state import ROLE_ATTRIBUTE
+from holistic_consistency.scene.volumes import find_range
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.previews import Preview, previews_in
 
@@ -47,6 +49,7 @@ class Editor:
     def open(self) -> None:
         self._workbench.begin_editing()
         editor = self._attach()
+        background.give_a_turn()
         if slicer.util.mainWindow() is not None:
             editor.installKeyboardShortcuts()
         self.widget.setVisible(True)
@@ -122,6 +125,7 @@ class Editor:
         if self.segment_editor is None:
             self.segment_editor = _new_segment_editor()
             self._layout.addWidget(self.segment_editor)
+        background.give_a_turn()
         editor, copy = self.segment_editor, self._workbench.edit_node
         state = self._workbench.state
         if self.is_attached or copy is None or state is None:
@@ -131,10 +135,29 @@ class Editor:
         # Each of these four calls needs the ones before it.
         editor.setMRMLSegmentEditorNode(node)
         editor.setMRMLScene(copy.GetScene())
+        _prepare_scan(editor, copy, self._workbench.volume_node)
         editor.setSegmentationNode(copy)
         editor.setSourceVolumeNode(self._workbench.volume_node)
         editor_nodes.prepare(node, state)
         return editor
+
+
+def _prepare_scan(
+    editor: slicer.qMRMLSegmentEditorWidget,
+    copy: slicer.vtkMRMLSegmentationNode,
+    scan: slicer.vtkMRMLScalarVolumeNode,
+) -> None:
+    """On hearing of a scan, Threshold asks for the range of the editor's own image of it."""
+    node = editor.mrmlSegmentEditorNode()
+    was_modifying = node.StartModify()
+    try:
+        node.SetAndObserveSegmentationNode(copy)
+        node.SetAndObserveSourceVolumeNode(scan)
+        threshold = editor.effectByName("Threshold")
+        if threshold is not None and (image := threshold.sourceVolumeImageData()):
+            background.run(find_range, image)
+    finally:
+        node.EndModify(was_modifying)
 
 
 def _new_segment_editor() -> slicer.qMRMLSegmentEditorWidget:

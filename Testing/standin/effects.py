@@ -22,6 +22,10 @@ class qSlicerSegmentEditorAbstractEffect(QtCore.QObject):
     def parameterSetNode(self):
         return self.logic.GetSegmentEditorNode()
 
+    def sourceVolumeImageData(self):
+        is_ready = self.logic.UpdateAlignedSourceVolume()
+        return self.logic.GetAlignedSourceVolume() if is_ready else None
+
     def modify(self, segment_id, labelmap, mode):
         node = self.logic.GetSegmentationNode()
         self.logic.ModifySegmentByLabelmap(node, segment_id, labelmap, mode, False, False)

@@ -187,7 +187,7 @@ CLASSES = {
             uninstallKeyboardShortcuts updateWidgetFromMRML""",
     ),
     "slicer.qSlicerSegmentEditorAbstractEffect": Members(
-        "qt.QObject", read_only="name", methods="parameterSetNode"
+        "qt.QObject", read_only="name", methods="parameterSetNode sourceVolumeImageData"
     ),
     "slicer.qSlicerSegmentEditorScriptedEffect": Members(
         "slicer.qSlicerSegmentEditorAbstractEffect", methods="self"

@@ -80,12 +80,16 @@ def image_of(*components: np.ndarray) -> vtk.vtkImageData:
     image.AllocateScalars(kind, len(components))
     np.stack(components, axis=-1, out=voxels_of(image))
     if len(components) == 1:
-        # Slicer's automatic window needs the range, which is slow to find, and which the image
-        # keeps. Unlike `GetScalarRange`, a filter lets the interface's thread run meanwhile.
-        statistics = vtk.vtkImageHistogramStatistics()
-        statistics.SetInputData(image)
-        statistics.Update()
+        # Slicer's automatic window needs it.
+        find_range(image)
     return image
+
+
+def find_range(image: vtk.vtkImageData) -> None:
+    """The image then keeps it. It is slow to find, and only a filter lets other threads run."""
+    statistics = vtk.vtkImageHistogramStatistics()
+    statistics.SetInputData(image)
+    statistics.Update()
 
 
 def add_volume(
