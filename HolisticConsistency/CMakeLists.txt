@@ -166,6 +166,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/images/reading.py
   holistic_consistency/images/seg_nrrd.py
   holistic_consistency/images/structure.py
+  holistic_consistency/images/truncation.py
   holistic_consistency/inference/__init__.py
   holistic_consistency/inference/assessment.py
   holistic_consistency/inference/blending.py

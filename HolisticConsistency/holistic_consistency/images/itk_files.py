@@ -5,6 +5,7 @@ It is imported late: Slicer has not loaded it, and it would hold up the opening 
 
 from __future__ import annotations
 
+import math
 import re
 import threading
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import NO_ORIENTATION, Image, check_size
 from holistic_consistency.images.itk_paths import name_for_itk
+from holistic_consistency.images.truncation import nifti_is_whole, nrrd_is_whole
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
@@ -45,6 +47,8 @@ def read_with_itk(path: Path) -> Image:
         with name_for_itk(path) as name:
             reader = _read_header(name)
             check_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
+            if not _is_whole(reader):
+                raise InputError(f"{path} is cut short. Restore the whole file, or make it again.")
             image = reader.Execute()
     except (RuntimeError, OSError) as error:
         # ITK's "Reason" is whatever system call failed last, and often has nothing to do with it.
@@ -102,6 +106,9 @@ def write_image(
     try:
         with name_for_itk(path, writing=True) as name:
             sitk.WriteImage(image, name, True, _COMPRESSION_LEVEL)
+            # ITK can miss a disk that fills while it writes.
+            if not _is_whole(_read_header(name)):
+                raise OSError("the file came back incomplete")
     except RuntimeError as error:
         raise OSError(_cause(error)) from error
 
@@ -115,6 +122,24 @@ def _read_header(name: str) -> sitk.ImageFileReader:
         reader.SetImageIO(reader.GetImageIOFromFileName(name))
         reader.ReadImageInformation()
     return reader
+
+
+def _is_whole(reader: sitk.ImageFileReader) -> bool:
+    """ITK's readers of the other formats notice by themselves."""
+    import SimpleITK as sitk
+
+    path = Path(reader.GetFileName())
+    if reader.GetImageIO() == "NiftiImageIO" and path.name.lower().endswith((".nii", ".nii.gz")):
+        offset, bits = (int(float(reader.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
+        axes = range(1, int(reader.GetMetaData("dim[0]")) + 1)
+        values = math.prod(int(reader.GetMetaData(f"dim[{axis}]")) for axis in axes)
+        return nifti_is_whole(path, offset + values * bits // 8)
+    if reader.GetImageIO() == "NrrdImageIO":
+        is_vector = "vector" in sitk.GetPixelIDValueAsString(reader.GetPixelID())
+        voxel = sitk.Image([1, 1], reader.GetPixelID(), reader.GetNumberOfComponents() * is_vector)
+        size = math.prod(reader.GetSize()) * sitk.GetArrayViewFromImage(voxel).nbytes
+        return nrrd_is_whole(path, size)
+    return True
 
 
 def _grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:

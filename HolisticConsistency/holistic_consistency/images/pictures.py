@@ -103,6 +103,9 @@ def _pages(path: Path, picture: Picture.Image) -> list[int]:
         for number, page in enumerate(ImageSequence.Iterator(picture))
         if not number or not page.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1
     }
+    # Pillow just stops at a page that is cut off. The last page of a whole file points to no other.
+    if picture.tag_v2.next:  # type: ignore[attr-defined]
+        raise InputError(f"{path} is cut short. Restore the whole file, or make it again.")
     if len(set(pages.values())) > 1:
         raise InputError(f"The pages of {path} differ in size or colour. Save each by itself.")
     return list(pages)
