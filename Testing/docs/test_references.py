@@ -27,6 +27,6 @@ def test_the_readme_lists_every_page():
 def test_each_common_failure_has_its_tests():
     table = prose(TESTING / "README.md").partition("## Failures")[2]
     rows = [re.findall(r"`([\w/]+\.py)::(\w+)`", row) for row in table.splitlines() if "::" in row]
-    assert len(rows) == 15
+    assert len(rows) == 16
     for file, test in (named for row in rows for named in row):
         assert f"def {test}(" in (TESTING / file).read_text("utf-8")
