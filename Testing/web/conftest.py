@@ -18,7 +18,7 @@ def visit(browser):
     opened = []
 
     def open_window(server, name=None):
-        opened.append((Visitor(browser, server.address), server.origin.removeprefix("http")))
+        opened.append((Visitor(browser, server.new_address()), server.origin.removeprefix("http")))
         if name:
             opened[-1][0].give_name(name)
         return opened[-1][0]

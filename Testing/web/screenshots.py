@@ -35,7 +35,7 @@ def main(results):
     with tempfile.TemporaryDirectory() as scratch:
         folder = shutil.copytree(results, Path(scratch) / "results")
         with Server(folder) as server, chromium() as browser:
-            reader = Visitor(browser, server.address, (1440, 810))
+            reader = Visitor(browser, server.new_address(), (1440, 810))
             reader.give_name("Reader 1")
             reader.sees(WORST)
             expect(reader["#hot-spots .row"].first).to_be_visible()

@@ -26,49 +26,57 @@ def server(tmp_path_factory):
         yield started
 
 
-def get(server, path):
+def fetch(server, path, body=None):
     connection = http.client.HTTPConnection(server.origin.removeprefix("http://"))
-    connection.request("GET", path)
+    connection.request("GET" if body is None else "POST", path, body)
     response = connection.getresponse()
+    assert not response.getheader("Set-Cookie")
     return response.status, response.read().decode()
 
 
-def test_it_listens_on_loopback_with_a_long_token(server):
+def new_token(server):
+    return server.new_address().partition("?token=")[2]
+
+
+def test_it_listens_on_loopback_and_exchanges_a_long_token_once(server):
     assert server.origin.startswith("http://127.0.0.1:")
-    assert len(server.token) >= 32
-
-
-@pytest.mark.parametrize("path", ["/?token={}", "/assets/{}/main.js", "/assets/{}/layout.css"])
-def test_the_page_and_its_assets_need_the_token(server, path):
-    assert get(server, path.format(server.token))[0] == 200
-    for wrong in ("", server.token[:-1], "%C3%A9"):
-        status, body = get(server, path.format(wrong))
+    token = new_token(server)
+    assert len(token) >= 32
+    for wrong in ("", token[:-1], b"\xe9"):
+        assert fetch(server, "/session", wrong)[0] == 403
+    # A link's preview doesn't use it up.
+    assert token not in fetch(server, f"/?token={token}")[1]
+    status, secret = fetch(server, "/session", token)
+    assert (status, len(secret) >= 32) == (200, True)
+    for used in (token, secret):
+        status, body = fetch(server, "/session", used)
         assert status == 403
-        assert body.startswith("Open the whole address")
+        assert body.startswith("Open the newest address")
 
 
-def test_no_file_is_served_even_with_the_token(server):
-    names = ("cases/phantom/result.json", "..%2Fserver.py", "../server.py", "index.html")
-    for name in names:
-        for path in (f"/{name}", f"/assets/{server.token}/{name}"):
-            assert get(server, f"{path}?token={server.token}")[0] == 404
-            assert get(server, path)[0] in (403, 404)
+def test_no_file_is_served_but_the_page_and_its_assets(server):
+    assert fetch(server, "/assets/main.js")[0] == 200
+    for name in ("cases/phantom/result.json", "..%2Fserver.py", "../server.py", "index.html"):
+        for path in (f"/{name}", f"/assets/{name}"):
+            assert fetch(server, path)[0] == 404
 
 
-def test_the_socket_needs_the_token_and_then_a_name(server):
-    async def first_answer(query):
+def test_the_socket_needs_a_session_and_then_a_name(server):
+    async def first_answer(query="", protocols=()):
         async with (
             aiohttp.ClientSession() as session,
-            session.ws_connect(f"{server.origin}/socket{query}") as link,
+            session.ws_connect(f"{server.origin}/socket{query}", protocols=protocols) as link,
         ):
             await link.send_str("not JSON")
             await link.send_json({"action": "next_case", "id": 1})
             return await link.receive_bytes(timeout=60)
 
-    for query in ("", "?token=wrong"):
+    token = new_token(server)
+    secret = fetch(server, "/session", token)[1]
+    for wrong in ((), (f"?token={token}",), ("", ["review", token]), ("", ["review", secret[1:]])):
         with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
-            asyncio.run(first_answer(query))
-    answer = asyncio.run(first_answer(f"?token={server.token}"))
+            asyncio.run(first_answer(*wrong))
+    answer = asyncio.run(first_answer(protocols=["review", secret]))
     assert b"nothing was done" in answer
     assert b"phantom" not in answer
 

@@ -15,7 +15,7 @@ from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.decisions import read_decided_mask, read_decisions
 from holistic_consistency.review.claims import Claims
 from support import results
-from web.visitor import DEADLINE_SECONDS, Server
+from web.visitor import DEADLINE_SECONDS, Server, Visitor
 
 MARKUP = "<img src=x onerror=alert(1)> {{ 6*7 }}"
 
@@ -132,7 +132,7 @@ def test_edits_are_never_lost_or_handed_to_another(folder, visit):
         expect(ada["#question-title"]).to_have_text("The review has moved")
         late = """async ([script, about]) => (await import(script)).request("decide",
             {verdict: "accepted", structure: null, comment: "", settle: false}, about)"""
-        link = f"/assets/{server.token}/link.js"
+        link = "/assets/link.js"
         on_show = bo.page.evaluate("async (script) => (await import(script)).shown()", link)
         assert "nothing was done" in ada.page.evaluate(late, [link, on_show])["error"]
         bo.click("Reject")
@@ -175,6 +175,26 @@ def test_edits_are_never_lost_or_handed_to_another(folder, visit):
         ada.sees("second")
         expect(ada["#rows .row"].first).to_contain_text("Rejected")
         assert server.stop(signal.SIGTERM) == (0, "")
+
+
+def test_a_reload_keeps_the_session_and_the_history_opens_none(folder, visit, browser):
+    with Server(folder) as server:
+        ada = visit(server, "Ada")
+        ada.sees("first")
+        used = ada.requests[0]
+        assert ada.page.url == f"{server.origin}/"
+        ada.page.reload()
+        ada.sees("first")
+        (secret,) = (
+            text for text in ada.page.evaluate("Object.values(sessionStorage)") if text != "Ada"
+        )
+        assert not ada.page.context.cookies()
+        assert secret not in str([ada.requests, ada.page.evaluate("Object.values(localStorage)")])
+
+        later = Visitor(browser, used)
+        expect(later["#question-title"]).to_have_text("This address does not open the review")
+        expect(later["#case-name"]).to_be_empty()
+        later.page.close()
 
 
 def test_the_worklist_and_the_overlays(tmp_path, visit):

@@ -45,8 +45,15 @@ class Server:
         )
         line = self.process.stdout.readline()
         assert line.startswith("Review: "), line + self.process.communicate()[1]
-        self.address = line.split()[1]
-        self.origin, self.token = self.address.split("/?token=")
+        self._unused = line.split()[1]
+        self.origin = self._unused.partition("/?token=")[0]
+
+    def new_address(self):
+        """The server prints the next only when the last has been used, so use each."""
+        address, self._unused = self._unused, None
+        return (
+            address or next(line for line in self.process.stdout if "?token=" in line).split()[-1]
+        )
 
     def stop(self, how=signal.SIGINT):
         """Returns the exit status and the error stream."""

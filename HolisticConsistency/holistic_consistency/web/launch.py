@@ -1,9 +1,9 @@
 """Starting the review, and stopping it without loss."""
 
 import asyncio
+import contextlib
 import importlib.util
 import os
-import secrets
 import signal
 import socket
 import sys
@@ -68,10 +68,15 @@ async def _run(
     from aiohttp import web
 
     from holistic_consistency.web.seat import Seat
-    from holistic_consistency.web.server import address_of, application, is_loopback
+    from holistic_consistency.web.server import Admission, address_of, application, is_loopback
 
-    seat, token = Seat(folder, scans, log), secrets.token_urlsafe(24)
-    runner = web.AppRunner(application(token, seat.attend), access_log=None, shutdown_timeout=2)
+    def announce(token: str) -> None:
+        # The terminal may be gone, as under nohup.
+        with contextlib.suppress(OSError):
+            say(f"That address is now used. For another window: {address_of(listener, token)}")
+
+    seat, admission = Seat(folder, scans, log), Admission(announce)
+    runner = web.AppRunner(application(admission, seat.attend), access_log=None, shutdown_timeout=2)
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     # Not KeyboardInterrupt, which could strike in the middle of a decision.
     for number in [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]:
@@ -82,11 +87,11 @@ async def _run(
     await web.SockSite(runner, listener).start()
     tasks = [loop.create_task(job) for job in (seat.keep_time(), seat.keep_windows_current())]
     try:
-        address = address_of(listener, token)
+        address = address_of(listener, admission.token)
         say(f"Review: {address}")
         if not is_loopback(listener):
             say("Warning: other machines can reach this address, and its traffic is not encrypted.")
-        say(f"Anyone with that address can see the scans. Ctrl-C stops the review. Log: {log}")
+        say(f"Whoever opens that address first sees the scans. Ctrl-C stops the review. Log: {log}")
         if open_browser and has_desktop():
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         await stop.wait()

@@ -1,4 +1,4 @@
-"""The page, its assets and its socket. Nothing else is served, and nothing without the token."""
+"""The page, its assets and its socket. Only the socket carries data, and it needs a session."""
 
 import errno
 import ipaddress
@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from holistic_consistency.errors import InputError
 
@@ -23,7 +22,8 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-_REFUSAL = "Open the whole address that the review printed, with its token."
+_REFUSAL = "Open the newest address that the review printed. Each opens one window, once."
+_PROTOCOL = "review"
 _LARGEST_MESSAGE = 2**20
 _HEARTBEAT_SECONDS = 60
 
@@ -55,24 +55,49 @@ def address_of(listener: socket.socket, token: str) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={token}"
 
 
+class Admission:
+    """A token is exchanged once for a session's secret, since it stays in the browser's history.
+
+    `announce` is handed each new token, so that another window can always be opened.
+    """
+
+    def __init__(self, announce: Callable[[str], None]) -> None:
+        self.token = secrets.token_urlsafe(24)
+        self._announce = announce
+        self._sessions: list[str] = []
+
+    def exchange(self, token: str) -> str | None:
+        if not _equal(token, self.token):
+            return None
+        self.token = secrets.token_urlsafe(24)
+        self._sessions.append(secrets.token_urlsafe(32))
+        self._announce(self.token)
+        return self._sessions[-1]
+
+    def admits(self, secret: str) -> bool:
+        return any(_equal(secret, session) for session in self._sessions)
+
+
+def _equal(offered: str, secret: str) -> bool:
+    return secrets.compare_digest(offered.encode(errors="replace"), secret.encode())
+
+
 def application(
-    token: str, attend: Callable[[web.WebSocketResponse], Awaitable[None]]
+    admission: Admission, attend: Callable[[web.WebSocketResponse], Awaitable[None]]
 ) -> web.Application:
     """`attend` is handed each window's socket, until that closes.
 
-    The token travels in addresses, never in a cookie: a cookie for localhost would also go to
-    every other user's server on a shared machine.
+    The secret is in no address and no cookie: a cookie for localhost would also go to every other
+    user's server on a shared machine. A reload thus comes without it, so the page is open to all.
     """
     # Read once, so that no request ever names a file.
-    index = (_PAGE / "index.html").read_text(encoding="utf-8").replace("$TOKEN", token)
+    index = (_PAGE / "index.html").read_text(encoding="utf-8")
     assets = {path.name: path.read_bytes() for path in _PAGE.iterdir() if path.suffix in _TYPES}
 
-    @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        offered = request.match_info.get("token") or request.query.get("token", "")
-        if not secrets.compare_digest(offered.encode(errors="replace"), token.encode()):
-            return web.Response(status=403, text=_REFUSAL)
-        return await handler(request)
+    async def session(request: web.Request) -> web.Response:
+        if not (secret := admission.exchange((await request.read()).decode(errors="replace"))):
+            raise web.HTTPForbidden(text=_REFUSAL)
+        return web.Response(text=secret)
 
     async def page(_: web.Request) -> web.Response:
         return web.Response(text=index, content_type="text/html")
@@ -85,8 +110,16 @@ def application(
         return web.Response(body=assets[name], content_type=kind, charset="utf-8")
 
     async def connect(request: web.Request) -> web.WebSocketResponse:
+        # The one header that a page can set on a websocket.
+        offered = request.headers.get("Sec-WebSocket-Protocol", "").rpartition(",")[2]
+        if not admission.admits(offered.strip()):
+            raise web.HTTPForbidden(text=_REFUSAL)
         connection = web.WebSocketResponse(
-            max_msg_size=_LARGEST_MESSAGE, heartbeat=_HEARTBEAT_SECONDS, compress=False, timeout=1
+            protocols=[_PROTOCOL],
+            max_msg_size=_LARGEST_MESSAGE,
+            heartbeat=_HEARTBEAT_SECONDS,
+            compress=False,
+            timeout=1,
         )
         await connection.prepare(request)
         await attend(connection)
@@ -95,9 +128,10 @@ def application(
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)
 
-    app = web.Application(middlewares=[guard])
+    app = web.Application()
     app.on_response_prepare.append(add_headers)
     app.router.add_get("/", page)
+    app.router.add_post("/session", session)
     app.router.add_get("/socket", connect)
-    app.router.add_get("/assets/{token}/{name}", asset)
+    app.router.add_get("/assets/{name}", asset)
     return app

@@ -1,14 +1,28 @@
 // The socket to the server. Each request quotes the case that this window was showing.
 
+const SESSION = "holistic-consistency.session";
 const waiting = new Map();
 let socket;
 let lastId = 0;
 let showing = null;
 
+// Exchanges the address's token for a secret. sessionStorage keeps that for this tab and this port
+// alone, and through a reload. Resolves to whether the tab has one.
+export async function enter() {
+  const token = new URLSearchParams(location.search).get("token");
+  if (token) {
+    const answer = await fetch("session", { method: "POST", body: token });
+    if (answer.ok) sessionStorage.setItem(SESSION, await answer.text());
+    history.replaceState(null, "", location.pathname);
+  }
+  return SESSION in sessionStorage;
+}
+
 export function connect({ onUpdate, onClose }) {
-  const address = new URL(`socket${location.search}`, location.href);
+  const address = new URL("socket", location.href);
   address.protocol = address.protocol.replace("http", "ws");
-  socket = Object.assign(new WebSocket(address), { binaryType: "arraybuffer", onclose: onClose });
+  socket = new WebSocket(address, ["review", sessionStorage.getItem(SESSION)]);
+  Object.assign(socket, { binaryType: "arraybuffer", onclose: onClose });
   socket.onmessage = async ({ data }) => {
     let start = 4 + new DataView(data).getUint32(0);
     const update = JSON.parse(new TextDecoder().decode(data.slice(4, start)));

@@ -5,7 +5,7 @@ import { renderAudit } from "./audit.js";
 import { renderButtons, renderDeciding } from "./deciding.js";
 import { $, text } from "./dom.js";
 import { renderKeys } from "./keys.js";
-import { connect, request } from "./link.js";
+import { connect, enter, request } from "./link.js";
 import { renderNotices } from "./notices.js";
 import { renderPanel } from "./panel.js";
 import { renderToolbar } from "./toolbar.js";
@@ -89,8 +89,13 @@ $("reviewer").onclick = () => askName();
 $("reopen").onclick = () => ask("reopen");
 addEventListener("beforeunload", (event) => current?.autosaved === false && event.preventDefault());
 
-await connect({ onUpdate, onClose });
-// Only this tab's own name is taken on trust: the computer may be shared.
-const known = sessionStorage.getItem(NAME);
-if (known) sit(known);
-else askName();
+if (await enter()) {
+  await connect({ onUpdate, onClose });
+  // Only this tab's own name is taken on trust: the computer may be shared.
+  const known = sessionStorage.getItem(NAME);
+  if (known) sit(known);
+  else askName();
+} else {
+  const words = "Each address opens one window, once. Open the newest that the review printed at its terminal.";
+  question("This address does not open the review", words, {}, { firm: true });
+}
