@@ -313,6 +313,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/record.py
   holistic_consistency/results/replacing.py
   holistic_consistency/results/scans.py
+  holistic_consistency/results/sharing.py
   holistic_consistency/results/spreadsheets.py
   holistic_consistency/results/summary.py
   holistic_consistency/results/tables.py

@@ -58,12 +58,14 @@ def test_every_case_is_measured_or_named(tmp_path):
     assert found["left_out"] == {
         "no_truth": ["middle", "worst"],
         "both_empty": ["healthy"],
-        "no_result": ["stranger"],
+        "no_result": ["[file]"],
     }
     page = (out / "evaluation.html").read_text(encoding="utf-8")
-    for name in ("broken", "misnumbered", "middle", "healthy", "stranger"):
+    for name in ("broken", "misnumbered", "middle", "healthy"):
         assert name in page
         assert name in ended.out
+    assert "stranger" in ended.out
+    assert "A true mask, but no result: 1 case" in page
 
 
 def test_the_report_shows_the_miss_and_the_baseline_that_wins(tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 from holistic_consistency.calibration.labelled import LabelledCase
 from holistic_consistency.estimation import seen
 from holistic_consistency.estimation.seen import Range, Seen
+from holistic_consistency.results.sharing import shareable
 
 _QUANTILES = 11
 # A warning is usual if this share of the subjects had it, and this many.
@@ -35,6 +36,8 @@ def survey(cases: Sequence[LabelledCase]) -> Seen:
             warned[seen.opening_of(warning)].add(case.subject)
     often = max(_USUAL_SHARE * len({case.subject for case in cases}), _USUAL_COUNT)
     usual = {opening for opening, subjects in warned.items() if len(subjects) >= often}
+    # An opening can reach into a file's name that has spaces.
+    usual = {opening for opening in usual if shareable(opening) == opening}
     quantiles = np.quantile(scores, np.linspace(0, 1, _QUANTILES))
     return Seen(
         scores=tuple(quantiles.round(6).tolist()),

@@ -1,16 +1,18 @@
 """From folders of results to comparison.html and its tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from holistic_consistency import busy_files
 from holistic_consistency.comparison.csv_files import check_replaceable, write_tables
 from holistic_consistency.comparison.findings import Comparison, find
-from holistic_consistency.comparison.folders import read_models
+from holistic_consistency.comparison.folders import ModelResults, read_models
 from holistic_consistency.comparison.report import REPORT, write_report
 from holistic_consistency.errors import InputError
 from holistic_consistency.inference.progress import Progress, silent
 from holistic_consistency.results.files import explained_write_errors
+from holistic_consistency.results.sharing import shareable
 
 MIN_GROUP = 5
 
@@ -49,6 +51,16 @@ def compare_folders(
     # An old report must never stand beside new tables.
     with explained_write_errors(out):
         busy_files.remove(out / REPORT)
-    write_tables(out, found)
-    write_report(out, found, min_group=min_group, seed=seed)
+    names = _names_shown(models, found)
+    shared = replace(found, cautions=[shareable(caution, names) for caution in found.cautions])
+    write_tables(out, shared)
+    write_report(out, shared, min_group=min_group, seed=seed)
     return found
+
+
+def _names_shown(models: Sequence[ModelResults], found: Comparison) -> set[str]:
+    """The models, their cases and structures, and the columns that gave subgroups."""
+    names = {model.name for model in models} | {test.column for test in found.subgroups}
+    for table in (table for model in models for table in model.tables.values()):
+        names.update(table, *table.values())
+    return names

@@ -75,7 +75,7 @@ def find(
     if few := dict.fromkeys(ranking.structure for ranking in rankings if ranking.too_few_cases):
         cautions.append(
             f"Too few cases for any difference to be significant: {some_of(few, 8)}. "
-            'There, "not significantly behind" says nothing.'
+            'For those, "not significantly behind" says nothing.'
         )
 
     places = {case: place for place, case in enumerate(cases)}

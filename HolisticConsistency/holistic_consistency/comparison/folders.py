@@ -10,6 +10,7 @@ from holistic_consistency.comparison.sheets import case_key, some_of
 from holistic_consistency.errors import InputError
 from holistic_consistency.results.case import FAILURE, RESULT, case_folder
 from holistic_consistency.results.files import damaged, names_in, read_json
+from holistic_consistency.results.sharing import place_digest
 
 METRICS = {"dice": "Dice", "nsd": "NSD"}
 _EVALUATION = "evaluation.json"
@@ -117,6 +118,8 @@ def _read_evaluation(name: str, folder: Path, cautions: list[str]) -> ModelResul
     model = ModelResults(name, folder, {})
     try:
         model.settings = dict(content.get("settings", {}))
+        if truth := model.settings.get("truth"):
+            model.settings["truth"] = place_digest(str(truth))
         cautions += [f"{name}: {warning}" for warning in content.get("warnings", ())]
         left_out = content.get("left_out", {})
         model.evaluated = set(map(case_key, left_out.get("both_empty", ())))

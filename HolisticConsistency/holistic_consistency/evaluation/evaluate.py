@@ -25,6 +25,7 @@ from holistic_consistency.inference.progress import Progress, part_of
 from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.files import explained_write_errors, now, write_json
 from holistic_consistency.results.record import FAILED
+from holistic_consistency.results.sharing import FILE, place_digest, shareable
 from holistic_consistency.results.worklist import WorklistEntry, cautions, read_worklist
 from holistic_consistency.version import VERSION
 
@@ -44,7 +45,8 @@ class _Cohort:
 
 def evaluate_folder(
     folder: Path, truth: Path, *, tolerance: float, consensus: str, need: Need, progress: Progress
-) -> None:
+) -> dict[str, Any]:
+    """Returns "warnings" and "left_out" in full. The files, being for sharing, name no file."""
     entries = sorted(read_worklist(folder), key=lambda entry: entry.case)
     if not entries:
         raise InputError(f"{folder} holds no case. Score some scans into it first.")
@@ -63,7 +65,7 @@ def evaluate_folder(
         "created": now(),
         "version": VERSION,
         "settings": {
-            "truth": str(truth.resolve()),
+            "truth": place_digest(truth.resolve()),
             "tolerance": tolerance,
             "consensus": consensus,
             "seed": SEED,
@@ -83,11 +85,30 @@ def evaluate_folder(
         ],
         "cases": [_as_json(case) for case in cohort.cases],
     }
+    in_full = {key: content[key] for key in ("warnings", "left_out")}
+    _make_shareable(content, [entry.case for entry in entries])
     write_json(folder / EVALUATION, content)
     progress(0.95, "Drawing the report")
     unit = {0: "mm", len(cohort.cases): "pixels"}.get(cohort.in_pixels, "mm or pixels")
     write_report(folder, content, cohort.cases, truths, unit=unit)
     progress(1.0, "Done")
+    return in_full
+
+
+def _make_shareable(content: dict[str, Any], cases: list[str]) -> None:
+    structures = {name for case in content["cases"] for name in case["structures"]}
+    names, left_out = [*cases, *structures], content["left_out"]
+    content["warnings"] = [shareable(warning, names) for warning in content["warnings"]]
+    content["left_out"] = left_out | {
+        "failed": {
+            case: shareable(cause, [case, *structures])
+            for case, cause in left_out["failed"].items()
+        },
+        # These are files' names, and no case's.
+        "no_result": [FILE] * len(left_out["no_result"]),
+    }
+    for case in content["cases"]:
+        case["warnings"] = [shareable(w, [case["case"], *structures]) for w in case["warnings"]]
 
 
 def _measure(

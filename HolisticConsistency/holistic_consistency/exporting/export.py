@@ -1,7 +1,7 @@
 """Exporting a result folder's reviewed masks."""
 
 from collections.abc import Callable, Collection
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
@@ -16,7 +16,9 @@ from holistic_consistency.exporting.formats import (
 from holistic_consistency.exporting.numbering import Numbering
 from holistic_consistency.exporting.selection import Candidate, candidates_in
 from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.record import FAILED
 from holistic_consistency.results.scans import ScanFinder
+from holistic_consistency.results.sharing import shareable
 from holistic_consistency.results.tables import write_table
 
 CASES_TABLE = "cases.csv"
@@ -85,6 +87,14 @@ def export_folder(
     if layout.is_training_set:
         write_dataset_json(folder, numbering.structures, channels, sum(bool(r.file) for r in rows))
     write_decision_log(folder / DECISION_LOG, (item.folder for item in candidates))
-    write_table(folder / CASES_TABLE, [f.name for f in fields(ExportedCase)], map(astuple, rows))
+    shared = (astuple(_shareable(row, item)) for row, item in zip(rows, candidates, strict=True))
+    write_table(folder / CASES_TABLE, [f.name for f in fields(ExportedCase)], shared)
     destination.keep_only(written, cases)
     return rows
+
+
+def _shareable(row: ExportedCase, item: Candidate) -> ExportedCase:
+    """Only a failed case's note is a stored message. The others' name structures and reviewers."""
+    names = [row.case, *(structure.name for structure in item.structures)]
+    notes = shareable(row.notes, names) if row.status == FAILED else row.notes
+    return replace(row, notes=notes, error=shareable(row.error, names))

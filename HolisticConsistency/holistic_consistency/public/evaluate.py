@@ -24,7 +24,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Measure how well each score in the result folder finds bad masks.
 
-    This writes evaluation.json and evaluation.html there, and returns the former's content.
+    This writes evaluation.json and evaluation.html there, and returns the former's content,
+    in which "warnings" and "left_out" also name the files that they are about.
     `tolerance` is NSD's, in millimetres. `consensus` joins several raters: "majority" or "staple".
     Where a calibration's suggestions are judged, a Dice below `min_dice` is a failure.
 
@@ -34,7 +35,7 @@ def evaluate(
     folder, tolerance = arguments.path("results", results), arguments.number("tolerance", tolerance)
     if not 0 <= tolerance < math.inf:
         raise InputError(f"The tolerance must be 0 millimetres or more, not {tolerance}.")
-    evaluate_folder(
+    in_full = evaluate_folder(
         folder,
         arguments.path("truth", truth),
         tolerance=tolerance,
@@ -42,4 +43,4 @@ def evaluate(
         need=Need(min_dice=arguments.number("min_dice", min_dice)),
         progress=arguments.progress(progress),
     )
-    return read_json(folder / EVALUATION, "evaluate again")
+    return read_json(folder / EVALUATION, "evaluate again") | in_full

@@ -11,7 +11,7 @@ import numpy as np
 from holistic_consistency.errors import StorageError
 from holistic_consistency.estimation.cohort import cohort_cautions
 from holistic_consistency.reporting.pages import write_page
-from holistic_consistency.results import outdated_report, wording
+from holistic_consistency.results import outdated_report, sharing, wording
 from holistic_consistency.results.audit_file import audit_cases
 from holistic_consistency.results.case import PICTURE, StoredCase, case_folder
 from holistic_consistency.results.record import CaseResult
@@ -40,6 +40,7 @@ def write_report(folder: Path, entries: Sequence[WorklistEntry]) -> None:
         cases=_cases(folder, entries),
         ramp=", ".join(hex_of(color) for color in ramp(np.linspace(0, 1, 9))),
         wording=wording,
+        sharing=sharing,
         format_size=format_size,
     )
 

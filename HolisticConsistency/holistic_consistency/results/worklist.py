@@ -1,12 +1,13 @@
 """A result folder's cases, most doubtful first."""
 
 import base64
+import contextlib
 import functools
 import math
 import os
 import struct
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ from holistic_consistency.results.case import (
 )
 from holistic_consistency.results.files import damaged, names_in, refuse_newer
 from holistic_consistency.results.record import FAILED, NOTHING_FOUND, CaseResult, Estimate
+from holistic_consistency.results.sharing import names_in_result, shareable, shareable_model
 from holistic_consistency.results.summary import read_summary
 from holistic_consistency.results.tables import write_table
 
@@ -208,8 +210,24 @@ def summary_of(result: CaseResult) -> dict[str, Any]:
 def write_worklist(folder: Path, entries: Iterable[WorklistEntry]) -> None:
     columns = [column.name for column in fields(WorklistEntry)]
     sample = audit_cases(folder)
-    rows = ((*astuple(entry), "yes" if entry.case in sample else "") for entry in entries)
+    shared = shareable_entries(folder, entries)
+    rows = ((*astuple(entry), "yes" if entry.case in sample else "") for entry in shared)
     write_table(folder / WORKLIST, [*columns, "audit"], rows)
+
+
+def shareable_entries(folder: Path, entries: Iterable[WorklistEntry]) -> Iterator[WorklistEntry]:
+    # For each set-up, so that few results are opened.
+    names: dict[str | None, list[str]] = {}
+    for entry in entries:
+        notes = shareable(entry.notes, [entry.case, *names.get(entry.setup, ())])
+        if notes != entry.notes:
+            with contextlib.suppress(StorageError):
+                result = StoredCase.open(case_folder(folder, entry.case)).result
+                names[entry.setup] = names_in_result(result)
+                notes = shareable(entry.notes, [entry.case, *names[entry.setup]])
+        model, _, digest = (entry.setup or "").rpartition(" ")
+        setup = f"{shareable_model(model)} {digest}" if model else entry.setup
+        yield replace(entry, notes=notes, setup=setup)
 
 
 def most_doubtful_first(entry: WorklistEntry) -> tuple[int, float, str]:
