@@ -13,7 +13,7 @@ from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.record import CalibrationRecord, CaseEstimate, Estimate
 from holistic_consistency.results.writing import write_result_file
 from holistic_consistency.scene.hierarchy import NOT_IN_TREE
-from support.results import write_result
+from support.results import REGIONS, write_result
 
 
 def settled(user):
@@ -170,6 +170,20 @@ def test_slicers_own_editor_works_on_the_copy_and_accept_takes_it(ada, folder, e
     ada.visit("SegmentEditor")
     ada.wait_until(lambda: ada.workbench.edit_node is not None, 10)
     ada.wait_until(lambda: ada.editor.segmentationNode() is ada.workbench.edit_node, 10)
+
+
+def test_slicers_own_editor_keeps_regions_whole_on_a_mask_that_is_being_edited(user, tmp_path):
+    write_result(tmp_path / "out", structures=REGIONS)
+    user.open_folder(tmp_path / "out")
+    settled(user).click(user.panel.decision.edit)
+    user.visit("SegmentEditor")
+    choices = user.editor.mrmlSegmentEditorNode()
+    user.wait_until(lambda: choices.GetOverwriteMode() == choices.OverwriteNone, 5)
+    # From then on it is the user's choice.
+    choices.SetOverwriteMode(choices.OverwriteVisibleSegments)
+    time.sleep(0.1)
+    user.process_events()
+    assert choices.GetOverwriteMode() == choices.OverwriteVisibleSegments
 
 
 def test_taking_all_edits_back_leaves_no_trace_of_them(reviewer):

@@ -10,6 +10,8 @@ from holistic_consistency.scene.state import COPY, HIDDEN, ROLE_ATTRIBUTE, Resul
 from holistic_consistency.scene.workbench import Workbench
 
 EDITOR_NODE = "vtkMRMLSegmentEditorNode"
+# An editor's attribute: the ID of the copy that it was last prepared for.
+_PREPARED = "HolisticConsistency.Prepared"
 
 
 def prepare(editor: slicer.vtkMRMLSegmentEditorNode, state: ResultState) -> None:
@@ -17,6 +19,7 @@ def prepare(editor: slicer.vtkMRMLSegmentEditorNode, state: ResultState) -> None
     overlapping = any(len(structure.labels) > 1 for structure in state.result.structures)
     editor.SetOverwriteMode(editor.OverwriteNone if overlapping else editor.OverwriteAllSegments)
     select_structure(editor, state)
+    editor.SetAttribute(_PREPARED, editor.GetSegmentationNode().GetID())
 
 
 def select_structure(editor: slicer.vtkMRMLSegmentEditorNode, state: ResultState) -> None:
@@ -44,13 +47,20 @@ def redirect_editors(workbench: Workbench) -> None:
     if state is None or scan is None or is_put_away(state):
         return
     for editor in nodes_of_class(state.scene, EDITOR_NODE):
-        if _is_astray(editor.GetSegmentationNode(), state):
+        if _is_astray(editor.GetSegmentationNode(), state) or _is_unprepared(editor, state):
             copy = workbench.begin_editing()
             was_modifying = editor.StartModify()
             editor.SetAndObserveSegmentationNode(copy)
             editor.SetAndObserveSourceVolumeNode(scan)
             editor.EndModify(was_modifying)
             prepare(editor, state)
+
+
+def _is_unprepared(editor: slicer.vtkMRMLSegmentEditorNode, state: ResultState) -> bool:
+    """One that found the copy by itself would let a stroke erase the regions round it."""
+    node = editor.GetSegmentationNode()
+    is_on_copy = node is not None and node is state.node(COPY)
+    return is_on_copy and editor.GetAttribute(_PREPARED) != node.GetID()
 
 
 def _is_astray(node: slicer.vtkMRMLSegmentationNode | None, state: ResultState) -> bool:
