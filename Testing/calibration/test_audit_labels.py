@@ -65,4 +65,6 @@ def test_only_a_finished_audit_calibrates(study):
     } == dict.fromkeys(sample, True)
     truth = true_dice(truth=study.truth)
     expected = {name: truth[name] for name in sample}
-    assert true_dice(audit=True) == pytest.approx(expected)
+    audited = true_dice(audit=True)
+    assert audited == pytest.approx(expected)
+    assert tuple(audited) == sample

@@ -144,7 +144,7 @@ def test_given_masks_need_their_source_named(study):
 
 def test_an_unmet_need_marks_nothing_unless_the_user_settles(study):
     run = calibrate(study)
-    assert "59 subjects" in run.out
+    assert "at least 73 subjects" in run.out
     assert "can promise less" in run.out
     entries = holistic_consistency.estimate(study.results, calibration=study.out)
     assert {entry.suggestion for entry in entries} == {"check", "likely wrong"}

@@ -5,7 +5,7 @@ from scipy.stats import binomtest
 
 from holistic_consistency.calibration.threshold import find_threshold, subjects_needed
 from holistic_consistency.errors import InputError
-from holistic_consistency.estimation.guarantee import Need
+from holistic_consistency.estimation.guarantee import Guarantee, Need
 
 NEED = Need(min_dice=0.8, max_failures=0.1, confidence=0.9)
 ROUNDS = 600
@@ -82,19 +82,39 @@ def test_a_threshold_is_found_where_there_is_one():
     assert 0.4 < np.median([claim[0] if claim else 1 for claim in found]) < 0.7
 
 
-def test_59_cases_without_a_failure_give_5_percent_at_95():
-    scores, dice = np.linspace(0.99, 0.7, 70), np.where(np.arange(70) < 59, 0.9, 0.3)
-    assert subjects_needed(0.05, 0.95) == 59
-    found = find_threshold(scores, dice, None, Need()).guarantee
-    assert (found.threshold, found.subjects, found.failures) == (scores[58], 59, 0)
+def enlarged_until_found(method):
+    def looking(*cohort):
+        claims = (method(*(part[:size] for part in cohort)) for size in range(30, 301, 30))
+        return next(filter(None, claims), None)
 
-    too_few = find_threshold(scores[:58], dice[:58], None, Need())
-    assert (too_few.guarantee, too_few.subjects, too_few.needed) == (None, 58, 59)
-    assert (too_few.promise.max_failures, too_few.promise.confidence) == (0.07, 0.95)
+    return looking
 
-    dice[58] = 0.79
-    second_look = find_threshold(scores, dice, None, Need())
-    assert (second_look.guarantee, second_look.promise.confidence) == (None, 0.9)
+
+def test_the_guarantee_holds_however_often_the_sample_is_enlarged():
+    def one_exact_test(scores, dice, _):
+        return (scores.min(), 0.1) if bdtr((dice < 0.8).sum(), len(dice), 0.1) <= 0.1 else None
+
+    assert not broken_too_often(enlarged_until_found(ours), 300, (0.101, 0.101))
+    assert not broken_too_often(one_exact_test, 300, (0.101, 0.101))
+    assert broken_too_often(enlarged_until_found(one_exact_test), 300, (0.101, 0.101))
+
+
+def test_73_cases_without_a_failure_give_5_percent_at_95():
+    scores, dice = np.ones(73), np.full(73, 0.9)
+    assert subjects_needed(0.05, 0.95) == 73
+    assert find_threshold(scores, dice, None, Need()).guarantee == Guarantee(1, 0.05, 0.95, 73, 0)
+
+    too_few = find_threshold(scores[:72], dice[:72], None, Need())
+    assert (too_few.guarantee, too_few.subjects, too_few.needed) == (None, 72, 73)
+    assert too_few.promise == Guarantee(1, 0.06, 0.95, 72, 0)
+
+
+def test_a_subjects_later_cases_never_replace_its_first():
+    scores, subjects = np.ones(200), np.arange(200) % 100
+    dice = np.where(np.arange(200) < 5, 0.5, 0.9)
+    first, enlarged = (find_threshold(scores[:n], dice[:n], subjects[:n], Need()) for n in (100, 200))
+    assert first == enlarged
+    assert first.promise.failures == 5
 
 
 def test_equal_scores_let_in_no_untested_cases():
@@ -107,15 +127,16 @@ def test_equal_scores_let_in_no_untested_cases():
 
 
 def test_cases_that_could_never_be_fine_are_no_evidence():
-    scores = np.where(np.arange(70) < 12, np.nan, 0.9)
-    search = find_threshold(scores, np.full(70, 0.9), None, Need())
-    assert (search.guarantee, search.subjects) == (None, 58)
+    scores = np.where(np.arange(90) < 20, np.nan, 0.9)
+    search = find_threshold(scores, np.full(90, 0.9), None, Need())
+    assert (search.guarantee, search.subjects) == (None, 70)
+    assert find_threshold(np.full(90, np.nan), np.full(90, 0.9), None, Need()).promise is None
 
 
 def test_bad_cases_do_not_hide_among_many_good_ones():
     scores = np.linspace(1, 0, 1000)
     dice = np.where(scores > 0.02, 0.9, 0.1)
-    assert find_threshold(scores, dice, None, Need()).guarantee.threshold == 0
+    assert find_threshold(scores, dice, None, Need()).guarantee.threshold < 0.01
     assert find_threshold(scores, dice, None, Need(), floor=0.03).guarantee.threshold == 0.03
 
 

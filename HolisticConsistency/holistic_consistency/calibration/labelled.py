@@ -41,6 +41,7 @@ class LabelledCase:
 
 @dataclass
 class Labels:
+    # In an order that is blind to their Dice. Of each subject, the threshold tests the first.
     cases: list[LabelledCase] = field(default_factory=list)
     # A reason -> the cases that it leaves out.
     left_out: dict[str, list[str]] = field(default_factory=dict)
@@ -67,6 +68,7 @@ def from_truth(cases: Sequence[StoredCase], folder: Path, progress: Progress) ->
         else:
             labels.left_out.setdefault(NO_TRUTH, []).append(case.folder.name)
     _measure(cases, measures, labels, progress)
+    labels.cases.sort(key=lambda case: case.result.scan.sha256)
     if warned:
         name, warning = next(iter(warned.items()))
         count = counted(len(warned), "case")
@@ -100,6 +102,9 @@ def from_audit(cases: Sequence[StoredCase], folder: Path, progress: Progress) ->
     _measure(cases, measures, labels, progress)
     if labels.failed:
         raise InputError(f"The audit can't do without a case. {next(iter(labels.failed.values()))}")
+    # As drawn, so that enlarging the sample never swaps a subject's failure for a better case.
+    places = {item.case.result.run: n for n, item in enumerate(corrections) if item.case}
+    labels.cases.sort(key=lambda case: places.get(case.result.run, len(places)))
     return labels
 
 

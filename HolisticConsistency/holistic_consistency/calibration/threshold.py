@@ -1,25 +1,32 @@
-"""The safe threshold, from exact binomial bounds. Pure functions on arrays.
+"""The safe threshold, valid however often the sample is enlarged. Pure functions on arrays.
 
-The argument assumes only that the share of failures above a threshold does not fall as the
-threshold is lowered. Then the unsafe thresholds are all those below some unknown score. A fixed
-sequence of tests, from the top down, reaches one of them only by passing the first, and that
-happens by chance no more often than one test errs.
+Against the claim that a share p of the cases above a score fail, bet on each such case that fewer
+do. At the true share the bet is fair, so the wealth is a martingale, and so is its mean over all
+scores from 0 to 1. By Ville's inequality, that *ever* reaches 1 / risk with a chance of `risk`.
+
+Assume that the share of failures does not fall as the threshold is lowered. If a threshold is
+unsafe for p, so are all below it, and the bets on those win no more than the fair ones. So a
+threshold is safe once the bets up to it have won 1 / risk. This holds at once for every sample
+size, threshold and p.
 """
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import bdtr, betaincinv
+from scipy.special import xlogy
 
 from holistic_consistency.calibration.fitting import Subjects, checked
 from holistic_consistency.estimation.guarantee import Guarantee, Need
 
-# Shares of the subjects, from the top: where further sequences start, and promises are looked for.
-_LATER_STARTS = (0.4, 0.7)
-_PROMISE_AT = (0.4, 0.7, 1.0)
-_MAX_PROMISED = 0.5
+# Each bet is that the true share is this fraction of p. Small samples can only win on low ones.
+_BETS = np.linspace(0, 1, 20, endpoint=False)[:, None] ** 2
+# A promise is of use if it allows at most this many percent of failures, and spares this share.
+_MAX_PROMISED, _MIN_SPARED = 50, 0.4
+# Far more than any bet needs, and short of an overflow.
+_MAX_LOG = 600
 
 
 @dataclass(frozen=True)
@@ -28,14 +35,17 @@ class Search:
 
     guarantee: Guarantee | None
     promise: Guarantee | None
-    # Subjects that could be tested, and how many the need takes if none of them fails.
+    # Subjects that could be tested, and the fewest that the need can take.
     subjects: int
     needed: int
 
 
 def subjects_needed(max_failures: float, confidence: float) -> int:
-    """How many must pass without one failure: 59 for 5% at 95%."""
-    return math.ceil(math.log(1 - confidence) / math.log1p(-max_failures) - 1e-9)
+    """The fewest that will do: if none fails, and all have a score of 1."""
+    goal = 1 / (1 - confidence)
+    # By then the boldest bet has won alone.
+    enough = math.ceil(math.log(goal * len(_BETS)) / -math.log1p(-max_failures))
+    return bisect_left(range(enough), goal, key=lambda count: _wealth(count, 0, max_failures)[0])
 
 
 def find_threshold(
@@ -43,67 +53,50 @@ def find_threshold(
 ) -> Search:
     """The lowest score from which the need is guaranteed, but none below `floor`.
 
+    The test needs independent cases, so only each subject's first counts. Give the cases in an
+    order that is blind to their Dice, and that keeps a subject's first when cases are added.
+
     Give NaN as the score of a case that could never be called likely fine. `floor` may depend on
     the data, since a safe threshold stays safe when it is raised.
     """
     scores, dice, groups = checked(scores, dice, subjects)
-    # The bound needs independent cases, so each subject sends one, drawn blind.
-    shuffled = np.random.default_rng(0).permutation(len(groups))
-    # They stay shuffled: equal scores must not be tested in the order of their names.
-    drawn = shuffled[np.sort(np.unique(groups[shuffled], return_index=True)[1])]
+    drawn = np.unique(groups, return_index=True)[1]
     drawn = drawn[~np.isnan(scores[drawn])]
-    drawn = drawn[np.argsort(-scores[drawn], kind="stable")]
-    scores, failures = scores[drawn], np.cumsum(dice[drawn] < need.min_dice)
     total, needed = len(drawn), subjects_needed(need.max_failures, need.confidence)
+    levels, level_of = np.unique(scores[drawn], return_inverse=True)
+    # Of the subjects at each level or above it.
+    counts, failures = (
+        np.bincount(level_of, weights)[::-1].cumsum()[::-1]
+        for weights in (None, dice[drawn] < need.min_dice)
+    )
 
-    def down_to(count: int, max_failures: float, confidence: float) -> Guarantee | None:
-        if not count or scores[0] < floor:
+    if not total or levels[-1] < floor:
+        return Search(None, None, total, needed)
+    # All thresholds between a level and the one below let in the same subjects.
+    widths = np.diff(levels, prepend=0)
+
+    def lowest_safe(max_failures: float, fewest: float) -> Guarantee | None:
+        won = np.cumsum(widths * _wealth(counts, failures, max_failures))
+        safe = np.flatnonzero((won >= 1 / (1 - need.confidence)) & (counts >= fewest))
+        if not safe.size:
             return None
-        lowest = scores[count - 1]
-        # A threshold lets in all of a tie, so it must not end among cases of which only the first
-        # were tested. At the very top it may: those are a fair sample of their tie.
-        if count < total and scores[count] == lowest < scores[0]:
-            lowest = scores[scores > lowest][-1]
-        threshold = float(max(lowest, floor))
-        return Guarantee(threshold, max_failures, confidence, count, int(failures[count - 1]))
+        at = safe[0]
+        threshold = float(max(levels[at], floor))
+        return Guarantee(
+            threshold, max_failures, need.confidence, int(counts[at]), int(failures[at])
+        )
 
-    if met := down_to(_passed(failures, need), need.max_failures, need.confidence):
+    if met := lowest_safe(need.max_failures, 1):
         return Search(met, None, total, needed)
-    # Where the need was tested, this is a second look at the same cases, and either may err.
-    risk = 1 - need.confidence
-    confidence = round(1 - risk * (2 if total >= needed else 1), 10)
-    count, bound = _best_bound(failures, risk)
-    return Search(None, down_to(count, bound, confidence), total, needed)
+    # A greater share is never harder to promise.
+    shares, fewest = np.arange(1, _MAX_PROMISED + 1) / 100, _MIN_SPARED * total
+    best = bisect_left(shares, True, key=lambda share: bool(lowest_safe(share, fewest)))
+    promise = lowest_safe(float(shares[best]), fewest) if best < len(shares) else None
+    return Search(None, promise, total, needed)
 
 
-def _passed(failures: np.ndarray, need: Need) -> int:
-    """How many of the top cases pass. `failures` is their running count."""
-    total, risk = len(failures), 1 - need.confidence
-    chance = bdtr(failures, np.arange(1, total + 1), need.max_failures)
-    starts = [subjects_needed(need.max_failures, need.confidence)]
-    # With cases to spare, several sequences share the risk, so one early failure can't end it.
-    if total >= 3 * starts[0]:
-        risk /= 1 + len(_LATER_STARTS)
-        first = subjects_needed(need.max_failures, 1 - risk)
-        starts = [first, *(max(first, round(share * total)) for share in _LATER_STARTS)]
-    best = 0
-    for start in starts:
-        if run := int(np.cumprod(chance[start - 1 :] <= risk).sum()):
-            best = max(best, start - 1 + run)
-    return best
-
-
-def _best_bound(failures: np.ndarray, risk: float) -> tuple[int, float]:
-    """A count of top cases with its Clopper-Pearson bound, up to a whole percent.
-
-    The counts are fixed beforehand and share the risk, so all their bounds hold at once, and
-    picking the best is fair.
-    """
-    best = 0, _MAX_PROMISED
-    for share in _PROMISE_AT:
-        count = round(share * len(failures))
-        if count and (failed := failures[count - 1]) < count:
-            exact = betaincinv(failed + 1, count - failed, 1 - risk / len(_PROMISE_AT))
-            if (bound := math.ceil(100 * exact) / 100) <= best[1]:
-                best = count, bound
-    return best
+def _wealth(counts: ArrayLike, failures: ArrayLike, share: float) -> np.ndarray:
+    """The likelihood ratio against `share`, as a mean over the bets. It rises with `share`."""
+    per_pass = np.log1p(-_BETS * share) - math.log1p(-share)
+    logs = xlogy(failures, _BETS) + np.subtract(counts, failures) * per_pass
+    return np.exp(np.minimum(logs, _MAX_LOG)).mean(axis=0)

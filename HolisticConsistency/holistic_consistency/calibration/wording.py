@@ -48,11 +48,14 @@ def _threshold(done: Fit) -> Iterator[str]:
         )
         if search.subjects < search.needed:
             yield (
-                f"{asked} That takes {counted(search.needed, 'subject')} above the threshold "
-                f"without one failure, and there are {search.subjects} in all."
+                f"{asked} That takes at least {counted(search.needed, 'subject')} above the "
+                f"threshold without one failure, and there are {search.subjects} in all."
             )
         else:
-            yield f"{asked} Too many of the cases with the highest scores fail."
+            yield (
+                f"{asked} The cases with the highest scores are too few, or too many of them fail. "
+                "You may add cases and try again, as often as you like."
+            )
     if stored:
         title = "Safe threshold" if search.guarantee else "Settled for a weaker guarantee"
         yield f"{title}: {_promise(stored, need.min_dice)}"

@@ -15,7 +15,7 @@ from holistic_consistency.review.rows import Row
 DRAW_QUESTION = "A sample can be enlarged later, but never redrawn. Colleagues share it."
 _OFFER = (
     "Draw cases at random and correct each in full. About 30 can calibrate an estimated Dice "
-    'for every case. To call any case "likely fine" takes about twice as many, or more.'
+    'for every case. To call any case "likely fine" takes about 100, or more.'
 )
 _ENLARGED_BY = 10
 
