@@ -109,7 +109,6 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/estimation/folder.py
   holistic_consistency/estimation/guarantee.py
   holistic_consistency/estimation/seen.py
-  holistic_consistency/estimation/setup.py
   holistic_consistency/estimation/suggestion.py
   holistic_consistency/estimation/typed.py
   holistic_consistency/evaluation/__init__.py
@@ -313,6 +312,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/record.py
   holistic_consistency/results/replacing.py
   holistic_consistency/results/scans.py
+  holistic_consistency/results/setup.py
   holistic_consistency/results/sharing.py
   holistic_consistency/results/spreadsheets.py
   holistic_consistency/results/summary.py

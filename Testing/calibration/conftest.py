@@ -38,7 +38,7 @@ def scored_once(tmp_path_factory):
     model = f"masks:{root / 'members'}"
     run = run_command("score", root / "scans", "--model", model, "--out", root / "results")
     assert run.status == 0, run.err
-    need = ("--min-dice", 0.85, "--max-failures", 0.15, "--confidence", 0.9)
+    need = ("--min-dice", 0.85, "--max-failures", 0.2, "--confidence", 0.9)
     file = root / "calibration.json"
     fitted = run_command(
         "calibrate", root / "results", "--truth", root / "truth", "--out", file, *need

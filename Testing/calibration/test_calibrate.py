@@ -1,5 +1,6 @@
 """`calibrate`, `estimate` and `score --calibration`, as a user runs them."""
 
+import hashlib
 import json
 import shutil
 import subprocess
@@ -11,10 +12,11 @@ import pytest
 import holistic_consistency
 from holistic_consistency.estimation.calibration import read_calibration, write_calibration
 from holistic_consistency.estimation.folder import finished_cases
-from holistic_consistency.estimation.setup import Setup
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.outcome import outcome_of
+from holistic_consistency.results.setup import Setup
+from holistic_consistency.results.worklist import cautions, read_worklist
 from holistic_consistency.results.writing import write_result_file
 from support.command_line import run_command
 from support.scans import phantom, write_scan
@@ -47,7 +49,7 @@ def test_a_scored_folder_gets_estimates_and_keeps_its_decisions(study):
     assert outcome_of(case(study.results, "patient04")).status == "unreviewed"
     assert [bool(item.estimate) for item in after.result.structures] == [True, True, False]
     assert after.result.estimate.suggestion == "likely fine"
-    assert "at most 15%" in after.result.estimate.reason
+    assert "at most 20%" in after.result.estimate.reason
     worst = case(study.results, "patient43").result.estimate
     # Its mask lies 7 of its 16 voxels from the truth.
     assert (worst.suggestion, worst.dice) == ("likely wrong", pytest.approx(9 / 16, abs=0.03))
@@ -109,6 +111,35 @@ def test_another_set_up_is_refused_before_any_case(study, monkeypatch, options, 
     assert run.status == 2
     assert named in run.err
     assert case(study.results).result == before
+
+
+def test_a_calibration_fits_wherever_the_members_lie(study, tmp_path):
+    moved = shutil.copytree(study.root / "members", tmp_path / "elsewhere")
+    words = ["--model", f"masks:{moved}", "--out", study.results, "--calibration", study.file]
+    assert run_command("score", study.scan, *words).status == 0
+    assert case(study.results).result.estimate
+    assert not cautions(read_worklist(study.results))
+
+    (moved / "c").rename(moved / "other")
+    assert "differs in the model or its members" in run_command("score", study.scan, *words).err
+
+
+def test_a_calibration_that_is_tied_to_the_members_paths_still_fits(study, tmp_path):
+    paths = json.dumps([str(study.root / "members" / name) for name in "abc"])
+    fitted = read_calibration(study.file)
+    setup = replace(fitted.setup, model_sha256=hashlib.sha256(paths.encode()).hexdigest())
+    write_calibration(study.out, replace(fitted, setup=setup))
+    words = ["--model", study.model, "--out", tmp_path / "new", "--calibration", study.out]
+    assert run_command("score", study.scan, *words).status == 0
+    assert case(tmp_path / "new").result.estimate
+
+
+@pytest.mark.parametrize("setting", [{"mirror": False}, {"orientation": "LPS"}])
+def test_the_worklist_warns_of_the_set_ups_that_calibrate_refuses(study, setting):
+    odd = case(study.results, "patient40")
+    change(odd, settings=odd.result.settings | setting)
+    assert "mixes set-ups" in calibrate(study).err
+    assert "don't compare" in cautions(read_worklist(study.results))[0]
 
 
 def test_a_mixed_folder_is_refused_and_left_alone(study):
@@ -207,7 +238,7 @@ def test_a_file_that_is_saved_again_or_renamed_is_the_same(study):
     ("old", "new", "message"),
     [
         ('"format": 1', '"format": 2', "Update Holistic Consistency"),
-        ('"max_failures": 0.15', '"max_failures": 0.01', "was changed after it was fitted"),
+        ('"max_failures": 0.2', '"max_failures": 0.01', "was changed after it was fitted"),
         ('"min_dice": 0.85', '"min_dice": "0,85"', "need.min_dice must be a number"),
         ('"seen"', '"unseen"', "seen is missing"),
         ("}", "", "is damaged"),

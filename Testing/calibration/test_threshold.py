@@ -112,7 +112,9 @@ def test_73_cases_without_a_failure_give_5_percent_at_95():
 def test_a_subjects_later_cases_never_replace_its_first():
     scores, subjects = np.ones(200), np.arange(200) % 100
     dice = np.where(np.arange(200) < 5, 0.5, 0.9)
-    first, enlarged = (find_threshold(scores[:n], dice[:n], subjects[:n], Need()) for n in (100, 200))
+    first, enlarged = (
+        find_threshold(scores[:n], dice[:n], subjects[:n], Need()) for n in (100, 200)
+    )
     assert first == enlarged
     assert first.promise.failures == 5
 

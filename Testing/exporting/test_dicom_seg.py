@@ -43,7 +43,7 @@ def review(tmp_path, scan, *, empty=False):
     (tmp_path / "members").mkdir()
     for name in "ab":
         mask = Mask.from_binaries(drawn, STRUCTURES)
-        write_seg_nrrd(tmp_path / "members" / f"{name}.seg.nrrd", mask, grid)
+        write_seg_nrrd(tmp_path / "members" / f"{scan.name}_{name}.seg.nrrd", mask, grid)
     [entry] = score(scan, model=f"masks:{tmp_path}/members", out=tmp_path / "results")
     case = StoredCase.open(case_folder(tmp_path / "results", entry.case))
     if not empty:

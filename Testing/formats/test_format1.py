@@ -133,6 +133,8 @@ def test_the_model_scores_as_it_did_and_fits_its_calibration(stored, tmp_path):
     # Another processor may round a few voxels the other way.
     assert {entry.case: entry.hc for entry in entries} == pytest.approx(HC, abs=0.005)
     assert entries[0].estimated_dice == pytest.approx(0.839, abs=0.01)
+    old, new = (read_worklist(folder)[-1] for folder in (stored / "results", tmp_path / "new"))
+    assert old.setup == new.setup
 
 
 def test_reviewing_goes_on_and_restores_the_draft(results, stage):

@@ -58,9 +58,23 @@ def test_a_case_that_a_member_lacks_fails(study):
     assert "fold_1 has no mask named b" in done.err
 
 
-def test_a_flat_folder_serves_one_scan_only(study):
-    entries = score(study / "scans", model=f"masks:{study / 'folds/fold_0'}", out=study)
-    assert [(entry.case, entry.status) for entry in entries] == [("b", "failed"), ("a", "scored")]
+@pytest.mark.parametrize(
+    "names",
+    [("a", "b"), ("b", "c"), ("a_1", "a_2"), ("a_fold0", "b_fold0"), ("ab_fold0", "ab_fold1")],
+)
+def test_other_scans_masks_are_no_members(study, names):
+    for name in names:
+        write_scan(study / "flat" / f"{name}.nii.gz", slab(4))
+    entries = score(study / "scans", model=f"masks:{study / 'flat'}", out=study)
+    assert [entry.status for entry in entries] == ["failed"] * 2
+    assert all("may be another scan's mask" in entry.notes for entry in entries)
+
+
+def test_a_flat_folder_serves_the_scan_that_it_names(study):
+    for name in ("b_fold0", "b-other"):
+        write_scan(study / "flat" / f"{name}.nii.gz", slab(4))
+    entries = score(study / "scans", model=f"masks:{study / 'flat'}", out=study)
+    assert [(entry.case, entry.status) for entry in entries] == [("a", "failed"), ("b", "scored")]
 
 
 def test_one_member_is_refused(study):
@@ -79,7 +93,7 @@ def test_a_picture_is_measured_in_pixels(tmp_path):
     for name, width in (("one", 10), ("two", 30)):
         mask = np.zeros((40, 40), np.uint8)
         mask[5:15, 5 : 5 + width] = 1
-        Picture.fromarray(mask).save(tmp_path / "others" / f"{name}.png")
+        Picture.fromarray(mask).save(tmp_path / "others" / f"a_{name}.png")
     score(tmp_path / "a.png", model=f"masks:{tmp_path / 'others'}", out=tmp_path)
     case = StoredCase.open(tmp_path / "cases" / "a")
     assert (case.result.structures[0].voxels, case.result.structures[0].volume_ml) == (100, None)

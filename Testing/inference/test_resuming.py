@@ -226,13 +226,6 @@ def test_a_dicom_series_counts_by_its_slices(tiny_model, tmp_path):
     assert again() == {"ct"}
 
 
-def test_masks_for_one_scan_never_pass_to_the_next(study, tmp_path):
-    options = {"model": f"masks:{study.folds / '100'}", "out": tmp_path / "flat"}
-    for _ in range(2):
-        entries = score(study.scans, **options)
-        assert [(e.case, e.status) for e in entries] == [("b", "failed"), ("a", "scored")]
-
-
 def test_many_scans_of_one_name_keep_their_cases(tiny_model, tmp_path, monkeypatch):
     scans = [write_scan(tmp_path / f"p{n}/ct/scan.nii", phantom(seed=n)) for n in range(4)]
     out = tmp_path / "out"

@@ -16,11 +16,11 @@ from holistic_consistency.estimation.calibration import (
     write_calibration,
 )
 from holistic_consistency.estimation.guarantee import Need
-from holistic_consistency.estimation.setup import Setup
 from holistic_consistency.results.audit import draw_audit, read_corrections
 from holistic_consistency.results.audit_file import read_audit
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import read_decisions
+from holistic_consistency.results.setup import Setup
 from holistic_consistency.results.wording import describe_estimate
 from support.results import restate, write_estimated_cohort
 

@@ -89,7 +89,7 @@ def test_channels_that_may_be_misaligned_are_refused(stage, bench, tmp_path):
 def test_every_channel_is_watched_during_the_run(stage, bench, tmp_path, cause):
     (tmp_path / "masks").mkdir()
     for name in "ab":
-        write_image(tmp_path / "masks" / f"{name}.nrrd", np.uint8(scan() > 160), STRAIGHT)
+        write_image(tmp_path / "masks" / f"a_{name}.nrrd", np.uint8(scan() > 160), STRAIGHT)
     first, second = (add_volume(stage.scene, name, scan(), STRAIGHT) for name in "ab")
     bench.start(volume=first, channels=[second], model=f"masks:{tmp_path}/masks", out=tmp_path)
     if cause == "deleted":
@@ -166,7 +166,7 @@ def test_a_mask_drawn_on_a_picture_is_scored_edited_and_stored_pixel_by_pixel(
     voxels_of(volume.GetImageData())[0, 0, 0] = 7
     (tmp_path / "masks").mkdir()
     for name in "ab":
-        PIL.Image.fromarray(drawn[0]).save(tmp_path / "masks" / f"{name}.png")
+        PIL.Image.fromarray(drawn[0]).save(tmp_path / "masks" / f"a_{name}.png")
     mask = Mask.from_labels(drawn, [Structure.of_label("label 1", 1)])
     given = add_segmentation(stage.scene, "mine", mask, grid)
     bench.start(volume=volume, segmentation=given, model=f"masks:{tmp_path}/masks", out=tmp_path)

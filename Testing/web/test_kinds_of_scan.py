@@ -14,7 +14,7 @@ def score_a_picture(folder):
     drawn = np.zeros((30, 40), np.uint8)
     drawn[5:15, 10:30] = 255
     (folder / "masks").mkdir()
-    for name in ("picture", "masks/0", "masks/1"):
+    for name in ("picture", "masks/picture_a", "masks/picture_b"):
         Image.fromarray(drawn).save(folder / f"{name}.png")
     score(folder / "picture.png", model=f"masks:{folder}/masks", out=folder / "out")
 

@@ -18,7 +18,7 @@ def test_a_colour_picture_is_shown_upright_and_in_colour(tmp_path, visit):
     Image.fromarray(pixels).save(tmp_path / "photo.png")
     (tmp_path / "masks").mkdir()
     for name in "ab":
-        Image.fromarray(drawn).save(tmp_path / "masks" / f"{name}.png")
+        Image.fromarray(drawn).save(tmp_path / "masks" / f"photo_{name}.png")
     score(tmp_path / "photo.png", model=f"masks:{tmp_path}/masks", out=tmp_path / "results")
     with Server(tmp_path / "results") as server:
         ada = visit(server, "Ada")

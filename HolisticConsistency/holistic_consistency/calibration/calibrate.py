@@ -16,13 +16,13 @@ from holistic_consistency.estimation.calibration import Calibration, write_calib
 from holistic_consistency.estimation.curve import Curve
 from holistic_consistency.estimation.folder import apply_calibration, finished_cases
 from holistic_consistency.estimation.guarantee import Need
-from holistic_consistency.estimation.setup import GIVEN, Setup
 from holistic_consistency.estimation.suggestion import objection, with_estimates
 from holistic_consistency.inference.progress import Progress
 from holistic_consistency.reporting.cohort_report import write_report
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.files import now, read_json
 from holistic_consistency.results.record import LIKELY_FINE
+from holistic_consistency.results.setup import GIVEN, Setup
 from holistic_consistency.results.wording import counted
 from holistic_consistency.results.worklist import WorklistEntry, case_names
 from holistic_consistency.version import VERSION

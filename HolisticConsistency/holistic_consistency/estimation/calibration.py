@@ -8,15 +8,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from holistic_consistency.errors import InputError, StorageError
 from holistic_consistency.estimation.curve import Curve
 from holistic_consistency.estimation.guarantee import Guarantee, Need
 from holistic_consistency.estimation.seen import Seen
-from holistic_consistency.estimation.setup import Setup
 from holistic_consistency.estimation.typed import typed
 from holistic_consistency.results.files import FORMAT, atomic_write, damaged, read_json
 from holistic_consistency.results.record import CalibrationRecord
+from holistic_consistency.results.setup import Setup
 
 # A model's own calibration has this name, in the model's folder.
 MODELS_OWN = "calibration.json"
@@ -47,7 +48,7 @@ class Calibration:
 
         The date is left out too: some programs rewrite one when they save.
         """
-        content = json.dumps(asdict(replace(self, name="", created="")), sort_keys=True)
+        content = json.dumps(_content(replace(self, name="", created="")), sort_keys=True)
         digest = hashlib.sha256(content.encode()).hexdigest()
         return CalibrationRecord(self.name, digest, self.case.subjects)
 
@@ -64,7 +65,7 @@ class Calibration:
 
 
 def write_calibration(path: Path, calibration: Calibration) -> None:
-    content = asdict(typed(Calibration, asdict(calibration)))
+    content = _content(typed(Calibration, asdict(calibration)))
     checksum = typed(Calibration, content).record.sha256
     text = json.dumps({"format": FORMAT, "sha256": checksum, **content}, indent=1, allow_nan=False)
     # A table's row on one line. No text matches, since JSON escapes its line breaks.
@@ -89,6 +90,12 @@ def read_calibration(path: Path) -> Calibration:
             f"trusted. Only its name may be edited. Restore it, or {_REMEDY}."
         )
     return calibration
+
+
+def _content(calibration: Calibration) -> dict[str, Any]:
+    content = asdict(calibration)
+    del content["setup"]["paths_sha256"]
+    return content
 
 
 def _check(curve: Curve) -> None:

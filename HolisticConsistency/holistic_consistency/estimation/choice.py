@@ -10,7 +10,7 @@ from holistic_consistency.estimation.calibration import (
     Calibration,
     read_calibration,
 )
-from holistic_consistency.estimation.setup import Setup
+from holistic_consistency.results.setup import Setup
 
 
 class CalibrationChoice:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from holistic_consistency.errors import InputError, StorageError
 from holistic_consistency.estimation.calibration import NONE, read_calibration
-from holistic_consistency.estimation.setup import Setup
 from holistic_consistency.estimation.suggestion import with_estimates
 from holistic_consistency.results.case import FAILURE, StoredCase, case_folder
 from holistic_consistency.results.outdated_report import withdraw_report
 from holistic_consistency.results.replacing import amend_run
+from holistic_consistency.results.setup import Setup
 from holistic_consistency.results.worklist import (
     WorklistEntry,
     case_names,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from holistic_consistency.estimation.setup import listed
 from holistic_consistency.results.record import CaseResult, StructureResult
+from holistic_consistency.results.setup import listed
 
 Range = tuple[float, float]
 

@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from holistic_consistency.estimation.calibration import Calibration
 from holistic_consistency.estimation.curve import COVERAGE
 from holistic_consistency.estimation.seen import WARNED, Seen
-from holistic_consistency.estimation.setup import GIVEN, listed
 from holistic_consistency.results.record import (
     CHECK,
     LIKELY_FINE,
@@ -15,6 +14,7 @@ from holistic_consistency.results.record import (
     Estimate,
     StructureResult,
 )
+from holistic_consistency.results.setup import GIVEN, listed
 
 # A structure is very weak below this combined score, or this far below its case's.
 _WEAK_SCORE, _WEAK_GAP = 0.5, 0.25

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from holistic_consistency.estimation.cohort import cautions_among
-from holistic_consistency.estimation.setup import listed
 from holistic_consistency.evaluation.measured import ESTIMATED, VOLUME, MeasuredCase
 from holistic_consistency.evaluation.wording import score_title
 from holistic_consistency.results.record import CaseEstimate
+from holistic_consistency.results.setup import listed
 
 # Two structures with swapped numbers still touch, so their Dice is a little above 0.
 _NO_OVERLAP = 0.2

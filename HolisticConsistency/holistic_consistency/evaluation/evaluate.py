@@ -11,7 +11,6 @@ import numpy as np
 from holistic_consistency import busy_files
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.estimation.guarantee import Need
-from holistic_consistency.estimation.setup import listed
 from holistic_consistency.evaluation.bootstrap import SEED
 from holistic_consistency.evaluation.calibration import BINS
 from holistic_consistency.evaluation.cautions import case_cautions
@@ -25,6 +24,7 @@ from holistic_consistency.inference.progress import Progress, part_of
 from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.files import explained_write_errors, now, write_json
 from holistic_consistency.results.record import FAILED
+from holistic_consistency.results.setup import listed
 from holistic_consistency.results.sharing import FILE, place_digest, shareable
 from holistic_consistency.results.worklist import WorklistEntry, cautions, read_worklist
 from holistic_consistency.version import VERSION

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from holistic_consistency.images.mask import Mask, label_dtype
 from holistic_consistency.images.mask_files import read_mask
 from holistic_consistency.images.mask_sources import masks_in
 from holistic_consistency.images.mask_structures import structures_of
+from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference.devices import Device, choose_device
 from holistic_consistency.inference.ensemble import MIN_MEMBER_VOXELS, Confidence
@@ -61,7 +64,7 @@ class MaskPrediction:
 class MaskEnsemble:
     """`folder` has a subfolder for each member, with files or folders named like the cases.
 
-    For a single scan it may hold the members' masks themselves.
+    For a single scan it may hold the members' masks themselves, each named after that scan.
     """
 
     device = _NO_DEVICE
@@ -88,14 +91,18 @@ class MaskEnsemble:
                 "subfolder of masks for each, or for a single scan the masks themselves."
             )
         self._folder, self._target = folder, settings.target
-        self._only_case: str | None = None
         self._masks = [masks_in(member) for member in self._members if member.is_dir()]
         self.size = len(self._members)
         self.warnings: list[str] = []
         self.structures = self._structures()
-        names = hashlib.sha256(json.dumps([str(path) for path in self._members]).encode())
-        kind = settings.ensemble_kind or "unknown"
-        self.record = ModelRecord(f"Masks in {folder.name}", str(folder), names.hexdigest(), kind)
+        self.record = ModelRecord(
+            f"Masks in {folder.name}",
+            str(folder),
+            # One file system spells an accent in one character, and another in two.
+            _hash([unicodedata.normalize("NFC", path.name) for path in self._members]),
+            settings.ensemble_kind or "unknown",
+            paths_sha256=_hash([str(path) for path in self._members]),
+        )
 
     def predict(
         self,
@@ -129,11 +136,11 @@ class MaskEnsemble:
 
     def _paths_of(self, case: str) -> list[Path]:
         if self._is_for_one_scan:
-            self._only_case = self._only_case or case
-            if case != self._only_case:
+            if others := [path for path in self._members if not _is_member_of(case, path)]:
                 raise InputError(
-                    f"{self._folder} holds masks of one scan, and was used for {self._only_case}. "
-                    "For several scans, give each member a subfolder."
+                    f"{others[0]} may be another scan's mask, so it can't be a member for {case}. "
+                    "Give each member a subfolder with masks named like the cases, or name each "
+                    f"mask after this scan and its member, such as {case}_fold0."
                 )
             return self._members
         for member, masks in zip(self._members, self._masks, strict=True):
@@ -163,3 +170,17 @@ class MaskEnsemble:
         if not found:
             raise ModelError(f"{self._folder} holds no mask with anything in it. Check the path.")
         return found
+
+
+def _is_member_of(case: str, path: Path) -> bool:
+    """Only its name tells whose a mask is: many scans share a grid, and look alike.
+
+    The member's part starts with a letter, since liver_1 and liver_2 are other scans than liver.
+    """
+    case, name = (unicodedata.normalize("NFC", n) for n in (case, name_without_extensions(path)))
+    scan = re.escape(case.removesuffix("_0000"))
+    return bool(re.match(rf"{scan}(_0000)?[-_. ][^\W\d_]", name))
+
+
+def _hash(names: list[str]) -> str:
+    return hashlib.sha256(json.dumps(names).encode()).hexdigest()

@@ -14,7 +14,6 @@ import torch
 from holistic_consistency.errors import HolisticConsistencyError, InputError, StorageError
 from holistic_consistency.estimation.calibration import Calibration
 from holistic_consistency.estimation.choice import CalibrationChoice
-from holistic_consistency.estimation.setup import GIVEN, Setup
 from holistic_consistency.estimation.suggestion import with_estimates
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
@@ -42,6 +41,7 @@ from holistic_consistency.reporting.picture import case_picture
 from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.files import now, unique_name
 from holistic_consistency.results.record import NOTHING_FOUND, SCORED, CaseResult
+from holistic_consistency.results.setup import GIVEN, Setup
 from holistic_consistency.results.writing import CaseArrays, write_case, write_failure
 from holistic_consistency.scoring.combined import RECIPE
 from holistic_consistency.version import VERSION

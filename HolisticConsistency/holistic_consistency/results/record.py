@@ -102,6 +102,8 @@ class ModelRecord:
     sha256: str
     # "deep ensemble", "cross-validation", "single model" or "unknown".
     ensemble: str
+    # For members that are masks. Earlier results and calibrations hold this as the model's hash.
+    paths_sha256: str | None = None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ import functools
 import math
 import os
 import struct
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass, fields, replace
 from pathlib import Path
@@ -26,11 +25,14 @@ from holistic_consistency.results.case import (
 )
 from holistic_consistency.results.files import damaged, names_in, refuse_newer
 from holistic_consistency.results.record import FAILED, NOTHING_FOUND, CaseResult, Estimate
+from holistic_consistency.results.setup import Setup
 from holistic_consistency.results.sharing import names_in_result, shareable, shareable_model
 from holistic_consistency.results.summary import read_summary
 from holistic_consistency.results.tables import write_table
 
 WORKLIST = "worklist.csv"
+# Of a summary. One that was worked out by other rules is worked out again.
+_EDITION = 2
 _ON_TOP = {FAILED: 0, NOTHING_FOUND: 1}
 
 
@@ -58,7 +60,7 @@ class WorklistEntry:
     notes: str = ""
     # Set where the model records no orientation, and so saw the voxels as they were stored.
     stored_as: str | None = None
-    # Scores compare only where this is equal: it stands for model, members, structures and target.
+    # The model's name, and the key of its Setup. Scores compare only where the key is equal.
     setup: str | None = None
     # The calibration's name and the start of its hash.
     calibration: str | None = None
@@ -96,7 +98,7 @@ class WorklistEntry:
             stored_as=result.scan.orientation
             if result.settings.get("sees_storage_order")
             else None,
-            setup=_setup_of(result),
+            setup=f"{result.model.name} {Setup.of(result).key}",
         )
         if (estimate := result.estimate) is None:
             return entry
@@ -181,7 +183,7 @@ def read_case_summary(folder: str, case: str) -> tuple[CaseSummary, list[str]]:
         if FAILURE in files and (failure := read_failure(reachable(Path(folder), ROOM))):
             return CaseSummary(WorklistEntry.failed(case, failure)), files
         stored = read_summary(f"{folder}/{RESULT}")
-        if not stored or "structure_scores" not in stored:
+        if not stored or stored.get("edition") != _EDITION:
             stored = _summarize(reachable(Path(folder), ROOM))
     except (StorageError, OSError) as error:
         return CaseSummary(WorklistEntry.failed(case, str(error))), files
@@ -195,6 +197,7 @@ def summary_of(result: CaseResult) -> dict[str, Any]:
     entry = WorklistEntry.of(result.case, result)
     scores = [math.nan if item.hc is None else item.ranking_score for item in result.structures]
     return {
+        "edition": _EDITION,
         "entry": {
             key: value for key in _STORED_COLUMNS if (value := getattr(entry, key)) is not None
         },
@@ -253,21 +256,13 @@ def cautions(entries: Sequence[WorklistEntry]) -> list[str]:
             "model records none, so some masks can be wrong whatever their score. Score them "
             "again with --orientation set to that of the training scans."
         )
-    if len({entry.setup for entry in entries if entry.setup}) > 1:
+    if len({entry.setup.split()[-1] for entry in entries if entry.setup}) > 1:
         found.append(
             "This folder's cases were scored with different models, members, structures, kinds "
-            "of mask or versions of the combined score, so their scores don't compare. Use one "
-            "result folder for each."
+            "of mask, settings or versions of the combined score, so their scores don't compare. "
+            "Use one result folder for each."
         )
     return found
-
-
-def _setup_of(result: CaseResult) -> str:
-    members = [(member.id, member.kind) for member in result.members]
-    structures = [structure.value for structure in result.structures]
-    recipe = result.settings.get("combined_recipe")
-    setup = repr((result.model.sha256, members, structures, result.target, recipe))
-    return f"{result.model.name} {zlib.crc32(setup.encode()):08x}"
 
 
 def _summarize(folder: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""What a calibration is tied to: whatever changes the mask or its combined score."""
+"""Whatever changes a mask or its combined score. Scores compare, and calibrate, only within one."""
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,6 +28,8 @@ class Setup:
     masks: str
     # The user's name for whatever made the given masks.
     mask_source: str | None
+    # See ModelRecord. No part of a calibration's file.
+    paths_sha256: str | None = None
 
     @classmethod
     def of_run(
@@ -49,6 +52,7 @@ class Setup:
             combined_recipe=settings.get("combined_recipe"),
             masks="ensemble" if (masks, models) == ("first", 1) else masks,
             mask_source=settings.get("mask_source") if masks == GIVEN else None,
+            paths_sha256=model.paths_sha256,
         )
 
     @classmethod
@@ -62,10 +66,17 @@ class Setup:
         names = [structure.name for structure in result.structures]
         return cls.of_run(result.model, kinds.count("model"), names, settings, result.target)
 
+    @property
+    def key(self) -> str:
+        """A short hash of all that `differences` compares."""
+        return f"{zlib.crc32(repr([key for _, key, _ in self._parts()]).encode()):08x}"
+
     def differences(self, other: "Setup", own_name: str, other_name: str) -> str:
         """To follow "differs in". Empty if the two are alike."""
         if not self.dropout_runs:
             other = replace(other, dropout_runs=0)
+        if self.model_sha256 == other.paths_sha256 or self.paths_sha256 == other.model_sha256:
+            other = replace(other, model_sha256=self.model_sha256)
         pairs = zip(self._parts(), other._parts(), strict=True)
         return " and ".join(
             f"{what} ({own_name}: {ours}; {other_name}: {theirs})"
