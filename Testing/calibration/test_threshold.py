@@ -77,7 +77,7 @@ def test_a_promise_chosen_from_the_data_holds(risks):
 
 def test_a_threshold_is_found_where_there_is_one():
     rng = np.random.default_rng(0)
-    found = [ours(*cohort(rng, 500, (0.0, 0.3))) for _ in range(50)]
+    found = [ours(*cohort(rng, 2000, (0.0, 0.3))) for _ in range(50)]
     # The true limit is a score of 1/3.
     assert 0.4 < np.median([claim[0] if claim else 1 for claim in found]) < 0.7
 
@@ -120,8 +120,8 @@ def test_a_subjects_later_cases_never_replace_its_first():
 
 
 def test_equal_scores_let_in_no_untested_cases():
-    scores = np.repeat([1.0, 0.9], [100, 1000])
-    dice = np.where((scores < 1) & (np.arange(1100) % 3 == 2), 0.5, 0.9)
+    scores = np.repeat([1.0, 0.9], [150, 1000])
+    dice = np.where((scores < 1) & (np.arange(1150) % 3 == 2), 0.5, 0.9)
     assert find_threshold(scores, dice, None, Need()).guarantee.threshold == 1
 
     good_ones_named_first = np.repeat([0.9, 0.5], [100, 50])

@@ -35,10 +35,8 @@ class State(Enum):
 
 
 def files_of(scorer: Scorer, case: CaseInput) -> CaseFiles:
-    ensemble = scorer.ensemble
-    return CaseFiles(
-        case, ensemble.masks_of(case.name) if isinstance(ensemble, MaskEnsemble) else ()
-    )
+    ensemble, name = scorer.ensemble, case.known_as or case.name
+    return CaseFiles(case, ensemble.masks_of(name) if isinstance(ensemble, MaskEnsemble) else ())
 
 
 def score_resumably(

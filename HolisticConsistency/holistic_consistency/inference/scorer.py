@@ -145,7 +145,8 @@ class Scorer:
             if settings.save_confidence and isinstance(ensemble, NetworkEnsemble):
                 check_memory_for_confidence(ensemble.model, region, device, mirror=settings.mirror)
             share = part_of(progress, 0.03, 0.9)
-            prediction = ensemble.predict(case.name, region, self.structures, device, share)
+            name = case.known_as or case.name
+            prediction = ensemble.predict(name, region, self.structures, device, share)
             mask = given or mask_of(prediction.target_labels(), self.structures, background, box)
             return mask, prediction, assess(mask.cropped(box), prediction)
 

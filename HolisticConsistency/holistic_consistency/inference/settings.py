@@ -78,3 +78,5 @@ class CaseInput:
     series: str | None = None
     # Why it can't be scored, if that showed while the cases were listed.
     problem: str | None = None
+    # What a `masks:` model's files call the scan, if not `name`.
+    known_as: str | None = None

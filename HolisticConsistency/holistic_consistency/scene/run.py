@@ -87,7 +87,8 @@ class Run:
                     segmentation, volume, grid, mask, stated
                 )
             scans = tuple(_export_channels(volumes, grid, self._temporary, as_pictures))
-            case = CaseInput(name, scans, mask if segmentation else None, region)
+            known_as = volume.GetName() if model.startswith("masks:") else None
+            case = CaseInput(name, scans, mask if segmentation else None, region, known_as=known_as)
             job = Job(case, model, out, replace(settings, copy_scans=True))
             if idle:
                 idle.send(job, self._temporary)
