@@ -2,7 +2,6 @@
 
 import qt
 
-from holistic_consistency.review.guidance import MAJORITY
 from holistic_consistency.scene.guide import Guide
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.editor import Editor
@@ -32,13 +31,12 @@ class HotSpotSection(Section):
         self.previous_version = arrow(qt.Qt.LeftArrow, "Previous version")
         self.next_version = arrow(qt.Qt.RightArrow, "Next version")
         self.adopt = button("Adopt this version", "Draw it into the mask, in this hot spot only.")
-        self.majority = button("Adopt the majority", "Draw what most members draw here.")
         self.undo = button("Undo", "Take back the last adoption or stroke.")
         self._steps = row(self.spots.widget, self.previous, self.next)
         self._versions = row(self.versions.widget, self.previous_version, self.next_version)
         self.add(self._steps, self.line)
         # To be placed under the decision.
-        self.more = column(self._versions, self.change, row(self.adopt, self.majority, self.undo))
+        self.more = column(self._versions, self.change, row(self.adopt, self.undo))
 
         for widget, action in (
             (self.previous, guide.previous_hot_spot),
@@ -49,7 +47,6 @@ class HotSpotSection(Section):
             (self.undo, editor.undo),
         ):
             widget.clicked.connect(self.handler(action))
-        self.majority.clicked.connect(self.handler(guide.adopt, MAJORITY))
 
     def refresh(self) -> None:
         guide = self._guide
@@ -67,7 +64,7 @@ class HotSpotSection(Section):
             colors={each.id: each.color for each in guide.versions},
         )
         # Never hidden, so that Accept and Reject stay in one place from case to case.
-        for widget in (self._versions, self.change, self.majority):
+        for widget in (self._versions, self.change):
             widget.setEnabled(spot is not None)
         self.change.setText(version.change if version else "The arrows step through them.")
         self.adopt.setEnabled(version is not None)

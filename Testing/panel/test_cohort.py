@@ -108,7 +108,7 @@ def test_keys_do_nothing_while_typing_or_in_another_module(ada, folder):
 
 def test_keys_still_work_after_the_button_with_the_focus_was_hidden(ada):
     ada.press("next_hot_spot")
-    ada.panel.hot_spots.majority.setFocus()
+    ada.panel.hot_spots.next_version.setFocus()
     ada.press("next_case")
     ada.press("next_case")
     assert (ada.cohort.case, ada.panel.decision.comment.text) == ("a", "")

@@ -110,15 +110,16 @@ def test_adopting_a_version_shows_at_once_and_can_be_undone(ada, folder):
     assert decision.changed_voxels == {"liver": 500}
 
 
-def test_the_majority_and_a_stroke_share_one_history(ada):
+def test_an_adoption_and_a_stroke_share_one_history(ada):
     spots, decision = ada.panel.hot_spots, ada.panel.decision
     go_to(ada, "more liver")
     ada.click(decision.edit)
     ada.paint(((5, 15), (5, 15), (14, 18)))
     ada.click(decision.edit)
-    for button, volume in ((None, "2.1 ml"), (spots.majority, "1.5 ml"), (spots.undo, "2.1 ml")):
-        if button:
-            ada.click(button)
+    ada.wait_until(lambda: volume_of(ada, "liver") == "2.1 ml", seconds=30)
+    step_to(ada, ada.workbench.result.members[0].id)
+    for button, volume in ((spots.adopt, "1.5 ml"), (spots.undo, "2.1 ml")):
+        ada.click(button)
         ada.wait_until(lambda volume=volume: volume_of(ada, "liver") == volume, seconds=30)
 
 

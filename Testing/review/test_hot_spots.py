@@ -10,7 +10,6 @@ from holistic_consistency.review import tour
 from holistic_consistency.review.guidance import format_ml
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring.live_mask import layers_of
-from holistic_consistency.scoring.versions import Versions
 from support.drawn_cases import ensemble, write_drawn_case
 
 STRUCTURES = [Structure.of_label(name, n + 1) for n, name in enumerate(("liver", "kidney", "cyst"))]
@@ -135,16 +134,6 @@ def test_nested_structures_send_the_reviewer_to_a_place_once(live):
     nested = [Structure("organs", (1, 2), 1, "#56b4e9"), STRUCTURES[1]]
     case = live((FINE, np.s_[10:20, 40:50, 20:28], 2), structures=nested)
     assert sentences(case) == ["3 of 3 sub-models see more kidney here, 0.80 ml"]
-
-
-def test_a_majority_split_between_structures_leaves_no_hole(live):
-    split, clear = np.s_[10:20, 10:20, 24:32], np.s_[10:20, 20:25, 24:32]
-    case = live(((1, 2), split, 2), ((4, 5), split, 3), ((1, 2, 4, 5), clear, 0))
-    voxels = np.arange(organs().size).reshape(organs().shape)
-    versions = Versions(case.comparison, voxels[10:20, 10:25, 24:32].ravel())
-    (change,) = versions.of_majority([member.weight for member in MEMBERS])
-    assert np.array_equal(change.voxels, voxels[clear].ravel())
-    assert not change.added.any()
 
 
 def test_volumes_keep_two_digits():

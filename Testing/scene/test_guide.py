@@ -10,7 +10,6 @@ import slicer
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.results.case import HOT_SPOTS
-from holistic_consistency.review.guidance import MAJORITY
 from holistic_consistency.scene import case_files, follower
 from holistic_consistency.scene.geometry import affine_of, voxels_of
 from holistic_consistency.scene.guide import Guide
@@ -162,9 +161,12 @@ def test_dealing_with_hot_spots_neither_skips_nor_repeats_others(bench, guide, o
 
 def test_versions_are_stepped_through_and_replace_each_other(bench, guide, opened):
     go_to(guide, "liver")
-    assert not guide.adopt()
+    assert [version.id for version in guide.versions] == [one.id for one in results.MEMBERS]
+    with pytest.raises(InputError, match="No version is on show"):
+        guide.adopt()
+    assert not guide.adopt("model0_head0")
     assert bench.edit_node is None
-    for expected in (MAJORITY, "model0_head0", "model0_head1"):
+    for expected in ("model0_head0", "model0_head1"):
         guide.next_version()
         assert guide.version.id == expected
     assert guide.version.change == "Adds 0.74 ml of liver"
@@ -172,7 +174,7 @@ def test_versions_are_stepped_through_and_replace_each_other(bench, guide, opene
     assert np.array_equal(drawn(bench.edit_node, OBLIQUE)["liver"], where(LIVER, MORE_LIVER))
     assert "quality" not in guide.agreement.sentence
     assert guide.agreement.value < bench.result.hc
-    assert guide.adopt(MAJORITY)
+    assert guide.adopt("model0_head0")
     assert not bench.has_unsaved_edits
     # A member still differs there, but the reviewer has chosen.
     assert guide.hot_spot.status == "settled"
@@ -181,7 +183,7 @@ def test_versions_are_stepped_through_and_replace_each_other(bench, guide, opene
     guide.previous_version()
     assert guide.version.id == "model1_head1"
     with pytest.raises(InputError, match="no version"):
-        guide.adopt("nobody")
+        guide.adopt("majority")
 
 
 @pytest.mark.parametrize("structures", [results.STRUCTURES, results.REGIONS], ids=["one", "two"])
@@ -193,7 +195,7 @@ def test_adopting_is_right_in_one_layer_and_in_two(bench, guide, tmp_path, struc
     bench.open_case(case.folder)
     for _ in range(8):
         guide.next_hot_spot()
-        guide.adopt(MAJORITY)
+        guide.adopt("model0_head0")
     now = drawn(bench.edit_node, OBLIQUE)
     for structure in structures:
         assert np.array_equal(now[structure.name], np.isin(results.labels(), structure.labels))
@@ -267,7 +269,7 @@ def test_undo_interleaves_adopting_with_strokes(bench, guide, opened, front_end)
         redo()
         assert now() == expected
     go_to(guide, "liver")
-    assert guide.adopt(MAJORITY)
+    assert guide.adopt("model0_head0")
     undo()
     assert now() == states[2]
 

@@ -119,7 +119,7 @@ def test_a_version_is_previewed_as_the_whole_outline_it_would_give(bench, guide,
     guide.go_to_hot_spot(3)
     views[0].look_at(CENTRE, 70)
     assert indices_in(views[0], "#ffffff")[:, 2].max() == pytest.approx(18.5, abs=0.5)
-    for version, right_edge in (("model0_head1", 18.5), ("majority", 13.5)):
+    for version, right_edge in (("model0_head1", 18.5), ("model0_head0", 13.5)):
         guide.preview(version)
         across = indices_in(views[0], guide.version.color)[:, 2]
         assert (across.min(), across.max()) == pytest.approx((3.5, right_edge), abs=0.5)

@@ -65,6 +65,7 @@ def test_an_edit_and_its_decision_outlive_the_server(tmp_path, visit):
         ada.drag((-0.2, 0.135), (-0.3, 0.135))
         expect(volume(ada, "liver")).not_to_have_text("1.5 ml")
         painted = volume(ada, "liver").text_content()
+        expect(ada["#adopt"]).to_be_disabled()
         ada.choose("#version", results.MEMBERS[1].name)
         ada.click("Adopt this version")
         expect(volume(ada, "liver")).to_have_text(re.compile(r"2\.3 ml"))

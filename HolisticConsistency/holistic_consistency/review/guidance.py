@@ -11,8 +11,6 @@ SIDE_TITLES: dict[Side, str] = {
     "missing": "Missing from the mask",
     "surplus": "Surplus in the mask",
 }
-# The ID of the version that most members draw. The others have their member's ID.
-MAJORITY = "majority"
 AGREEMENT_TITLE = "Agreement with the models"
 AGREEMENT_CAUTION = "A correct edit can lower it: the models can be wrong together."
 

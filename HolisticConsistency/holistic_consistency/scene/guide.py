@@ -8,7 +8,6 @@ import slicer
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.review.guidance import (
-    MAJORITY,
     SIDE_TITLES,
     Agreement,
     HeatmapFilter,
@@ -79,7 +78,7 @@ class Guide(Follower):
 
     @property
     def versions(self) -> list[Version]:
-        """Of the current hot spot: the majority's, then each member's."""
+        """Of the current hot spot: each member's."""
         return live.choices.versions if (live := self._live) and live.tour.current else []
 
     @property
@@ -101,11 +100,13 @@ class Guide(Follower):
     def adopt(self, version_id: str | None = None) -> bool:
         """Draw a version into the editing copy, within the hot spot. False if nothing changed.
 
-        By default it is the previewed version, or else `review.guidance.MAJORITY`.
+        By default it is the previewed version.
         """
-        previewed = self._live.version_id if self._live else None
+        version_id = version_id or (self._live.version_id if self._live else None)
         with self._acting() as live:
-            changes = live.choices.changes(version_id or previewed or MAJORITY)
+            if version_id is None:
+                raise InputError("No version is on show. Step to one with the arrows first.")
+            changes = live.choices.changes(version_id)
             if not changes:
                 return False
             node = self._workbench.begin_editing()

@@ -30,7 +30,6 @@ _WORDS = {
     "sides": list(guidance.SIDE_TITLES.items()),
     "windows": [preset.name for preset in guidance.WINDOW_PRESETS],
     "agreement": guidance.AGREEMENT_TITLE,
-    "majority": guidance.MAJORITY,
     "combined": wording.COMBINED_EXPLAINED,
     "declaration": wording.DECLARATION,
     "draw_question": DRAW_QUESTION,

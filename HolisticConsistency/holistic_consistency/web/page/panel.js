@@ -13,28 +13,26 @@ export function showTab(name) {
   all("#pages > section").forEach((page) => (page.hidden = page.dataset.page !== name));
 }
 
-function versionChooser({ versions, version }, majority) {
+function versionChooser({ versions, version }) {
   const previewed = versions.find(({ id }) => id === version);
-  const adopted = previewed ?? versions.find(({ id }) => id === majority);
   const choice = element("select", { id: "version", ariaLabel: "Version to preview" });
   options(choice, [["", "Preview a version…"], ...versions.map(({ id, name }) => [id, name])], version ?? "");
   choice.onchange = () => ask("preview", { version: choice.value || null });
   const step = (sign, way) =>
     element("button.icon", { id: `${way}-version`, ariaLabel: `${way} version`, onclick: () => ask(`${way}_version`) }, sign);
-  // After one click the button stands for the majority, which a double click must not adopt.
-  const adopt = ({ detail }) => detail < 2 && ask("adopt", { version: adopted.id });
+  const adopt = ({ detail }) => detail < 2 && ask("adopt", { version: previewed.id });
   return element(
     "div.versions",
     {},
     step("‹", "previous"),
     choice,
     step("›", "next"),
-    element("p.muted", {}, swatch(adopted.color), adopted.change),
-    element("button.primary", { id: "adopt", onclick: adopt }, previewed ? "Adopt this version" : "Adopt the majority"),
+    previewed ? element("p.muted", {}, swatch(previewed.color), previewed.change) : element("p.muted", {}, "The arrows step through them."),
+    element("button.primary", { id: "adopt", onclick: adopt, disabled: !previewed }, "Adopt this version"),
   );
 }
 
-function renderHotSpots(shown, words) {
+function renderHotSpots(shown) {
   const { hot_spots: spots, hot_spot: current, hot_spot_line: line, versions, version } = shown;
   const focused = document.activeElement.id;
   const row = ({ number, sentence, status }) =>
@@ -46,7 +44,7 @@ function renderHotSpots(shown, words) {
     );
   const changed = fill($("hot-spots"), [spots, current, versions, version, spots.length || line], () =>
     spots.length
-      ? spots.map((spot) => [row(spot), spot.number === current && versions.length && versionChooser(shown, words.majority)])
+      ? spots.map((spot) => [row(spot), spot.number === current && versions.length && versionChooser(shown)])
       : [element("p.muted", {}, line)],
   );
   text("later-hot-spots", shown.later_hot_spots ? `${shown.later_hot_spots.toLocaleString("en")} more follow.` : "");
@@ -133,7 +131,7 @@ export function renderPanel({ case: shown, words }) {
   text("agreement-title", words.agreement);
   text("hot-spot-line", shown.hot_spot_line);
   renderAppraisal(shown.appraisal);
-  renderHotSpots(shown, words);
+  renderHotSpots(shown);
   fill($("structures"), shown.structures, (structures) => structures.map(structureRow));
   renderOverlays(shown, words);
   fill($("history"), [shown.history, shown.outcome], ([history, outcome]) => [
