@@ -133,14 +133,18 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/evaluation/wording.py
   holistic_consistency/evaluation/wrong_voxels.py
   holistic_consistency/exporting/__init__.py
+  holistic_consistency/exporting/channels.py
   holistic_consistency/exporting/decision_log.py
   holistic_consistency/exporting/destination.py
   holistic_consistency/exporting/dicom_seg.py
   holistic_consistency/exporting/dicom_source.py
   holistic_consistency/exporting/export.py
   holistic_consistency/exporting/formats.py
+  holistic_consistency/exporting/manifest.py
   holistic_consistency/exporting/numbering.py
+  holistic_consistency/exporting/ownership.py
   holistic_consistency/exporting/selection.py
+  holistic_consistency/exporting/tables.py
   holistic_consistency/exporting/terminology.py
   holistic_consistency/images/__init__.py
   holistic_consistency/images/bundled_reading.py

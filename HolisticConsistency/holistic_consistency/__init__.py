@@ -11,7 +11,7 @@ from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from holistic_consistency.exporting.export import ExportedCase
+    from holistic_consistency.exporting.tables import ExportedCase
     from holistic_consistency.inference.settings import Settings
     from holistic_consistency.public.audit import AuditCase, audit
     from holistic_consistency.public.calibrate import Calibrated, calibrate
@@ -47,7 +47,7 @@ __all__ = [
 ]
 
 _NAMES_IN = {
-    "exporting.export": ["ExportedCase"],
+    "exporting.tables": ["ExportedCase"],
     "inference.settings": ["Settings"],
     "public.audit": ["AuditCase", "audit"],
     "public.calibrate": ["Calibrated", "calibrate"],

@@ -155,6 +155,15 @@ def test_a_series_with_a_blanked_uid_fails_with_the_reason(tmp_path):
     assert "has no StudyInstanceUID" in exported(tmp_path)
 
 
+def test_a_series_with_no_preamble_is_exported(tmp_path):
+    for path in write_slices(tmp_path / "scan"):
+        image = pydicom.dcmread(path)
+        image.preamble, image.file_meta = None, pydicom.FileMetaDataset()
+        pydicom.dcmwrite(path, image, implicit_vr=True, little_endian=True, force_encoding=True)
+    expected, grid = review(tmp_path, tmp_path / "scan")
+    np.testing.assert_equal(binaries_on(read_dicom_seg(exported(tmp_path)), grid), expected)
+
+
 def test_an_exported_file_can_be_scored_as_a_mask(tmp_path):
     write_slices(tmp_path / "scan")
     expected, _ = review(tmp_path, tmp_path / "scan")

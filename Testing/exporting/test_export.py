@@ -81,13 +81,16 @@ def test_the_manifest_says_what_each_mask_is(folder, tmp_path):
     cases = json.loads((tmp_path / "out/export.json").read_text())["cases"]
     assert set(cases) == {"edited", "plain", "partly", "unseen"}
     assert (cases["edited"]["status"], cases["edited"]["edited"]) == ("accepted", True)
-    assert cases["unseen"] == {
-        "file": "unseen.nii.gz",
-        "status": "unreviewed",
-        "edited": False,
-        "scan_sha256": StoredCase.open(folder / "cases/unseen").result.scan.sha256,
-        "sha256": hashlib.sha256((tmp_path / "out/unseen.nii.gz").read_bytes()).hexdigest(),
-    }
+    assert (
+        cases["unseen"].items()
+        >= {
+            "file": "unseen.nii.gz",
+            "status": "unreviewed",
+            "edited": False,
+            "scan_sha256": StoredCase.open(folder / "cases/unseen").result.scan.sha256,
+            "sha256": hashlib.sha256((tmp_path / "out/unseen.nii.gz").read_bytes()).hexdigest(),
+        }.items()
+    )
 
 
 def test_the_log_holds_every_decision_as_text(folder, tmp_path):

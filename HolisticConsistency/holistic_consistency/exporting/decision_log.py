@@ -1,6 +1,6 @@
 """Every decision in a result folder, as a table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from holistic_consistency.errors import StorageError
@@ -17,8 +17,14 @@ _COLUMNS = (
 )
 
 
-def write_decision_log(path: Path, case_folders: Iterable[Path]) -> None:
-    write_table(path, _COLUMNS, (row for folder in case_folders for row in _rows(folder)))
+def write_decision_log(
+    path: Path, case_folders: Iterable[Path], earlier: Iterable[Mapping[str, str]] = ()
+) -> None:
+    """The `earlier` rows are kept, unless their decisions are among these."""
+    rows = [row for folder in case_folders for row in _rows(folder)]
+    listed = {row[_COLUMNS.index("id")] for row in rows}
+    kept = (row for row in earlier if row.get("id") and row["id"] not in listed)
+    write_table(path, _COLUMNS, [*(tuple(map(row.get, _COLUMNS)) for row in kept), *rows])
 
 
 def _rows(folder: Path) -> Iterator[tuple[object, ...]]:

@@ -22,7 +22,7 @@ from holistic_consistency.exporting.dicom_source import Source, SourceFrame
 from holistic_consistency.exporting.terminology import terms_for
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.images.structure import Structure, comparable_name
+from holistic_consistency.images.structure import Structure
 from holistic_consistency.version import VERSION
 
 AUTOMATIC, SEMIAUTOMATIC, MANUAL = "AUTOMATIC", "SEMIAUTOMATIC", "MANUAL"
@@ -57,10 +57,8 @@ def write_dicom_seg(
             pixels += np.packbits(bits[:whole], bitorder="little").tobytes()
             carried = bits[whole:]
         pixels += np.packbits(carried, bitorder="little").tobytes()
-        # An export spells a name as the first case that has it does.
-        made = {comparable_name(name): how for name, how in made.items()}
         seg.SegmentSequence = [
-            _segment(number, structure, made.get(comparable_name(structure.name)), model)
+            _segment(number, structure, made.get(structure.name), model)
             for structure, number in numbers.items()
         ]
         seg.SegmentsOverlap = "NO" if len(mask.layers) == 1 else "UNDEFINED"

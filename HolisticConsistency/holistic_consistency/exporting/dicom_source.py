@@ -17,7 +17,10 @@ from holistic_consistency.results.case import SCAN_COPY, StoredCase
 from holistic_consistency.results.scans import ScanFinder
 
 _OTHER_FORMAT = "Export it with --format seg.nrrd."
-_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "SOPInstanceUID")
+_UIDS = (
+    *("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"),
+    *("SOPInstanceUID", "SOPClassUID"),
+)
 _ON_GRID_VOXELS = 0.1
 
 
@@ -63,7 +66,8 @@ def source_of(files: Sequence[Path], grid: Grid) -> Source:
     # pydicom's warnings quote the values that they are about, which may be the patient's.
     with warnings.catch_warnings(action="ignore"):
         try:
-            headers = [pydicom.dcmread(file, stop_before_pixels=True) for file in files]
+            # Old files have no preamble.
+            headers = [pydicom.dcmread(file, stop_before_pixels=True, force=True) for file in files]
             frames = [
                 frame
                 for file, header in zip(files, headers, strict=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from holistic_consistency.errors import InputError
+from holistic_consistency.exporting.channels import are_ct, channel_name
 from holistic_consistency.exporting.numbering import flattened
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
@@ -19,6 +20,7 @@ from holistic_consistency.results.files import atomic_write
 from holistic_consistency.results.scans import ScanFinder
 
 DATASET = "dataset.json"
+TRAINING_LABELS = "labelsTr/"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +30,19 @@ class ReviewedCase:
     grid: Grid
     scans: ScanFinder
     decision: Decision | None
+    # The structures' names in the case itself.
+    names: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Format:
-    """`files` names a case's files, the mask first, from its name and its number of channels."""
+    """`files` names a case's files, the mask first, from its name and its number of channels.
+
+    For a training set, `write` gives the names of the channels.
+    """
 
     files: Callable[[str, int], list[str]]
-    write: Callable[[Sequence[Path], ReviewedCase], None]
+    write: Callable[[Sequence[Path], ReviewedCase], tuple[str, ...] | None]
     is_training_set: bool = False
 
 
@@ -43,7 +50,9 @@ def _write_nifti(paths: Sequence[Path], case: ReviewedCase) -> None:
     originals = case.stored.result.scan.original_paths
     like = Path(originals[0]) if originals else None
     with atomic_write(paths[0]) as temporary:
-        write_nifti(temporary, flattened(case.mask), case.grid, like=like)
+        write_nifti(
+            temporary, flattened(case.mask), case.grid, like=like, structures=case.mask.structures
+        )
 
 
 def _write_seg_nrrd(paths: Sequence[Path], case: ReviewedCase) -> None:
@@ -62,27 +71,39 @@ def _write_dicom_seg(paths: Sequence[Path], case: ReviewedCase) -> None:
     if case.decision:
         made |= dict.fromkeys(case.decision.changed_voxels, dicom_seg.SEMIAUTOMATIC)
         made |= dict.fromkeys(case.decision.added_structures, dicom_seg.MANUAL)
+    # An export spells a name as the first case that has it does.
+    made = {
+        new.name: made[old]
+        for old, new in zip(case.names, case.mask.structures, strict=True)
+        if old in made
+    }
     model = "" if result.target == "given" else result.model.name
     with atomic_write(paths[0]) as temporary:
         dicom_seg.write_dicom_seg(temporary, case.mask, case.grid, source, model=model, made=made)
 
 
 def _training_files(name: str, channels: int) -> list[str]:
-    return [f"labelsTr/{name}.nii.gz", *(f"imagesTr/{name}_{n:04}.nii.gz" for n in range(channels))]
+    images = (f"imagesTr/{name}_{n:04}.nii.gz" for n in range(channels))
+    return [f"{TRAINING_LABELS}{name}.nii.gz", *images]
 
 
-def _write_training_case(paths: Sequence[Path], case: ReviewedCase) -> None:
+def _write_training_case(paths: Sequence[Path], case: ReviewedCase) -> tuple[str, ...]:
     if case.stored.result.region and case.stored.result.target != "given":
         raise InputError(
             "Only a region of it was segmented, so training would take the rest for background. "
             "Score the whole scan, or export it in another format."
         )
     files, _ = case.scans.read(case.stored)
-    images = (read_image(file, case.stored.result.scan.series) for file in files)
-    volumes = [flattened(case.mask), *(one for image in images for one in image.voxels)]
-    for path, voxels in zip(paths, volumes, strict=True):
+    scan = case.stored.result.scan
+    images = [read_image(file, scan.series) for file in files]
+    with atomic_write(paths[0]) as temporary:
+        write_nifti(temporary, flattened(case.mask), case.grid, structures=case.mask.structures)
+    volumes = (one for image in images for one in image.voxels)
+    for path, voxels in zip(paths[1:], volumes, strict=True):
         with atomic_write(path) as temporary:
             write_nifti(temporary, voxels, case.grid)
+    is_ct = (one for file, image in zip(files, images, strict=True) for one in are_ct(file, image))
+    return tuple(map(channel_name, scan.channels, is_ct))
 
 
 def write_dataset_json(

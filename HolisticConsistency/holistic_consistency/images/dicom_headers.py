@@ -40,6 +40,7 @@ class Header:
     series_uid: str = ""
     series_number: str = ""
     frames: tuple[Frame, ...] = ()
+    modality: str = ""
     is_mosaic: bool = False
     is_lossy: bool = False
     is_damaged: bool = False
@@ -96,6 +97,7 @@ def _read_header(path: Path, _modified: int, _size: int) -> Header:
             str(data.get("SeriesInstanceUID") or ""),
             str(int(number)) if isinstance(number, int) else "",
             frames,
+            modality=str(modality or ""),
             is_mosaic="MOSAIC" in image_type,
             is_lossy=data.get("LossyImageCompression") == "01",
         )

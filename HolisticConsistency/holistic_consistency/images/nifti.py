@@ -4,6 +4,7 @@ import contextlib
 import html
 import re
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import nibabel
@@ -16,6 +17,7 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import NO_ORIENTATION, Image, check_grid, check_size
 from holistic_consistency.images.itk_files import grid_read_by_itk
 from holistic_consistency.images.itk_paths import name_for_itk
+from holistic_consistency.images.structure import Structure
 
 _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
 _PLACEMENT = (
@@ -70,8 +72,7 @@ def _is_scaled_alike_by_itk(image: nibabel.Nifti1Image) -> bool:
 
 def _label_names(header: nibabel.Nifti1Header) -> dict[str, str]:
     """TotalSegmentator's table of labels, in the form of a .seg.nrrd's header."""
-    tables = [extension.get_content() for extension in header.extensions]
-    text = b"".join(t for t in tables if isinstance(t, bytes) and b"<LabelTable>" in t)
+    text = b"".join(one.content for one in header.extensions if b"<LabelTable>" in one.content)
     labels = _LABEL.findall(text.decode(errors="replace"))
     fields: dict[str, str] = {}
     for index, (value, name) in enumerate(pair for pair in labels if int(pair[0])):
@@ -80,8 +81,15 @@ def _label_names(header: nibabel.Nifti1Header) -> dict[str, str]:
     return fields
 
 
-def write_nifti(path: Path, voxels: np.ndarray, grid: Grid, *, like: Path | None = None) -> None:
-    """Write [k, j, i] voxels unscaled.
+def write_nifti(
+    path: Path,
+    voxels: np.ndarray,
+    grid: Grid,
+    *,
+    like: Path | None = None,
+    structures: Sequence[Structure] = (),
+) -> None:
+    """Write [k, j, i] voxels unscaled, with the names of any `structures`.
 
     If `like` is a NIfTI file on this grid, both of its placements are copied, so that the two
     files overlay in any viewer, whichever of them it follows.
@@ -97,9 +105,27 @@ def write_nifti(path: Path, voxels: np.ndarray, grid: Grid, *, like: Path | None
                 image = nibabel.Nifti1Image(voxels.T, None, dtype=voxels.dtype)
                 for field in _PLACEMENT:
                     image.header[field] = model.header[field]
+    # "label 3" is no name, and would keep a reader from going by the values.
+    if any(not re.fullmatch(r"label \d+", structure.name) for structure in structures):
+        image.header.extensions.append(_label_table(structures))
     # nibabel too knows no long paths.
     with name_for_itk(path, writing=True) as name:
         nibabel.save(image, name)
+
+
+def _label_table(structures: Sequence[Structure]) -> nibabel.nifti1.Nifti1Extension:
+    """Caret's table, under the code that TotalSegmentator gives it."""
+    labels = ""
+    for structure in structures:
+        red, green, blue = (round(share, 4) for share in structure.rgb)
+        color = f'Red="{red}" Green="{green}" Blue="{blue}" Alpha="1"'
+        labels += f'<Label Key="{structure.value}" {color}>{html.escape(structure.name)}</Label>'
+    text = (
+        '<?xml version="1.0" encoding="UTF-8"?><CaretExtension><VolumeInformation Index="0">'
+        f"<LabelTable>{labels}</LabelTable><VolumeType>Label</VolumeType>"
+        "</VolumeInformation></CaretExtension>"
+    )
+    return nibabel.nifti1.Nifti1Extension(0, text.encode(errors="replace"))
 
 
 def _grid_from_header(

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from holistic_consistency import arguments
 from holistic_consistency.arguments import PathLike, optional
 from holistic_consistency.errors import InputError
-from holistic_consistency.exporting.export import ExportedCase, export_folder
+from holistic_consistency.exporting.export import export_folder
 from holistic_consistency.exporting.formats import FORMATS
 from holistic_consistency.exporting.selection import OPTIONAL_GROUPS
+from holistic_consistency.exporting.tables import ExportedCase
 from holistic_consistency.inference.progress import Progress
 
 

@@ -1,0 +1,68 @@
+"""cases.csv, and the rows that a table keeps from earlier exports into the same folder."""
+
+import csv
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import astuple, dataclass, fields, replace
+from pathlib import Path
+
+from holistic_consistency.exporting.selection import Candidate
+from holistic_consistency.long_paths import reachable
+from holistic_consistency.results.record import FAILED
+from holistic_consistency.results.sharing import shareable
+from holistic_consistency.results.tables import write_table
+
+
+@dataclass(frozen=True)
+class ExportedCase:
+    """One row of cases.csv. `file` is None if the case was left out, or has an `error`."""
+
+    case: str
+    status: str
+    file: str | None = None
+    edited: bool = False
+    notes: str = ""
+    error: str = ""
+
+
+def rows_in(path: Path) -> list[dict[str, str]]:
+    """None of a table that is missing or can't be parsed."""
+    try:
+        with reachable(path).open(newline="", encoding="utf-8-sig", errors="replace") as file:
+            return list(csv.DictReader(file, restval=""))
+    except (FileNotFoundError, csv.Error):
+        return []
+
+
+def write_cases(path: Path, rows: Sequence[ExportedCase]) -> None:
+    ordered = sorted(rows, key=lambda row: row.case)
+    write_table(path, [column.name for column in fields(ExportedCase)], map(astuple, ordered))
+
+
+def for_sharing(row: ExportedCase, item: Candidate) -> ExportedCase:
+    """Only a failed case's note is a stored message. The others' name structures and reviewers."""
+    names = [row.case, *(structure.name for structure in item.structures)]
+    notes = shareable(row.notes, names) if row.status == FAILED else row.notes
+    return replace(row, notes=notes, error=shareable(row.error, names))
+
+
+def earlier_cases(
+    path: Path, *, own_cases: Collection[str], standing: Collection[str]
+) -> Iterator[ExportedCase]:
+    """The rows of other result folders' cases, and those of the files that are `standing`."""
+    for row in rows_in(path):
+        # A name that starts like a formula was written behind an apostrophe.
+        case, file = (_unquoted(row.get(key, "")) for key in ("case", "file"))
+        if file in standing or (case and not file and case not in own_cases):
+            status, notes = row.get("status", ""), row.get("notes", "")
+            yield ExportedCase(
+                case,
+                status,
+                file or None,
+                row.get("edited") == "True",
+                shareable(notes, [case]) if status == FAILED else notes,
+                shareable(row.get("error", ""), [case]),
+            )
+
+
+def _unquoted(cell: str) -> str:
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
