@@ -164,6 +164,15 @@ def test_a_series_with_no_preamble_is_exported(tmp_path):
     np.testing.assert_equal(binaries_on(read_dicom_seg(exported(tmp_path)), grid), expected)
 
 
+def test_an_earlier_file_with_no_recorded_hash_is_known_by_its_voxels(tmp_path):
+    write_slices(tmp_path / "scan")
+    review(tmp_path, tmp_path / "scan")
+    path, manifest = exported(tmp_path), tmp_path / "out/export.json"
+    content = json.loads(manifest.read_text())
+    manifest.write_text(json.dumps({key: content[key] for key in ("format", "labels", "files")}))
+    assert exported(tmp_path) == path
+
+
 def test_an_exported_file_can_be_scored_as_a_mask(tmp_path):
     write_slices(tmp_path / "scan")
     expected, _ = review(tmp_path, tmp_path / "scan")

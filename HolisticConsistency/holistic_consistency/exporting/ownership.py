@@ -83,7 +83,8 @@ def recognised(
 def _versions(stored: StoredCase, present: Mask, item: Candidate) -> Iterator[tuple[Mask, bool]]:
     """The masks that the case may have been exported with, and whether they were edited."""
     yield present, bool(item.decision and item.decision.edited)
-    yield stored.read_mask()[0], False
+    with contextlib.suppress(HolisticConsistencyError):
+        yield stored.read_mask()[0], False
     for decision in read_decisions(item.folder):
         if decision.edited:
             with contextlib.suppress(HolisticConsistencyError):
