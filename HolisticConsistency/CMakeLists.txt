@@ -307,6 +307,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/audit_file.py
   holistic_consistency/results/case.py
   holistic_consistency/results/decisions.py
+  holistic_consistency/results/displaced.py
   holistic_consistency/results/files.py
   holistic_consistency/results/hot_spots.py
   holistic_consistency/results/members.py
@@ -315,6 +316,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/read_ahead.py
   holistic_consistency/results/record.py
   holistic_consistency/results/replacing.py
+  holistic_consistency/results/runs.py
   holistic_consistency/results/scans.py
   holistic_consistency/results/setup.py
   holistic_consistency/results/sharing.py

@@ -111,7 +111,7 @@ def test_exporting_again_removes_what_is_no_longer_accepted(folder, tmp_path):
     write_decision(StoredCase.open(folder / "cases/plain"), "rejected", reviewer="a")
     results.write_result(folder, case="edited", grid=results.OBLIQUE, empty=True)
     export(folder, out=out)
-    assert masks_in(out) == {"partly", "mine"}
+    assert masks_in(out) == {"edited", "partly", "mine"}
     log = table(out / "decisions.csv")
     assert [row["case"] for row in log if row["on_present_mask"] == "no"] == ["edited"]
 

@@ -13,7 +13,8 @@ from holistic_consistency.inference.case_names import with_distinct_names
 from holistic_consistency.inference.cohort import score_cohort
 from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.decisions import latest_decision, write_decision
+from holistic_consistency.results.decisions import write_decision
+from holistic_consistency.results.outcome import latest_decision
 from holistic_consistency.scoring import combined
 from support.command_line import run_command
 from support.dicom_series import write_series
@@ -154,9 +155,8 @@ def test_moved_scans_are_kept_and_found(study, tmp_path):
 def test_other_content_of_the_same_name_size_and_time_is_scored(study):
     judged = write_decision(study.open("a"), "accepted")
     overwrite_in_disguise(study.scans / "a.nii", (study.scans / "b.nii").read_bytes())
-    assert study.again() == {"a"}
-    assert (study.out / "cases/a/decisions" / f"{judged.id}.json").exists()
-    assert StoredCase.open(study.out / "cases/a/history" / judged.run).read_mask()
+    assert study.again() == {"scans_a"}
+    assert latest_decision(study.open("a")) == judged
     overwrite_in_disguise(study.folds / "100/b.nii", (study.folds / "110/b.nii").read_bytes())
     assert study.again() == {"b"}
 

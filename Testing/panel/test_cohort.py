@@ -215,3 +215,19 @@ def test_a_click_on_a_case_that_was_scored_again_shows_the_new_result(ada, folde
     ada.wait_until(lambda: ada.cohort.rescored, seconds=30)
     ada.click_case("b")
     assert ada.workbench.result.run == again.result.run
+
+
+def test_an_accepted_mask_stands_beside_a_new_runs_until_that_is_taken(ada, folder):
+    ada.click(ada.panel.decision.accept)
+    write_result(folder, case="b", drawn=with_less_liver(4))
+    ada.cohort.refresh()
+    ada.click_case("b")
+    ada.wait_for_hot_spots()
+    assert "second opinion" in ada.reads()
+    assert "New run of b" in [node.GetName() for node in ada.nodes("vtkMRMLSegmentationNode")]
+    assert ada.listed()["b"] == "Accepted"
+    ada.turn_to(ada.panel.history.take_new)
+    ada.click(ada.panel.history.take_new)
+    ada.click(ada.panel.decision.accept)
+    newest = read_decisions(folder / "cases/b")[-1]
+    assert not newest.departs_from(StoredCase.open(folder / "cases/b").result)

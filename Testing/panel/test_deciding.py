@@ -3,7 +3,7 @@
 import pytest
 
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.decisions import latest_decision
+from holistic_consistency.results.outcome import latest_decision
 
 
 def saved(case):

@@ -10,11 +10,11 @@ from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.results.decisions import (
     Edits,
     describe_decision,
-    latest_decision,
     read_decided_mask,
     read_decisions,
     write_decision,
 )
+from holistic_consistency.results.outcome import latest_decision
 from support.results import SHAPE, STRAIGHT, STRUCTURES, with_less_liver, write_result
 
 SPECKLE = Mask.from_labels(np.random.default_rng(0).integers(0, 3, SHAPE), STRUCTURES)
@@ -38,10 +38,11 @@ def test_each_decision_is_a_new_file(case):
     assert describe_decision(second) == "Accepted with edits by Zoë. Removed: kidney."
 
 
-def test_another_mask_keeps_the_judged_run_and_starts_undecided(case, tmp_path):
+def test_another_mask_keeps_the_judged_run_and_its_mask_stands(case, tmp_path):
     decision = write_decision(case, "accepted")
     again = write_result(tmp_path, drawn=with_less_liver(2))
-    assert latest_decision(again) is None
+    assert latest_decision(again) == decision
+    assert read_decided_mask(again, decision)[0].sha256() == case.result.mask_sha256
     assert read_decisions(again.folder) == [decision]
     assert (again.folder / "history" / decision.run / "segmentation.seg.nrrd").exists()
 

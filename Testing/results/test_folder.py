@@ -40,10 +40,10 @@ def test_a_run_that_nobody_judged_is_replaced(study):
     assert not list(study.out.rglob(".*"))
 
 
-def test_a_judged_run_moves_to_the_history(study):
+def test_a_judged_run_moves_to_the_history(study, tiny_model):
     before = StoredCase.open(study.case).result
     write_json(study.case / "decisions" / "one.json", {"run": before.run})
-    study.score(seed=1)
+    score(study.scan, model=tiny_model, out=study.out, force=True)
     kept = StoredCase.open(study.case / "history" / before.run)
     assert kept.read_mask()[0].sha256() == before.mask_sha256
 

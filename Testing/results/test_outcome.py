@@ -7,7 +7,7 @@ from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.outcome import describe_outcome, outcome_of
 from holistic_consistency.review.edits import edits_between
 from holistic_consistency.review.segments import segments_of
-from support.results import OBLIQUE, STRUCTURES, with_less_liver, write_result
+from support.results import STRUCTURES, with_less_liver, write_result
 
 
 @pytest.fixture
@@ -71,14 +71,13 @@ def test_a_revision_counts_even_from_a_slow_clock(case, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "status"),
     [
-        ({}, "accepted"),
+        ({}, "rejected"),
         ({"empty": False}, "earlier mask"),
-        ({"grid": OBLIQUE}, "earlier mask"),
         ({"structures": STRUCTURES[:3]}, "earlier mask"),
     ],
 )
-def test_decisions_outlive_a_new_run_only_on_the_same_mask(tmp_path, change, status):
-    decide(write_result(tmp_path, empty=True), "Ada+")
+def test_a_rejection_outlives_a_new_run_only_on_the_same_mask(tmp_path, change, status):
+    decide(write_result(tmp_path, empty=True), "Ada-")
     assert outcome_of(write_result(tmp_path, **{"empty": True} | change)).status == status
 
 

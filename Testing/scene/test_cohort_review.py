@@ -8,8 +8,9 @@ import pytest
 
 from holistic_consistency.errors import InputError, StorageError
 from holistic_consistency.images.itk_files import write_image
+from holistic_consistency.results import replacing
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.writing import write_result_file
+from holistic_consistency.results.writing import write_failure, write_result_file
 from holistic_consistency.review import claims, listing, shared_list
 from holistic_consistency.review.rows import Query
 from holistic_consistency.scene import activity, autosave
@@ -259,16 +260,50 @@ def test_edits_on_a_case_scored_again_underneath_are_offered_not_applied(sit_dow
     assert ada.rescored
     assert ada.autosaved
     ada.reopen()
-    assert ada.outcome.status == "earlier mask"
+    assert ada.outcome.is_carried_over
     assert ada.draft.can_restore and "scored again, with another mask" in ada.draft.text
-    assert "another mask" in ada.draft.text
-    assert ada.workbench.edit_node is None
+    assert not ada.workbench.has_unsaved_edits
     ada.restore_draft()
     assert ada.decide("accepted").changed_voxels == {"liver": 100, "spleen": 24}
 
 
+def test_a_correction_is_shown_over_a_new_model_until_the_new_mask_is_taken(sit_down, out):
+    ada = sit_down("Ada", "best")
+    stroke(ada)
+    ada.decide("accepted", advance=False)
+    ada.close()
+    fewer = results.STRUCTURES[:1] + results.STRUCTURES[2:]
+    drawn = results.with_less_liver(1)
+    results.write_result(out, case="best", grid=OBLIQUE, drawn=drawn, structures=fewer)
+    ada = sit_down("Ada", "best")
+    bench = ada.workbench
+    assert "second opinion" in bench.notice
+    assert bench.may_differ_from_scored and not bench.has_unsaved_edits
+    bench.take_scored_mask()
+    bench.discard_edits()
+    kept = ada.decide("accepted", advance=False)
+    assert kept.changed_voxels == {"liver": 100, "spleen": 24}
+    assert bench.notice is None
+    ada.show_decision(ada.history[-1])
+    bench.take_scored_mask()
+    assert not ada.decide("accepted", advance=False).edited
+
+
+def test_a_reviewed_case_whose_next_run_failed_can_still_be_corrected(sit_down, out):
+    sit_down("Ada", "best").decide("accepted")
+    write_failure(out / "cases/best", "The drive is missing.")
+    ada = sit_down("Ada", "best")
+    assert ada.outcome.status == "accepted" and not ada.rescored
+    assert "The drive is missing." in ada.notice
+    stroke(ada)
+    assert ada.decide("accepted", advance=False).changed_voxels == {"spleen": 24}
+    assert ada.row.status_text == "Failed, accepted"
+
+
 @pytest.mark.parametrize("message", ["another scan", "damaged"])
-def test_a_draft_that_cannot_be_restored_is_kept_until_discarded(sit_down, out, message):
+def test_a_draft_that_cannot_be_restored_is_kept_until_discarded(
+    sit_down, out, message, monkeypatch
+):
     ada = sit_down("Ada", "best")
     stroke(ada)
     ada.close()
@@ -276,6 +311,8 @@ def test_a_draft_that_cannot_be_restored_is_kept_until_discarded(sit_down, out, 
     if message == "damaged":
         draft.write_bytes(draft.read_bytes()[:300])
     else:
+        # As format 1 allowed.
+        monkeypatch.setattr(replacing, "may_replace", lambda *_: True)
         results.write_result(out, case="best")
     again = sit_down("Ada", "best")
     with pytest.raises(InputError, match=message):

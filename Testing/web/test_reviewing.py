@@ -12,7 +12,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from holistic_consistency.results.case import StoredCase, case_folder
-from holistic_consistency.results.decisions import read_decided_mask, read_decisions
+from holistic_consistency.results.decisions import read_decided_mask, read_decisions, write_decision
 from holistic_consistency.review.claims import Claims
 from support import results
 from web.visitor import DEADLINE_SECONDS, Server, Visitor
@@ -307,3 +307,17 @@ def test_a_click_on_a_case_that_was_scored_again_shows_the_new_result(folder, vi
         ada.click("first")
         expect(ada["#hc"]).to_have_text(f"{again.result.hc:.2f}")
         expect(ada["#question-text"]).to_contain_text("with another mask")
+
+
+def test_an_accepted_mask_stands_until_the_new_runs_is_taken(folder, visit):
+    write_decision(StoredCase.open(folder / "cases/first"), "accepted", reviewer="Ada")
+    again = results.write_result(folder, case="first", drawn=results.with_less_liver(7))
+    with Server(folder) as server:
+        ada = visit(server, "Ada")
+        ada.click("first")
+        expect(ada["#notices"]).to_contain_text("second opinion")
+        ada.click("History", role="tab")
+        ada.click("Take the new run's mask")
+        ada["#accept"].click()
+        expect(ada["#notices"]).not_to_contain_text("second opinion")
+        assert not decisions(folder, "first")[-1].departs_from(again.result)

@@ -17,9 +17,9 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.mask_files import read_mask
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.images.structure import Structure, named_like
-from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import read_decided_mask, read_decisions
 from holistic_consistency.results.files import read_json, write_json
+from holistic_consistency.results.runs import runs_of
 from holistic_consistency.results.scans import scan_sha256
 
 ID_FILE = "id.json"
@@ -71,7 +71,7 @@ def recognised(
         channels = (one for name in images for one in read_image(folder / name).voxels)
         if len(masks) != 1 or (images and scan_sha256(channels, grid) != scan):
             return None
-        for version, edited in _versions(stored, mask, item):
+        for version, edited in _versions(mask, item):
             if _holds(folder / masks[0], version, grid, known):
                 hashes = {name: file_sha256(folder / name) or "" for name in names}
                 # The entry is about to be replaced. Until then it claims no review.
@@ -80,15 +80,17 @@ def recognised(
     return None
 
 
-def _versions(stored: StoredCase, present: Mask, item: Candidate) -> Iterator[tuple[Mask, bool]]:
+def _versions(present: Mask, item: Candidate) -> Iterator[tuple[Mask, bool]]:
     """The masks that the case may have been exported with, and whether they were edited."""
     yield present, bool(item.decision and item.decision.edited)
-    with contextlib.suppress(HolisticConsistencyError):
-        yield stored.read_mask()[0], False
+    runs = runs_of(item.folder)
+    for run in runs:
+        with contextlib.suppress(HolisticConsistencyError):
+            yield run.read_mask()[0], False
     for decision in read_decisions(item.folder):
         if decision.edited:
             with contextlib.suppress(HolisticConsistencyError):
-                yield read_decided_mask(stored, decision)[0], True
+                yield read_decided_mask(runs[0], decision)[0], True
 
 
 def _holds(path: Path, mask: Mask, grid: Grid, known: Sequence[Structure]) -> bool:

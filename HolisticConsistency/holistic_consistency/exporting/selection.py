@@ -1,7 +1,7 @@
 """Which cases an export holds, and why the others are left out."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from holistic_consistency.errors import StorageError
@@ -9,9 +9,11 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.case import StoredCase, case_folder
-from holistic_consistency.results.decisions import Decision, read_decided_mask
+from holistic_consistency.results.decisions import Decision, judged_run, read_decided_mask
+from holistic_consistency.results.displaced import restore_displaced
 from holistic_consistency.results.outcome import outcome_of
-from holistic_consistency.results.record import FAILED
+from holistic_consistency.results.record import FAILED, CaseResult
+from holistic_consistency.results.runs import run_to_review
 from holistic_consistency.results.worklist import read_worklist
 
 OPTIONAL_GROUPS = ("rejected", "unreviewed", "disputed")
@@ -33,8 +35,10 @@ class Candidate:
     error: str = ""
 
     def read(self) -> tuple[StoredCase, Mask, Grid]:
-        case = StoredCase.open(self.folder)
+        """The case has the result that was judged, and knows where the scan lies now."""
+        case = run_to_review(self.folder)
         mask, grid = read_decided_mask(case, self.decision) if self.decision else case.read_mask()
+        case = replace(case, result=replace(_judged(case, self.decision), scan=case.result.scan))
         for index, structure in enumerate(mask.structures):
             if structure.name in self.emptied:
                 mask.layers[mask.layer_of[index]][mask.binary(index)] = 0
@@ -43,27 +47,35 @@ class Candidate:
 
 def candidates_in(folder: Path, include: Collection[str], *, whole_only: bool) -> list[Candidate]:
     """With `whole_only`, one rejected structure makes the case a rejected one."""
+    restore_displaced(folder)
     candidates = []
     # Shared between cases, so that memory doesn't grow with cases times structures.
     structure_lists: dict[tuple[Structure, ...], tuple[Structure, ...]] = {}
     for entry in sorted(read_worklist(folder), key=lambda entry: entry.case):
         path = case_folder(folder, entry.case)
         try:
-            case = StoredCase.open(path)
+            case = run_to_review(path)
         except StorageError as error:
             candidates.append(Candidate(entry.case, FAILED, path, note=entry.notes or str(error)))
             continue
         outcome = outcome_of(case)
         group = _GROUPS.get(outcome.status, outcome.status)
         notes = [*outcome.disputes]
+        if outcome.is_carried_over:
+            notes.append("It was scored again after this mask was decided.")
+        if entry.status == FAILED:
+            notes.append("Its latest run failed.")
+            # A mask that nobody decided on would pass for the failed run's.
+            group = group if outcome.decision else FAILED
         if outcome.status in _GROUPS:
             notes.append(f"Status: {outcome.status}.")
         if outcome.rejected_structures:
             notes.append(f"Rejected: {', '.join(outcome.rejected_structures)}.")
             group = "rejected" if whole_only and group == "accepted" else group
+        judged = _judged(case, outcome.decision)
         added = outcome.decision.added_structures if outcome.decision else {}
         structures = (
-            *(Structure(s.name, s.labels, s.value, s.color) for s in case.result.structures),
+            *(Structure(s.name, s.labels, s.value, s.color) for s in judged.structures),
             *(Structure.of_label(*item) for item in added.items()),
         )
         candidates.append(
@@ -80,3 +92,7 @@ def candidates_in(folder: Path, include: Collection[str], *, whole_only: bool) -
             )
         )
     return candidates
+
+
+def _judged(case: StoredCase, decision: Decision | None) -> CaseResult:
+    return ((decision and judged_run(case, decision)) or case).result

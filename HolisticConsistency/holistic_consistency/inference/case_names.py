@@ -1,8 +1,8 @@
 """Names for cases' folders, such that one scan's result never replaces another's."""
 
 import contextlib
-import filecmp
 import itertools
+import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -10,43 +10,68 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from holistic_consistency.errors import InputError, StorageError
-from holistic_consistency.images.dicom import chosen_series, series_files
+from holistic_consistency.errors import InputError
+from holistic_consistency.images.dicom import chosen_series
+from holistic_consistency.images.pictures import is_picture
+from holistic_consistency.inference.fingerprints import CaseFiles
+from holistic_consistency.inference.resuming import UNREADABLE
+from holistic_consistency.inference.scans import read_scan
 from holistic_consistency.inference.settings import CaseInput
-from holistic_consistency.results.case import CASES, StoredCase, case_folder
-from holistic_consistency.results.files import names_in
+from holistic_consistency.long_paths import usual
+from holistic_consistency.models.preprocessing import Channel
+from holistic_consistency.results.case import CASES, case_folder
+from holistic_consistency.results.files import names_in, read_json
+from holistic_consistency.results.record import ScanRecord
+from holistic_consistency.results.replacing import INPUTS
+from holistic_consistency.results.runs import has_reviewers_work, last_run
+from holistic_consistency.results.scans import scan_sha256
 
 _MAX_NAME_BYTES = 200
 
 
-def with_distinct_names(cases: Sequence[CaseInput], out: Path) -> list[CaseInput]:
+def with_distinct_names(
+    cases: Sequence[CaseInput], out: Path, channels: Sequence[Channel] = ()
+) -> list[CaseInput]:
     """Names that every file system takes, and keeps apart even if it ignores letter case.
 
-    A name that is shared, or that `out` holds for another scan, gets its folder's in front.
+    A scan keeps the case that it has, wherever it lies now and whatever is scored with it. A name
+    that is shared, or that `out` holds for another scan, gets its folder's in front.
     """
-    counts = Counter(_folder_name(case.name).casefold() for case in cases)
-    stored = _StoredScans(out)
+    plain = [_folder_name(case.name) for case in cases]
+    counts = Counter(name.casefold() for name in plain)
+    stored = _StoredScans(out, channels)
+    names: dict[int, str] = {}
     taken: set[str] = set()
+
+    def take(index: int, options: Iterator[str]) -> None:
+        if name := next((name for name in options if name.casefold() not in taken), None):
+            names[index] = name
+            taken.add(name.casefold())
+
+    # Those that stayed come first, so that a copy elsewhere can't take their case.
+    for find in (stored.in_place, stored.elsewhere):
+        for index, case in enumerate(cases):
+            if index not in names:
+                take(index, find(plain[index], case))
     # Each goes on where it stopped, so that a thousand scans of one name take linear time.
     numbered: dict[str, Iterator[str]] = {}
-    named = []
-    for case in cases:
-        plain = _folder_name(case.name)
-        longer = _folder_name(f"{case.images[0].parent.name}_{plain}")
-        # A scan keeps the name that it was given before, whatever is scored with it now.
-        earlier = (plain, longer, *stored.numbered_names(longer, case))
-        names = [name for name in earlier if stored.is_this_scan(name, case)]
-        if not names and counts[plain.casefold()] == 1 and not stored.is_another_scan(plain, case):
-            names.append(plain)
-        spare = (
-            name
-            for name in numbered.setdefault(longer, _numbered(longer))
-            if name.casefold() not in counts and not stored.is_another_scan(name, case)
-        )
-        name = next(n for n in itertools.chain(names, spare) if n.casefold() not in taken)
-        taken.add(name.casefold())
-        named.append(replace(case, name=name))
+    for index, case in enumerate(cases):
+        if index not in names:
+            longer = _longer(plain[index], case)
+            own = [plain[index]] * (counts[plain[index].casefold()] == 1)
+            spare = numbered.setdefault(longer, _numbered(longer))
+            options = itertools.chain(own, (n for n in spare if n.casefold() not in counts))
+            take(index, filter(stored.is_free, options))
+    named = [replace(case, name=names[index]) for index, case in enumerate(cases)]
+    for index, case in enumerate(named):
+        # A file that was replaced has a new case, but its members' masks are still named after it.
+        if case.name != plain[index] and stored.was_read_from(plain[index], case):
+            named[index] = replace(case, known_as=plain[index])
     return named
+
+
+def _longer(plain: str, case: CaseInput) -> str:
+    return _folder_name(f"{case.images[0].parent.name}_{plain}")
 
 
 def _numbered(name: str) -> Iterator[str]:
@@ -56,56 +81,92 @@ def _numbered(name: str) -> Iterator[str]:
 class _StoredScans:
     """Which scan each case of a result folder holds. No result is opened twice."""
 
-    def __init__(self, out: Path) -> None:
-        self._out = out
-        self._scans: dict[str, tuple[Path, str | None] | None] = {}
+    def __init__(self, out: Path, channels: Sequence[Channel]) -> None:
+        self._out, self._channels = out, channels
+        self._spellings: dict[str, list[str]] = defaultdict(list)
+        self._scans: dict[str, ScanRecord | None] = {}
+        self._hashes: dict[tuple[tuple[Path, ...], str | None], str | None] = {}
+        # Names like `stem`_2: by stem, and once they are read, by the scan's path and its hash.
         self._unread: dict[str, list[str]] = defaultdict(list)
-        self._numbered: dict[tuple[str, Path], list[str]] = defaultdict(list)
-        for name in sorted(names_in(out / CASES)):
+        self._numbered: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for name in sorted(names_in(out / CASES), key=lambda name: (len(name), name)):
+            self._spellings[name.casefold()].append(name)
             if match := re.fullmatch(r"(.+)_\d+", name):
                 self._unread[match[1]].append(name)
 
-    def numbered_names(self, stem: str, case: CaseInput) -> list[str]:
-        """Those like `stem`_2 that hold a scan from this case's path."""
-        for name in self._unread.pop(stem, ()):
-            if scan := self._scan_of(name):
-                self._numbered[stem, scan[0]].append(name)
-        return self._numbered.get((stem, _place_of(case)), [])
+    def in_place(self, plain: str, case: CaseInput) -> Iterator[str]:
+        """Cases that were read from this path. One that was worked on keeps to its very scan."""
+        longer, place = _longer(plain, case), str(_place_of(case))
+        scans = self._scans_of(plain, longer, *self._numbered_after(longer).get(place, ()))
+        names = [
+            name
+            for name, scan in scans.items()
+            if scan.original_paths[:1] == (place,)
+            # A series that can no longer be read is still this one.
+            and (scan.series in (None, case.series) or _series_key(case) in (scan.series, None))
+        ]
+        judged = [name for name in names if has_reviewers_work(case_folder(self._out, name))]
+        yield from (name for name in judged if self._holds(name, scans[name], case))
+        yield from (name for name in names if name not in judged)
+        # A scan that can't be read fails beside what was reviewed.
+        yield from (name for name in judged[::-1] if self._hash_of(case) is None)
 
-    def is_this_scan(self, name: str, case: CaseInput) -> bool:
-        stored = self._scan_of(name)
-        if not stored or stored[0] != _place_of(case):
-            return False
-        # A series that can no longer be read is still this one, and its old result must go.
-        return stored[1] in (None, case.series) or _series_key(case) in (stored[1], None)
+    def elsewhere(self, plain: str, case: CaseInput) -> Iterator[str]:
+        """Cases whose scan was moved or copied to this path."""
+        longer = _longer(plain, case)
+        scans = self._scans_of(plain, longer)
+        yield from (name for name, scan in scans.items() if self._holds(name, scan, case))
+        if numbered := self._numbered_after(longer):
+            yield from numbered.get(self._hash_of(case) or "", ())
+        for name, scan in scans.items():
+            if self._hash_of(case) is None and not any(map(os.path.exists, scan.original_paths)):
+                yield name
 
-    def is_another_scan(self, name: str, case: CaseInput) -> bool:
-        """Not if the scan was moved or copied."""
-        if not (found := self._scan_of(name)):
-            return False
-        stored, series = found
-        try:
-            if series and _series_key(case) not in (series, None):
+    def was_read_from(self, name: str, case: CaseInput) -> bool:
+        scan = self._scans_of(name).get(name)
+        return scan is not None and scan.original_paths[:1] == (str(_place_of(case)),)
+
+    def is_free(self, name: str) -> bool:
+        others = set(self._spellings.get(name.casefold(), ())) - {name}
+        return not (others or self._scans_of(name))
+
+    def _numbered_after(self, stem: str) -> dict[str, list[str]]:
+        for name, scan in self._scans_of(*self._unread.pop(stem, ())).items():
+            for key in (*scan.original_paths[:1], scan.sha256):
+                self._numbered[stem][key].append(name)
+        return self._numbered[stem]
+
+    def _holds(self, name: str, stored: ScanRecord, case: CaseInput) -> bool:
+        # The same bytes are the same scan, but a picture is read as each model needs it.
+        with contextlib.suppress(*UNREADABLE, KeyError):
+            note, files = read_json(case_folder(self._out, name) / INPUTS), CaseFiles(case)
+            if not is_picture(case.images[0]) and (
+                note["stamp"] == (files.stamp() or "") or note["content"] == files.content()
+            ):
                 return True
-            if not stored.exists() or stored.resolve() == case.images[0].resolve():
-                return False
-            files = [series_files(p, series)[0] if series else p for p in (stored, case.images[0])]
-            return not filecmp.cmp(files[0], files[1], False)
-        except (OSError, ValueError, InputError):
-            return True
+        return self._hash_of(case) == stored.sha256
 
-    def _scan_of(self, name: str) -> tuple[Path, str | None] | None:
-        if name not in self._scans:
-            self._scans[name] = None
-            with contextlib.suppress(StorageError, IndexError):
-                scan = StoredCase.open(case_folder(self._out, name)).result.scan
-                self._scans[name] = Path(scan.original_paths[0]), scan.series
-        return self._scans[name]
+    def _hash_of(self, case: CaseInput) -> str | None:
+        if (key := (case.images, case.series)) not in self._hashes:
+            self._hashes[key] = None
+            # Whatever is wrong with the scan is told when it is scored.
+            with contextlib.suppress(Exception):
+                scan = read_scan(replace(case, problem=None), self._channels)
+                self._hashes[key] = scan_sha256(scan.voxels, scan.grid)
+        return self._hashes[key]
+
+    def _scans_of(self, *names: str) -> dict[str, ScanRecord]:
+        """For those of these cases that hold one."""
+        for name in [name for name in names if name not in self._scans]:
+            is_there = name in self._spellings.get(name.casefold(), ())
+            run = last_run(case_folder(self._out, name)) if is_there else None
+            self._scans[name] = run.result.scan if run else None
+        return {name: scan for name in names if (scan := self._scans[name])}
 
 
 def _place_of(case: CaseInput) -> Path:
     path = case.images[0]
-    return path if "\0" in str(path) else path.resolve()
+    return path if "\0" in str(path) else usual(path.resolve())
 
 
 def _series_key(case: CaseInput) -> str | None:

@@ -18,6 +18,7 @@ from holistic_consistency.inference.scorer import Scorer
 from holistic_consistency.inference.settings import CaseInput, Settings
 from holistic_consistency.reporting.summaries import tidy_summaries, write_summaries
 from holistic_consistency.results.case import CASES, case_folder
+from holistic_consistency.results.displaced import restore_displaced
 from holistic_consistency.results.files import explained_write_errors
 from holistic_consistency.results.outdated_report import REPORT
 from holistic_consistency.results.replacing import tidy
@@ -28,6 +29,7 @@ from holistic_consistency.results.worklist import (
     cautions,
     read_case_summary,
 )
+from holistic_consistency.results.writing import NAME_TAKEN
 
 Tell = Callable[[str], None]
 
@@ -67,7 +69,9 @@ def score_cohort(
             (out / CASES).mkdir(parents=True, exist_ok=True)
         tidy(out)
         tidy_summaries(out)
-        cases = [_with_members(scorer, case) for case in with_distinct_names(cases, out)]
+        restore_displaced(out)
+        given, channels = cases, scorer.ensemble.channels
+        cases = [_with_members(scorer, case) for case in with_distinct_names(given, out, channels)]
         failures: dict[str, str] = {}
         earlier: dict[str, str] = {}
         try:
@@ -76,11 +80,20 @@ def score_cohort(
                 _remove_summaries(out)
             if gpus and waiting:
                 client = stack.enter_context(cluster.on_gpus(gpus[: len(waiting)], debug=debug))
-            if client:
-                dispatch = Dispatch(client, scorer, model, settings, out, tell, debug=debug)
-                failures = dispatch.score(waiting, progress)
-            else:
-                failures = _score_here(scorer, waiting, out, progress, debug=debug)
+            while waiting:
+                if client:
+                    dispatch = Dispatch(client, scorer, model, settings, out, tell, debug=debug)
+                    failures |= dispatch.score(waiting, progress)
+                else:
+                    failures |= _score_here(scorer, waiting, out, progress, debug=debug)
+                waiting = []
+                # Another run into this folder has taken these names since they were chosen.
+                if ousted := {name for name, why in failures.items() if why == NAME_TAKEN}:
+                    for index, case in enumerate(with_distinct_names(given, out, channels)):
+                        if (old := cases[index].name) in ousted and case.name != old:
+                            del failures[old]
+                            cases[index] = _with_members(scorer, case)
+                            waiting.append(cases[index])
         except (KeyboardInterrupt, Exception) as error:
             if left := earlier.items() & _stored_runs(out, earlier).items():
                 tell(
@@ -167,7 +180,7 @@ def _score_here(
         try:
             score_resumably(scorer, case, out, share)
         except HolisticConsistencyError as error:
-            if debug:
+            if debug and str(error) != NAME_TAKEN:
                 raise
             failures[case.name] = str(error)
     return failures

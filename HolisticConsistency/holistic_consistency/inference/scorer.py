@@ -42,7 +42,12 @@ from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.files import now, unique_name
 from holistic_consistency.results.record import NOTHING_FOUND, SCORED, CaseResult
 from holistic_consistency.results.setup import GIVEN, Setup
-from holistic_consistency.results.writing import CaseArrays, write_case, write_failure
+from holistic_consistency.results.writing import (
+    AnotherScanError,
+    CaseArrays,
+    write_case,
+    write_failure,
+)
 from holistic_consistency.scoring.combined import RECIPE
 from holistic_consistency.version import VERSION
 
@@ -237,7 +242,7 @@ class Scorer:
 def _failure_stored(case: CaseInput, folder: Path) -> Iterator[None]:
     try:
         yield
-    except GpuLostError:
+    except (GpuLostError, AnotherScanError):
         raise
     except Exception as error:
         failure = explained(error, case.images[0])

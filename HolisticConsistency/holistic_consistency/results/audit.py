@@ -98,6 +98,8 @@ def why_not_corrected(outcome: Outcome) -> str | None:
         return None
     if outcome.unreadable:
         return outcome.unreadable[0]
+    if outcome.is_carried_over and outcome.status == "accepted":
+        return "It was decided on an earlier mask. Check it, and accept it again."
     if outcome.status == "accepted" and outcome.rejected_structures:
         return f"These structures were rejected: {', '.join(outcome.rejected_structures)}."
     return {

@@ -73,6 +73,11 @@ class StoredCase:
         except (KeyError, TypeError) as error:
             raise damaged(path, f"a field is missing or wrong: {error}") from error
 
+    @property
+    def home(self) -> Path:
+        """The case's folder, which holds its decisions. `folder` can be a run in its history."""
+        return self.folder.parents[1] if self.folder.parent.name == HISTORY else self.folder
+
     def read_mask(self) -> tuple[Mask, Grid]:
         mask, grid = read_seg_nrrd(self.folder / SEGMENTATION, self.result.structures)
         if mask.sha256() != self.result.mask_sha256:

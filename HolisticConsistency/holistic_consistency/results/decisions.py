@@ -27,7 +27,8 @@ from holistic_consistency.results.files import (
     unique_name,
     write_json,
 )
-from holistic_consistency.results.record import CaseEstimate, case_estimate, from_fields
+from holistic_consistency.results.record import CaseEstimate, CaseResult, case_estimate, from_fields
+from holistic_consistency.results.runs import runs_of
 from holistic_consistency.results.wording import format_estimate, format_score
 
 Verdict = Literal["accepted", "rejected"]
@@ -88,6 +89,10 @@ class Decision:
     def from_json(cls, content: dict[str, Any]) -> "Decision":
         return from_fields(cls, content | {"estimate": case_estimate(content.get("estimate"))})
 
+    def departs_from(self, result: CaseResult) -> bool:
+        """Whether its mask is another than this result's: edited, or from an earlier run."""
+        return self.edited or not self.is_on(result.run, result.mask_key)
+
     def is_on(self, run: str, mask_key: str) -> bool:
         """Whether it judged this run's mask, in this run or in another that gave the same."""
         return self.run == run or self.mask_key == mask_key
@@ -127,7 +132,7 @@ def write_decision(
             "Accept the case, or take the declaration back."
         )
     name = unique_name()
-    mask_path = case.folder / DECISIONS / f"{name}.seg.nrrd"
+    mask_path = case.home / DECISIONS / f"{name}.seg.nrrd"
     changed = edits if edits and edits.changed_voxels else None
     added = edits.mask.structures[len(case.result.structures) :] if edits else ()
     decision = Decision(
@@ -144,7 +149,7 @@ def write_decision(
         hc=case.result.hc,
         mask_sha256=case.result.mask_sha256,
         mask_key=case.result.mask_key,
-        number=1 + max((other.number for other in read_decisions(case.folder)), default=0),
+        number=1 + max((other.number for other in read_decisions(case.home)), default=0),
         overrules=tuple(overrules),
         edited_mask=mask_path.name if changed else None,
         edited_mask_sha256=changed.mask.sha256() if changed else None,
@@ -160,7 +165,11 @@ def write_decision(
         _write_checked(mask_path, changed)
     try:
         write_json(mask_path.with_name(f"{name}.json"), asdict(decision))
+        # A new run that came meanwhile has not kept this one, which nobody had judged yet.
+        if not _run_among(runs_of(case.home), decision):
+            raise StorageError(f"{case.home} has just been scored again. Open its new result.")
     except BaseException:
+        busy_files.discard(mask_path.with_name(f"{name}.json"))
         busy_files.discard(mask_path)
         raise
     return decision
@@ -188,12 +197,17 @@ def read_decisions(folder: Path) -> list[Decision]:
     return read_history(folder)[0]
 
 
-def latest_decision(case: StoredCase, reviewer: str | None = None) -> Decision | None:
-    """The newest decision on the case's present mask: this reviewer's, or else anyone's."""
-    run, mask_key = case.result.run, case.result.mask_key
-    present = [item for item in read_decisions(case.folder) if item.is_on(run, mask_key)]
-    own = [item for item in present if reviewer and is_by(item, reviewer)]
-    return next(reversed(own or present), None)
+def judged_run(
+    case: StoredCase, decision: Decision, runs: Sequence[StoredCase] | None = None
+) -> StoredCase | None:
+    """This run, or another of the same scan. None if the decision was made on another scan.
+
+    `runs` are the case's, if they are at hand.
+    """
+    if decision.is_on(case.result.run, case.result.mask_key):
+        return case
+    run = _run_among(runs_of(case.home) if runs is None else runs, decision)
+    return run if run and run.result.scan.sha256 == case.result.scan.sha256 else None
 
 
 def is_by(decision: Decision, reviewer: str) -> bool:
@@ -201,14 +215,14 @@ def is_by(decision: Decision, reviewer: str) -> bool:
 
 
 def read_decided_mask(case: StoredCase, decision: Decision) -> tuple[Mask, Grid]:
-    """The mask as the reviewer left it: the edited one, or else the scored one."""
-    if not decision.is_on(case.result.run, case.result.mask_key):
-        raise InputError(f"That decision was made on an earlier mask of {case.result.case}.")
+    """The mask as the reviewer left it, edited or not, with the structures of `judged_run`."""
+    if (run := judged_run(case, decision)) is None:
+        raise InputError(f"That decision was not made on this scan of {case.result.case}.")
     if decision.edited_mask is None:
-        return case.read_mask()
-    path = case.folder / DECISIONS / Path(decision.edited_mask).name
+        return run.read_mask()
+    path = case.home / DECISIONS / Path(decision.edited_mask).name
     added = [Structure.of_label(*entry) for entry in decision.added_structures.items()]
-    mask, grid = read_seg_nrrd(path, [*case.result.structures, *added])
+    mask, grid = read_seg_nrrd(path, [*run.result.structures, *added])
     if mask.sha256() != decision.edited_mask_sha256:
         raise damaged(path, "it is not the mask that the reviewer saved", "decide again")
     return mask, grid
@@ -236,6 +250,10 @@ def describe_what_was_shown(decision: Decision) -> str:
     if estimate := decision.estimate:
         parts += [f"estimated Dice {format_estimate(estimate)}", estimate.suggestion]
     return ", ".join(parts)
+
+
+def _run_among(runs: Sequence[StoredCase], decision: Decision) -> StoredCase | None:
+    return next((run for run in runs if decision.is_on(run.result.run, run.result.mask_key)), None)
 
 
 def _read_decision(path: str) -> Decision:

@@ -1,5 +1,6 @@
-"""What a case's decisions add up to, on the mask that the case holds now.
+"""What a case's decisions add up to.
 
+A mask that a reviewer accepted or worked on belongs to the scan, and stands through any new run.
 Each reviewer's latest word counts, on the case and on each structure. A verdict on the case leaves
 those on single structures standing, so "reject the cyst, accept the rest" takes two decisions.
 """
@@ -9,7 +10,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.decisions import Decision, Verdict, read_history, reviewer_key
+from holistic_consistency.results.decisions import (
+    Decision,
+    Verdict,
+    is_by,
+    judged_run,
+    read_history,
+    reviewer_key,
+)
+from holistic_consistency.results.runs import runs_of
 
 ReviewStatus = Literal[
     "unreviewed", "earlier mask", "partly reviewed", "disputed", "accepted", "rejected"
@@ -28,26 +37,39 @@ REVIEW_TITLES: dict[ReviewStatus, str] = {
 class Outcome:
     status: ReviewStatus = "unreviewed"
     # Holds the mask to export, for `read_decided_mask`. In a dispute it is merely the newest.
-    # None if no decision stands on the present mask.
+    # None if no decision counts.
     decision: Decision | None = None
     # Those that a reviewer rejected by name.
     rejected_structures: tuple[str, ...] = ()
     reviewers: tuple[str, ...] = ()
     # One sentence for each point on which reviewers differ.
     disputes: tuple[str, ...] = ()
-    # Decisions on another mask. They don't count.
+    # Decisions that don't count: on another scan, or rejecting a mask that has been replaced.
     earlier: tuple[Decision, ...] = ()
     # One message for each decision file that can't be read. It may have held a later verdict.
     unreadable: tuple[str, ...] = ()
     # A reviewer's last word, if it declares the mask corrected in full and nothing contradicts it.
     corrected: Decision | None = None
+    # Whether `decision` is from before the present mask, which is then only a second opinion.
+    is_carried_over: bool = False
 
 
 def outcome_of(case: StoredCase) -> Outcome:
-    decisions, unreadable = read_history(case.folder)
-    result = case.result
-    scored = [structure.name for structure in result.weakest_first]
-    return add_up(decisions, result.run, result.mask_key, scored, unreadable)
+    decisions, unreadable = read_history(case.home)
+    result, carried = case.result, _carried_over(case, decisions)
+    # Deciding each structure of the run that was on show then decides the case.
+    judged = carried.get(decisions[-1].id, case) if decisions else case
+    scored = [structure.name for structure in judged.result.weakest_first]
+    return add_up(decisions, result.run, result.mask_key, scored, unreadable, carried)
+
+
+def latest_decision(case: StoredCase, reviewer: str | None = None) -> Decision | None:
+    """The newest that counts, whose mask a review shows: this reviewer's, or else anyone's."""
+    run, mask_key, decisions = case.result.run, case.result.mask_key, read_history(case.home)[0]
+    carried = _carried_over(case, decisions)
+    counting = [item for item in decisions if item.id in carried or item.is_on(run, mask_key)]
+    own = [item for item in counting if reviewer and is_by(item, reviewer)]
+    return next(reversed(own or counting), None)
 
 
 def add_up(
@@ -56,11 +78,15 @@ def add_up(
     mask_key: str,
     structures: Collection[str],
     unreadable: Sequence[str] = (),
+    carried: Collection[str] = (),
 ) -> Outcome:
-    """`decisions` come oldest first. Deciding each of `structures` decides the case."""
-    present = [decision for decision in decisions if decision.is_on(run, mask_key)]
-    earlier = tuple(decision for decision in decisions if not decision.is_on(run, mask_key))
-    opinions = _opinions(present, structures)
+    """`decisions` come oldest first. Deciding each of `structures` decides the case.
+
+    Of those on another mask, only the ones whose IDs are `carried` count.
+    """
+    counting = [item for item in decisions if item.id in carried or item.is_on(run, mask_key)]
+    earlier = tuple(decision for decision in decisions if decision not in counting)
+    opinions = _opinions(counting, structures, _overruled(decisions))
     if not opinions:
         status: ReviewStatus = "earlier mask" if earlier else "unreviewed"
         return Outcome(status, earlier=earlier, unreadable=tuple(unreadable))
@@ -70,7 +96,9 @@ def add_up(
     leading = (complete or opinions)[-1]
     named = [item for opinion in opinions for item in opinion.structures.items()]
     rejected = {name for name, verdict in named if verdict == "rejected"}
-    declared = [opinion.latest for opinion in opinions if opinion.latest.corrected_in_full]
+    # A calibration compares a correction with the present mask, structure by structure.
+    last_words = (opinion.latest for opinion in opinions if opinion.latest.id not in carried)
+    declared = [decision for decision in last_words if decision.corrected_in_full]
     return Outcome(
         "disputed" if disputes else leading.verdict or "partly reviewed",
         leading.latest,
@@ -80,6 +108,7 @@ def add_up(
         earlier,
         tuple(unreadable),
         declared[-1] if declared and not (disputes or rejected or unreadable) else None,
+        leading.latest.id in carried,
     )
 
 
@@ -90,6 +119,8 @@ def describe_outcome(outcome: Outcome) -> str:
         names = " and ".join(name for name in outcome.reviewers if name)
         first += " with edits" * outcome.decision.edited + f" by {names}" * bool(names)
     sentences = [first, *outcome.disputes]
+    if outcome.is_carried_over:
+        sentences.append("It has been scored again since, and that mask still stands")
     if outcome.corrected:
         sentences.append("Corrected in full")
     if outcome.rejected_structures and not outcome.disputes:
@@ -108,9 +139,32 @@ class _Opinion:
         return self.latest.reviewer or "an unnamed reviewer"
 
 
-def _opinions(decisions: Sequence[Decision], structures: Collection[str]) -> list[_Opinion]:
+def _carried_over(case: StoredCase, decisions: Sequence[Decision]) -> dict[str, StoredCase]:
+    """The IDs of decisions on other masks of this scan that still count, with the runs judged.
+
+    Whoever rejected such a mask said nothing of the new one.
+    """
+    others = [item for item in decisions if not item.is_on(case.result.run, case.result.mask_key)]
+    runs = runs_of(case.home) if others else []
+    judged = {item.id: run for item in others if (run := judged_run(case, item, runs))}
+    carried: dict[str, StoredCase] = {}
+    for key in {reviewer_key(item.reviewer) for item in others}:
+        own = [item for item in others if item.id in judged and is_by(item, key)]
+        scored = [one.name for one in judged[own[-1].id].result.weakest_first] if own else []
+        for opinion in _opinions(own, scored, ()):
+            if opinion.verdict == "accepted" or (not opinion.verdict and opinion.latest.edited):
+                carried |= {item.id: judged[item.id] for item in own}
+    return carried
+
+
+def _overruled(decisions: Sequence[Decision]) -> set[str]:
+    return {name for decision in decisions for name in decision.overrules}
+
+
+def _opinions(
+    decisions: Sequence[Decision], structures: Collection[str], overruled: Collection[str]
+) -> list[_Opinion]:
     """One for each reviewer, the newest last."""
-    overruled = {name for decision in decisions for name in decision.overrules}
     opinions: dict[str, _Opinion] = {}
     for decision in decisions:
         if decision.id in overruled:
@@ -152,7 +206,8 @@ def _disputes(opinions: Sequence[_Opinion]) -> tuple[str, ...]:
 
 def _accepts_another_mask(opinion: _Opinion, decision: Decision) -> bool:
     own = opinion.latest
-    if own.edited_mask_sha256 == decision.edited_mask_sha256 or opinion.verdict == "rejected":
+    hashes = {item.edited_mask_sha256 or item.mask_sha256 for item in (own, decision)}
+    if len(hashes) == 1 or opinion.verdict == "rejected":
         return False
     accepted = [name for name, verdict in opinion.structures.items() if verdict == "accepted"]
     return opinion.verdict == "accepted" or any(

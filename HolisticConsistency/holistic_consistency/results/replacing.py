@@ -30,6 +30,7 @@ from holistic_consistency.results.files import (
     read_json,
     unique_name,
 )
+from holistic_consistency.results.runs import last_run, may_replace, runs_of
 
 REPLACING = "replacing"
 INPUTS = "inputs.json"
@@ -53,7 +54,10 @@ Writer = Callable[[Path], None]
 
 
 def replace_run(folder: Path, write: Writer) -> None:
-    """Make what `write` puts in the folder it is given the case's run. It may be called again."""
+    """Make what `write` puts in the folder it is given the case's run. It may be called again.
+
+    Nothing happens if the case belongs to another scan.
+    """
     _change(folder, "new", write)
 
 
@@ -151,7 +155,7 @@ def _settle(folder: Path) -> None:
 def _finish(folder: Path, own: Path) -> bool:
     """False if another process has taken over."""
     try:
-        if (own / "new").exists():
+        if (own / "new").exists() and not _is_for_another_scan(own / "new", folder):
             # Without result.json, nobody reads the rest.
             for name in (case.RESULT, case.FAILURE, INPUTS, *RUN_FILES):
                 if (folder / name).exists():
@@ -172,6 +176,18 @@ def _finish(folder: Path, own: Path) -> bool:
     return True
 
 
+def _is_for_another_scan(new: Path, folder: Path) -> bool:
+    """Asked here, where only one change is under way, so that two runs at once can't both pass."""
+    # Once the old run has begun to leave, the answer was no.
+    if names_in(new.with_name("old")) or not (held := last_run(folder)):
+        return False
+    try:
+        scan = case.StoredCase.open(new).result.scan
+    except StorageError:
+        return False
+    return not may_replace(held, scan.sha256, scan.original_paths)
+
+
 def _move_in(source: Path, folder: Path) -> None:
     for name in sorted(names_in(source), key=lambda name: name == case.RESULT):
         busy_files.replace(source / name, folder / name)
@@ -182,7 +198,7 @@ def _keep_if_needed(old: Path, folder: Path) -> None:
     if not set(names_in(old)) & {case.RESULT, *RUN_FILES}:
         return
     run = _run_in(old)
-    if (folder / case.RESULT).exists() and not _may_be_judged(run, folder):
+    if (folder / case.RESULT).exists() and not _may_be_judged(old, folder):
         return
     history = folder / case.HISTORY
     history.mkdir(exist_ok=True)
@@ -197,10 +213,19 @@ def _run_in(folder: Path) -> str | None:
         return None
 
 
-def _may_be_judged(run: str | None, folder: Path) -> bool:
+def _may_be_judged(old: Path, folder: Path) -> bool:
+    """Also if it is the only run left with the mask that a decision was made on."""
     try:
-        decisions = (n for n in names_in(folder / case.DECISIONS) if n.endswith(".json"))
-        return any(run in (None, read_json(folder / case.DECISIONS / n)["run"]) for n in decisions)
+        names = [n for n in names_in(folder / case.DECISIONS) if n.endswith(".json")]
+        decisions = [read_json(folder / case.DECISIONS / name) for name in names]
+        if not decisions:
+            return False
+        result = case.StoredCase.open(old).result
+        kept = {run.result.mask_key for run in runs_of(folder)}
+        return any(
+            one["run"] == result.run or one.get("mask_key") in {result.mask_key} - kept
+            for one in decisions
+        )
     except (StorageError, KeyError):
         return True
 

@@ -74,7 +74,7 @@ class ScanFinder:
     def _candidates(self, case: StoredCase) -> Iterator[list[Path]]:
         scan = case.result.scan
         for recorded in (scan.relative_paths, scan.absolute_paths):
-            yield [reachable(usual(case.folder) / path) for path in recorded]
+            yield [reachable(usual(case.home) / path) for path in recorded]
         if self._folder is None:
             return
         # A Windows path takes either separator, so it splits the paths of every system.

@@ -18,6 +18,7 @@ from holistic_consistency.results.hot_spots import compare, write_hot_spots
 from holistic_consistency.results.members import Difference, refuse_newer_member, write_difference
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.replacing import INPUTS, replace_run
+from holistic_consistency.results.runs import last_run
 from holistic_consistency.results.summary import write_with_summary
 from holistic_consistency.results.worklist import summary_of
 
@@ -40,13 +41,22 @@ class CaseArrays:
     confidence: Mapping[case.ConfidenceMap, np.ndarray] = field(default_factory=dict)
 
 
+NAME_TAKEN = "Another scan has taken this case's name. Score this one again: it gets a new one."
+
+
+class AnotherScanError(StorageError):
+    """The case's name belongs to another scan, so nothing was stored."""
+
+
 def write_case(folder: Path, result: CaseResult, arrays: CaseArrays) -> None:
     _refuse_newer_run(folder)
     replace_run(folder, lambda stage: _write_run(stage, result, arrays))
+    if (held := last_run(folder)) and held.result.scan.sha256 != result.scan.sha256:
+        raise AnotherScanError(NAME_TAKEN)
 
 
 def write_failure(folder: Path, message: str) -> None:
-    """Record why a run failed. An earlier result moves to the history: kept, but not shown."""
+    """Record why a run failed. An earlier result moves to the history, where a review finds it."""
     _refuse_newer_run(folder)
     content = {"case": folder.name, "created": now(), "error": message}
     try:

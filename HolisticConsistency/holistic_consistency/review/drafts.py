@@ -23,10 +23,9 @@ from holistic_consistency.results.files import (
     now,
 )
 from holistic_consistency.results.record import CaseResult, from_fields
+from holistic_consistency.results.runs import DRAFTS
 from holistic_consistency.review.segments import DrawnSegment, patches_in
 from holistic_consistency.scoring.runs import Runs
-
-DRAFTS = "drafts"
 
 
 @dataclass(frozen=True, eq=False)

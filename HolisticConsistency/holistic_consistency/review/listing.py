@@ -1,5 +1,6 @@
 """A result folder's rows, kept in step with its files."""
 
+import contextlib
 import gc
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,14 +9,15 @@ from time import monotonic
 from typing import Any
 
 from holistic_consistency.errors import InputError, StorageError
-from holistic_consistency.results.case import CASES, DECISIONS
+from holistic_consistency.results.case import CASES, DECISIONS, case_folder
 from holistic_consistency.results.decisions import read_history
 from holistic_consistency.results.files import names_in
-from holistic_consistency.results.outcome import Outcome, add_up
+from holistic_consistency.results.outcome import Outcome, add_up, outcome_of
 from holistic_consistency.results.read_ahead import read_ahead
 from holistic_consistency.results.record import CaseEstimate, case_estimate
+from holistic_consistency.results.runs import DRAFTS, run_to_review
 from holistic_consistency.results.worklist import case_names, read_case_summary
-from holistic_consistency.review.drafts import DRAFTS, drafts_of
+from holistic_consistency.review.drafts import drafts_of
 from holistic_consistency.review.rows import Row
 
 _UNREVIEWED = Outcome()
@@ -105,24 +107,31 @@ class Listing:
         folder = f"{self._cases}/{case}"
         summary, files = read_case_summary(folder, case)
         self._estimates[case] = summary.estimate
-        outcome = _UNREVIEWED
+        outcome, run = _UNREVIEWED, summary.run
         if DECISIONS in files:
             decisions, unreadable = read_history(folder)
             in_parts = any(decision.structure for decision in decisions)
             scored = summary.structures.scored() if in_parts else []
             outcome = add_up(decisions, summary.run, summary.mask_key, scored, unreadable)
+        # Only then does it take the case's other runs, which are slow to read.
+        if outcome.earlier or (not run and DRAFTS in files):
+            with contextlib.suppress(StorageError):
+                last = run_to_review(case_folder(self._folder, case))
+                outcome, run = outcome_of(last), last.result.run
         drafts = []
         if DRAFTS in files or case in self._drafts:
             try:
                 drafts = self._drafts[case] = names_in(f"{folder}/{DRAFTS}")
             except StorageError:
                 self._drafts.pop(case, None)
-        if self.runs.get(case) != summary.run:
-            self.runs[case] = summary.run
+        if self.runs.get(case) != run:
+            self.runs[case] = run
             self.version += 1
         has_draft = bool(drafts and drafts_of(self._reviewer, drafts))
         claim, audit = self._claims.get(case), self._audit.get(case)
-        return self._put(Row(summary.entry, outcome, summary.structures, claim, has_draft, audit))
+        return self._put(
+            Row(summary.entry, outcome, summary.structures, claim, has_draft, audit, bool(run))
+        )
 
     def _put(self, row: Row) -> Row:
         if self.rows.get(row.case) != row:

@@ -49,6 +49,8 @@ class Row:
     has_draft: bool = False
     # Its place in the audit sample, in the order drawn.
     audit: int | None = None
+    # Whether a run is there to show. A failed one leaves the last, if someone had worked on it.
+    has_run: bool = False
 
     @property
     def case(self) -> str:
@@ -56,7 +58,7 @@ class Row:
 
     @property
     def can_open(self) -> bool:
-        return self.entry.status != FAILED
+        return self.entry.status != FAILED or self.has_run
 
     @property
     def to_review(self) -> bool:
@@ -191,7 +193,7 @@ class Query:
 
 @dataclass(frozen=True)
 class Tally:
-    """Progress through a folder. Failed cases can't be reviewed, so `total` leaves them out."""
+    """Progress through a folder. `total` leaves out the failed cases that have nothing to show."""
 
     counts: dict[ReviewStatus, int]
     failed: int = 0
@@ -200,7 +202,8 @@ class Tally:
     def of(cls, rows: Iterable[Row]) -> "Tally":
         rows = list(rows)
         counts = Counter(row.outcome.status for row in rows if row.can_open)
-        return cls({status: counts[status] for status in REVIEW_TITLES}, len(rows) - counts.total())
+        failed = sum(row.entry.status == FAILED for row in rows)
+        return cls({status: counts[status] for status in REVIEW_TITLES}, failed)
 
     @property
     def total(self) -> int:

@@ -12,8 +12,9 @@ from holistic_consistency.estimation.cohort import cases_to_check, cautions_amon
 from holistic_consistency.results.audit import draw_audit
 from holistic_consistency.results.audit_file import AUDIT, Audit, read_audit
 from holistic_consistency.results.decisions import reviewer_file_name
+from holistic_consistency.results.displaced import restore_displaced
 from holistic_consistency.results.files import make_shared_folder, read_json, write_json
-from holistic_consistency.results.record import from_fields
+from holistic_consistency.results.record import FAILED, from_fields
 from holistic_consistency.results.worklist import cautions, most_doubtful_first, ranking_basis
 from holistic_consistency.review.audit_progress import AuditProgress
 from holistic_consistency.review.claims import Claims
@@ -33,6 +34,7 @@ class SharedList:
         self.query = Query()
         # The case after which "next" goes on.
         self.cursor: str | None = None
+        restore_displaced(folder)
         self._listing = Listing(folder, reviewer)
         self._claims = Claims(folder, reviewer)
         self._views: dict[str, Any] = {}
@@ -74,7 +76,11 @@ class SharedList:
         def found() -> list[str]:
             rows = self._listing.rows
             checked = cases_to_check(rows) if self.has_estimates else []
-            estimates = [self._listing.estimate_of(case) for case in checked if rows[case].can_open]
+            estimates = [
+                self._listing.estimate_of(case)
+                for case in checked
+                if rows[case].entry.status != FAILED
+            ]
             return cautions([row.entry for row in rows.values()]) + cautions_among(estimates)
 
         return self._view("cautions", found)

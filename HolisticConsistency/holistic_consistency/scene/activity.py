@@ -71,7 +71,7 @@ class Activity:
     def note_undone(self, node: slicer.vtkMRMLSegmentationNode) -> None:
         """Against a decision that has edits, the scored mask is still an unsaved change."""
         self._undone = node
-        if node in self.touched and not (self._state.decision and self._state.decision.edited):
+        if node in self.touched and not self._state.has_decided_edits:
             self.touched.remove(node)
         self._changed()
 

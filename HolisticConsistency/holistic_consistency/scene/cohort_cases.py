@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
-from holistic_consistency.results.case import case_folder
+from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.decisions import Decision, read_decisions
+from holistic_consistency.results.outcome import Outcome, outcome_of
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
 from holistic_consistency.results.worklist import WorklistEntry
 from holistic_consistency.review import background
@@ -40,6 +41,7 @@ class CohortCases:
         self._scans = ScanFinder()
         self._open: Autosave | None = None
         self._history: list[Decision] = []
+        self._outcome: Outcome | None = None
         self._last_seen: Decision | None = None
         self._message: str | None = None
         workbench.on_change.append(self._follow_workbench)
@@ -272,6 +274,7 @@ class CohortCases:
         if self._open and self._list:
             folder = self._open.state.folder
             self._history, self._last_seen = read_decisions(folder), self.workbench.decision
+            self._outcome = outcome_of(StoredCase(folder, self._open.state.result))
             with contextlib.suppress(HolisticConsistencyError):
                 entry, state = self._list.reread(folder.name).entry, self._open.state
                 if entry != WorklistEntry.of(entry.case, state.result):

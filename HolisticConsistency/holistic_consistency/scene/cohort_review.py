@@ -6,7 +6,8 @@ from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.estimation.folder import apply_calibration
 from holistic_consistency.results.audit import why_not_corrected
 from holistic_consistency.results.decisions import Decision, Verdict, is_by
-from holistic_consistency.results.outcome import Outcome, add_up
+from holistic_consistency.results.outcome import Outcome
+from holistic_consistency.results.record import FAILED
 from holistic_consistency.review.appraisal import Appraisal, appraise
 from holistic_consistency.review.drafts import DraftOffer
 from holistic_consistency.scene.autosave import Autosave
@@ -31,6 +32,10 @@ class CohortReview(CohortCases):
             notices.append(self._open.problem)
             if (row := self.row) and row.claimed_by:
                 notices.append(f"{row.claimed_by} has this case open too.")
+            if row and row.can_open and row.entry.status == FAILED:
+                notices.append(
+                    f"The latest run failed, so this is the one before. {row.entry.notes}"
+                )
             if self.rescored:
                 notices.append(
                     "This case has been scored again, or removed, so this is its earlier result. "
@@ -147,33 +152,24 @@ class CohortReview(CohortCases):
 
     @property
     def outcome(self) -> Outcome | None:
-        """What the decisions on the mask on show add up to. See `describe_outcome`."""
-        if not self._open:
-            return None
-        result, unreadable = (
-            self._open.state.result,
-            self.row.outcome.unreadable if self.row else (),
-        )
-        scored = [structure.name for structure in result.weakest_first]
-        return add_up(self._history, result.run, result.mask_key, scored, unreadable)
+        """What the open case's decisions add up to. See `describe_outcome`."""
+        return self._outcome if self._open else None
 
     @property
     def history(self) -> list[Decision]:
-        """All decisions on the open case, newest first. `outcome.earlier` are on another mask."""
+        """All decisions on the open case, newest first. `outcome.earlier` don't count."""
         return self._history[::-1]
 
     @property
     def structure_verdicts(self) -> dict[str, Verdict]:
         """This reviewer's standing verdicts on single structures of the mask on show."""
-        if not self._open:
+        if not (outcome := self.outcome):
             return {}
-        run, mask_key = self._open.state.result.run, self._open.state.result.mask_key
-        overruled = {name for item in self._history for name in item.overrules}
+        void = {name for item in self._history for name in item.overrules}
+        void |= {item.id for item in outcome.earlier}
         own = [item for item in self._history if is_by(item, self._reviewer)]
         return {
-            item.structure: item.verdict
-            for item in own
-            if item.structure and item.is_on(run, mask_key) and item.id not in overruled
+            item.structure: item.verdict for item in own if item.structure and item.id not in void
         }
 
     @property

@@ -13,7 +13,7 @@ from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import Decision, read_decided_mask
 from holistic_consistency.review import background
 from holistic_consistency.review.edits import edits_between
-from holistic_consistency.review.segments import DrawnSegment, digest
+from holistic_consistency.review.segments import DrawnSegment, digest, segments_of
 from holistic_consistency.scene import overlays
 from holistic_consistency.scene.case_files import LoadedMask
 from holistic_consistency.scene.nodes import set_visible
@@ -25,7 +25,11 @@ _SCORED, _DECIDED = "scored_digest", "decided_digest"
 
 
 def load_decided(case: StoredCase, decision: Decision) -> LoadedMask:
-    return LoadedMask.of(*read_decided_mask(case, decision))
+    mask, grid = read_decided_mask(case, decision)
+    if not decision.is_on(case.result.run, case.result.mask_key):
+        # The new run's model may have other structures, or number them otherwise.
+        mask = edits_between(*case.read_mask(), segments_of(mask)).mask
+    return LoadedMask.of(mask, grid)
 
 
 def add_stored_mask(state: ResultState, scored: LoadedMask, decided: LoadedMask | None) -> None:
@@ -37,7 +41,11 @@ def add_stored_mask(state: ResultState, scored: LoadedMask, decided: LoadedMask 
 def restore_decided_edits(state: ResultState) -> None:
     """Put the latest decision's edits on show, so that deciding again builds on them."""
     decision = state.decision
-    if decision and decision.edited and not state.node(COPY) and not _was_edited_directly(state):
+    if (
+        decision
+        and state.has_decided_edits
+        and not (state.node(COPY) or _was_edited_directly(state))
+    ):
         decided = load_decided(state.judged_case(), decision)
         _replace_mask(state, COPY, decided)
         set_visible(state.node(COPY), bool(state.node(SCAN)))
@@ -53,7 +61,7 @@ def recover_copy(state: ResultState) -> None:
 def build_on(state: ResultState, decision: Decision) -> None:
     # Read first, so that a mask that can't be shown changes nothing.
     loaded = background.run(load_decided, state.judged_case(), decision)
-    _replace_mask(state, COPY if decision.edited else MASK, loaded)
+    _replace_mask(state, COPY if decision.departs_from(state.result) else MASK, loaded)
     remember_decision(state, decision, loaded.digest)
 
 
@@ -72,7 +80,7 @@ def replace_copy(
 
 def begin_editing(state: ResultState) -> slicer.vtkMRMLSegmentationNode:
     overlays.scan_of(state)
-    if state.decision and state.decision.edited:
+    if state.has_decided_edits:
         recover_copy(state)
     if not overlays.reviewed_node(state):
         overlays.add_mask(state, COPY, LoadedMask.of(*state.judged_case().read_mask()))
@@ -92,7 +100,7 @@ def unsaved_roles(state: ResultState) -> list[str]:
 
 def discard_edits(state: ResultState) -> None:
     """Go back to what is stored: the latest decision's mask, or else the scored one."""
-    decision = state.decision if state.decision and state.decision.edited else None
+    decision = state.decision if state.has_decided_edits else None
     is_one_node = bool(state.node(COPY)) != bool(state.node(MASK))
     role = COPY if state.node(COPY) else MASK
     if is_one_node and not decision and digest(_drawn(state, role)) == state.get(_SCORED):

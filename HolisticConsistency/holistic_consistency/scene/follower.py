@@ -270,6 +270,7 @@ class Follower:
             live.outlines.clear()
         elif live:
             live.outline_models(layout)
+            live.outline_new_run()
         if state:
             self._guard.confine(state, live.outlines if live else None)
         last_edit = activity.last_edit if (activity := self._workbench.activity) else 0.0

@@ -17,7 +17,7 @@ from holistic_consistency.review.tour import Stop, Tour
 from holistic_consistency.scene import live_segments, overlays
 from holistic_consistency.scene.case_files import load_live
 from holistic_consistency.scene.live_heatmap import LiveHeatmap
-from holistic_consistency.scene.outlines import VERSION, Outlines
+from holistic_consistency.scene.outlines import NEW_RUN, VERSION, Outlines
 from holistic_consistency.scene.segmentations import layer_images
 from holistic_consistency.scene.shown_result import Opened
 from holistic_consistency.scene.side_by_side import is_model_view
@@ -175,6 +175,14 @@ class LiveResult:
                 images = background.run(lambda n: layer_images(evidence.votes.mask_of(n)), row)
                 whole = sets.whole(evidence.mask.shape)
                 self.outlines.show(view.tag, evidence.mask, whole, view.color, 3, images)
+
+    def outline_new_run(self) -> None:
+        if not self.state.is_from_earlier_run:
+            self.outlines.remove(NEW_RUN)
+        elif NEW_RUN not in self.outlines.nodes:
+            mask = self.case.comparison.evidence.mask
+            images = background.run(layer_images, mask)
+            self.outlines.show(NEW_RUN, mask, sets.whole(mask.shape), "#ffff00", 1, images)
 
     def _read_mask(self) -> list[Box]:
         state, comparison = self.state, self.case.comparison

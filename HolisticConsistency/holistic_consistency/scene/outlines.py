@@ -15,7 +15,7 @@ from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.live_mask import Change
 
-HOT_SPOT, VERSION = "hot spot", "version"
+HOT_SPOT, VERSION, NEW_RUN = "hot spot", "version", "new run"
 _EVERYWHERE: tuple[tuple[str, ...], bool] = ((), True)
 
 

@@ -12,8 +12,8 @@ import vtk
 from holistic_consistency.errors import HolisticConsistencyError, InputError, StorageError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.decisions import latest_decision
 from holistic_consistency.results.hot_spots import Place
+from holistic_consistency.results.outcome import latest_decision
 from holistic_consistency.review import background
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.review.overlays import HeatmapView
@@ -67,7 +67,7 @@ def add_result(
     place = files.first_place()
     decision, decided, lost_edits = latest_decision(case, reviewer), None, None
     try:
-        if decision and decision.edited:
+        if decision and decision.departs_from(case.result):
             decided = background.run(editing.load_decided, case, decision)
     except (InputError, StorageError) as error:
         # Otherwise the case could never be opened to decide it again.
@@ -174,6 +174,11 @@ class ShownResult:
         notices = []
         if not self.state.decision and (lost := self.state.get(_LOST_EDITS)):
             notices.append(lost)
+        if self.state.is_from_earlier_run:
+            notices.append(
+                "This case was scored again after its mask was decided, and that mask stands. "
+                "The thin yellow outline is the new run's, as a second opinion."
+            )
         if not self.state.node(SCAN):
             notices.append(
                 "The scan is no longer in the scene, so its overlays are hidden. "

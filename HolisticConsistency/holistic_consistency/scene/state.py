@@ -11,9 +11,10 @@ import slicer
 
 from holistic_consistency.errors import StorageError
 from holistic_consistency.images.grid import Grid
-from holistic_consistency.results.case import RESULT, StoredCase
+from holistic_consistency.results.case import FAILURE, RESULT, StoredCase
 from holistic_consistency.results.decisions import Decision
 from holistic_consistency.results.record import CaseResult, from_fields
+from holistic_consistency.results.runs import run_to_review
 from holistic_consistency.review.overlays import HEATMAP_TITLES, HeatmapView
 from holistic_consistency.scene.hierarchy import put_in_folder, take_out_of_folder
 from holistic_consistency.scene.nodes import is_in, nodes_of_class, remove_node
@@ -58,7 +59,7 @@ class ResultState:
         node.SetAttribute(ROLE_ATTRIBUTE, _STATE)
         node.SetParameter("format", json.dumps(SCENE_FORMAT))
         node.SetParameter("result", json.dumps(case.result.to_json()))
-        node.SetParameter("folder", json.dumps(str(case.folder.absolute())))
+        node.SetParameter("folder", json.dumps(str(case.home.absolute())))
         return cls(scene, node)
 
     def get(self, name: str) -> Any:
@@ -103,6 +104,17 @@ class ResultState:
     def decision(self, decision: Decision | None) -> None:
         self.set("decision", asdict(decision) if decision else None)
 
+    @property
+    def is_from_earlier_run(self) -> bool:
+        """Whether the decision on show was made before the scored mask, and stands over it."""
+        decision = self.decision
+        return decision is not None and not decision.is_on(self.result.run, self.result.mask_key)
+
+    @property
+    def has_decided_edits(self) -> bool:
+        """Whether that decision's mask is not the scored one."""
+        return bool((decision := self.decision) and decision.departs_from(self.result))
+
     def take_estimate(self) -> None:
         """A calibration changes a run's estimates, and nothing else of it."""
         self.result = self.case().result
@@ -117,17 +129,18 @@ class ResultState:
 
     def judged_case(self) -> StoredCase:
         """This run, if the folder still holds its mask, even from another run. Not its members."""
-        if self._stored().result.mask_key != self.result.mask_key:
+        if (stored := self._stored()).result.mask_key != self.result.mask_key:
             raise StorageError(
                 f"{self.folder} has been scored again, and has another mask now. "
                 "Open its new result."
             )
-        return StoredCase(self.folder, self.result)
+        return StoredCase(stored.folder, self.result)
 
     def _stored(self) -> StoredCase:
-        if not os.path.exists(self.folder / RESULT):  # noqa: PTH110 (Path's raises if locked out)
+        # Path's `exists` raises if it is locked out.
+        if not any(map(os.path.exists, (self.folder / RESULT, self.folder / FAILURE))):
             raise StorageError(f"The result is no longer in {self.folder}. Put the folder back.")
-        return StoredCase.open(self.folder)
+        return run_to_review(self.folder)
 
     def node(self, role: str) -> slicer.vtkMRMLNode | None:
         node = self.parameter_node.GetNodeReference(role)

@@ -13,10 +13,11 @@ from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.inference.settings import Settings
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import Decision, Verdict, write_decision
+from holistic_consistency.results.runs import run_to_review
 from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.review import background
 from holistic_consistency.review.edits import edits_between
-from holistic_consistency.review.segments import DrawnSegment, digest
+from holistic_consistency.review.segments import DrawnSegment, digest, segments_of
 from holistic_consistency.review.worker_client import Progress
 from holistic_consistency.scene import editing, overlays
 from holistic_consistency.scene.activity import Activity
@@ -178,16 +179,16 @@ class Workbench(Viewer):
             self._make_room(volume)
             scan = checked_volume(self._scene, volume) if volume else None
             finder = None if volume else scans or ScanFinder()
-            self._open(StoredCase.open(Path(folder)), scan, finder, reviewer)
+            self._open(run_to_review(Path(folder)), scan, finder, reviewer)
 
     def read_ahead(self, folder: Path | None, scans: ScanFinder | None = None) -> None:
         """Begin on the case that is likely to be opened next, with these `scans`. Or on none."""
-        if self._ahead and self._ahead.case.folder == folder:
+        if self._ahead and self._ahead.case.home == folder:
             return
         self._drop_ahead()
         # Whatever is wrong with it is told when it is opened.
         with contextlib.suppress(HolisticConsistencyError, OSError):
-            case = StoredCase.open(folder) if folder else None
+            case = run_to_review(folder) if folder else None
             if case and math.prod(case.result.scan.shape) <= _MOST_VOXELS_AHEAD:
                 self._ahead = CaseFiles(case, scans, self._preferred_heatmap.kind)
 
@@ -257,7 +258,7 @@ class Workbench(Viewer):
     @property
     def may_differ_from_scored(self) -> bool:
         """Whether the mask on show has edits, saved or not. It costs nothing."""
-        edited = self.may_have_unsaved_edits or bool(self.decision and self.decision.edited)
+        edited = self.may_have_unsaved_edits or bool(self._shown and self._state.has_decided_edits)
         return edited and not (self.activity and self.activity.is_undone)
 
     @property
@@ -278,6 +279,11 @@ class Workbench(Viewer):
             self._refuse_to_lose(editing.unsaved_roles(self._state))
             editing.build_on(self._state, decision)
             self._end_edits()
+
+    def take_scored_mask(self) -> None:
+        """Put the present run's mask on show in place of a decision's. Deciding then stores it."""
+        case = self._state.judged_case()
+        self.restore_edits(background.run(lambda: segments_of(case.read_mask()[0])))
 
     def restore_edits(self, drawn: Sequence[DrawnSegment]) -> None:
         """Replace the copy with these segments, as unsaved edits."""

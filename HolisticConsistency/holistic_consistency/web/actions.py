@@ -69,6 +69,12 @@ def _show_decision(desk: Desk, decision: str, unsaved: str = "ask") -> None:
     desk.review.show_decision(chosen)
 
 
+def _take_new_mask(desk: Desk, unsaved: str = "ask") -> None:
+    if unsaved == "discard":
+        desk.bench.discard_edits()
+    desk.bench.take_scored_mask()
+
+
 def _restore_draft(desk: Desk, unsaved: str = "ask") -> None:
     if unsaved == "discard":
         desk.bench.discard_edits()
@@ -144,6 +150,7 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "reopen": lambda desk: desk.review.reopen(),
     "decide": _decide,
     "show_decision": _show_decision,
+    "take_new_mask": _take_new_mask,
     "restore_draft": _restore_draft,
     "discard_draft": lambda desk: desk.review.discard_draft(),
     "discard_edits": lambda desk: desk.bench.discard_edits(),

@@ -142,6 +142,7 @@ def _case(desk: Desk, result: CaseResult) -> dict[str, Any]:
         "autosaved": review.autosaved,
         "draft": review.draft and review.draft.text,
         "rescored": review.rescored,
+        "has_newer_mask": bool(bench.state and bench.state.is_from_earlier_run),
         "outcome": describe_outcome(outcome) if outcome else "",
         "disputed": bool(outcome and outcome.disputes),
         "history": [_decision(item, item.id in earlier) for item in review.history],

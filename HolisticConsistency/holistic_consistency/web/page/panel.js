@@ -134,8 +134,9 @@ export function renderPanel({ case: shown, words }) {
   renderHotSpots(shown);
   fill($("structures"), shown.structures, (structures) => structures.map(structureRow));
   renderOverlays(shown, words);
-  fill($("history"), [shown.history, shown.outcome], ([history, outcome]) => [
+  fill($("history"), [shown.history, shown.outcome, shown.has_newer_mask], ([history, outcome, newer]) => [
     element(shown.disputed ? "p.caution" : "p.muted", {}, history.length ? outcome : "Nobody has decided on this case yet."),
+    newer && element("button.small", { onclick: () => ask("take_new_mask") }, "Take the new run's mask"),
     history.map(historyEntry),
   ]);
 }

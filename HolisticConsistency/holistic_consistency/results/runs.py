@@ -1,0 +1,61 @@
+"""A case's runs: the present one, and those in its history that were judged or displaced."""
+
+import contextlib
+from pathlib import Path
+
+from holistic_consistency.errors import StorageError
+from holistic_consistency.results.case import DECISIONS, FAILURE, HISTORY, RESULT, StoredCase
+from holistic_consistency.results.files import names_in, refuse_newer
+
+DRAFTS = "drafts"
+
+
+def runs_of(folder: Path) -> list[StoredCase]:
+    """Those that can be read: the present one, and then the others, newest first."""
+    earlier, present = [], []
+    for name in names_in(folder / HISTORY):
+        with contextlib.suppress(StorageError):
+            earlier.append(StoredCase.open(folder / HISTORY / name))
+    with contextlib.suppress(StorageError):
+        present.append(StoredCase.open(folder))
+    return present + sorted(earlier, key=lambda run: run.result.created, reverse=True)
+
+
+def last_run(folder: Path) -> StoredCase | None:
+    """The one whose scan the case belongs to, even if a later run failed."""
+    try:
+        return StoredCase.open(folder)
+    except StorageError:
+        with contextlib.suppress(StorageError):
+            return next(iter(runs_of(folder)), None)
+        return None
+
+
+def run_to_review(folder: Path) -> StoredCase:
+    """The present run. If the latest one failed, a case that someone worked on keeps its last."""
+    try:
+        return StoredCase.open(folder)
+    except StorageError:
+        refuse_newer(folder / RESULT)
+        if (folder / FAILURE).exists() and has_reviewers_work(folder) and (run := last_run(folder)):
+            return run
+        raise
+
+
+def has_reviewers_work(folder: Path) -> bool:
+    """If that can't be seen, it may have."""
+    try:
+        return any(names_in(folder / part) for part in (DECISIONS, DRAFTS))
+    except StorageError:
+        return True
+
+
+def may_replace(held: StoredCase, scan_sha256: str | None, places: tuple[str, ...]) -> bool:
+    """Whether a run on this scan, read from `places`, may take the case from the run `held`.
+
+    A file that was replaced takes its case along, unless someone has worked on the old scan.
+    """
+    scan = held.result.scan
+    if scan.sha256 == scan_sha256:
+        return True
+    return scan.original_paths[:1] == places[:1] and not has_reviewers_work(held.home)
