@@ -121,6 +121,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/evaluation/gain.py
   holistic_consistency/evaluation/groups.py
   holistic_consistency/evaluation/measured.py
+  holistic_consistency/evaluation/own_masks.py
   holistic_consistency/evaluation/picture.py
   holistic_consistency/evaluation/plots.py
   holistic_consistency/evaluation/pointing.py

@@ -15,7 +15,7 @@ NEED = Need()
 # Scores are uniform in this range.
 SPAN = (0.5, 1)
 # The chance of failure, from the lowest score (0) to the highest (1), as a line's corners.
-COHORTS = {
+COHORTS: dict[str, list[tuple[float, float]]] = {
     "5.1% at every score": [(0, 0.051), (1, 0.051)],
     "8% at the lowest score, 4% at the highest": [(0, 0.08), (1, 0.04)],
     "30% at the lowest score, none in the top two thirds": [(0, 0.3), (1 / 3, 0)],

@@ -33,7 +33,7 @@ def write_study(folder, model):
         mask = read_voxels(next((folder / "export").rglob(f"{name}.nii.gz")))
         for slices, kind in enumerate(("masks", "mine", "predictions/a", "predictions/b")):
             write_scan(folder / kind / f"{name}.nii.gz", _cut(mask, slices))
-        write_scan(folder / "labels" / f"{name}.nii.gz", _cut(mask, number % 5))
+        write_scan(folder / "labels" / f"{name}.nii.gz", _cut(mask, 1 + number % 5))
     for drawn in hc.audit(folder / "results", size=30):
         case = StoredCase.open(folder / "results/cases" / drawn.case)
         write_decision(case, "accepted", reviewer="Ada", corrected_in_full=True)

@@ -24,7 +24,11 @@ def test_no_page_has_examples_that_are_not_run():
 @pytest.mark.parametrize(
     ("code", "printed"),
     list(
-        zip(examples(API, "python"), ["colin27_left scored", "It has 2 cases", "0.82"], strict=True)
+        zip(
+            examples(API, "python"),
+            ["colin27_left scored", "is no truth", "0.82"],
+            strict=True,
+        )
     ),
     ids=["score", "compare", "arrays"],
 )

@@ -8,6 +8,11 @@ from statistics import fmean
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.evaluation.accuracy import dice, shared_boxes
+from holistic_consistency.evaluation.own_masks import (
+    beyond_chance,
+    exported_unaccepted,
+    repeats_scored_mask,
+)
 from holistic_consistency.evaluation.raters import consensus_of
 from holistic_consistency.evaluation.truth import TruthFolder, read_truths
 from holistic_consistency.images.mask import Mask
@@ -15,9 +20,11 @@ from holistic_consistency.inference.progress import Progress
 from holistic_consistency.results.audit import Correction, read_corrections
 from holistic_consistency.results.case import StoredCase, read_failure
 from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.setup import listed
 from holistic_consistency.results.wording import counted
 
 NO_TRUTH = "No true mask"
+REPEATED = "The truth is the scored mask itself"
 TRAINED_ON = "The model was trained on them, or on their subject"
 _TRAINING_WARNING = "The model was trained on a case named"
 _TASKS_LISTED = 10
@@ -54,13 +61,19 @@ def from_truth(cases: Sequence[StoredCase], folder: Path, progress: Progress) ->
     truths, labels = TruthFolder(folder, [case.folder.name for case in cases]), Labels()
     measures: dict[str, Measure] = {}
     warned: dict[str, str] = {}
+    repeated: dict[str, str] = {}
+    if unaccepted := exported_unaccepted(truths, cases):
+        raise _no_truth(folder, unaccepted, "were exported with no reviewer's acceptance")
 
     def measure(case: StoredCase, paths: Sequence[Path]) -> dict[str, float]:
         mask, grid = case.read_mask()
         drawn, warnings = read_truths(case.result, paths, grid)
         if warnings:
             warned[case.folder.name] = warnings[0]
-        return _dice_of(mask.cropped(case.result.box), consensus_of(drawn, "majority"))
+        mask = mask.cropped(case.result.box)
+        if repeats_scored_mask(case, mask, drawn):
+            repeated[case.result.run] = case.folder.name
+        return _dice_of(mask, consensus_of(drawn, "majority"))
 
     for case in cases:
         if paths := truths.masks_of(case.folder.name):
@@ -68,6 +81,12 @@ def from_truth(cases: Sequence[StoredCase], folder: Path, progress: Progress) ->
         else:
             labels.left_out.setdefault(NO_TRUTH, []).append(case.folder.name)
     _measure(cases, measures, labels, progress)
+    if names := list(repeated.values()):
+        if beyond_chance(names, len(labels.cases)):
+            raise _no_truth(folder, names, "are the scored masks, voxel for voxel")
+        # Should they be true after all, leaving out perfect masks errs on the safe side.
+        labels.left_out[REPEATED] = names
+        labels.cases = [case for case in labels.cases if case.result.run not in repeated]
     labels.cases.sort(key=lambda case: case.result.scan.sha256)
     if warned:
         name, warning = next(iter(warned.items()))
@@ -106,6 +125,14 @@ def from_audit(cases: Sequence[StoredCase], folder: Path, progress: Progress) ->
     places = {item.case.result.run: n for n, item in enumerate(corrections) if item.case}
     labels.cases.sort(key=lambda case: places.get(case.result.run, len(places)))
     return labels
+
+
+def _no_truth(folder: Path, names: Sequence[str], cause: str) -> InputError:
+    return InputError(
+        f"{folder} is no truth: the masks of {counted(len(names), 'case')} ({listed(names)}) "
+        f"{cause}. A calibration on them would promise what is false. Give masks that people drew, "
+        "or correct a sample in full and use --audit."
+    )
 
 
 def _measure(

@@ -51,7 +51,8 @@ def evaluate(
         output.print(f"{sentence}\n", soft_wrap=False)
     gaps = evaluation["differences"][evaluation["lead"]]
     lead = wording.score_title(evaluation["lead"])
-    output.print(f"{'':27}{'Spearman with Dice':23}{lead} minus this")
+    heading = f"Spearman with {wording.dice_name(evaluation)}"
+    output.print(f"{'':27}{heading:22} {lead} minus this")
     for name in wording.shown_scores(evaluation):
         figure = wording.with_interval(evaluation["scores"][name]["spearman"], "spearman")
         gap = wording.with_interval(gaps[name]["spearman"], "gap") if name in gaps else ""

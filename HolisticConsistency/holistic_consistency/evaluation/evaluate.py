@@ -10,12 +10,14 @@ import numpy as np
 
 from holistic_consistency import busy_files
 from holistic_consistency.errors import HolisticConsistencyError, InputError
+from holistic_consistency.estimation.folder import finished_cases
 from holistic_consistency.estimation.guarantee import Need
 from holistic_consistency.evaluation.bootstrap import SEED
 from holistic_consistency.evaluation.calibration import BINS
 from holistic_consistency.evaluation.cautions import case_cautions
 from holistic_consistency.evaluation.groups import summarize
 from holistic_consistency.evaluation.measured import Measured, MeasuredCase, measure_case
+from holistic_consistency.evaluation.own_masks import beyond_chance, exported_unaccepted
 from holistic_consistency.evaluation.pointing import auroc
 from holistic_consistency.evaluation.report import REPORT, write_report
 from holistic_consistency.evaluation.truth import TruthFolder
@@ -51,6 +53,7 @@ def evaluate_folder(
     if not entries:
         raise InputError(f"{folder} holds no case. Score some scans into it first.")
     truths = TruthFolder(truth, [entry.case for entry in entries])
+    unaccepted = exported_unaccepted(truths, finished_cases(folder))
     # From here on a failure must not leave the earlier evaluation on show.
     for name in (EVALUATION, REPORT):
         with explained_write_errors(folder / name):
@@ -60,6 +63,7 @@ def evaluate_folder(
         cause = next(iter(cohort.failed.values()), "Masks and truths are empty. Add other cases.")
         raise InputError(f"No case of {folder} could be compared with {truth}. {cause}")
 
+    own = _own_masks(cohort.cases, unaccepted)
     progress(0.85, "Resampling")
     content = {
         "created": now(),
@@ -70,7 +74,8 @@ def evaluate_folder(
             "consensus": consensus,
             "seed": SEED,
         },
-        "warnings": [*cautions(entries), *_warnings(cohort, truths)],
+        "own_masks": own,
+        "warnings": [*cautions(entries), *_warnings(cohort, truths, own)],
         "left_out": {
             "failed": cohort.failed,
             "no_truth": cohort.no_truth,
@@ -143,7 +148,18 @@ def _measure(
     return cohort
 
 
-def _warnings(cohort: _Cohort, truths: TruthFolder) -> Iterator[str]:
+def _own_masks(cases: list[MeasuredCase], unaccepted: list[str]) -> list[str]:
+    repeated = [case.case for case in cases if case.truth_is_mask]
+    own = {*unaccepted, *(repeated if beyond_chance(repeated, len(cases)) else ())}
+    return [case.case for case in cases if case.case in own]
+
+
+def _warnings(cohort: _Cohort, truths: TruthFolder, own: list[str]) -> Iterator[str]:
+    if own:
+        yield (
+            f"The truth of {len(own)} of the cases is an automatic mask: {listed(own)}. So every "
+            "Dice here is agreement with those masks, and says nothing of accuracy."
+        )
     yield from case_cautions(cohort.cases)
     if truths.passed_over:
         yield (
@@ -165,7 +181,7 @@ def _warnings(cohort: _Cohort, truths: TruthFolder) -> Iterator[str]:
 def _as_json(case: MeasuredCase) -> dict[str, Any]:
     row = {"case": case.case, **_plain(case), "warnings": [*case.warnings]}
     row["structures"] = {name: _plain(measured) for name, measured in case.structures.items()}
-    del row["damage"]
+    del row["damage"], row["truth_is_mask"]
     if wrong := case.wrong_voxels:
         areas = [None if math.isnan(area) else area for area in auroc(wrong.histograms).tolist()]
         row["wrong_voxels"] = {

@@ -10,6 +10,7 @@ import numpy as np
 from holistic_consistency.errors import InputError, StorageError
 from holistic_consistency.evaluation import calibration, raters
 from holistic_consistency.evaluation.accuracy import accuracy_by_structure
+from holistic_consistency.evaluation.own_masks import repeats_scored_mask
 from holistic_consistency.evaluation.truth import read_truths
 from holistic_consistency.evaluation.wrong_voxels import WrongVoxels, find_wrong_voxels
 from holistic_consistency.images.mask import Mask
@@ -43,6 +44,7 @@ class MeasuredCase(Measured):
     source: str | None = None
     empty: bool = False
     trained_on: bool = False
+    truth_is_mask: bool = False
     raters: int = 1
     structures: dict[str, Measured] = field(default_factory=dict)
     ace: float | None = None
@@ -91,6 +93,7 @@ def measure_case(
         empty=result.status == NOTHING_FOUND,
         trained_on=any(warning.startswith(_TRAINED_ON) for warning in result.warnings),
         structures=structures,
+        truth_is_mask=repeats_scored_mask(stored, mask, drawn),
         raters=len(drawn),
         warnings=tuple(warnings),
     )

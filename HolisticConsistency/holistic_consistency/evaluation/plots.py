@@ -23,7 +23,9 @@ _COLUMNS = 5
 
 
 @plot_style()
-def scatter(name: str, scores: np.ndarray, dice: np.ndarray, missed: Collection[int]) -> str:
+def scatter(
+    name: str, scores: np.ndarray, dice: np.ndarray, missed: Collection[int], label: str
+) -> str:
     figure = Figure(figsize=_SIZE)
     axes = figure.subplots()
     marked = np.isin(np.arange(len(dice)), list(missed))
@@ -35,13 +37,13 @@ def scatter(name: str, scores: np.ndarray, dice: np.ndarray, missed: Collection[
             scores[marked], dice[marked], 26, CAUTION, marker="D", label="A bad mask that it misses"
         )
         figure.legend(loc="outside upper center", ncols=2)
-    axes.set(xlabel=score_title(name), ylabel="True Dice")
+    axes.set(xlabel=score_title(name), ylabel=label)
     axes.grid()
     return figure_uri(figure)
 
 
 @plot_style()
-def small_scatters(columns: Mapping[str, np.ndarray], dice: np.ndarray) -> str:
+def small_scatters(columns: Mapping[str, np.ndarray], dice: np.ndarray, label: str) -> str:
     rows = -(-len(columns) // _COLUMNS)
     figure = Figure(figsize=(11, 2.1 * rows))
     for place, (name, scores) in enumerate(columns.items()):
@@ -51,7 +53,7 @@ def small_scatters(columns: Mapping[str, np.ndarray], dice: np.ndarray) -> str:
         axes.tick_params(labelsize=8)
         axes.locator_params(nbins=4)
         if place % _COLUMNS == 0:
-            axes.set_ylabel("True Dice", fontsize=9)
+            axes.set_ylabel(label, fontsize=9)
     return figure_uri(figure)
 
 

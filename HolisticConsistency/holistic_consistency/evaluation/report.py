@@ -63,6 +63,7 @@ def write_report(
     rivals = [name for name in others if not name.startswith(("hc_", ESTIMATED))]
     plotted = [*ours, *rivals][:_CURVES]
     consensus, order = evaluation["settings"]["consensus"], orders[lead]
+    label = "Agreement" if evaluation["own_masks"] else "True Dice"
     write_page(
         folder / REPORT,
         "evaluation.html",
@@ -72,8 +73,10 @@ def write_report(
         summary=summary(evaluation),
         names=names,
         unit=unit,
-        scatters={name: plots.scatter(name, columns[name], dice, missed[name]) for name in ours},
-        small_scatters=plots.small_scatters({name: columns[name] for name in others}, dice),
+        scatters={
+            name: plots.scatter(name, columns[name], dice, missed[name], label) for name in ours
+        },
+        small_scatters=plots.small_scatters({name: columns[name] for name in others}, dice, label),
         risk_curves=plots.risk_curves({name: columns[name] for name in plotted}, dice),
         gain_curves=plots.gain_curves(evaluation["review"]),
         **_optional_plots(evaluation, cases),

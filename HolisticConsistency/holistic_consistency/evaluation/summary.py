@@ -5,6 +5,7 @@ from holistic_consistency.evaluation.ranking import METRICS
 from holistic_consistency.evaluation.wording import (
     METRIC_TITLES,
     Figures,
+    dice_name,
     interval,
     number,
     score_name,
@@ -26,15 +27,17 @@ def summary(evaluation: Figures) -> list[str]:
         whose = f" from {counted(evaluation['subjects'], 'subject')}"
     else:
         whose = ", each taken to be from a different subject,"
+    against = "automatic masks, which are no truth" if evaluation.get("own_masks") else "the truth"
     sentences = [
         f"{counted(evaluation['n'], 'mask')}{whose} "
-        f"{'was' if len(dice) == 1 else 'were'} compared with the truth. Mean Dice is "
+        f"{'was' if len(dice) == 1 else 'were'} compared with {against}. "
+        f"Mean {dice_name(evaluation)} is "
         f"{with_interval(evaluation['dice'])}{span}.",
         _how_the_lead_ranks(evaluation),
         _against_the_others(evaluation),
         _gain(evaluation),
         " ".join([_heatmaps(evaluation["heatmaps"]), _hot_spots(evaluation["hot_spots"])]).strip(),
-        _estimates(evaluation["estimates"]),
+        "" if evaluation.get("own_masks") else _estimates(evaluation["estimates"]),
     ]
     if evaluation["subjects"] < _FEW_SUBJECTS:
         sentences.append(f"With under {_FEW_SUBJECTS} subjects, all of this is a rough guide only.")
@@ -44,8 +47,11 @@ def summary(evaluation: Figures) -> list[str]:
 def _how_the_lead_ranks(evaluation: Figures) -> str:
     lead, scores = evaluation["lead"], evaluation["scores"]
     spearman, name = scores[lead]["spearman"], score_name(lead)
+    dice = dice_name(evaluation)
     if spearman["value"] is None:
-        return f"No ranking can be judged: there are too few cases, or {name} or Dice never varies."
+        return (
+            f"No ranking can be judged: there are too few cases, or {name} or {dice} never varies."
+        )
     if spearman["low"] is None:
         verdict = "There are too few subjects to say whether it finds the worse masks"
     elif spearman["high"] < 0:
@@ -55,7 +61,7 @@ def _how_the_lead_ranks(evaluation: Figures) -> str:
     else:
         value = spearman["value"]
         how = "closely" if value >= 0.7 else "moderately" if value >= 0.4 else "only weakly"
-        verdict = f"It follows the true order {how}"
+        verdict = f"It follows the {'true order' if dice == 'Dice' else 'order of agreement'} {how}"
     found = scores[lead]["bottom_20"]
     worst = ""
     if found["value"] is not None:
@@ -65,7 +71,7 @@ def _how_the_lead_ranks(evaluation: Figures) -> str:
         )
     hc = f" HC's is {with_interval(scores[HC]['spearman'], 'spearman')}." * (lead != HC)
     return (
-        f"The worklist is ordered by {name}. {verdict}: Spearman's correlation with Dice is "
+        f"The worklist is ordered by {name}. {verdict}: Spearman's correlation with {dice} is "
         f"{with_interval(spearman, 'spearman')}, where 1 is perfect and 0 is chance.{hc}{worst}"
     )
 
@@ -97,7 +103,7 @@ def _gain(evaluation: Figures) -> str:
     if ours["share_of_ideal_20"]["value"] is None:
         return ""
     return (
-        "Correcting the first fifth of the worklist would raise mean Dice to "
+        f"Correcting the first fifth of the worklist would raise mean {dice_name(evaluation)} to "
         f"{number(ours['dice_20']['value'])}. That is "
         f"{with_interval(ours['share_of_ideal_20'], 'share')} of what the ideal order gains; a "
         f"random fifth gains {number(review['random']['share_of_ideal_20']['value'], 'share')}."

@@ -49,6 +49,11 @@ _ROUNDING = 1e-9
 _DIGITS = {"spearman": 2, "pearson": 2, "auroc": 2, "aurc": 4, "e_aurc": 4, "ece": 4}
 
 
+def dice_name(evaluation: Figures) -> str:
+    """Overlap with automatic masks is no accuracy, and must not read like it."""
+    return "agreement" if evaluation.get("own_masks") else "Dice"
+
+
 def score_title(name: str) -> str:
     return SCORE_TITLES.get(name, name)
 
