@@ -9,7 +9,7 @@ import pytest
 import holistic_consistency as hc
 from holistic_consistency.errors import InputError
 from holistic_consistency.estimation.folder import finished_cases
-from holistic_consistency.results.decisions import write_decision
+from holistic_consistency.results.decisions import Edits, write_decision
 from holistic_consistency.results.writing import write_result_file
 from support.command_line import run_command
 
@@ -71,6 +71,11 @@ def test_a_few_equal_masks_are_left_out_unless_declared_corrected(study, export,
         shutil.copy(export / f"{case.folder.name}.nii.gz", truth)
     write_decision(declared, "accepted", corrected_in_full=True)
     write_decision(others[0], "accepted")
+    # What is declared here is the edited mask, and not the exported one.
+    mask, grid = others[1].read_mask()
+    mask.layers[0, 0, 0, 0] = 1
+    edits = Edits(mask, grid, {mask.structures[0].name: 1})
+    write_decision(others[1], "accepted", edits=edits, corrected_in_full=True)
     run = run_command("calibrate", study.results, "--truth", truth, "--out", study.out)
     assert "Fitted on 42 cases" in run.out
     assert "the scored mask itself (2): patient01, patient02" in run.out

@@ -59,8 +59,11 @@ def exported_unaccepted(truths: TruthFolder, cases: Iterable[StoredCase]) -> lis
 
 
 def repeats_scored_mask(case: StoredCase, mask: Mask, drawn: Sequence[Mask]) -> bool:
-    """Whether a rater's truth is the scored `mask`, which nobody declared corrected in full."""
-    return any(_are_equal(mask, truth) for truth in drawn) and not outcome_of(case).corrected
+    """Whether a rater's truth is the scored `mask`, which nobody declared right as it stands."""
+    if not any(_are_equal(mask, truth) for truth in drawn):
+        return False
+    declared, result = outcome_of(case).corrected, case.result
+    return not (declared and declared.is_on(result.run, result.mask_key) and not declared.edited)
 
 
 def beyond_chance(repeated: Sequence[str], compared: int) -> bool:
