@@ -34,7 +34,8 @@ def test_bad_cases_are_listed_first_and_stop_no_other(tiny_model, tmp_path):
     assert [(row["case"], row["status"]) for row in rows[:4]] == [(n, "failed") for n in causes]
     for row, cause in zip(rows, causes.values(), strict=False):
         assert cause in row["notes"]
-        assert row["notes"] in done.err
+        assert row["notes"].removeprefix("[file]") in done.err
+        assert str(tmp_path) not in row["notes"]
         assert not (out / "cases" / row["case"] / "result.json").exists()
     scores = [float(row["hc"]) for row in rows[4:]]
     assert len(scores) == 3

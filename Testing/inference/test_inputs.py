@@ -165,8 +165,12 @@ def test_a_list_as_a_spreadsheet_saves_it(tmp_path, encoding, separator):
     text = "\r\n".join(rows).replace("|", separator)
     (tmp_path / "a.csv").write_bytes(text.encode(encoding))
     assert find_cases([tmp_path / "a.csv"]) == [
-        CaseInput("Müller", (tmp_path / "scans/Müller 1.nii",), subject="007"),
-        CaseInput("b; c, d", (tmp_path / "scans/b.nii", tmp_path / "scans/c.nii")),
+        CaseInput(
+            "Müller", (tmp_path / "scans/Müller 1.nii",), subject="007", is_named_in_list=True
+        ),
+        CaseInput(
+            "b; c, d", (tmp_path / "scans/b.nii", tmp_path / "scans/c.nii"), is_named_in_list=True
+        ),
     ]
 
 
@@ -184,6 +188,10 @@ def test_a_bad_row_or_folder_fails_alone_and_no_case_replaces_another(tiny_model
         "empty",
     ]
     assert "Row 3" in (tmp_path / "out/worklist.csv").read_text()
+    assert [entry.case for entry in score(tmp_path / "b.csv", **options)] == ["same_scan"]
+    # No folder's name joins one that a list gave, and a case that has one already is found again.
+    assert [entry.case for entry in score(tmp_path / "b.csv", **options)] == ["same_scan"]
+    (tmp_path / "out/cases/same_scan").rename(tmp_path / "out/cases/y_same")
     assert [entry.case for entry in score(tmp_path / "b.csv", **options)] == ["y_same"]
 
 

@@ -35,7 +35,8 @@ def with_distinct_names(
     """Names that every file system takes, and keeps apart even if it ignores letter case.
 
     A scan keeps the case that it has, wherever it lies now and whatever is scored with it. A name
-    that is shared, or that `out` holds for another scan, gets its folder's in front.
+    that is shared, or that `out` holds for another scan, gets its folder's in front, unless a list
+    gave it.
     """
     plain = [_folder_name(case.name) for case in cases]
     counts = Counter(name.casefold() for name in plain)
@@ -57,7 +58,7 @@ def with_distinct_names(
     numbered: dict[str, Iterator[str]] = {}
     for index, case in enumerate(cases):
         if index not in names:
-            longer = _longer(plain[index], case)
+            longer = _longer_names(plain[index], case)[0]
             own = [plain[index]] * (counts[plain[index].casefold()] == 1)
             spare = numbered.setdefault(longer, _numbered(longer))
             options = itertools.chain(own, (n for n in spare if n.casefold() not in counts))
@@ -70,8 +71,10 @@ def with_distinct_names(
     return named
 
 
-def _longer(plain: str, case: CaseInput) -> str:
-    return _folder_name(f"{case.images[0].parent.name}_{plain}")
+def _longer_names(plain: str, case: CaseInput) -> list[str]:
+    """Those that its case may have. A new one gets the first: a folder can name a patient."""
+    with_folder = _folder_name(f"{case.images[0].parent.name}_{plain}")
+    return [f"{plain}_scan", with_folder] if case.is_named_in_list else [with_folder]
 
 
 def _numbered(name: str) -> Iterator[str]:
@@ -96,8 +99,9 @@ class _StoredScans:
 
     def in_place(self, plain: str, case: CaseInput) -> Iterator[str]:
         """Cases that were read from this path. One that was worked on keeps to its very scan."""
-        longer, place = _longer(plain, case), str(_place_of(case))
-        scans = self._scans_of(plain, longer, *self._numbered_after(longer).get(place, ()))
+        longer, place = _longer_names(plain, case), str(_place_of(case))
+        numbered = (name for stem in longer for name in self._numbered_after(stem).get(place, ()))
+        scans = self._scans_of(plain, *longer, *numbered)
         names = [
             name
             for name, scan in scans.items()
@@ -113,10 +117,10 @@ class _StoredScans:
 
     def elsewhere(self, plain: str, case: CaseInput) -> Iterator[str]:
         """Cases whose scan was moved or copied to this path."""
-        longer = _longer(plain, case)
-        scans = self._scans_of(plain, longer)
+        longer = _longer_names(plain, case)
+        scans = self._scans_of(plain, *longer)
         yield from (name for name, scan in scans.items() if self._holds(name, scan, case))
-        if numbered := self._numbered_after(longer):
+        for numbered in filter(None, map(self._numbered_after, longer)):
             yield from numbered.get(self._hash_of(case) or "", ())
         for name, scan in scans.items():
             if self._hash_of(case) is None and not any(map(os.path.exists, scan.original_paths)):

@@ -50,6 +50,7 @@ def read_manifest(path: Path) -> list[CaseInput]:
                 source=named.get("source") or None,
                 series=named.get("series") or None,
                 problem=problem and f"Row {number} of {path} {problem}.",
+                is_named_in_list=bool(named.get("case")),
             )
         )
     if not cases:

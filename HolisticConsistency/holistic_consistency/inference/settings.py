@@ -80,3 +80,5 @@ class CaseInput:
     problem: str | None = None
     # What a `masks:` model's files call the scan, if not `name`.
     known_as: str | None = None
+    # A list gave `name`, perhaps to hide what its files and folders are called.
+    is_named_in_list: bool = False
