@@ -203,6 +203,9 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/inference/network_prediction.py
   holistic_consistency/inference/normalization.py
   holistic_consistency/inference/opening.py
+  holistic_consistency/inference/orientation_finder.py
+  holistic_consistency/inference/orientation_trial.py
+  holistic_consistency/inference/orientation_vote.py
   holistic_consistency/inference/parts_prediction.py
   holistic_consistency/inference/passes.py
   holistic_consistency/inference/plain.py

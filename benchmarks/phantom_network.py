@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import nibabel
 import numpy as np
 import torch
 from phantom import FAT_HU, MODEL_SPACING, WAVE_HU, WAVES, WAVES_OF_ORGAN, Phantom
@@ -54,6 +55,10 @@ class PhantomNetwork:
         for fold in range(self.folds):
             torch.manual_seed(fold)
             models.edit_checkpoint(folder, lambda saved: self._wire(saved["network_weights"]), fold)
+        # It states the phantom's orientation, so that no timed run has to find that.
+        (validation := folder / "fold_0" / "validation").mkdir()
+        mask = nibabel.Nifti1Image(np.zeros((2, 2, 2), np.uint8), np.eye(4))
+        nibabel.save(mask, validation / "held_out.nii.gz")
 
     def central_tile(self, phantom: Phantom) -> tuple[torch.Tensor, np.ndarray]:
         """A batch of one, as the network takes it, and its labels."""

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import sys
-from itertools import permutations, product
 from pathlib import Path
 
 import ctk
@@ -12,6 +11,7 @@ import qt
 import slicer
 
 from holistic_consistency.errors import StorageError
+from holistic_consistency.images.orientation_codes import ORIENTATIONS
 from holistic_consistency.inference.settings import DEVICES, MAX_DROPOUT_RUNS, Settings
 from holistic_consistency.installing.readiness import engine_environment
 from holistic_consistency.scene.workbench import Workbench
@@ -27,9 +27,6 @@ _DEVICE_NAMES = {
 }
 _CALIBRATION_TIP = "A file from 'calibrate', for an estimated Dice. Empty: the model's own, if any."
 _PYTHON_TIP = "A Python of your own that has PyTorch. Empty: the engine that this panel sets up."
-_ORIENTATIONS = sorted(
-    "".join(code) for axes in permutations(("RL", "AP", "SI")) for code in product(*axes)
-)
 
 
 class AdvancedSection(Section):
@@ -51,8 +48,8 @@ class AdvancedSection(Section):
         self.dropout_runs.setRange(0, MAX_DROPOUT_RUNS)
         self.dropout_runs.setSpecialValueText("None")
         self.orientation = qt.QComboBox()
-        self.orientation.addItem("As the model says", "")
-        for code in _ORIENTATIONS:
+        self.orientation.addItem("Automatic", "")
+        for code in sorted(ORIENTATIONS):
             self.orientation.addItem(code, code)
         self.calibration = path_edit(ctk.ctkPathLineEdit.Files)
         on_path_change(

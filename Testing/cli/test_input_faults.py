@@ -56,9 +56,8 @@ def test_each_warning_reaches_its_own_result_and_no_other(tmp_path):
         write(tmp_path / "scans" / f"{name}.nrrd", voxels, step)
         write(tmp_path / "masks" / f"{name}.nrrd", labels, step)
     out, masks = tmp_path / "out", tmp_path / "masks"
-    done = run_command(
-        "score", tmp_path / "scans", "--model", model, "--masks", masks, "--out", out
-    )
+    options = ("--model", model, "--orientation", "RAS", "--masks", masks, "--out", out)
+    done = run_command("score", tmp_path / "scans", *options)
     assert done.status == 0, done.err
     for name, (*_, expected) in cases.items():
         warnings = stored(out, name).result.warnings

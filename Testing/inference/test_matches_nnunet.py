@@ -177,9 +177,11 @@ def test_every_head_is_that_of_nnunets_network(residual, tmp_path):
 def test_trained_model_on_real_scans(tmp_path):
     model = shared_nnunet()
     path = shared_path("data/hippocampus/test/images/hippocampus_017.nii.gz")
-    voxels = read_voxels(path).astype(np.float32)
-    thick = write_scan(tmp_path / "thick.nii.gz", voxels[::4], spacing=(4, 1, 1))
-    tiled = write_scan(tmp_path / "tiled.nii.gz", np.concatenate([voxels, voxels[::-1]]))
+    voxels, ras = read_voxels(path).astype(np.float32), np.diag([-1, -1, 1])
+    thick = write_scan(tmp_path / "thick.nii.gz", voxels[::4], spacing=(4, 1, 1), direction=ras)
+    tiled = write_scan(
+        tmp_path / "tiled.nii.gz", np.concatenate([voxels, voxels[::-1]]), direction=ras
+    )
     predictor = nnunet_predictor(model, mirror=False)
     exact = Scorer(model, Settings(exact=True, mirror=False, device="cpu"))
     for scan in (path, thick, tiled):

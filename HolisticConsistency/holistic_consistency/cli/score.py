@@ -47,7 +47,7 @@ def score(
         str | None,
         typer.Option(
             metavar="RAS",
-            help="How the model's training scans were stored. Each scan is turned to match.",
+            help="How the model's training scans were stored. By default it is found.",
         ),
     ] = None,
     structures: Annotated[

@@ -86,6 +86,7 @@ def _scorer(job: Job, request: Message) -> Scorer:
         _loaded.clear()
         _loaded[request["cohort"]] = Scorer(job.model, job.settings)
     scorer = _loaded[request["cohort"]]
+    scorer.take_orientation(job)
     for what, own in identity(scorer, job.case).items():
         if own != (wanted := request["identity"][what]):
             raise HolisticConsistencyError(

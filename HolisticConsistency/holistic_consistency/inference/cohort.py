@@ -8,7 +8,6 @@ from pathlib import Path
 
 from holistic_consistency import busy_files
 from holistic_consistency.errors import HolisticConsistencyError, InputError
-from holistic_consistency.images.pictures import is_picture
 from holistic_consistency.inference import cluster
 from holistic_consistency.inference.case_names import with_distinct_names
 from holistic_consistency.inference.dispatch import Dispatch
@@ -65,6 +64,7 @@ def score_cohort(
         scorer = Scorer(model, replace(settings, device="cpu") if client or gpus else settings)
         for line in _introduction(scorer, cases, runs_here=not (client or gpus)):
             tell(line)
+        _find_orientation(scorer, cases, progress, tell)
         with explained_write_errors(out):
             (out / CASES).mkdir(parents=True, exist_ok=True)
         tidy(out)
@@ -120,11 +120,20 @@ def _introduction(scorer: Scorer, cases: Sequence[CaseInput], *, runs_here: bool
     if runs_here:
         yield f"Device: {device.name}, {device.precision} ({device.reason})"
     yield from scorer.check_calibration(cases)
-    if ensemble.sees_storage_order and not all(is_picture(case.images[0]) for case in cases):
-        yield (
-            "The model records no orientation. If these scans are stored otherwise than its "
-            "training scans, give --orientation."
-        )
+
+
+def _find_orientation(
+    scorer: Scorer, cases: Sequence[CaseInput], progress: Progress, tell: Tell
+) -> None:
+    if finder := scorer.finder:
+        finder.fix_for(cases, scorer.ensemble.first_device, progress)
+        if finder.fixed and finder.fixed.code:
+            tell(f"Orientation: {finder.fixed.code}, found from {finder.fixed.evidence}")
+        elif finder.fixed:
+            tell(
+                "The model records no orientation, and these scans don't show it, so they are "
+                "taken as stored. If its training scans were stored otherwise, give --orientation."
+            )
 
 
 def _with_members(scorer: Scorer, case: CaseInput) -> CaseInput:

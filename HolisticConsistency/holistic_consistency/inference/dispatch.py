@@ -185,8 +185,9 @@ class Dispatch:
             if not self._waiting:
                 return
             case = self._waiting[0]
+            job = Job(case, self._model, self._out, self._settings)
             request: Message = {
-                "job": Job(case, self._model, self._out, self._settings).to_json(),
+                "job": self._scorer.with_orientation(job).to_json(),
                 "identity": identity(self._scorer, case),
             }
             if worker in self._joined:

@@ -39,6 +39,8 @@ class Job:
     sum_up: bool = True
     # The cause of each fatal GPU error that has ended an attempt at this case.
     gpu_losses: tuple[str, ...] = ()
+    # The orientation that was found for the case's cohort, and from what: a `Choice`.
+    found_orientation: tuple[str | None, str | None] | None = None
 
     def write(self, path: Path) -> None:
         write_json(path, self.to_json())
@@ -68,4 +70,5 @@ class Job:
             from_fields(Settings, content["settings"]),
             content["sum_up"],
             tuple(content["gpu_losses"]),
+            tuple(found) if (found := content["found_orientation"]) else None,
         )

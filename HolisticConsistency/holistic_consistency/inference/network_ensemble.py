@@ -1,5 +1,6 @@
 """An ensemble of networks that share their preprocessing, such as nnU-Net's folds."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -47,6 +48,13 @@ class NetworkEnsemble:
             )
         elif not any(network.heads for network in model.networks):
             self.warnings.append("These models have no trained heads, so only they are compared.")
+
+    def turned_to(self, orientation: str) -> "NetworkEnsemble":
+        """The same networks, for scans that are brought into this order."""
+        turned = copy.copy(self)
+        steps = replace(self.model.preprocessing, orientation=orientation)
+        turned.model = replace(self.model, preprocessing=steps)
+        return turned
 
     def predict(
         self,

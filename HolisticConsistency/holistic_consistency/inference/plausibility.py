@@ -1,7 +1,7 @@
 """Warnings for what agreement can't show, because all members can be wrong together."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -83,10 +83,11 @@ def training_case_warnings(names: Sequence[str], training: TrainingData) -> Iter
 
 
 def mask_warnings(mask: Mask, grid: Grid, *, edge_of: str) -> Iterator[str]:
-    patches = {s.structure.name: s.patch for s in segments_of(mask) if s.patch is not NOTHING}
+    patches = _patches(mask)
     if cut := [name for name, patch in patches.items() if _touches_edge(patch, grid)]:
         yield f"At the edge of the {edge_of}, and perhaps cut off: {_listed(cut)}."
-    if min(grid.shape) > 1 and (swapped := list(_swapped_pairs(patches, grid))):
+    sides = _sides(patches, grid) if min(grid.shape) > 1 else {}
+    if swapped := [" and ".join(pair) for pair, is_right in sides.items() if not is_right]:
         yield (
             f"Left and right seem swapped: {_listed(swapped)}. Check the scan's orientation, and "
             "the model's."
@@ -98,21 +99,34 @@ def _touches_edge(patch: Patch, grid: Grid) -> bool:
     return any(size > 1 and (part.start == 0 or part.stop == size) for part, size in spans)
 
 
-def _swapped_pairs(patches: dict[str, Patch], grid: Grid) -> Iterator[str]:
+def side_pairs(names: Iterable[str]) -> list[tuple[str, str]]:
+    """The left and the right of each structure that has both."""
     pairs: dict[tuple[str, ...], dict[str, str]] = {}
-    for name in patches:
+    for name in names:
         words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
         if len(sided := [word for word in words if word in _SIDES]) == 1:
             rest = tuple(word for word in words if word not in _SIDES)
             pairs.setdefault(rest, {})[_SIDES[sided[0]]] = name
-    for pair in pairs.values():
-        if len(pair) == 2:
-            # In RAS, x grows towards the patient's right.
-            left, right = (
-                grid.to_ras(_centre(patches[pair[side]]))[0] for side in ("left", "right")
-            )
-            if left - right > _SIDES_APART_MM:
-                yield f"{pair['left']} and {pair['right']}"
+    return [(pair["left"], pair["right"]) for pair in pairs.values() if len(pair) == 2]
+
+
+def sides_found(mask: Mask, grid: Grid) -> dict[tuple[str, str], bool]:
+    """For each pair that the mask holds side by side: whether its left is the patient's."""
+    return _sides(_patches(mask), grid)
+
+
+def _patches(mask: Mask) -> dict[str, Patch]:
+    return {s.structure.name: s.patch for s in segments_of(mask) if s.patch is not NOTHING}
+
+
+def _sides(patches: dict[str, Patch], grid: Grid) -> dict[tuple[str, str], bool]:
+    sides = {}
+    for pair in side_pairs(patches):
+        # In RAS, x grows towards the patient's right.
+        left, right = (grid.to_ras(_centre(patches[name]))[0] for name in pair)
+        if abs(left - right) > _SIDES_APART_MM:
+            sides[pair] = bool(left < right)
+    return sides
 
 
 def _centre(patch: Patch) -> np.ndarray:

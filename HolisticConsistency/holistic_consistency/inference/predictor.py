@@ -105,7 +105,7 @@ class Predictor:
         self, network: Network, seeds: Sequence[int | None], runs: list[list[_Output]]
     ) -> None:
         try:
-            self._place(network)
+            place(network, len(self.model.preprocessing.patch_size), self.device)
             with freed_memory_kept():
                 self._sweep(network, seeds, runs)
         except NotFiniteError as error:
@@ -157,7 +157,7 @@ class Predictor:
         for number, layer in output.blend.finished(first_open_row):
             for block in output.blend.lattice.blocks_of(number):
                 values = layer[:, :, *block.points[1:]]
-                values = _through(linear, values) if linear else values.contiguous()
+                values = through(linear, values) if linear else values.contiguous()
                 logits = Logits.of(block, channels, values, labelling)
                 for listener in output.listeners:
                     listener(logits)
@@ -168,14 +168,14 @@ class Predictor:
         contenders = logits.within(self.economy.label_margin)
         contenders.paint(self.scan.seen_part(labels), self.model.labelling)
 
-    def _place(self, network: Network) -> None:
-        """One network at a time is on the GPU, so that small cards suffice."""
-        axes = len(self.model.preprocessing.patch_size)
-        network.module.to(self.device.name)
-        # Module.to would refuse a 3D network that also has 2D layers.
-        for weight in network.module.parameters():
-            if weight.ndim == axes + 2:
-                weight.data = weight.data.to(memory_format=self.device.memory_format(axes))
+
+def place(network: Network, axes: int, device: Device) -> None:
+    """One network at a time is on the GPU, so that small cards suffice."""
+    network.module.to(device.name)
+    # Module.to would refuse a 3D network that also has 2D layers.
+    for weight in network.module.parameters():
+        if weight.ndim == axes + 2:
+            weight.data = weight.data.to(memory_format=device.memory_format(axes))
 
 
 def _add(
@@ -187,7 +187,7 @@ def _add(
     output.blend.add(origin, values if axes == 3 else values[:, None])
 
 
-def _through(linear: tuple[torch.Tensor, torch.Tensor], features: torch.Tensor) -> torch.Tensor:
+def through(linear: tuple[torch.Tensor, torch.Tensor], features: torch.Tensor) -> torch.Tensor:
     weight, bias = (part.to(features) for part in linear)
     voxels = features.movedim(0, -1).reshape(-1, len(features))
     return torch.addmm(bias[:, None], weight, voxels.T).view(-1, *features.shape[1:])

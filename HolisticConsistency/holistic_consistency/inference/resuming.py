@@ -67,6 +67,8 @@ def resume(scorer: Scorer, case: CaseInput, out: Path) -> State:
         result, stamp = StoredCase.open(folder).result, files.stamp()
         if note["run"] != result.run or note["stored"] != _stored(folder):
             return State.TO_SCORE
+        if scorer.finder and scorer.finder.outdates(result):
+            return State.TO_SCORE
         if (stamp is None or stamp != note["stamp"]) and files.content() != note["content"]:
             return State.TO_SCORE
     except (*UNREADABLE, KeyError):

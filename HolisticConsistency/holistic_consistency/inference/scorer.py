@@ -30,6 +30,7 @@ from holistic_consistency.inference.memory import check_memory_for_confidence
 from holistic_consistency.inference.network_ensemble import NetworkEnsemble
 from holistic_consistency.inference.network_prediction import DROPOUT_SEED
 from holistic_consistency.inference.opening import open_ensemble
+from holistic_consistency.inference.orientation_finder import Choice, OrientationFinder
 from holistic_consistency.inference.progress import Progress, part_of, silent
 from holistic_consistency.inference.roster import check_comparable
 from holistic_consistency.inference.scans import read_scan, region_box, scan_record
@@ -59,8 +60,12 @@ class Scorer:
         self.settings, self._model = settings, str(model)
         self._successor: Successor | None = None
         self.ensemble = open_ensemble(model, settings)
+        # None where the orientation is declared or given, or doesn't matter.
+        self.finder: OrientationFinder | None = None
         if isinstance(self.ensemble, NetworkEnsemble):
             check_comparable(self.ensemble.model, settings)
+            if self.ensemble.sees_storage_order:
+                self.finder = OrientationFinder(self.ensemble.model)
         if settings.dropout_runs and not self.ensemble.dropout:
             raise InputError(
                 f"The model {model} can't do dropout runs. They need an entry point, not an "
@@ -83,6 +88,15 @@ class Scorer:
         lines = [f"Calibration: {used.name}" if used else note for used, note in chosen]
         return [line for line in lines if line]
 
+    def with_orientation(self, job: Job) -> Job:
+        """For another process, which is to turn scans as this one does."""
+        fixed = self.finder.fixed if self.finder else None
+        return replace(job, found_orientation=(fixed.code, fixed.evidence) if fixed else None)
+
+    def take_orientation(self, job: Job) -> None:
+        if self.finder:
+            self.finder.fixed = Choice(*job.found_orientation) if job.found_orientation else None
+
     def score(self, case: CaseInput, out: Path, progress: Progress = silent) -> CaseResult:
         """Score and store a case. A failure is stored too, in place of any earlier result."""
         losses: tuple[str, ...] = ()
@@ -96,7 +110,7 @@ class Scorer:
         settings = replace(self.settings, device="auto")
         with _failure_stored(case, folder):
             job = Job(case, self._model, out, settings, sum_up=False, gpu_losses=losses)
-            self._successor.score(job, progress)
+            self._successor.score(self.with_orientation(job), progress)
         return StoredCase.open(folder).result
 
     def score_here(
@@ -142,6 +156,11 @@ class Scorer:
                 case.mask, scan.grid, self.structures, known=ensemble.structures
             )
             warnings += remarks
+
+        choice = Choice()
+        if self.finder and isinstance(ensemble, NetworkEnsemble):
+            choice = self.finder.for_scan(scan, first_device, part_of(progress, 0, 0.03))
+            ensemble = ensemble.turned_to(choice.code) if choice.code else ensemble
 
         region = replace(scan, voxels=scan.voxels[:, *box], grid=scan.grid.cropped(box))
         background = np.zeros(scan.grid.shape, np.uint8)
@@ -209,7 +228,7 @@ class Scorer:
             scan=scan_record(case, scan, ensemble.channels, folder, copied=copied),
             model=ensemble.record,
             device=prediction.device,
-            settings=self._settings_used(),
+            settings=self._settings_used(choice.code, choice.evidence),
             versions=_versions(),
             seconds=round(time.monotonic() - started, 3),
         )
@@ -227,12 +246,17 @@ class Scorer:
         edge_of = "region of interest" if case.region else "scan"
         yield from plausibility.mask_warnings(mask, region.grid, edge_of=edge_of)
 
-    def _settings_used(self) -> dict[str, Any]:
+    def _settings_used(
+        self, found: str | None = None, evidence: str | None = None
+    ) -> dict[str, Any]:
         done = self.ensemble.dropout
         dropout = asdict(done) | {"seed": DROPOUT_SEED} if done else None
         return asdict(self.settings) | {
             "orientation": self.ensemble.orientation,
-            "sees_storage_order": self.ensemble.sees_storage_order,
+            "sees_storage_order": self.ensemble.sees_storage_order and not found,
+            # Apart from "orientation", so that a calibration holds wherever the search is run.
+            "found_orientation": found,
+            "found_orientation_from": evidence,
             "dropout": dropout if self.settings.dropout_runs else None,
             "combined_recipe": RECIPE,
         }

@@ -98,6 +98,7 @@ class Engine:
         def report(done: float, message: str) -> None:
             say("progress", fraction=done, message=message)
 
+        self._kept.scorer.take_orientation(job)
         try:
             self._kept.scorer.score_here(job.case, job.out, report, job.gpu_losses)
         except GpuLostError as error:

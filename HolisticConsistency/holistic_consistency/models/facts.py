@@ -15,7 +15,7 @@ def facts_of(model: Model) -> Iterator[tuple[str, list[str]]]:
     spacing = f"{_by(steps.spacing)} mm" if steps.spacing else "the scan's own"
     sized = "any, resized to" if steps.resize else f"{spacing}, in tiles of"
     yield "Spacing", [f"{sized} {_by(steps.patch_size)}"]
-    stored = "not recorded: scans must be stored as in training, or give --orientation"
+    stored = "not declared: it is found when scans are scored"
     yield "Orientation", [steps.orientation or stored]
     axes = ", ".join(str(axis) for axis in steps.mirror_axes)
     yield "Mirroring", [f"axes {axes}" if axes else "none"]

@@ -75,12 +75,21 @@ def explain_score(result: CaseResult) -> str:
 
 
 def describe_orientation(result: CaseResult) -> str:
-    """A caution where the model took the voxels as they were stored; else nothing."""
+    """What was chosen for a model that declares no orientation; else nothing."""
+    if found := result.settings.get("found_orientation"):
+        evidence = result.settings.get("found_orientation_from")
+        return f"The model got the scan as {found}, its orientation as found from {evidence}."
+    return orientation_caution(result)
+
+
+def orientation_caution(result: CaseResult) -> str:
+    """Where none was found, so that the model took the voxels as they were stored."""
     if not (result.settings.get("sees_storage_order") and result.scan.orientation):
         return ""
     return (
-        f"The model records no orientation. Its training scans must have been stored like this "
-        f"one, as {result.scan.orientation}, or the mask can be wrong whatever its score."
+        "The model records no orientation, and none was found. Its training scans must have been "
+        f"stored like this one, as {result.scan.orientation}, or the mask can be wrong whatever "
+        "its score."
     )
 
 

@@ -51,7 +51,7 @@ def describe(desk: Desk) -> dict[str, Any]:
         "reviewer": review.reviewer,
         "problem": desk.problem,
         "notices": list(filter(None, notices)),
-        "orientation": wording.describe_orientation(result) if result else "",
+        "orientation": wording.orientation_caution(result) if result else "",
         "worklist": _worklist(desk),
         "layout": desk.layout.describe(is_picture=bool(result and not result.scan.has_spacing)),
         "case": _case(desk, result) if result else None,
