@@ -1,7 +1,10 @@
 """Reading the next case ahead, and what can happen while an action waits for files."""
 
+import gc
 import threading
+import weakref
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,9 +18,10 @@ from holistic_consistency.results.writing import write_result_file
 from holistic_consistency.review import background
 from holistic_consistency.scene import editing, workbench
 from holistic_consistency.scene.cohort_review import CohortReview
+from holistic_consistency.scene.guide import Guide
 from holistic_consistency.scene.nodes import nodes_of_class
 from support import results
-from support.guided import drawn
+from support.guided import drawn, settle
 from support.results import STRAIGHT
 from support.scenes import paint
 
@@ -72,6 +76,29 @@ def test_the_next_case_opens_without_reading_its_arrays(review, monkeypatch):
     assert review.next_case()
     assert review.workbench.result.case == "b"
     assert review.workbench.opened.live.result().result.case == "b"
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_case_that_was_left_frees_its_arrays_at_once(stage, bench, case, is_damaged):
+    if is_damaged:
+        (case.folder / "doubt.nrrd").write_text("")
+    guide, masks, read_mask = Guide(stage.scene, bench), [], StoredCase.read_mask
+
+    def noted(stored):
+        mask, grid = read_mask(stored)
+        masks.append(weakref.ref(mask))
+        return mask, grid
+
+    gc.disable()
+    try:
+        with mock.patch.object(StoredCase, "read_mask", noted):
+            bench.open_case(case.folder)
+            settle(guide)
+        bench.close_case()
+        assert [mask() for mask in masks] == [None]
+    finally:
+        gc.enable()
+        guide.close()
 
 
 def test_another_case_than_the_one_read_ahead_shows_its_own_mask(review):

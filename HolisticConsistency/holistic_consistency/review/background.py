@@ -8,9 +8,11 @@ the scene, or Qt.
 import contextlib
 import math
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from concurrent.futures import Future
+from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -34,11 +36,14 @@ class InterruptedActionError(HolisticConsistencyError):
 def start(work: Callable[..., Value], *arguments: object) -> Future[Value]:
     """In a thread of its own, so that one piece of work can wait for another."""
     future: Future[Value] = Future()
+    # A failure's traceback would keep a case's arrays alive until Python next collects cycles.
+    job = [partial(work, *arguments)]
 
     def do() -> None:
         try:
-            future.set_result(work(*arguments))
+            future.set_result(job.pop()())
         except BaseException as error:
+            traceback.clear_frames(error.__traceback__)
             future.set_exception(error)
 
     threading.Thread(target=do, name="Holistic Consistency").start()
