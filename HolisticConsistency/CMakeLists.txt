@@ -336,6 +336,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/review/background.py
   holistic_consistency/review/choices.py
   holistic_consistency/review/claims.py
+  holistic_consistency/review/deciding.py
   holistic_consistency/review/drafts.py
   holistic_consistency/review/edits.py
   holistic_consistency/review/guidance.py

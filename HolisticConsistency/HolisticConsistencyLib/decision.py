@@ -12,8 +12,8 @@ from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.wording import AUDIT_TASK, DECLARATION
 from holistic_consistency.scene.cohort_review import CohortReview
 from holistic_consistency.scene.scan_autosave import ScanAutosave
+from HolisticConsistencyLib.cases import after_asking
 from HolisticConsistencyLib.editor import Editor
-from HolisticConsistencyLib.keys import with_key
 from HolisticConsistencyLib.previews import settle
 from HolisticConsistencyLib.section import Section, may_drop_edits
 from HolisticConsistencyLib.widgets import (
@@ -51,11 +51,13 @@ class DecisionSection(Section):
         self.scope.widget.setToolTip("What your decision covers.")
         self.comment = qt.QLineEdit()
         self.comment.setPlaceholderText("Comment (optional)")
-        self.accept = button(with_key("Accept", "accept"), "Save it, with your edits if any.")
+        self.accept = button("Accept", "Save it, with your edits if any.")
         self.edit = button("Edit", "Correct a copy of the mask in the Segment Editor.")
-        self.reject = button(with_key("Reject", "reject"), "Save it as rejected.")
+        self.reject = button("Reject", "Save it as rejected.")
         self.discard = button("Discard edits", "Drop the edits that are not part of a decision.")
         self.discard.setSizePolicy(qt.QSizePolicy.Fixed, qt.QSizePolicy.Fixed)
+        self.take_back = button("Take back the last decision", "Its edits come back, unsaved.")
+        self.stored = plain_label()
         self.unsaved = plain_label()
         self._edit_row = row(self.unsaved, self.discard)
         self.saved = notice(INFORMATION)
@@ -71,22 +73,26 @@ class DecisionSection(Section):
             row(self.accept, self.edit, self.reject, even=True),
             row(self.scope.widget, self.comment, even=True),
             self.problem,
+            self.stored,
             self.not_autosaved,
             self.dispute,
             self.settle,
             self.saved,
             self._edit_row,
+            self.take_back,
         )
 
         self.accept.clicked.connect(self.handler(self._decide, "accepted"))
         self.reject.clicked.connect(self.handler(self._decide, "rejected"))
         self.edit.clicked.connect(self.handler(self._toggle_editor))
         self.discard.clicked.connect(self.handler(self._discard))
+        self.take_back.clicked.connect(self.handler(self._take_back))
+        self.comment.textChanged.connect(lambda text: cohort.set_comment(text))
         self.comment.returnPressed.connect(lambda: self.comment.clearFocus())
 
     def show_result(self, result: CaseResult) -> None:
         self._structure = None
-        self.comment.setText("")
+        self.comment.setText(self._cohort.comment)
         self.settle.setChecked(False)
         self.in_full.setChecked(False)
 
@@ -97,6 +103,10 @@ class DecisionSection(Section):
         for name in (structure.name for structure in result.weakest_first) if result else ():
             titles[name] = f"{name} ({verdicts[name]})" if name in verdicts else f"Only {name}"
         self.scope.show(titles, self._structure)
+        self.stored.setText(cohort.what_accept_stores(self._structure))
+        self.take_back.setVisible(cohort.can_take_back)
+        if cohort.case and self.comment.text != cohort.comment:
+            self.comment.setText(cohort.comment)
         self.in_full.setVisible(cohort.is_audit_case)
         self.edit.setText("Close editor" if self.editor.is_open else "Edit")
         unsaved = self.workbench.may_have_unsaved_edits
@@ -139,6 +149,11 @@ class DecisionSection(Section):
             self.editor.detach()
             self.workbench.discard_edits()
 
+    def _take_back(self) -> None:
+        self.editor.close()
+        self._on_editor()
+        after_asking(self._cohort, self._cohort.take_back)
+
     def _decide(self, verdict: Verdict) -> None:
         cohort, structure, comment = self._cohort, self._structure, self.comment.text.strip()
         if monotonic() < self._paused_until:
@@ -162,7 +177,7 @@ class DecisionSection(Section):
         # A new case has reset it by now.
         if self._structure is not None:
             self._structure = next(iter(cohort.undecided_structures), None)
-        self.comment.setText("")
+        self.comment.setText(cohort.comment)
         self.comment.clearFocus()
         self.settle.setChecked(False)
         self.in_full.setChecked(False)

@@ -84,15 +84,17 @@ def test_every_key(ada, folder):
 
 def test_a_buttons_tooltip_names_its_key_in_a_line_of_its_own(ada):
     tip = ada.plain(ada.panel.decision.accept.toolTip)
-    assert tip.splitlines()[1:] == ["Key: K"]
+    assert tip.splitlines()[1:] == ["Key: Ctrl+K"]
 
 
 def test_keys_do_nothing_while_typing_or_in_another_module(ada, folder):
     comment = ada.panel.decision.comment
     ada.click(comment)
-    ada.press("accept")
-    assert comment.text.upper() == KEYS["accept"].letter
+    ada.press("next_case")
+    assert comment.text.upper() == KEYS["next_case"].letter
     comment.clearFocus()
+    ada.press("K")
+    ada.press("D")
     ada.visit("Data")
     ada.press("accept")
     assert decided(folder, "b") == []
@@ -231,3 +233,19 @@ def test_an_accepted_mask_stands_beside_a_new_runs_until_that_is_taken(ada, fold
     ada.click(ada.panel.decision.accept)
     newest = read_decisions(folder / "cases/b")[-1]
     assert not newest.departs_from(StoredCase.open(folder / "cases/b").result)
+
+
+def test_a_decision_is_taken_back_with_its_edits_and_its_comment(ada, folder):
+    decision = ada.panel.decision
+    assert "Accept stores the mask on screen for export." in ada.reads()
+    ada.click(decision.edit)
+    ada.paint()
+    ada.type(decision.comment, "a speck")
+    ada.click(decision.reject)
+    (changed,) = [one.changed_voxels for one in read_decisions(folder / "cases/b")]
+    ada.type(decision.comment, "look again")
+    ada.click(decision.take_back)
+    assert (ada.cohort.case, decided(folder, "b"), decision.comment.text) == ("b", [], "a speck")
+    ada.click(decision.accept)
+    assert [one.changed_voxels for one in read_decisions(folder / "cases/b")] == [changed]
+    assert (ada.cohort.case, decision.comment.text) == ("c", "look again")

@@ -43,6 +43,6 @@ def test_from_an_estimate_through_an_audit(visit, tmp_path):
             assert "Estimated Dice" not in ada["aside"].inner_html()
             expect(ada["#in-full"]).not_to_be_checked()
             ada["#in-full"].check()
-            ada.press("k")
+            ada.press("Control+k")
         expect(ada["#notices"]).to_contain_text("--audit --out")
         assert all(correction.decision for correction in read_corrections(folder))

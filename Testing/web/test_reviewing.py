@@ -81,7 +81,7 @@ def test_an_edit_and_its_decision_outlive_the_server(tmp_path, visit):
         ada.page.keyboard.insert_text(MARKUP)
         assert not decisions(tmp_path, "worst")
         ada.press("Enter")
-        ada.press("k")
+        ada.press("Control+k")
         ada.sees("better")
         assert server.stop() == (0, "")
 
@@ -321,3 +321,33 @@ def test_an_accepted_mask_stands_until_the_new_runs_is_taken(folder, visit):
         ada["#accept"].click()
         expect(ada["#notices"]).not_to_contain_text("second opinion")
         assert not decisions(folder, "first")[-1].departs_from(again.result)
+
+
+def test_a_letter_decides_nothing_and_a_decision_is_taken_back(tmp_path, visit):
+    for case in ("a", "b"):
+        results.write_result(tmp_path, case=case)
+    with Server(tmp_path) as server:
+        ada = visit(server, "Ada")
+        ada.sees("a")
+        ada.press("k")
+        ada.press("d")
+        assert not decisions(tmp_path, "a")
+        ada.choose("#scope", "Only kidney")
+        expect(ada["#stores"]).to_contain_text("passes kidney; export waits for")
+        ada["#reject"].click()
+        expect(ada["#accept"]).to_be_enabled()
+        ada.choose("#scope", "Decide on the whole case")
+        expect(ada["#stores"]).to_contain_text("without the rejected kidney")
+        paint_a_line(ada)
+        ada["#comment"].fill("a line")
+        ada["#accept"].click()
+        ada.sees("b")
+        ada["#comment"].fill("look again")
+        ada.click("Take back")
+        ada.sees("a")
+        expect(ada["#comment"]).to_have_value("a line")
+        assert len(decisions(tmp_path, "a")) == 1
+        ada["#accept"].click()
+        ada.sees("b")
+        expect(ada["#comment"]).to_have_value("look again")
+        assert decisions(tmp_path, "a")[-1].edited

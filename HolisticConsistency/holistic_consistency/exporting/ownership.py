@@ -17,7 +17,7 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.mask_files import read_mask
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.images.structure import Structure, named_like
-from holistic_consistency.results.decisions import read_decided_mask, read_decisions
+from holistic_consistency.results.decisions import read_decided_mask, read_decisions, was_made_in
 from holistic_consistency.results.files import read_json, write_json
 from holistic_consistency.results.runs import runs_of
 from holistic_consistency.results.scans import scan_sha256
@@ -40,7 +40,7 @@ def is_ours(entry: Entry, item: Candidate, own_id: str) -> bool:
     """A copy of a result folder has the same ID, but not the decisions that were made since."""
     if entry.decision is None:
         return entry.results_id == own_id
-    return any(decision.id == entry.decision for decision in read_decisions(item.folder))
+    return was_made_in(item.folder, entry.decision)
 
 
 def why_kept(folder: Path, manifest: Manifest, item: Candidate, own_id: str) -> str:

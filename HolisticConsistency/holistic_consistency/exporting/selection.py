@@ -11,7 +11,7 @@ from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.decisions import Decision, judged_run, read_decided_mask
 from holistic_consistency.results.displaced import restore_displaced
-from holistic_consistency.results.outcome import outcome_of
+from holistic_consistency.results.outcome import left_out, outcome_of
 from holistic_consistency.results.record import FAILED, CaseResult
 from holistic_consistency.results.runs import run_to_review
 from holistic_consistency.results.worklist import read_worklist
@@ -60,6 +60,8 @@ def candidates_in(folder: Path, include: Collection[str], *, whole_only: bool) -
             continue
         outcome = outcome_of(case)
         group = _GROUPS.get(outcome.status, outcome.status)
+        judged = _judged(case, outcome.decision)
+        emptied = left_out(judged.structures, outcome.rejected_structures)
         notes = [*outcome.disputes]
         if outcome.is_carried_over:
             notes.append("It was scored again after this mask was decided.")
@@ -70,9 +72,8 @@ def candidates_in(folder: Path, include: Collection[str], *, whole_only: bool) -
         if outcome.status in _GROUPS:
             notes.append(f"Status: {outcome.status}.")
         if outcome.rejected_structures:
-            notes.append(f"Rejected: {', '.join(outcome.rejected_structures)}.")
+            notes.append(f"Rejected: {', '.join(emptied)}.")
             group = "rejected" if whole_only and group == "accepted" else group
-        judged = _judged(case, outcome.decision)
         added = outcome.decision.added_structures if outcome.decision else {}
         structures = (
             *(Structure(s.name, s.labels, s.value, s.color) for s in judged.structures),
@@ -85,7 +86,7 @@ def candidates_in(folder: Path, include: Collection[str], *, whole_only: bool) -
                 path,
                 outcome.decision,
                 structure_lists.setdefault(structures, structures),
-                () if "rejected" in include else outcome.rejected_structures,
+                () if "rejected" in include else emptied,
                 " ".join(notes),
                 # The unreadable decision may be the one that counts.
                 " ".join(outcome.unreadable),

@@ -20,6 +20,7 @@ from holistic_consistency.results.case import DECISIONS, StoredCase
 from holistic_consistency.results.files import (
     atomic_write,
     damaged,
+    explained_write_errors,
     make_shared_folder,
     names_in,
     now,
@@ -33,6 +34,7 @@ from holistic_consistency.results.wording import format_estimate, format_score
 
 Verdict = Literal["accepted", "rejected"]
 VERDICTS = ("accepted", "rejected")
+_WITHDRAWN = ".withdrawn"
 _REMEDY = "remove it and decide again"
 
 
@@ -173,6 +175,19 @@ def write_decision(
         busy_files.discard(mask_path)
         raise
     return decision
+
+
+def withdraw(folder: Path, decision: Decision) -> None:
+    """It counts no more. Its files stay."""
+    path = folder / DECISIONS / f"{Path(decision.id).name}.json"
+    with explained_write_errors(path):
+        busy_files.rename(path, path.with_suffix(_WITHDRAWN))
+
+
+def was_made_in(folder: Path, decision_id: str) -> bool:
+    """Even if it was withdrawn."""
+    names = names_in(folder / DECISIONS)
+    return any(f"{decision_id}{suffix}" in names for suffix in (".json", _WITHDRAWN))
 
 
 def read_history(folder: Path | str) -> tuple[list[Decision], list[str]]:

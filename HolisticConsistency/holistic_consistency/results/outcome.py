@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import (
     Decision,
@@ -64,12 +65,28 @@ def outcome_of(case: StoredCase) -> Outcome:
 
 
 def latest_decision(case: StoredCase, reviewer: str | None = None) -> Decision | None:
-    """The newest that counts, whose mask a review shows: this reviewer's, or else anyone's."""
-    run, mask_key, decisions = case.result.run, case.result.mask_key, read_history(case.home)[0]
-    carried = _carried_over(case, decisions)
-    counting = [item for item in decisions if item.id in carried or item.is_on(run, mask_key)]
-    own = [item for item in counting if reviewer and is_by(item, reviewer)]
-    return next(reversed(own or counting), None)
+    """The one whose mask a review shows: that which would be exported.
+
+    The reviewer gets their own in a dispute, and if they have worked on since.
+    """
+    outcome = outcome_of(case)
+    own = _standing(case, reviewer, outcome)[-1:] if reviewer else []
+    if own and outcome.decision and (outcome.disputes or own[0].number > outcome.decision.number):
+        return own[0]
+    return outcome.decision
+
+
+def rejections_by(case: StoredCase, reviewer: str) -> dict[str, Decision]:
+    """The reviewer's standing rejections of single structures."""
+    named = {one.structure: one for one in _standing(case, reviewer, outcome_of(case))}
+    return {name: one for name, one in named.items() if name and one.verdict == "rejected"}
+
+
+def left_out(structures: Sequence[Structure], rejected: Collection[str]) -> tuple[str, ...]:
+    """A rejected region takes those inside it along: in a label map they would bring it back."""
+    gone = [set(structure.labels) for structure in structures if structure.name in rejected]
+    inner = (one.name for one in structures if any(set(one.labels) <= labels for labels in gone))
+    return tuple(sorted({*rejected, *inner}))
 
 
 def add_up(
@@ -157,6 +174,12 @@ def _carried_over(case: StoredCase, decisions: Sequence[Decision]) -> dict[str, 
     return carried
 
 
+def _standing(case: StoredCase, reviewer: str, outcome: Outcome) -> list[Decision]:
+    decisions = read_history(case.home)[0]
+    void = _overruled(decisions) | {decision.id for decision in outcome.earlier}
+    return [one for one in decisions if one.id not in void and is_by(one, reviewer)]
+
+
 def _overruled(decisions: Sequence[Decision]) -> set[str]:
     return {name for decision in decisions for name in decision.overrules}
 
@@ -178,8 +201,12 @@ def _opinions(
             opinion.structures[decision.structure] = decision.verdict
     for opinion in opinions.values():
         named = opinion.structures
-        if not opinion.verdict and structures and all(name in named for name in structures):
-            opinion.verdict = "accepted" if "accepted" in named.values() else "rejected"
+        if structures and all(name in named for name in structures):
+            is_any_left = "accepted" in named.values()
+            if not opinion.verdict:
+                opinion.verdict = "accepted" if is_any_left else "rejected"
+            elif not (is_any_left or opinion.latest.added_structures):
+                opinion.verdict = "rejected"
     return list(opinions.values())
 
 

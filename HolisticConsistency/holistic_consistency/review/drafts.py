@@ -9,10 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import StorageError
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.arrays import UNREADABLE
-from holistic_consistency.results.decisions import reviewer_file_name
+from holistic_consistency.results.decisions import (
+    Decision,
+    is_by,
+    read_decisions,
+    reviewer_file_name,
+)
 from holistic_consistency.results.files import (
     FORMAT,
     atomic_write,
@@ -21,6 +27,8 @@ from holistic_consistency.results.files import (
     make_shared_folder,
     names_in,
     now,
+    read_json,
+    write_json,
 )
 from holistic_consistency.results.record import CaseResult, from_fields
 from holistic_consistency.results.runs import DRAFTS
@@ -46,6 +54,9 @@ class DraftOffer:
     can_restore: bool
     # The time that had been spent on it.
     seconds: float = 0.0
+    # Whether it is known what the edits started from: `base`'s mask, or else the scored one.
+    has_base: bool = False
+    base: Decision | None = None
 
 
 def draft_path(case_folder: Path, reviewer: str, name: str) -> Path:
@@ -57,7 +68,13 @@ def drafts_of(reviewer: str, file_names: Iterable[str]) -> list[str]:
 
 
 def write_draft(
-    path: Path, result: CaseResult, layers: Sequence[Layer], *, reviewer: str, seconds: float
+    path: Path,
+    result: CaseResult,
+    layers: Sequence[Layer],
+    *,
+    reviewer: str,
+    seconds: float,
+    base: Decision | None = None,
 ) -> None:
     """Runs of equal labels are stored: finding them is many times quicker than compressing."""
     arrays: dict[str, Any] = {}
@@ -70,6 +87,7 @@ def write_draft(
         "run": result.run,
         "mask_key": result.mask_key,
         "scan_sha256": result.scan.sha256,
+        "decision": base.id if base else None,
         "layers": [
             {
                 "shape": layer.labels.shape,
@@ -82,6 +100,23 @@ def write_draft(
     make_shared_folder(path.parent)
     with atomic_write(path) as temporary:
         np.savez(temporary, format=FORMAT, about=np.bytes_(json.dumps(about).encode()), **arrays)
+
+
+def read_comment(case_folder: Path, reviewer: str) -> str:
+    """What the reviewer had typed, with no decision to store it."""
+    try:
+        return str(read_json(_comment_path(case_folder, reviewer)).get("comment", ""))
+    except StorageError:
+        return ""
+
+
+def write_comment(case_folder: Path, reviewer: str, comment: str) -> None:
+    path = _comment_path(case_folder, reviewer)
+    if comment:
+        make_shared_folder(path.parent)
+        write_json(path, {"comment": comment})
+    else:
+        busy_files.discard(path)
 
 
 def read_draft(path: Path) -> list[DrawnSegment]:
@@ -129,7 +164,19 @@ def _offer(path: Path, result: CaseResult) -> DraftOffer:
             " The case has since been scored again, with another mask. Restoring them replaces "
             "all of the new mask with the earlier one as you edited it."
         )
-    return DraftOffer(path, text, same_scan, seconds)
+    decisions = read_decisions(path.parents[1])
+    if "decision" not in about:
+        # Format 1 didn't record it. The case opened with the reviewer's own latest, if any.
+        before = [one for one in decisions if one.created <= about["saved"]]
+        own = [one for one in before if is_by(one, str(about.get("reviewer")))]
+        about["decision"] = (own or before)[-1].id if before else None
+    base = next((one for one in decisions if one.id == about["decision"]), None)
+    has_base = bool(base) or (same_mask and about["decision"] is None)
+    return DraftOffer(path, text, same_scan, seconds, has_base, base)
+
+
+def _comment_path(case_folder: Path, reviewer: str) -> Path:
+    return case_folder / DRAFTS / f"comment-{reviewer_file_name(reviewer)}.json"
 
 
 def _about(path: Path, arrays: Any) -> dict[str, Any]:

@@ -4,11 +4,21 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from holistic_consistency.images.grid import Grid
+import numpy as np
+
+from holistic_consistency.images.grid import Box, Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import comparable_name
 from holistic_consistency.results.decisions import Edits
-from holistic_consistency.review.segments import NOTHING, DrawnSegment, digest, mask_of, segments_of
+from holistic_consistency.review.segments import (
+    NOTHING,
+    DrawnSegment,
+    digest,
+    mask_of,
+    patches_in,
+    segments_of,
+)
+from holistic_consistency.scoring import voxel_sets as sets
 
 
 def edits_between(scored: Mask, grid: Grid, drawn: Sequence[DrawnSegment]) -> Edits:
@@ -44,6 +54,35 @@ def edits_between(scored: Mask, grid: Grid, drawn: Sequence[DrawnSegment]) -> Ed
             changed[segment.structure.name] = count
             hashes[segment.structure.name] = digest([segment])
     return Edits(mask_of(after, grid.shape), grid, changed, tuple(removed), hashes)
+
+
+def laid_over(base: Mask, edited: Mask, newer: Mask) -> list[DrawnSegment]:
+    """`edited` wherever it differs from `base`, and `newer` everywhere else."""
+    old, ours, theirs = (
+        {comparable_name(item.structure.name): item for item in segments_of(mask)}
+        for mask in (base, edited, newer)
+    )
+
+    def box_of(name: str, *versions: dict[str, DrawnSegment]) -> Box | None:
+        patches = [version[name].patch for version in versions if name in version]
+        boxes = [patch.box for patch in patches if patch is not NOTHING]
+        return sets.enclosing(boxes) if boxes else None
+
+    def inside(version: dict[str, DrawnSegment], name: str, box: Box) -> np.ndarray:
+        return (version[name].patch if name in version else NOTHING).within(box)
+
+    changed = np.zeros(base.shape, bool)
+    for name in old | ours:
+        if box := box_of(name, old, ours):
+            changed[box] |= inside(old, name, box) != inside(ours, name, box)
+    merged = []
+    for name, segment in (ours | theirs).items():
+        patch = NOTHING
+        if box := box_of(name, ours, theirs):
+            voxels = np.where(changed[box], inside(ours, name, box), inside(theirs, name, box))
+            (patch,) = patches_in(voxels.view(np.uint8), [1], [part.start for part in box])
+        merged.append(replace(segment, patch=patch))
+    return merged
 
 
 def _unused(name: str, taken: set[str]) -> str:

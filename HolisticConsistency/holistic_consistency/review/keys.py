@@ -13,17 +13,19 @@ class Key:
     letter: str
     title: str
     shift: bool = False
+    ctrl: bool = False
 
     @property
     def sequence(self) -> str:
-        """As Qt spells it, and as it is shown: "N" or "Shift+N"."""
-        return f"Shift+{self.letter}" if self.shift else self.letter
+        """As Qt spells it, and as it is shown: "N", "Shift+N" or "Ctrl+K"."""
+        return "Ctrl+" * self.ctrl + "Shift+" * self.shift + self.letter
 
 
+# No letter alone decides, since the reviewer may mean to type.
 # The Segment Editor's Draw effect has A and X, and the slice views have R.
 KEYS: dict[Action, Key] = {
-    "accept": Key("K", "Accept (keep)"),
-    "reject": Key("D", "Reject (drop)"),
+    "accept": Key("K", "Accept (keep)", ctrl=True),
+    "reject": Key("D", "Reject (drop)", ctrl=True),
     "next_case": Key("N", "Next case"),
     "previous_case": Key("N", "Previous case", shift=True),
     "next_hot_spot": Key("H", "Next hot spot"),

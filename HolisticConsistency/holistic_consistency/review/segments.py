@@ -36,6 +36,14 @@ class Patch:
             theirs.append(slice(start - b.start, stop - b.start))
         return int(np.count_nonzero(self.inside[tuple(ours)] & other.inside[tuple(theirs)]))
 
+    def within(self, box: Box) -> np.ndarray:
+        """Its voxels in a box that holds them all."""
+        voxels = np.zeros([part.stop - part.start for part in box], bool)
+        if self.inside.size:
+            pairs = zip(self.box, box, strict=True)
+            voxels[*(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)] = self.inside
+        return voxels
+
     def inner_point(self) -> np.ndarray:
         return sets.inner_point(self.inside, self.box)
 

@@ -12,7 +12,9 @@ from holistic_consistency.review.drafts import (
     DraftOffer,
     draft_path,
     find_drafts,
+    read_comment,
     read_draft,
+    write_comment,
     write_draft,
 )
 from holistic_consistency.scene import editing
@@ -34,6 +36,7 @@ class Autosave:
         self.state = workbench.state
         # Why the edits could not be saved.
         self.problem: str | None = None
+        self.comment = self._saved_comment = read_comment(self.state.folder, reviewer)
         self._workbench = workbench
         self._activity = workbench.activity
         self._reviewer = reviewer
@@ -53,13 +56,16 @@ class Autosave:
 
     def set_reviewer(self, reviewer: str) -> None:
         """The edits on show pass to the new name."""
-        self._reviewer, self._saved_count = reviewer, -1
+        if self._saved_comment:
+            write_comment(self.state.folder, self._reviewer, "")
+        self._reviewer, self._saved_count, self._saved_comment = reviewer, -1, ""
         self.save_if_needed()
         found = find_drafts(self.state.folder, self.state.result, reviewer)
         self._offers = [offer for offer in found if offer.path not in self._files]
 
     def tick(self) -> None:
         now = monotonic()
+        self.save_comment()
         # The same reviewer may have discarded it in another window.
         with contextlib.suppress(OSError):
             if not all(path.exists() for path in self._files):
@@ -88,7 +94,15 @@ class Autosave:
         self._files, self._name = set(), unique_name()
         self._workbench.close_case(discard=True)
 
+    def save_comment(self) -> None:
+        if self.comment != self._saved_comment:
+            # It is tried again at the next tick.
+            with contextlib.suppress(HolisticConsistencyError):
+                write_comment(self.state.folder, self._reviewer, self.comment)
+                self._saved_comment = self.comment
+
     def finish(self) -> None:
+        self.save_comment()
         if not self._activity.touched:
             self._keep_only(set())
         elif roles := editing.unsaved_roles(self.state):
@@ -102,7 +116,8 @@ class Autosave:
         offer = self._offered()
         if not offer.can_restore:
             raise InputError(offer.text)
-        self._workbench.restore_edits(read_draft(offer.path))
+        base = offer.base if offer.has_base else self.state.decision
+        self._workbench.restore_edits(read_draft(offer.path), base)
         self._activity.stopwatch.set(self._activity.stopwatch.seconds + offer.seconds)
         self._offers.remove(offer)
         # It goes once a newer draft or a decision holds the edits.
@@ -129,7 +144,14 @@ class Autosave:
                 parent = (state.node(SCAN) or node).GetParentTransformNode()
                 path = draft_path(state.folder, self._reviewer, f"{self._name}-{role}")
                 layers = read_layers(node, state.grid, parent)
-                write_draft(path, state.result, layers, reviewer=self._reviewer, seconds=seconds)
+                write_draft(
+                    path,
+                    state.result,
+                    layers,
+                    reviewer=self._reviewer,
+                    seconds=seconds,
+                    base=state.decision,
+                )
                 written.add(path)
         except HolisticConsistencyError as error:
             self._files |= written

@@ -42,6 +42,9 @@ class CohortCases:
         self._open: Autosave | None = None
         self._history: list[Decision] = []
         self._outcome: Outcome | None = None
+        # The IDs of the decisions that the mask on show has taken into account.
+        self._known: set[str] = set()
+        self._rejected: tuple[object, list[str]] = None, []
         self._last_seen: Decision | None = None
         self._message: str | None = None
         workbench.on_change.append(self._follow_workbench)
@@ -260,6 +263,7 @@ class CohortCases:
         self._open = Autosave(self.workbench, self._reviewer)
         listed.visit(case)
         self._reread()
+        self._known = {decision.id for decision in self._history}
         background.rest()
 
     def _read_ahead(self) -> None:

@@ -5,13 +5,15 @@ from pathlib import Path
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.estimation.folder import apply_calibration
 from holistic_consistency.results.audit import why_not_corrected
+from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.decisions import Decision, Verdict, is_by
-from holistic_consistency.results.outcome import Outcome
+from holistic_consistency.results.outcome import Outcome, rejections_by
 from holistic_consistency.results.record import FAILED
 from holistic_consistency.review.appraisal import Appraisal, appraise
+from holistic_consistency.review.deciding import what_accept_stores
 from holistic_consistency.review.drafts import DraftOffer
 from holistic_consistency.scene.autosave import Autosave
-from holistic_consistency.scene.cohort_cases import CohortCases
+from holistic_consistency.scene.cohort_cases import CohortCases, Unsaved
 
 TICK_SECONDS = 0.5
 
@@ -109,6 +111,7 @@ class CohortReview(CohortCases):
             others = [item.id for item in self._history if not is_by(item, self._reviewer)]
             was_complete = not self.undecided_structures
             try:
+                self._catch_up_with_other_windows()
                 decision = self.workbench.decide(
                     verdict,
                     reviewer=self._reviewer,
@@ -124,7 +127,9 @@ class CohortReview(CohortCases):
                 raise
             finally:
                 self._reread()
-            self._message = None
+            self._message, opened.comment = None, ""
+            opened.save_comment()
+            self._known.add(decision.id)
             # The scene can be closed while a decision is being stored.
             if self._open is not opened:
                 return decision
@@ -149,6 +154,50 @@ class CohortReview(CohortCases):
             if corrected_in_full and self._listed.audit.is_complete:
                 self._message = self._listed.audit.next_step
             return decision
+
+    def what_accept_stores(self, structure: str | None) -> str:
+        """The sentence for beside the button, even if the result on show is of no open folder."""
+        if (state := self.workbench.state) is None:
+            return ""
+        key = (state, state.decision, self._reviewer, self._history)
+        if self._rejected[0] != key:
+            case = StoredCase(state.folder, state.result)
+            self._rejected = key, list(rejections_by(case, self._reviewer))
+        names = [one.name for one in state.result.weakest_first]
+        is_accepted = self.outcome is not None and self.outcome.status == "accepted"
+        waiting = set() if is_accepted else set(names) - {structure, *self.structure_verdicts}
+        return what_accept_stores(state.result, self._rejected[1], structure, len(waiting))
+
+    @property
+    def comment(self) -> str:
+        """What is typed for the next decision. It stays with the open case until then."""
+        return self._open.comment if self._open else ""
+
+    def set_comment(self, text: str) -> None:
+        if self._open:
+            self._open.comment = text
+
+    @property
+    def can_take_back(self) -> bool:
+        last = self.workbench.last_decided
+        if last is None or not is_by(last[1], self._reviewer):
+            return False
+        is_listed = self.folder is not None and last[0] == case_folder(self.folder, last[0].name)
+        return is_listed or last[0] == self.workbench.folder
+
+    def take_back(self, *, unsaved: Unsaved = "ask") -> None:
+        """Withdraw the last decision made here. Its case opens, with its edits and comment."""
+        if not (self.can_take_back and (last := self.workbench.last_decided)):
+            raise InputError("You have made no decision here that could be taken back.")
+        folder, decision = last
+        with self._changes:
+            if folder != self.workbench.folder:
+                self.open_case(folder.name, unsaved=unsaved, anyway=True)
+            self.workbench.take_back(decision)
+            self._reread()
+            self.set_comment(self.comment or decision.comment)
+            if self._open:
+                self._open.save_if_needed()
 
     @property
     def outcome(self) -> Outcome | None:
@@ -216,6 +265,22 @@ class CohortReview(CohortCases):
         self._read_ahead()
         if changed or before != (self.notice, self.autosaved):
             self._changes.notify()
+
+    def _catch_up_with_other_windows(self) -> None:
+        """A reviewer can't dispute their own word, so the older window would replace it unseen."""
+        self._reread()
+        own = [item for item in self._history if is_by(item, self._reviewer)]
+        if not own or own[-1].id in self._known:
+            return
+        shown, result = self.workbench.decision, self._opened.state.result
+        hashes = {one.edited_mask_sha256 if one else None for one in (own[-1], shown)}
+        if len(hashes) > 1 and own[-1].is_on(result.run, result.mask_key):
+            self.workbench.move_edits_onto(own[-1])
+            self._known.add(own[-1].id)
+            raise InputError(
+                "You have decided on this case in another window. Its edits are now on screen, "
+                "together with these. Check the mask, and decide again."
+            )
 
     @property
     def _opened(self) -> Autosave:

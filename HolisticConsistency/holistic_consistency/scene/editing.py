@@ -9,10 +9,12 @@ from collections.abc import Sequence
 import slicer
 
 from holistic_consistency.errors import InputError, StorageError
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import Decision, read_decided_mask
 from holistic_consistency.review import background
-from holistic_consistency.review.edits import edits_between
+from holistic_consistency.review.edits import edits_between, laid_over
 from holistic_consistency.review.segments import DrawnSegment, digest, segments_of
 from holistic_consistency.scene import overlays
 from holistic_consistency.scene.case_files import LoadedMask
@@ -25,11 +27,15 @@ _SCORED, _DECIDED = "scored_digest", "decided_digest"
 
 
 def load_decided(case: StoredCase, decision: Decision) -> LoadedMask:
+    return LoadedMask.of(*_decided_mask(case, decision))
+
+
+def _decided_mask(case: StoredCase, decision: Decision) -> tuple[Mask, Grid]:
     mask, grid = read_decided_mask(case, decision)
     if not decision.is_on(case.result.run, case.result.mask_key):
         # The new run's model may have other structures, or number them otherwise.
         mask = edits_between(*case.read_mask(), segments_of(mask)).mask
-    return LoadedMask.of(mask, grid)
+    return mask, grid
 
 
 def add_stored_mask(state: ResultState, scored: LoadedMask, decided: LoadedMask | None) -> None:
@@ -66,16 +72,27 @@ def build_on(state: ResultState, decision: Decision) -> None:
 
 
 def replace_copy(
-    state: ResultState, drawn: Sequence[DrawnSegment]
+    state: ResultState, drawn: Sequence[DrawnSegment], base: Decision | None, onto: Decision | None
 ) -> slicer.vtkMRMLSegmentationNode:
+    """Show the edits that `drawn` made to `base`'s mask on `onto`'s. None is the scored mask."""
     overlays.scan_of(state)
-    case = state.judged_case()
+    case, is_on_show = state.judged_case(), onto == state.decision
 
-    def load() -> LoadedMask:
-        edits = edits_between(*case.read_mask(), drawn)
-        return LoadedMask.of(edits.mask, edits.grid)
+    def load() -> tuple[LoadedMask, str | None]:
+        scored, grid = case.read_mask()
+        mask = edits_between(scored, grid, drawn).mask
+        if base == onto and is_on_show:
+            return LoadedMask.of(mask, grid), None
+        decided = _decided_mask(case, onto)[0] if onto else scored
+        if base != onto:
+            start = _decided_mask(case, base)[0] if base else scored
+            mask = edits_between(scored, grid, laid_over(start, mask, decided)).mask
+        return LoadedMask.of(mask, grid), digest(segments_of(decided))
 
-    return _replace_mask(state, COPY, background.run(load))
+    loaded, decided_digest = background.run(load)
+    if not is_on_show:
+        remember_decision(state, onto, decided_digest)
+    return _replace_mask(state, COPY, loaded)
 
 
 def begin_editing(state: ResultState) -> slicer.vtkMRMLSegmentationNode:
@@ -92,10 +109,14 @@ def begin_editing(state: ResultState) -> slicer.vtkMRMLSegmentationNode:
 
 
 def unsaved_roles(state: ResultState) -> list[str]:
-    """The roles of the nodes that hold voxels which no file of the case holds."""
-    stored = (state.get(_SCORED), state.get(_DECIDED))
-    roles = [role for role in (COPY, MASK) if state.node(role)]
-    return [role for role in roles if digest(_drawn(state, role)) not in stored]
+    """The roles of the nodes that hold voxels which are not stored.
+
+    Going back to the scored mask is a change too, if the latest decision has edits.
+    """
+    scored, decided = state.get(_SCORED), state.get(_DECIDED)
+    stored = {COPY: (decided, None if state.has_decided_edits else scored), MASK: (decided, scored)}
+    roles = [role for role in stored if state.node(role)]
+    return [role for role in roles if digest(_drawn(state, role)) not in stored[role]]
 
 
 def discard_edits(state: ResultState) -> None:
@@ -135,7 +156,14 @@ def to_decide(state: ResultState) -> tuple[StoredCase, list[DrawnSegment] | None
     return state.judged_case(), _drawn(state, COPY) if state.node(COPY) else None
 
 
-def remember_decision(state: ResultState, decision: Decision, drawn_digest: str | None) -> None:
+def on_show(state: ResultState) -> list[DrawnSegment]:
+    case, drawn = to_decide(state)
+    return background.run(lambda: segments_of(case.read_mask()[0])) if drawn is None else drawn
+
+
+def remember_decision(
+    state: ResultState, decision: Decision | None, drawn_digest: str | None
+) -> None:
     state.decision = decision
     state.set(_DECIDED, drawn_digest)
 

@@ -12,10 +12,12 @@ import vtk
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.inference.settings import Settings
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.decisions import Decision, Verdict, write_decision
+from holistic_consistency.results.decisions import Decision, Verdict, withdraw, write_decision
+from holistic_consistency.results.outcome import latest_decision, rejections_by
 from holistic_consistency.results.runs import run_to_review
 from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.review import background
+from holistic_consistency.review.deciding import check_acceptance
 from holistic_consistency.review.edits import edits_between
 from holistic_consistency.review.segments import DrawnSegment, digest, segments_of
 from holistic_consistency.review.worker_client import Progress
@@ -65,6 +67,8 @@ class Workbench(Viewer):
         self.log = ""
         # Called once a new result's scan is in the views, and before they go to its first place.
         self.fit_views: Callable[[], object] = lambda: None
+        # The last decision that was made here, and its case's folder.
+        self.last_decided: tuple[Path, Decision] | None = None
         self._engine_failed = False
         self._scene = scene
         self._ahead: CaseFiles | None = None
@@ -283,15 +287,27 @@ class Workbench(Viewer):
     def take_scored_mask(self) -> None:
         """Put the present run's mask on show in place of a decision's. Deciding then stores it."""
         case = self._state.judged_case()
-        self.restore_edits(background.run(lambda: segments_of(case.read_mask()[0])))
+        self.restore_edits(background.run(lambda: segments_of(case.read_mask()[0])), self.decision)
 
-    def restore_edits(self, drawn: Sequence[DrawnSegment]) -> None:
-        """Replace the copy with these segments, as unsaved edits."""
+    def restore_edits(self, drawn: Sequence[DrawnSegment], base: Decision | None) -> None:
+        """Bring back, unsaved, the edits that `drawn` made to `base`'s mask or the scored one."""
         with self._changes:
             self._refuse_to_lose(editing.unsaved_roles(self._state))
-            copy = editing.replace_copy(self._state, drawn)
-            assert self.activity is not None
-            self.activity.note_edit(copy)
+            self._replace_copy(drawn, base, self.decision)
+
+    def move_edits_onto(self, decision: Decision) -> None:
+        """Put that decision's mask on show, with the unsaved edits over it."""
+        with self._changes:
+            self._replace_copy(editing.on_show(self._state), self.decision, decision)
+
+    def take_back(self, decision: Decision) -> None:
+        """Withdraw a decision on this case. The mask on show stays, with its edits unsaved."""
+        with self._changes:
+            drawn, case = editing.on_show(self._state), self._state.judged_case()
+            withdraw(case.home, decision)
+            self.last_decided = None
+            before = latest_decision(case, decision.reviewer)
+            self._replace_copy(drawn, before, before)
 
     def decide(
         self,
@@ -312,14 +328,18 @@ class Workbench(Viewer):
             seconds, edit_count = shown.activity.stopwatch.seconds, shown.activity.edit_count
 
             def store() -> tuple[Decision, str | None]:
-                scored = case.read_mask()
+                scored, grid = case.read_mask()
+                edits = None if drawn is None else edits_between(scored, grid, drawn)
+                if verdict == "accepted":
+                    rejections = rejections_by(case, reviewer)
+                    check_acceptance(case.result, scored, edits, rejections, structure)
                 return write_decision(
                     case,
                     verdict,
                     reviewer=reviewer,
                     comment=comment,
                     seconds=seconds,
-                    edits=None if drawn is None else edits_between(*scored, drawn),
+                    edits=edits,
                     structure=structure,
                     overrules=overrules,
                     corrected_in_full=corrected_in_full,
@@ -331,6 +351,7 @@ class Workbench(Viewer):
             with contextlib.suppress(background.InterruptedActionError):
                 background.wait(storing)
             decision, stored = storing.result()
+            self.last_decided = case.home, decision
             if self._shown is shown:
                 editing.remember_decision(shown.state, decision, stored)
                 shown.activity.stopwatch.set(0.0)
@@ -387,6 +408,15 @@ class Workbench(Viewer):
                 listener()
             self._shown.stop_following()
         self._shown = ShownResult(state, self._changes.notify, opened) if state else None
+
+    def _replace_copy(
+        self, drawn: Sequence[DrawnSegment], base: Decision | None, onto: Decision | None
+    ) -> None:
+        copy = editing.replace_copy(self._state, drawn, base, onto)
+        assert self.activity is not None
+        self.activity.mark_stored()
+        if editing.unsaved_roles(self._state):
+            self.activity.note_edit(copy)
 
     def _end_edits(self) -> None:
         assert self.activity is not None

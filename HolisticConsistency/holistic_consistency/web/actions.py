@@ -149,6 +149,8 @@ _ACTIONS: dict[str, Callable[..., object]] = {
     "previous_case": lambda desk, **answers: desk.review.previous_case(**answers),
     "reopen": lambda desk: desk.review.reopen(),
     "decide": _decide,
+    "take_back_case": lambda desk, **answers: desk.review.take_back(**answers),
+    "comment": lambda desk, text: desk.review.set_comment(str(text)),
     "show_decision": _show_decision,
     "take_new_mask": _take_new_mask,
     "restore_draft": _restore_draft,

@@ -120,6 +120,12 @@ def _case(desk: Desk, result: CaseResult) -> dict[str, Any]:
         "agreement": format_score(edited.value) if edited else None,
         "structures": _structures(desk, result),
         "undecided": review.undecided_structures,
+        "stores": [
+            [name, review.what_accept_stores(name)]
+            for name in (None, *(structure.name for structure in result.structures))
+        ],
+        "comment": review.comment,
+        "can_take_back": review.can_take_back,
         "voxel_mm": min(bench.volume_node.GetSpacing()) if bench.volume_node else 1,
         "is_picture": not result.scan.has_spacing,
         "hot_spots": [asdict(spot) for spot in spots[first : first + _HOT_SPOT_ROWS]],

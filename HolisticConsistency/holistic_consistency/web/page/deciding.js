@@ -2,6 +2,7 @@
 
 import { ask, question } from "./asking.js";
 import { $, options, text } from "./dom.js";
+import { send } from "./link.js";
 import { isSeen } from "./views.js";
 
 const ONE = "structure:";
@@ -19,17 +20,23 @@ export async function decide(verdict) {
   const structure = scope.startsWith(ONE) ? scope.slice(ONE.length) : null;
   const stated = { comment: $("comment").value, settle: scope === "settle", corrected_in_full: $("in-full").checked };
   const stored = await ask("decide", { verdict, structure, ...stated });
-  if (stored) clearStatements();
+  if (stored) resetStatements();
   if (stored && structure && about === showing) $("scope").value = current.undecided.length ? ONE + current.undecided[0] : "";
+  renderStores();
   setTimeout(() => {
     deciding = false;
     renderButtons();
   }, SETTLE_MS);
 }
 
-function clearStatements() {
-  $("comment").value = "";
+function resetStatements() {
+  $("comment").value = current?.comment ?? "";
   $("in-full").checked = false;
+}
+
+function renderStores() {
+  const scope = $("scope").value;
+  text("stores", new Map(current?.stores).get(scope.startsWith(ONE) ? scope.slice(ONE.length) : null) ?? "");
 }
 
 export function renderButtons() {
@@ -45,7 +52,7 @@ async function offerDraft(words, about) {
 export function renderDeciding(state) {
   current = state.case;
   if (showing !== (showing = state.showing)) {
-    clearStatements();
+    resetStatements();
     $("scope").value = "";
   }
   $("declaration").hidden = !current?.is_audit_case;
@@ -55,6 +62,8 @@ export function renderDeciding(state) {
     ...(current?.disputed ? [["settle", "Settle the dispute, overruling colleagues"]] : []),
     ...(current?.structures ?? []).map(({ name }) => [ONE + name, `Only ${name}`]),
   ]);
+  renderStores();
+  $("take-back").hidden = !current?.can_take_back;
   $("draft").hidden = !current?.draft;
   $("discard").hidden = !current?.editing;
   if (current?.draft && offered !== `${showing} ${current.draft}`) {
@@ -66,6 +75,9 @@ export function renderDeciding(state) {
 $("draft").onclick = () => offerDraft(current.draft, showing);
 $("accept").onclick = () => decide("accepted");
 $("reject").onclick = () => decide("rejected");
+$("take-back").onclick = async () => (await ask("take_back_case")) && resetStatements();
+$("scope").addEventListener("change", renderStores);
+$("comment").addEventListener("input", ({ target }) => send("comment", { text: target.value }));
 $("next-case").onclick = () => ask("next_case");
 $("comment").addEventListener("keydown", ({ key, target }) => ["Enter", "Escape"].includes(key) && target.blur());
 $("discard").onclick = async () => {

@@ -28,14 +28,18 @@ addEventListener("keydown", (event) => {
   // A key that is held down must not decide case after case.
   if (event.repeat || event.altKey || event.target.matches(TYPING) || document.querySelector("dialog[open]")) return;
   const letter = event.key.toUpperCase();
-  if (event.ctrlKey || event.metaKey) {
+  const ctrl = event.ctrlKey || event.metaKey;
+  const action = Object.keys(keys).find((name) => keys[name].letter === letter && keys[name].shift === event.shiftKey && keys[name].ctrl === ctrl);
+  if (action) {
+    event.preventDefault();
+    return perform(action);
+  }
+  if (ctrl) {
     if (letter !== "Z" && letter !== "Y") return;
     event.preventDefault();
     return ask(letter === "Y" || event.shiftKey ? "redo" : "undo");
   }
-  const action = Object.keys(keys).find((name) => keys[name].letter === letter && keys[name].shift === event.shiftKey);
-  if (action) perform(action);
-  else if (letter === "ESCAPE") setTool("move");
+  if (letter === "ESCAPE") setTool("move");
   else if (letter in TOOLS) setTool(brush.tool === TOOLS[letter] ? "move" : TOOLS[letter]);
 });
 
