@@ -221,7 +221,8 @@ def test_each_reviewer_gets_their_own_draft_back(sit_down, wait, out):
     paint(bo.workbench.edit_node, added, OBLIQUE, np.s_[6:8, 6:8, 6:8])
     wait(3, ada, bo)
     assert sit_down("Cy", "best").draft is None
-    changes = {"Ada": {"spleen": 24}, "Bo": {"spleen": 8, "kidney": 252, "Läsion": 8}}
+    # Bo's edits come on top of what Ada has decided by then.
+    changes = {"Ada": {"spleen": 24}, "Bo": {"spleen": 32, "kidney": 252, "Läsion": 8}}
     for name, changed in changes.items():
         again = sit_down(name)
         again.open_case("best", anyway=True)

@@ -105,9 +105,7 @@ class _StoredScans:
         names = [
             name
             for name, scan in scans.items()
-            if scan.original_paths[:1] == (place,)
-            # A series that can no longer be read is still this one.
-            and (scan.series in (None, case.series) or _series_key(case) in (scan.series, None))
+            if scan.original_paths[:1] == (place,) and _may_be_series(scan, case)
         ]
         judged = [name for name in names if has_reviewers_work(case_folder(self._out, name))]
         yield from (name for name in judged if self._holds(name, scans[name], case))
@@ -118,10 +116,12 @@ class _StoredScans:
     def elsewhere(self, plain: str, case: CaseInput) -> Iterator[str]:
         """Cases whose scan was moved or copied to this path."""
         longer = _longer_names(plain, case)
-        scans = self._scans_of(plain, *longer)
+        found = self._scans_of(plain, *longer).items()
+        scans = {name: scan for name, scan in found if _may_be_series(scan, case)}
         yield from (name for name, scan in scans.items() if self._holds(name, scan, case))
         for numbered in filter(None, map(self._numbered_after, longer)):
-            yield from numbered.get(self._hash_of(case) or "", ())
+            alike = self._scans_of(*numbered.get(self._hash_of(case) or "", ()))
+            yield from (name for name, scan in alike.items() if _may_be_series(scan, case))
         for name, scan in scans.items():
             if self._hash_of(case) is None and not any(map(os.path.exists, scan.original_paths)):
                 yield name
@@ -171,6 +171,11 @@ class _StoredScans:
 def _place_of(case: CaseInput) -> Path:
     path = case.images[0]
     return path if "\0" in str(path) else usual(path.resolve())
+
+
+def _may_be_series(stored: ScanRecord, case: CaseInput) -> bool:
+    """A DICOM SEG refers to one series, so equal voxels won't do. One that can't be read may be."""
+    return stored.series in (None, case.series) or _series_key(case) in (stored.series, None)
 
 
 def _series_key(case: CaseInput) -> str | None:
