@@ -170,6 +170,20 @@ def test_a_kill_or_a_full_disk_at_any_step_loses_nothing(tmp_path, monkeypatch, 
     assert step > 10
 
 
+def test_a_mask_that_is_changed_after_a_killed_export_fails_only_its_case(first, out, monkeypatch):
+    def killed(path):
+        raise Killed
+
+    export(first, out=out, format="seg.nrrd")
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(busy_files, "remove", killed)
+        export(first, out=out)
+    (out / "a.nii.gz").write_text("changed")
+    changed, other = export(first, out=out)
+    assert "was changed" in changed.error and other.file
+    assert (out / "a.nii.gz").read_text() == "changed"
+
+
 def test_of_two_exports_at_once_the_later_stops(first, out, tmp_path):
     second = accepted(tmp_path / "second", "c")
     with pytest.raises(HolisticConsistencyError, match="Another export"):

@@ -87,6 +87,22 @@ def test_a_rejected_mask_says_nothing_of_the_next(study):
     assert outcome_of(study.open()).status == "earlier mask"
 
 
+def test_a_new_model_settles_no_dispute(study):
+    write_decision(study.open(), "rejected", reviewer="Ada")
+    write_decision(study.open(), "accepted", reviewer="Bo")
+    study.score(model=study.other_model())
+    assert outcome_of(study.open()).status == "disputed"
+    assert not study.exported()
+
+
+def test_going_back_to_a_model_revives_no_acceptance_that_was_withdrawn(study):
+    write_decision(study.open(), "accepted", reviewer="Ada")
+    study.score(model=study.other_model())
+    write_decision(study.open(), "rejected", reviewer="Ada")
+    study.score()
+    assert not study.exported()
+
+
 def test_a_colleague_who_accepts_the_new_mask_disputes_the_old(study):
     write_decision(study.open(), "accepted", reviewer="Ada")
     study.score(model=study.other_model())
@@ -103,6 +119,18 @@ def test_another_scan_of_that_name_gets_a_case_of_its_own(study, place):
         assert study.score(other) == {f"{other.parent.name}_{other.stem}": "scored"}
         assert study.score(moved) == {"ct": "scored"}
     assert study.exports_only(labels)
+
+
+def test_a_case_named_after_its_folder_follows_its_scan_out_of_it(study):
+    study.correct()
+    write_scan(study.scan, phantom(seed=1))
+    model = study.other_model()
+    assert study.score() == {"study_ct": "scored"}
+    moved = shutil.move(study.scan.parent, study.folder / "archive") / "ct.nii"
+    for _ in range(2):
+        assert study.score(moved, model=model) == {"study_ct": "scored"}
+    write_scan(moved, phantom(seed=0))
+    assert study.score(moved) == {"ct": "scored"}
 
 
 def test_a_scan_is_known_in_another_file_format(study):

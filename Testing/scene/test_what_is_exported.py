@@ -76,6 +76,21 @@ def test_a_rejected_structure_that_was_then_corrected_is_not_dropped(sit_down, o
     assert exported(out) == scored_with((FAR, 5))
 
 
+def test_a_structure_rejected_on_an_earlier_mask_is_never_dropped_unannounced(sit_down, out):
+    ada = sit_down("Ada")
+    ada.decide("rejected", structure="kidney")
+    ada.decide("rejected")
+    results.write_result(out, case="a", drawn=results.with_less_liver(3))
+    ada = sit_down("Ada")
+    with pytest.raises(InputError, match="has changed since"):
+        ada.decide("accepted")
+    ada.decide("accepted", structure="kidney")
+    ada.decide("accepted")
+    accepted = exported(out)
+    results.write_result(out, case="a", drawn=results.with_less_liver(2))
+    assert exported(out) == accepted
+
+
 def test_a_partly_reviewed_case_keeps_its_edits_and_comment_until_it_is_finished(sit_down, out):
     ada = sit_down("Ada")
     stroke(ada, FAR)

@@ -105,7 +105,9 @@ class Manifest:
         landed = {
             name: sha256
             for name, sha256 in new.hashes.items()
-            if file_sha256(folder / name) == sha256
+            if (found := file_sha256(folder / name)) == sha256
+            # Its name was free, so it has been changed since it landed.
+            or (found and name not in old.hashes)
         }
         entry = new if new.file in landed else old
         others = {

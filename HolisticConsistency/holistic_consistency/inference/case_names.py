@@ -6,9 +6,9 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.dicom import chosen_series
@@ -40,7 +40,7 @@ def with_distinct_names(
     """
     plain = [_folder_name(case.name) for case in cases]
     counts = Counter(name.casefold() for name in plain)
-    stored = _StoredScans(out, channels)
+    stored = _StoredScans(out, channels, counts)
     names: dict[int, str] = {}
     taken: set[str] = set()
 
@@ -65,8 +65,9 @@ def with_distinct_names(
             take(index, filter(stored.is_free, options))
     named = [replace(case, name=names[index]) for index, case in enumerate(cases)]
     for index, case in enumerate(named):
-        # A file that was replaced has a new case, but its members' masks are still named after it.
-        if case.name != plain[index] and stored.was_read_from(plain[index], case):
+        # Whatever `out` holds under its name, a scan's members' masks are still named after it.
+        is_alone = counts[plain[index].casefold()] == 1
+        if case.name != plain[index] and (is_alone or stored.was_read_from(plain[index], case)):
             named[index] = replace(case, known_as=plain[index])
     return named
 
@@ -84,7 +85,8 @@ def _numbered(name: str) -> Iterator[str]:
 class _StoredScans:
     """Which scan each case of a result folder holds. No result is opened twice."""
 
-    def __init__(self, out: Path, channels: Sequence[Channel]) -> None:
+    def __init__(self, out: Path, channels: Sequence[Channel], given: Container[str]) -> None:
+        """`given` are this run's names, in lower case."""
         self._out, self._channels = out, channels
         self._spellings: dict[str, list[str]] = defaultdict(list)
         self._scans: dict[str, ScanRecord | None] = {}
@@ -92,16 +94,25 @@ class _StoredScans:
         # Names like `stem`_2: by stem, and once they are read, by the scan's path and its hash.
         self._unread: dict[str, list[str]] = defaultdict(list)
         self._numbered: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        # Names like folder_`stem`, whose folder may have been renamed since. Likewise, and by hash
+        # only if the scan has left its path.
+        self._unread_ends: dict[str, list[str]] = defaultdict(list)
+        self._ends: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        self._with_strays: set[str] = set()
         for name in sorted(names_in(out / CASES), key=lambda name: (len(name), name)):
             self._spellings[name.casefold()].append(name)
             if match := re.fullmatch(r"(.+)_\d+", name):
                 self._unread[match[1]].append(name)
+            if name.casefold() not in given:
+                for whole in {name, match[1] if match else name}:
+                    for mark in re.finditer("_", whole):
+                        self._unread_ends[whole[mark.end() :]].append(name)
 
     def in_place(self, plain: str, case: CaseInput) -> Iterator[str]:
         """Cases that were read from this path. One that was worked on keeps to its very scan."""
         longer, place = _longer_names(plain, case), str(_place_of(case))
         numbered = (name for stem in longer for name in self._numbered_after(stem).get(place, ()))
-        scans = self._scans_of(plain, *longer, *numbered)
+        scans = self._scans_of(plain, *longer, *numbered, *self._ending_in(plain).get(place, ()))
         names = [
             name
             for name, scan in scans.items()
@@ -109,7 +120,12 @@ class _StoredScans:
         ]
         judged = [name for name in names if has_reviewers_work(case_folder(self._out, name))]
         yield from (name for name in judged if self._holds(name, scans[name], case))
-        yield from (name for name in names if name not in judged)
+        unjudged = [name for name in names if name not in judged]
+        # A reviewed scan that is put back in another's place returns to its own case.
+        strays = self._strays(plain, case) if unjudged else []
+        if strays and not self._holds(unjudged[0], scans[unjudged[0]], case):
+            yield from (n for n in strays if has_reviewers_work(case_folder(self._out, n)))
+        yield from unjudged
         # A scan that can't be read fails beside what was reviewed.
         yield from (name for name in judged[::-1] if self._hash_of(case) is None)
 
@@ -122,6 +138,7 @@ class _StoredScans:
         for numbered in filter(None, map(self._numbered_after, longer)):
             alike = self._scans_of(*numbered.get(self._hash_of(case) or "", ()))
             yield from (name for name, scan in alike.items() if _may_be_series(scan, case))
+        yield from self._strays(plain, case)
         for name, scan in scans.items():
             if self._hash_of(case) is None and not any(map(os.path.exists, scan.original_paths)):
                 yield name
@@ -139,6 +156,29 @@ class _StoredScans:
             for key in (*scan.original_paths[:1], scan.sha256):
                 self._numbered[stem][key].append(name)
         return self._numbered[stem]
+
+    def _ending_in(self, stem: str) -> dict[str, list[str]]:
+        for name, scan in self._scans_of(*self._unread_ends.pop(stem, ())).items():
+            for path in scan.original_paths[:1]:
+                self._ends[stem][path].append(name)
+                if not os.path.exists(path):  # noqa: PTH110
+                    self._ends[stem][scan.sha256].append(name)
+                    self._with_strays.add(stem)
+        return self._ends[stem]
+
+    def _strays(self, plain: str, case: CaseInput) -> list[str]:
+        """Cases that hold this scan, from a file of this name that is no longer where it was."""
+        ends = self._ending_in(plain)
+        found = ends.get(self._hash_of(case) or "", []) if plain in self._with_strays else []
+        return [
+            name
+            for name, scan in self._scans_of(plain, *found).items()
+            for path in scan.original_paths[:1]
+            if PureWindowsPath(path).name == _place_of(case).name
+            and not os.path.exists(path)  # noqa: PTH110
+            and self._hash_of(case) == scan.sha256
+            and _may_be_series(scan, case)
+        ]
 
     def _holds(self, name: str, stored: ScanRecord, case: CaseInput) -> bool:
         # The same bytes are the same scan, but a picture is read as each model needs it.

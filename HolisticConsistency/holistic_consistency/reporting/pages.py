@@ -1,5 +1,6 @@
 """Filling an HTML template. Every value is escaped, and the page is one file."""
 
+import functools
 from pathlib import Path
 
 import jinja2
@@ -10,6 +11,14 @@ from holistic_consistency.version import VERSION
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
+    page = _environment().get_template(template).generate(version=VERSION, **values)
+    with atomic_write(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+        file.writelines(page)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    """Kept, as compiling a template takes longer than filling it."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -18,6 +27,4 @@ def write_page(path: Path, template: str, **values: object) -> None:
         lstrip_blocks=True,
     )
     environment.filters |= {"score": format_score, "counted": counted}
-    page = environment.get_template(template).generate(version=VERSION, **values)
-    with atomic_write(path) as temporary, temporary.open("w", encoding="utf-8") as file:
-        file.writelines(page)
+    return environment

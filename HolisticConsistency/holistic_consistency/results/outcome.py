@@ -77,8 +77,14 @@ def latest_decision(case: StoredCase, reviewer: str | None = None) -> Decision |
 
 
 def rejections_by(case: StoredCase, reviewer: str) -> dict[str, Decision]:
-    """The reviewer's standing rejections of single structures."""
-    named = {one.structure: one for one in _standing(case, reviewer, outcome_of(case))}
+    """The reviewer's rejections of single structures, on any run.
+
+    One on a mask that was replaced may not count now, but it would beside their next acceptance.
+    """
+    decisions = read_history(case.home)[0]
+    void = _overruled(decisions)
+    own = (one for one in decisions if one.structure and is_by(one, reviewer))
+    named = {one.structure: one for one in own if one.id not in void and judged_run(case, one)}
     return {name: one for name, one in named.items() if name and one.verdict == "rejected"}
 
 
@@ -171,6 +177,15 @@ def _carried_over(case: StoredCase, decisions: Sequence[Decision]) -> dict[str, 
         for opinion in _opinions(own, scored, ()):
             if opinion.verdict == "accepted" or (not opinion.verdict and opinion.latest.edited):
                 carried |= {item.id: judged[item.id] for item in own}
+    # A new run settles no dispute, and brings back no acceptance that was withdrawn.
+    standing = [item for item in decisions if item.id in carried or item not in others]
+    for item in (item for item in others if item.id in judged and item.id not in carried):
+        before = decisions[: decisions.index(item)]
+        is_unanswered = standing and (
+            standing[-1] in before or item.is_on(standing[-1].run, standing[-1].mask_key or "")
+        )
+        if is_unanswered or any(is_by(one, item.reviewer) for one in standing if one in before):
+            carried[item.id] = judged[item.id]
     return carried
 
 
