@@ -267,6 +267,9 @@ def test_a_models_own_calibration_is_used_only_where_it_fits(scored_once, tiny_m
     assert f"Calibration: {own.name}" in said
     assert result.estimate
     assert result.model.sha256 == plain.model.sha256
+    write_calibration(chosen := tmp_path / "chosen.json", replace(own, name="Chosen"))
+    assert run_command("estimate", tmp_path / "out", "--calibration", chosen).status == 0
+    assert score()[1].estimate.calibration.name == "Chosen"
     assert score("--calibration", "none")[1].estimate is None
 
     said, result = score("--members", "0")

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -53,6 +54,9 @@ def apply_calibration(
                 if not withdrawn:
                     withdraw_report(results_folder)
                     withdrawn = True
+                # So that `score` doesn't take these for the model's own, and replace them.
+                chosen = estimated.settings | {"calibration": str(path) if calibration else None}
+                estimated = replace(estimated, settings=chosen)
                 amend_run(case.folder, estimated.run, partial(write_result_file, result=estimated))
     entries = read_worklist(results_folder)
     write_worklist(results_folder, entries)

@@ -121,4 +121,9 @@ def _as_if_scored_now(scorer: Scorer, case: CaseInput, folder: Path, old: CaseRe
         settings=old.settings | {name: getattr(scorer.settings, name) for name in _LABELS},
     )
     calibration, note = scorer.calibration_for(case)
+    asked, source = scorer.settings.calibration, scorer.settings.mask_source
+    # Estimates that the user had chosen stay, unless this run asks for others.
+    was_chosen = old.estimate and (old.settings.get("calibration") or not (calibration or note))
+    if was_chosen and asked is None and source in (None, old.settings.get("mask_source")):
+        return replace(result, settings=old.settings)
     return replace(with_estimates(result, calibration), estimate_note=note)
