@@ -186,7 +186,7 @@ def test_trained_model_on_real_scans(tmp_path):
     exact = Scorer(model, Settings(exact=True, mirror=False, device="cpu"))
     for scan in (path, thick, tiled):
         theirs = read_voxels(nnunet_mask(predictor, [scan], tmp_path / "theirs.nii.gz"))
-        assert_same_mask(our_labels(exact, [scan], tmp_path / "out"), theirs)
+        assert_same_mask(our_labels(exact, [scan], tmp_path / f"of-{scan.stem}"), theirs)
     fast = our_labels(Scorer(model, Settings(mirror=False)), [tiled], tmp_path / "out")
     assert_same_mask(fast, theirs)
 
