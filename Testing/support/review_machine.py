@@ -306,7 +306,9 @@ class ReviewMachine(RuleBasedStateMachine):
                 mask = None if format == "nnunet" else np.where(mask == 2, 0, mask)
             if mask is None:
                 assert new.items() <= old.items(), f"{name} is exported, but not accepted"
-                assert not (new and is_whole), f"{name} stays exported, but is not accepted"
+                # A failed run takes nothing away.
+                has_failed = (study.folder / "cases" / name / "failure.json").exists()
+                assert not (new and is_whole) or has_failed, f"{name} stays exported, unaccepted"
                 continue
             assert self._masks_in(new) or not self._masks_in(old), f"an export lost {name}"
             was_written = bool(row and row.file)
