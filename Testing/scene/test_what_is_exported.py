@@ -91,6 +91,15 @@ def test_a_structure_rejected_on_an_earlier_mask_is_never_dropped_unannounced(si
     assert exported(out) == accepted
 
 
+def test_a_structure_just_rejected_in_another_window_is_announced_first(sit_down):
+    first, second = sit_down("Ada"), sit_down("Ada")
+    first.decide("rejected", structure="kidney")
+    with pytest.raises(InputError, match="another window"):
+        second.decide("accepted")
+    assert second.what_accept_stores(None).endswith("without the rejected kidney.")
+    second.decide("accepted")
+
+
 def test_a_partly_reviewed_case_keeps_its_edits_and_comment_until_it_is_finished(sit_down, out):
     ada = sit_down("Ada")
     stroke(ada, FAR)

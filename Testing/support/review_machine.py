@@ -496,7 +496,10 @@ class ReviewMachine(RuleBasedStateMachine):
 
     def _check_refusal(self, window, why, mask):
         case = window.case
-        if "in another window" in why:
+        if "on a structure" in why:
+            assert any(word.on_second for word in case.words if word.reviewer == window.reviewer)
+            self.events["decisions refused after one in another window"] += 1
+        elif "in another window" in why:
             theirs = case.last_word(window.reviewer).mask
             assert np.array_equal(window.screen(), laid_over(window.stored, mask, theirs))
             window.stored = theirs

@@ -268,8 +268,14 @@ class CohortReview(CohortCases):
 
     def _catch_up_with_other_windows(self) -> None:
         """A reviewer can't dispute their own word, so the older window would replace it unseen."""
+        listed = {item.id for item in self._history}
         self._reread()
         own = [item for item in self._history if is_by(item, self._reviewer)]
+        if any(item.structure and item.id not in listed for item in own):
+            raise InputError(
+                "You have just decided on a structure of this case in another window. Check what "
+                "Accept stores, and decide again."
+            )
         if not own or own[-1].id in self._known:
             return
         shown, result = self.workbench.decision, self._opened.state.result
