@@ -11,8 +11,7 @@ import numpy as np
 from holistic_consistency.errors import InputError
 from holistic_consistency.evaluation.accuracy import shared_boxes
 from holistic_consistency.evaluation.truth import TruthFolder
-from holistic_consistency.exporting.export import CASES_TABLE
-from holistic_consistency.exporting.manifest import Manifest, file_sha256
+from holistic_consistency.exporting.manifest import CASES_TABLE, Manifest, file_sha256
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.outcome import outcome_of

@@ -18,7 +18,7 @@ from holistic_consistency.exporting.formats import (
     ReviewedCase,
     write_dataset_json,
 )
-from holistic_consistency.exporting.manifest import Entry
+from holistic_consistency.exporting.manifest import CASES_TABLE, DECISION_LOG, Entry
 from holistic_consistency.exporting.numbering import Numbering, structures_from
 from holistic_consistency.exporting.ownership import recognised, results_id, why_kept
 from holistic_consistency.exporting.selection import OPTIONAL_GROUPS, Candidate, candidates_in
@@ -30,9 +30,6 @@ from holistic_consistency.exporting.tables import (
     write_cases,
 )
 from holistic_consistency.results.scans import ScanFinder
-
-CASES_TABLE = "cases.csv"
-DECISION_LOG = "decisions.csv"
 
 
 def export_folder(

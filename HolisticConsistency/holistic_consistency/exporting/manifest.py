@@ -13,6 +13,8 @@ from holistic_consistency.results.files import damaged, read_json, write_json
 from holistic_consistency.results.record import from_fields
 
 MANIFEST = "export.json"
+CASES_TABLE = "cases.csv"
+DECISION_LOG = "decisions.csv"
 _REMEDY = "export into another folder"
 _CASE_FILE = re.compile(
     r"imagesTr/([^/]+)_\d{4}\.nii\.gz|(?:labelsTr/)?([^/]+)\.(?:nii\.gz|seg\.nrrd|dcm)"
