@@ -57,6 +57,7 @@ class DecisionSection(Section):
         self.discard = button("Discard edits", "Drop the edits that are not part of a decision.")
         self.discard.setSizePolicy(qt.QSizePolicy.Fixed, qt.QSizePolicy.Fixed)
         self.take_back = button("Take back the last decision", "Its edits come back, unsaved.")
+        self.take_new = button("Take the new run's mask", "It counts once you accept it.")
         self.stored = plain_label()
         self.unsaved = plain_label()
         self._edit_row = row(self.unsaved, self.discard)
@@ -79,6 +80,7 @@ class DecisionSection(Section):
             self.settle,
             self.saved,
             self._edit_row,
+            self.take_new,
             self.take_back,
         )
 
@@ -86,6 +88,8 @@ class DecisionSection(Section):
         self.reject.clicked.connect(self.handler(self._decide, "rejected"))
         self.edit.clicked.connect(self.handler(self._toggle_editor))
         self.discard.clicked.connect(self.handler(self._discard))
+        take = self.workbench.take_scored_mask
+        self.take_new.clicked.connect(self.handler(self.replacing_edits, take))
         self.take_back.clicked.connect(self.handler(self._take_back))
         self.comment.textChanged.connect(lambda text: cohort.set_comment(text))
         self.comment.returnPressed.connect(lambda: self.comment.clearFocus())
@@ -104,6 +108,8 @@ class DecisionSection(Section):
             titles[name] = f"{name} ({verdicts[name]})" if name in verdicts else f"Only {name}"
         self.scope.show(titles, self._structure)
         self.stored.setText(cohort.what_accept_stores(self._structure))
+        state = self.workbench.state
+        self.take_new.setVisible(state is not None and state.is_from_earlier_run)
         self.take_back.setVisible(cohort.can_take_back)
         if cohort.case and self.comment.text != cohort.comment:
             self.comment.setText(cohort.comment)

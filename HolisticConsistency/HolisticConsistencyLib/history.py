@@ -21,13 +21,10 @@ class HistorySection(Section):
         self._chosen_id: str | None = None
         self.decisions = Choice(lambda chosen: self.attempt(self._choose, chosen))
         self.show_mask = button("Show its mask", "See that decision's mask, or build on it.")
-        self.take_new = button("Take the new run's mask", "It counts once you accept it.")
         self.text = plain_label()
         self._choosing = row(self.decisions.widget, self.show_mask)
-        self.add(self._choosing, self.take_new, self.text)
+        self.add(self._choosing, self.text)
         self.show_mask.clicked.connect(self.handler(self._show_mask))
-        take = self.workbench.take_scored_mask
-        self.take_new.clicked.connect(self.handler(self.replacing_edits, take))
 
     def refresh(self) -> None:
         cohort, chosen = self._cohort, self._chosen
@@ -38,8 +35,6 @@ class HistorySection(Section):
             chosen.id if chosen else None,
         )
         self._choosing.setVisible(chosen is not None)
-        state = self.workbench.state
-        self.take_new.setVisible(state is not None and state.is_from_earlier_run)
         self.show_mask.setEnabled(chosen is not None and chosen.id not in earlier)
         lines = [_in_full(item, on_earlier_mask=item.id in earlier) for item in cohort.history]
         empty = "Nobody has decided yet." if cohort.case else _ELSEWHERE

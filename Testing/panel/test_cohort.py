@@ -228,8 +228,7 @@ def test_an_accepted_mask_stands_beside_a_new_runs_until_that_is_taken(ada, fold
     assert "second opinion" in ada.reads()
     assert "New run of b" in [node.GetName() for node in ada.nodes("vtkMRMLSegmentationNode")]
     assert ada.listed()["b"] == "Accepted"
-    ada.turn_to(ada.panel.history.take_new)
-    ada.click(ada.panel.history.take_new)
+    ada.click(ada.panel.decision.take_new)
     ada.click(ada.panel.decision.accept)
     newest = read_decisions(folder / "cases/b")[-1]
     assert not newest.departs_from(StoredCase.open(folder / "cases/b").result)

@@ -126,7 +126,7 @@ def test_members_and_structures_go_with_their_model(user, started, tmp_path):
 def test_a_scan_is_scored_against_other_masks(user, tmp_path):
     (tmp_path / "masks").mkdir()
     for number, drawn in enumerate((labels(), labels(), with_less_liver(3))):
-        write_image(tmp_path / "masks" / f"scan_{number}.nrrd", drawn, STRAIGHT)
+        write_image(tmp_path / "masks" / f"scan_fold{number}.nrrd", drawn, STRAIGHT)
     add_volume(user.scene, "scan", scan(), STRAIGHT)
     user.choose(user.panel.inputs.model_choice, "No model: a folder of other masks")
     user.type(user.panel.inputs.models.masks, tmp_path / "masks")
