@@ -104,7 +104,11 @@ class DecisionSection(Section):
         cohort, result = self._cohort, self.workbench.result
         verdicts = cohort.structure_verdicts
         titles: dict[str | None, str] = {None: "Decide on the whole case"}
-        for name in (structure.name for structure in result.weakest_first) if result else ():
+        listed = list(result.weakest_first) if result else []
+        # One that a new run doesn't find may have to be decided again.
+        rejected = cohort.rejected_structures
+        listed += [one for one in result.structures if one.name in rejected] if result else []
+        for name in (structure.name for structure in listed):
             titles[name] = f"{name} ({verdicts[name]})" if name in verdicts else f"Only {name}"
         self.scope.show(titles, self._structure)
         self.stored.setText(cohort.what_accept_stores(self._structure))

@@ -8,6 +8,7 @@ import SimpleITK as sitk
 
 from holistic_consistency import export
 from holistic_consistency.errors import InputError
+from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.scene.cohort_review import CohortReview
@@ -201,3 +202,54 @@ def test_taking_a_decision_back_restores_the_one_before_and_loses_no_edit(sit_do
     assert ada.workbench.has_unsaved_edits and ada.autosaved and not ada.can_take_back
     ada.decide("accepted")
     assert exported(out) == scored_with((FAR, 2), (CORNER, 2))
+
+
+def test_rejections_that_leave_nothing_reject_the_case(sit_down, out):
+    ada = sit_down("Ada")
+    ada.decide("accepted")
+    for name in ("liver", "kidney"):
+        ada.decide("rejected", structure=name)
+    assert ada.row.outcome.status == "rejected"
+    assert exported(out) is None
+
+
+def test_a_region_inside_a_rejected_one_is_not_accepted(sit_down, out):
+    results.write_result(out, case="a", structures=results.REGIONS)
+    ada = sit_down("Ada")
+    ada.decide("rejected", structure="organs")
+    with pytest.raises(InputError, match="inside a region"):
+        ada.decide("accepted", structure="kidney")
+
+
+def test_accepting_each_structure_replaces_a_rejection_of_the_case(sit_down, out):
+    ada = sit_down("Ada")
+    ada.decide("rejected")
+    stroke(ada, FAR, 1)
+    for name in ada.undecided_structures:
+        assert exported(out) is None
+        ada.decide("accepted", structure=name)
+    assert exported(out) == scored_with((FAR, 1))
+
+
+def test_a_colleagues_later_edits_are_not_passed_over(sit_down, out):
+    sit_down("Ada").decide("accepted")
+    bo = sit_down("Bo")
+    stroke(bo, FAR, 5)
+    assert "colleague" in bo.what_accept_stores(None)
+    bo.decide("accepted", structure="liver")
+    assert bo.outcome.status == "disputed"
+
+
+def test_a_rejection_holds_however_a_new_model_spells_the_structure(sit_down, out):
+    ada = sit_down("Ada")
+    ada.decide("rejected", structure="kidney")
+    ada.decide("accepted")
+    ada.close()
+    renamed = [Structure.of_label(one.name.title(), one.value) for one in results.STRUCTURES]
+    results.write_result(out, case="a", structures=tuple(renamed))
+    ada = sit_down("Ada")
+    ada.decide("rejected", structure="Kidney")
+    ada.decide("accepted")
+    assert exported(out) == scored_with((results.KIDNEY, 0))
+    ada.decide("accepted", structure="Kidney")
+    assert exported(out) == scored_with()

@@ -5,11 +5,12 @@ Each reviewer's latest word counts, on the case and on each structure. A verdict
 those on single structures standing, so "reject the cyst, accept the rest" takes two decisions.
 """
 
+import hashlib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from holistic_consistency.images.structure import Structure
+from holistic_consistency.images.structure import Structure, comparable_name
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import (
     Decision,
@@ -19,6 +20,7 @@ from holistic_consistency.results.decisions import (
     read_history,
     reviewer_key,
 )
+from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.runs import runs_of
 
 ReviewStatus = Literal[
@@ -61,7 +63,13 @@ def outcome_of(case: StoredCase) -> Outcome:
     # Deciding each structure of the run that was on show then decides the case.
     judged = carried.get(decisions[-1].id, case) if decisions else case
     scored = [structure.name for structure in judged.result.weakest_first]
-    return add_up(decisions, result.run, result.mask_key, scored, unreadable, carried)
+    outcome = add_up(decisions, result.run, result.mask_key, scored, unreadable, carried)
+    if outcome.status == "accepted" and outcome.rejected_structures and outcome.decision:
+        decided = carried.get(outcome.decision.id, case).result
+        drawn = _drawn_in(outcome.decision, decided)
+        if drawn and drawn <= set(left_out(decided.structures, outcome.rejected_structures)):
+            return replace(outcome, status="rejected")
+    return outcome
 
 
 def latest_decision(case: StoredCase, reviewer: str | None = None) -> Decision | None:
@@ -84,12 +92,18 @@ def rejections_by(case: StoredCase, reviewer: str) -> dict[str, Decision]:
     decisions = read_history(case.home)[0]
     void = _overruled(decisions)
     own = (one for one in decisions if one.structure and is_by(one, reviewer))
-    named = {one.structure: one for one in own if one.id not in void and judged_run(case, one)}
-    return {name: one for name, one in named.items() if name and one.verdict == "rejected"}
+    valid = (one for one in own if one.id not in void and judged_run(case, one))
+    named = {comparable_name(one.structure or ""): one for one in valid}
+    # As this run's model spells them.
+    spelt = {comparable_name(one.name): one.name for one in case.result.structures}
+    rejections = ((key, one) for key, one in named.items() if one.verdict == "rejected")
+    return {spelt.get(key) or one.structure or "": one for key, one in rejections}
 
 
 def left_out(structures: Sequence[Structure], rejected: Collection[str]) -> tuple[str, ...]:
     """A rejected region takes those inside it along: in a label map they would bring it back."""
+    spelt = {comparable_name(one.name): one.name for one in structures}
+    rejected = {spelt.get(comparable_name(name), name) for name in rejected}
     gone = [set(structure.labels) for structure in structures if structure.name in rejected]
     inner = (one.name for one in structures if any(set(one.labels) <= labels for labels in gone))
     return tuple(sorted({*rejected, *inner}))
@@ -156,6 +170,8 @@ class _Opinion:
     latest: Decision
     verdict: Verdict | None = None
     structures: dict[str, Verdict] = field(default_factory=dict)
+    # Those that were decided after the case was.
+    since: set[str] = field(default_factory=set)
 
     @property
     def name(self) -> str:
@@ -189,6 +205,14 @@ def _carried_over(case: StoredCase, decisions: Sequence[Decision]) -> dict[str, 
     return carried
 
 
+def _drawn_in(decision: Decision, result: CaseResult) -> set[str]:
+    """The structures that have voxels in its mask."""
+    scored = {one.name for one in result.structures if one.voxels or one.volume_ml}
+    nothing = hashlib.sha256().hexdigest()
+    erased = {name for name, sha256 in decision.changed_sha256.items() if sha256 == nothing}
+    return {*scored, *decision.changed_voxels} - erased
+
+
 def _standing(case: StoredCase, reviewer: str, outcome: Outcome) -> list[Decision]:
     decisions = read_history(case.home)[0]
     void = _overruled(decisions) | {decision.id for decision in outcome.earlier}
@@ -211,14 +235,17 @@ def _opinions(
         opinion = opinions[key] = opinions.pop(key) if key in opinions else _Opinion(decision)
         opinion.latest = decision
         if decision.structure is None:
-            opinion.verdict = decision.verdict
+            opinion.verdict, opinion.since = decision.verdict, set()
         else:
+            same, before = comparable_name(decision.structure), opinion.structures.items()
+            opinion.structures = {n: v for n, v in before if comparable_name(n) != same}
             opinion.structures[decision.structure] = decision.verdict
+            opinion.since.add(decision.structure)
     for opinion in opinions.values():
         named = opinion.structures
         if structures and all(name in named for name in structures):
             is_any_left = "accepted" in named.values()
-            if not opinion.verdict:
+            if not opinion.verdict or opinion.since.issuperset(structures):
                 opinion.verdict = "accepted" if is_any_left else "rejected"
             elif not (is_any_left or opinion.latest.added_structures):
                 opinion.verdict = "rejected"
@@ -252,6 +279,12 @@ def _accepts_another_mask(opinion: _Opinion, decision: Decision) -> bool:
     if len(hashes) == 1 or opinion.verdict == "rejected":
         return False
     accepted = [name for name, verdict in opinion.structures.items() if verdict == "accepted"]
-    return opinion.verdict == "accepted" or any(
-        own.changed_sha256.get(name) != decision.changed_sha256.get(name) for name in accepted
+    # Edits that came after the acceptance are not in its mask.
+    is_later = bool(accepted) and own.edited and own.number > decision.number
+    return (
+        opinion.verdict == "accepted"
+        or is_later
+        or any(
+            own.changed_sha256.get(name) != decision.changed_sha256.get(name) for name in accepted
+        )
     )

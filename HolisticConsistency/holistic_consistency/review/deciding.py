@@ -11,14 +11,20 @@ from holistic_consistency.review.segments import NOTHING, segments_of
 
 
 def what_accept_stores(
-    result: CaseResult, rejected: Collection[str], structure: str | None, waiting: int
+    result: CaseResult,
+    rejected: Collection[str],
+    structure: str | None,
+    waiting: int,
+    *,
+    is_shared: bool,
 ) -> str:
     """One sentence. `waiting` structures are still to decide before the case is exported."""
     without = ", ".join(left_out(result.structures, set(rejected) - {structure}))
     sentence = "Accept stores the mask on screen"
     if structure and waiting:
         return f"{sentence} and passes {structure}; export waits for {waiting} more."
-    return f"{sentence} for export{f', without the rejected {without}' * bool(without)}."
+    sentence += " for export" + f", without the rejected {without}" * bool(without)
+    return sentence + ", unless a colleague's decision differs" * is_shared + "."
 
 
 def check_acceptance(
@@ -29,6 +35,11 @@ def check_acceptance(
     structure: str | None,
 ) -> None:
     """Refuse what would export an empty mask, or drop a correction, because of a rejection."""
+    if structure in left_out(result.structures, set(rejections) - {structure}):
+        raise InputError(
+            f'"{structure}" lies inside a region that you rejected, and would not be exported. '
+            "Accept that region first, or reject this one too."
+        )
     if not rejections or structure in rejections:
         return
     segments = segments_of(edits.mask if edits else scored)

@@ -113,8 +113,8 @@ class Listing:
             in_parts = any(decision.structure for decision in decisions)
             scored = summary.structures.scored() if in_parts else []
             outcome = add_up(decisions, summary.run, summary.mask_key, scored, unreadable)
-        # Only then does it take the case's other runs, which are slow to read.
-        if outcome.earlier or (not run and DRAFTS in files):
+        # Only then does it take the case's whole runs, which are slow to read.
+        if outcome.earlier or outcome.rejected_structures or (not run and DRAFTS in files):
             with contextlib.suppress(StorageError):
                 last = run_to_review(case_folder(self._folder, case))
                 outcome, run = outcome_of(last), last.result.run

@@ -159,14 +159,35 @@ class CohortReview(CohortCases):
         """The sentence for beside the button, even if the result on show is of no open folder."""
         if (state := self.workbench.state) is None:
             return ""
+        outcome = self.outcome or Outcome()
+        void = {name for item in self._history for name in item.overrules}
+        void |= {item.id for item in outcome.earlier}
+        counting = [item for item in self._history if item.id not in void]
+        own = [item for item in counting if is_by(item, self._reviewer)]
+        names = {one.name for one in state.result.weakest_first}
+        waiting = set(names)
+        for item in own:
+            if item.structure is None:
+                waiting = set(names) if item.verdict == "rejected" else set()
+            waiting -= {item.structure}
+        return what_accept_stores(
+            state.result,
+            self.rejected_structures,
+            structure,
+            len(waiting - {structure}),
+            is_shared=len(own) < len(counting),
+        )
+
+    @property
+    def rejected_structures(self) -> list[str]:
+        """By this reviewer, on any run. It reads files only after a change."""
+        if (state := self.workbench.state) is None:
+            return []
         key = (state, state.decision, self._reviewer, self._history)
         if self._rejected[0] != key:
             case = StoredCase(state.folder, state.result)
             self._rejected = key, list(rejections_by(case, self._reviewer))
-        names = [one.name for one in state.result.weakest_first]
-        is_accepted = self.outcome is not None and self.outcome.status == "accepted"
-        waiting = set() if is_accepted else set(names) - {structure, *self.structure_verdicts}
-        return what_accept_stores(state.result, self._rejected[1], structure, len(waiting))
+        return self._rejected[1]
 
     @property
     def comment(self) -> str:
