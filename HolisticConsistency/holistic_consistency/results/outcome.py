@@ -78,10 +78,17 @@ def latest_decision(case: StoredCase, reviewer: str | None = None) -> Decision |
     The reviewer gets their own in a dispute, and if they have worked on since.
     """
     outcome = outcome_of(case)
-    own = _standing(case, reviewer, outcome)[-1:] if reviewer else []
+    decisions = that_count(read_history(case.home)[0], outcome) if reviewer else []
+    own = [one for one in decisions if is_by(one, reviewer or "")][-1:]
     if own and outcome.decision and (outcome.disputes or own[0].number > outcome.decision.number):
         return own[0]
     return outcome.decision
+
+
+def that_count(decisions: Sequence[Decision], outcome: Outcome) -> list[Decision]:
+    """Those that are neither overruled nor among the outcome's `earlier`."""
+    void = _overruled(decisions) | {decision.id for decision in outcome.earlier}
+    return [one for one in decisions if one.id not in void]
 
 
 def rejections_by(case: StoredCase, reviewer: str) -> dict[str, Decision]:
@@ -211,12 +218,6 @@ def _drawn_in(decision: Decision, result: CaseResult) -> set[str]:
     nothing = hashlib.sha256().hexdigest()
     erased = {name for name, sha256 in decision.changed_sha256.items() if sha256 == nothing}
     return {*scored, *decision.changed_voxels} - erased
-
-
-def _standing(case: StoredCase, reviewer: str, outcome: Outcome) -> list[Decision]:
-    decisions = read_history(case.home)[0]
-    void = _overruled(decisions) | {decision.id for decision in outcome.earlier}
-    return [one for one in decisions if one.id not in void and is_by(one, reviewer)]
 
 
 def _overruled(decisions: Sequence[Decision]) -> set[str]:

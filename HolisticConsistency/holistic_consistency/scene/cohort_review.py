@@ -7,7 +7,7 @@ from holistic_consistency.estimation.folder import apply_calibration
 from holistic_consistency.results.audit import why_not_corrected
 from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.decisions import Decision, Verdict, is_by
-from holistic_consistency.results.outcome import Outcome, rejections_by
+from holistic_consistency.results.outcome import Outcome, rejections_by, that_count
 from holistic_consistency.results.record import FAILED
 from holistic_consistency.review.appraisal import Appraisal, appraise
 from holistic_consistency.review.deciding import what_accept_stores
@@ -159,10 +159,7 @@ class CohortReview(CohortCases):
         """The sentence for beside the button, even if the result on show is of no open folder."""
         if (state := self.workbench.state) is None:
             return ""
-        outcome = self.outcome or Outcome()
-        void = {name for item in self._history for name in item.overrules}
-        void |= {item.id for item in outcome.earlier}
-        counting = [item for item in self._history if item.id not in void]
+        counting = that_count(self._history, self.outcome or Outcome())
         own = [item for item in counting if is_by(item, self._reviewer)]
         names = {one.name for one in state.result.weakest_first}
         waiting = set(names)
@@ -235,12 +232,8 @@ class CohortReview(CohortCases):
         """This reviewer's standing verdicts on single structures of the mask on show."""
         if not (outcome := self.outcome):
             return {}
-        void = {name for item in self._history for name in item.overrules}
-        void |= {item.id for item in outcome.earlier}
-        own = [item for item in self._history if is_by(item, self._reviewer)]
-        return {
-            item.structure: item.verdict for item in own if item.structure and item.id not in void
-        }
+        own = [item for item in that_count(self._history, outcome) if is_by(item, self._reviewer)]
+        return {item.structure: item.verdict for item in own if item.structure}
 
     @property
     def undecided_structures(self) -> list[str]:
