@@ -135,7 +135,8 @@ def test_a_full_disk_loses_nothing(bench, tmp_path):
         (tmp_path / "filler").unlink()
         assert recovered_voxels(bench, tmp_path) == 8
     finally:
-        subprocess.run(["umount", tmp_path], check=True)
+        # The review may still be reading ahead.
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
 def test_a_read_only_folder_can_be_looked_at_and_loses_nothing(bench, out):
