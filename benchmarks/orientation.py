@@ -15,7 +15,7 @@ import SimpleITK as sitk
 
 from holistic_consistency import Settings, score
 from holistic_consistency.images.orientation_codes import ORIENTATIONS
-from holistic_consistency.user_folder import VARIABLE
+from holistic_consistency.user_folder import HOME_VARIABLE
 
 
 def in_ras(path: Path) -> np.ndarray:
@@ -25,7 +25,7 @@ def in_ras(path: Path) -> np.ndarray:
 def masks(model: Path, scans: list[tuple[Path, str]], given: str | None = None) -> list[np.ndarray]:
     """Of each scan, stored as its code says."""
     with tempfile.TemporaryDirectory() as name:
-        os.environ[VARIABLE], folder = name, Path(name)
+        os.environ[HOME_VARIABLE], folder = name, Path(name)
         paths = [folder / f"{number}.nii.gz" for number in range(len(scans))]
         for path, (scan, code) in zip(paths, scans, strict=True):
             sitk.WriteImage(sitk.DICOMOrient(sitk.ReadImage(str(scan)), code), str(path))

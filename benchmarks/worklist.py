@@ -31,7 +31,7 @@ from holistic_consistency.images.structure import default_color  # noqa: E402
 from holistic_consistency.results.case import RESULT, StoredCase, case_folder  # noqa: E402
 from holistic_consistency.results.decisions import write_decision  # noqa: E402
 from holistic_consistency.results.members import Difference  # noqa: E402
-from holistic_consistency.results.record import CaseResult, StructureResult  # noqa: E402
+from holistic_consistency.results.record import CaseResult, StructureResult
 from holistic_consistency.results.writing import (  # noqa: E402
     CaseArrays,
     write_case,

@@ -1,9 +1,8 @@
 """The table of structures, weakest first."""
 
 from holistic_consistency.results.record import CaseResult, StructureResult
-from holistic_consistency.results.wording import format_score
+from holistic_consistency.results.wording import format_score, format_size
 from holistic_consistency.review.appraisal import weakest_first
-from holistic_consistency.review.guidance import format_size
 from holistic_consistency.scene.cohort_review import CohortReview
 from holistic_consistency.scene.guide import Guide
 from HolisticConsistencyLib.section import Section

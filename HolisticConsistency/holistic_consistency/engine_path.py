@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 
 # Not PYTHONPATH, in which Slicer's launcher puts Slicer's packages first.
-VARIABLE = "HOLISTIC_CONSISTENCY_ENGINE"
+ENGINE_VARIABLE = "HOLISTIC_CONSISTENCY_ENGINE"
 IN_USE = "in-use"
 
 
 def use_engine() -> None:
     """The Python's own packages go, so that none stands in for one that the engine has lost."""
-    engine = os.environ.get(VARIABLE)
+    engine = os.environ.get(ENGINE_VARIABLE)
     if not engine:
         return
     kept = [p for p in sys.path if Path(p).name not in ("site-packages", "dist-packages")]

@@ -4,12 +4,12 @@ import os
 import sys
 from pathlib import Path
 
-VARIABLE = "HOLISTIC_CONSISTENCY_HOME"
+HOME_VARIABLE = "HOLISTIC_CONSISTENCY_HOME"
 
 
 def user_folder() -> Path:
     """It may not exist yet. Written out here because Slicer doesn't bundle platformdirs."""
-    if chosen := os.environ.get(VARIABLE):
+    if chosen := os.environ.get(HOME_VARIABLE):
         return Path(chosen).expanduser().absolute()
     if sys.platform == "win32":
         data = os.environ.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local"

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from holistic_consistency.engine_path import VARIABLE
+from holistic_consistency.engine_path import ENGINE_VARIABLE
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.inference import worker
 from holistic_consistency.inference.job import Job
@@ -171,12 +171,12 @@ def test_an_unfit_python_is_refused_before_the_run(start, modules, expected):
 
 def test_an_engine_that_crashes_is_to_be_repaired(start, tmp_path):
     crash = "import os, signal; os.kill(os.getpid(), signal.SIGTERM)"
-    client = start(variables={VARIABLE: str(tmp_path / "first")}, torch=crash)
+    client = start(variables={ENGINE_VARIABLE: str(tmp_path / "first")}, torch=crash)
     assert error_of(client).endswith("If it stops again, repair the engine.")
 
 
 def test_a_package_that_is_missed_in_the_middle_of_a_run_asks_for_a_repair(monkeypatch):
-    monkeypatch.setenv(VARIABLE, "engine")
+    monkeypatch.setenv(ENGINE_VARIABLE, "engine")
     error = HolisticConsistencyError("Scoring failed unexpectedly.")
     error.__cause__ = ModuleNotFoundError("No module named 'nibabel'")
     message, is_packages = worker._explained(error)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from holistic_consistency.engine_path import VARIABLE
+from holistic_consistency.engine_path import ENGINE_VARIABLE
 from holistic_consistency.inference.job import Job
 from holistic_consistency.inference.settings import CaseInput, Settings
 from holistic_consistency.installing.findings import problems_in
@@ -88,7 +88,7 @@ def test_the_worker_takes_its_packages_from_the_engine_and_asks_for_a_repair(tmp
     for name in ("numpy", "torch"):
         (tmp_path / f"{name}.py").write_text("raise OSError('a library is missing')")
     job = Job(CaseInput("case", (tmp_path / "scan.nrrd",)), "demo", tmp_path, Settings())
-    environment = os.environ | {VARIABLE: str(tmp_path)}
+    environment = os.environ | {ENGINE_VARIABLE: str(tmp_path)}
     worker = WorkerClient(job, tmp_path, python=sys.executable, environment=environment)
     while not (worker.done or worker.error):
         worker.poll()

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.wording import explain_score, format_score
-from holistic_consistency.review.guidance import format_ml
+from holistic_consistency.results.wording import explain_score, format_ml, format_score
 
 
 def test_an_empty_scene_says_how_to_begin(user):

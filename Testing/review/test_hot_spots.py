@@ -6,8 +6,8 @@ from scipy import ndimage
 
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.results.wording import format_ml
 from holistic_consistency.review import tour
-from holistic_consistency.review.guidance import format_ml
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring.live_mask import layers_of
 from support.drawn_cases import ensemble, write_drawn_case

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from holistic_consistency.cli.terminal import console
 from holistic_consistency.training.nnunet.options import NnunetOptions
 
-_DEFAULT = NnunetOptions()
+_NNUNET_DEFAULT = NnunetOptions()
 
 
 def train_nnunet(
@@ -24,19 +24,19 @@ def train_nnunet(
     ],
     members: Annotated[
         int, Option(metavar="N", help="How many models to train.")
-    ] = _DEFAULT.members,
+    ] = _NNUNET_DEFAULT.members,
     seed: Annotated[
         int, Option(metavar="N", help="The first member's seed. The others count up from it.")
-    ] = _DEFAULT.seed,
+    ] = _NNUNET_DEFAULT.seed,
     configuration: Annotated[
         str, Option(metavar="NAME", help="Such as 2d.")
-    ] = _DEFAULT.configuration,
+    ] = _NNUNET_DEFAULT.configuration,
     plans: Annotated[
         str, Option(metavar="NAME", help="The plans' name, as nnU-Net's -p.")
-    ] = _DEFAULT.plans,
+    ] = _NNUNET_DEFAULT.plans,
     trainer: Annotated[
         str, Option(metavar="NAME", help="The trainer, as nnU-Net's -tr.")
-    ] = _DEFAULT.trainer,
+    ] = _NNUNET_DEFAULT.trainer,
     epochs: Annotated[
         int | None, Option(metavar="N", help="By default, the trainer's own.")
     ] = None,
@@ -45,7 +45,7 @@ def train_nnunet(
     ] = None,
     device: Annotated[
         str, Option(metavar="auto|cpu|cuda|mps", help="auto takes CUDA if there is one.")
-    ] = _DEFAULT.device,
+    ] = _NNUNET_DEFAULT.device,
     python: Annotated[
         str | None,
         Option(metavar="PATH", help="The Python that has nnunetv2, if it is not this one."),

@@ -1,9 +1,12 @@
 """Dataclasses from JSON, checked against their annotations. Slicer does not bundle pydantic."""
 
+import functools
 import math
 from dataclasses import fields, is_dataclass
 from types import NoneType, UnionType
-from typing import Any, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin
+
+Record = TypeVar("Record")
 
 _NOUNS = {float: "a number", int: "a whole number", str: "text", bool: "true or false"}
 
@@ -35,3 +38,23 @@ def typed(kind: Any, value: Any, where: str = "") -> Any:
         return value
     fault = "is missing" if value is None else f"must be {_NOUNS.get(kind, 'a table')}"
     raise ValueError(f"{where.removeprefix('.')} {fault}")
+
+
+def from_fields(kind: type[Record], content: dict[str, Any]) -> Record:
+    """Build a dataclass from JSON. Keys that a later version added are passed over."""
+    names = _field_names(kind)  # type: ignore[arg-type]
+    known = {
+        name: _frozen(value) if type(value) is list else value
+        for name, value in content.items()
+        if name in names
+    }
+    return kind(**known)
+
+
+@functools.cache
+def _field_names(kind: type) -> frozenset[str]:
+    return frozenset(item.name for item in fields(kind))
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(_frozen(item) for item in value) if isinstance(value, list) else value

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from holistic_consistency.errors import StorageError
+from holistic_consistency.estimation.typed import from_fields
 from holistic_consistency.long_paths import reachable
 from holistic_consistency.results.files import damaged, read_json, write_json
-from holistic_consistency.results.record import from_fields
 
 MANIFEST = "export.json"
 CASES_TABLE = "cases.csv"

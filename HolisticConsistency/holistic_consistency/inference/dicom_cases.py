@@ -26,7 +26,7 @@ def cases_under(root: Path) -> list[CaseInput]:
         visited.add(place)
         children[:] = sorted(name for name in children if is_new and not name.startswith("."))
         folders += [Path(parent)] * is_new
-    found = {folder: cases for folder in folders if (cases := list(_cases_in(folder)))}
+    found = {folder: cases for folder in folders if (cases := list(_series_cases(folder)))}
     trails = {folder: folder.relative_to(root).parts or (root.name,) for folder in found}
     shared = Counter(trail[0] for trail in trails.values())
     cases = []
@@ -44,13 +44,13 @@ def cases_of_dicom_files(files: Sequence[Path]) -> list[CaseInput]:
     whole: dict[Path, CaseInput] = {}
     for folder in {file.parent for file in files}:
         with contextlib.suppress(InputError):
-            for series, case in zip(series_in(folder), _cases_in(folder), strict=False):
+            for series, case in zip(series_in(folder), _series_cases(folder), strict=False):
                 if len(series.frames) == len(series.files) > 1:
                     whole |= dict.fromkeys(series.files, case)
     return [whole.get(file) or CaseInput(name_without_extensions(file), (file,)) for file in files]
 
 
-def _cases_in(folder: Path) -> Iterator[CaseInput]:
+def _series_cases(folder: Path) -> Iterator[CaseInput]:
     try:
         found = series_in(folder)
         if not found and damaged_files(folder):

@@ -20,9 +20,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from holistic_consistency.estimation.typed import from_fields
 from holistic_consistency.inference.settings import CaseInput, Settings
 from holistic_consistency.results.files import read_json, write_json
-from holistic_consistency.results.record import from_fields
 
 WORKER_SCRIPT = Path(__file__).with_name("worker.py")
 

@@ -55,7 +55,7 @@ def beat() -> None:
 
 def _check_python() -> None:
     """Otherwise an unfit torch would fail in the middle of the run, with its own words."""
-    from holistic_consistency.engine_path import VARIABLE
+    from holistic_consistency.engine_path import ENGINE_VARIABLE
     from holistic_consistency.errors import HolisticConsistencyError
 
     if sys.version_info < (3, 11):  # noqa: UP036
@@ -70,7 +70,7 @@ def _check_python() -> None:
 
     needed = {name: REQUIREMENTS[name] for name in ("numpy", "torch")}
     found = basics(list(needed))
-    for problem in problems_in(found, needed, is_engine=bool(os.environ.get(VARIABLE))):
+    for problem in problems_in(found, needed, is_engine=bool(os.environ.get(ENGINE_VARIABLE))):
         if problem.blocks:
             raise HolisticConsistencyError(
                 f"The Python at {sys.executable} can't run models. {problem}"
@@ -150,7 +150,7 @@ def _explained(error: Exception) -> tuple[str, bool]:
 
 
 def _unforeseen(error: Exception) -> str:
-    from holistic_consistency.engine_path import VARIABLE
+    from holistic_consistency.engine_path import ENGINE_VARIABLE
     from holistic_consistency.inference.probe import is_slicers
 
     said = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
@@ -159,7 +159,7 @@ def _unforeseen(error: Exception) -> str:
             f"The engine failed ({said}). Try again. If it fails again, please report it, with "
             "the diagnostics."
         )
-    if os.environ.get(VARIABLE):
+    if os.environ.get(ENGINE_VARIABLE):
         return f"The engine is damaged ({said}). Repair the engine."
     if is_slicers():
         return f"Slicer's own Python can't run models ({said}). Set up the engine."

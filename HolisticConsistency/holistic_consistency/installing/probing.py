@@ -34,7 +34,7 @@ class Probe(Polled):
         self.problems: list[Problem] = []
         self.step = "Starting Python"
         self._python, self._requirements = python, requirements
-        self._is_engine = bool(python_variables(environment).get(engine_path.VARIABLE))
+        self._is_engine = bool(python_variables(environment).get(engine_path.ENGINE_VARIABLE))
         self._last_line, self._heard_at = "", time.monotonic()
         self._process: ChildProcess | None = None
         try:

@@ -42,7 +42,7 @@ class Engine:
     def environment(self) -> dict[str, str]:
         """With which this Python's worker, or its probe, uses the engine."""
         variables = with_python(self.python, os.environ) if self.python else os.environ
-        return {**variables, engine_path.VARIABLE: str(self.folder)}
+        return {**variables, engine_path.ENGINE_VARIABLE: str(self.folder)}
 
 
 class Store:

@@ -8,7 +8,7 @@ from holistic_consistency.child_process import python_variables
 from holistic_consistency.child_task import ChildTask
 from holistic_consistency.named_models.scratch import sweep
 from holistic_consistency.named_models.store import store_folder
-from holistic_consistency.user_folder import VARIABLE, user_folder
+from holistic_consistency.user_folder import HOME_VARIABLE, user_folder
 
 
 class Addition(ChildTask):
@@ -32,7 +32,7 @@ class Addition(ChildTask):
             "holistic_consistency.named_models.adding:notes_of_adding",
             arguments | {"sha256": sha256, "configuration": configuration},
             python,
-            python_variables(environment) | {VARIABLE: str(user_folder())},
+            python_variables(environment) | {HOME_VARIABLE: str(user_folder())},
         )
 
     def poll(self) -> bool:

@@ -15,9 +15,9 @@ from holistic_consistency.results import outdated_report, sharing, wording
 from holistic_consistency.results.audit_file import audit_cases
 from holistic_consistency.results.case import PICTURE, StoredCase, case_folder
 from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.wording import format_size
 from holistic_consistency.results.worklist import WorklistEntry, cautions, ranking_basis
 from holistic_consistency.review.appraisal import appraise
-from holistic_consistency.review.guidance import format_size
 from holistic_consistency.review.overlays import hex_of, ramp
 
 REPORT = outdated_report.REPORT

@@ -11,6 +11,7 @@ import numpy as np
 
 from holistic_consistency import busy_files
 from holistic_consistency.errors import InputError, StorageError
+from holistic_consistency.estimation.typed import from_fields
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import read_with_itk
 from holistic_consistency.images.mask import Mask
@@ -28,7 +29,7 @@ from holistic_consistency.results.files import (
     unique_name,
     write_json,
 )
-from holistic_consistency.results.record import CaseEstimate, CaseResult, case_estimate, from_fields
+from holistic_consistency.results.record import CaseEstimate, CaseResult, case_estimate
 from holistic_consistency.results.runs import runs_of
 from holistic_consistency.results.wording import format_estimate, format_score
 

@@ -1,11 +1,11 @@
 """What result.json holds. docs/file-formats.md describes each field."""
 
-import functools
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, TypeVar
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
+from holistic_consistency.estimation.typed import from_fields
 from holistic_consistency.images.grid import Box
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.scoring.member import Member
@@ -17,8 +17,6 @@ FAILED = "failed"
 LIKELY_FINE = "likely fine"
 CHECK = "check"
 LIKELY_WRONG = "likely wrong"
-
-Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -193,23 +191,3 @@ def _structure(content: dict[str, Any]) -> StructureResult:
     stored = content.get("estimate")
     estimate = from_fields(Estimate, stored) if stored else None
     return from_fields(StructureResult, content | {"estimate": estimate})
-
-
-def from_fields(kind: type[Record], content: dict[str, Any]) -> Record:
-    """Build a dataclass from JSON. Keys that a later version added are passed over."""
-    names = _field_names(kind)  # type: ignore[arg-type]
-    known = {
-        name: _frozen(value) if type(value) is list else value
-        for name, value in content.items()
-        if name in names
-    }
-    return kind(**known)
-
-
-@functools.cache
-def _field_names(kind: type) -> frozenset[str]:
-    return frozenset(item.name for item in fields(kind))
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(_frozen(item) for item in value) if isinstance(value, list) else value

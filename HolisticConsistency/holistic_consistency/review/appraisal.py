@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from holistic_consistency.results import wording
 from holistic_consistency.results.record import CaseResult, StructureResult
-from holistic_consistency.review.guidance import Agreement
 
 
 @dataclass(frozen=True)
@@ -90,3 +89,23 @@ def appraise(
         column="Combined" * bool(cells),
         structures=cells,
     )
+
+
+@dataclass(frozen=True)
+class StructureAgreement:
+    """`agreement` is None for a structure that is absent."""
+
+    name: str
+    agreement: float | None
+    volume_ml: float | None
+    voxels: int
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of the mask as it is now. Until it is `edited`, `value` is the stored `hc`."""
+
+    value: float | None
+    edited: bool
+    sentence: str
+    structures: tuple[StructureAgreement, ...]

@@ -11,6 +11,7 @@ import numpy as np
 
 from holistic_consistency import busy_files
 from holistic_consistency.errors import StorageError
+from holistic_consistency.estimation.typed import from_fields
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.arrays import UNREADABLE
 from holistic_consistency.results.decisions import (
@@ -30,7 +31,7 @@ from holistic_consistency.results.files import (
     read_json,
     write_json,
 )
-from holistic_consistency.results.record import CaseResult, from_fields
+from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.runs import DRAFTS
 from holistic_consistency.review.segments import DrawnSegment, patches_in
 from holistic_consistency.scoring.runs import Runs

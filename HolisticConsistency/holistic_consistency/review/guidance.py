@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from holistic_consistency.results.wording import counted
 from holistic_consistency.scoring.live_heatmaps import Side
 
 SIDE_TITLES: dict[Side, str] = {
@@ -38,26 +37,6 @@ class Version:
     name: str
     color: str
     change: str
-
-
-@dataclass(frozen=True)
-class StructureAgreement:
-    """`agreement` is None for a structure that is absent."""
-
-    name: str
-    agreement: float | None
-    volume_ml: float | None
-    voxels: int
-
-
-@dataclass(frozen=True)
-class Agreement:
-    """Of the mask as it is now. Until it is `edited`, `value` is the stored `hc`."""
-
-    value: float | None
-    edited: bool
-    sentence: str
-    structures: tuple[StructureAgreement, ...]
 
 
 @dataclass(frozen=True)
@@ -103,21 +82,3 @@ class SideBySide:
 
     description: str
     views: tuple[ModelView, ...]
-
-
-def format_ml(millilitres: float) -> str:
-    """Such as "1,520 ml", "3.1 ml" or "0.042 ml"."""
-    if 0 < millilitres < 0.001:
-        return "under 0.001 ml"
-    if millilitres >= 9.95 or not millilitres:
-        return f"{millilitres:,.0f} ml"
-    return f"{millilitres:#.2g} ml" if millilitres >= 0.01 else f"{millilitres:.3f} ml"
-
-
-def format_size(voxels: int, millilitres: float | None) -> str:
-    """In pixels where a picture has no spacing, and so no millilitres."""
-    return counted(voxels, "pixel") if millilitres is None else format_ml(millilitres)
-
-
-def format_voxels(voxels: int, voxel_ml: float | None) -> str:
-    return format_size(voxels, voxel_ml and voxels * voxel_ml)

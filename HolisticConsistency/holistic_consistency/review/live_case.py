@@ -13,7 +13,7 @@ from holistic_consistency.results.hot_spots import compare, read_regions
 from holistic_consistency.results.members import Difference
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.review import guide_words
-from holistic_consistency.review.guidance import Agreement, StructureAgreement
+from holistic_consistency.review.appraisal import Agreement, StructureAgreement
 from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.hot_spots import HotSpot, HotSpots
 from holistic_consistency.scoring.live_mask import Layer

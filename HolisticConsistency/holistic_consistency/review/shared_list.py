@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 
 from holistic_consistency.errors import HolisticConsistencyError, StorageError
 from holistic_consistency.estimation.cohort import cases_to_check, cautions_among
+from holistic_consistency.estimation.typed import from_fields
 from holistic_consistency.results.audit import draw_audit
 from holistic_consistency.results.audit_file import AUDIT, Audit, read_audit
 from holistic_consistency.results.decisions import reviewer_file_name
 from holistic_consistency.results.displaced import restore_displaced
 from holistic_consistency.results.files import make_shared_folder, read_json, write_json
-from holistic_consistency.results.record import FAILED, from_fields
+from holistic_consistency.results.record import FAILED
 from holistic_consistency.results.worklist import cautions, most_doubtful_first, ranking_basis
 from holistic_consistency.review.audit_progress import AuditProgress
 from holistic_consistency.review.claims import Claims

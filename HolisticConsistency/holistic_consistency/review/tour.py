@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from holistic_consistency.review.guidance import ListedHotSpot, format_size
+from holistic_consistency.results.wording import format_size
+from holistic_consistency.review.guidance import ListedHotSpot
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.hot_spots import HotSpot

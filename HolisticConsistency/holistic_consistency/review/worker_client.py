@@ -185,7 +185,7 @@ class WorkerClient:
             )
         last_line = self.log.strip().rpartition("\n")[2].strip().rstrip(".")[:300]
         said = f" Its last output was: {last_line}." if last_line else ""
-        if self._variables.get(engine_path.VARIABLE):
+        if self._variables.get(engine_path.ENGINE_VARIABLE):
             return f"{stopped}{said} Try again. If it stops again, repair the engine."
         return (
             f"{stopped}{said} Check that {self._python} is Python 3.11 or later with a working "

@@ -7,10 +7,7 @@ import slicer
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.review import background
-from holistic_consistency.review.guidance import (
-    HeatmapFilter,
-    SideBySide,
-)
+from holistic_consistency.review.guidance import HeatmapFilter, SideBySide
 from holistic_consistency.scene import overlays, slice_views
 from holistic_consistency.scene.channels import channels_of
 from holistic_consistency.scene.live_result import LiveResult, Loader

@@ -7,9 +7,9 @@ from dataclasses import replace
 import slicer
 
 from holistic_consistency.errors import InputError
+from holistic_consistency.review.appraisal import Agreement
 from holistic_consistency.review.guidance import (
     SIDE_TITLES,
-    Agreement,
     HeatmapFilter,
     ListedHotSpot,
     Side,

@@ -10,8 +10,9 @@ from holistic_consistency.errors import HolisticConsistencyError, InputError
 from holistic_consistency.images.grid import Box
 from holistic_consistency.results.hot_spots import Place
 from holistic_consistency.review import background
+from holistic_consistency.review.appraisal import Agreement
 from holistic_consistency.review.choices import Choices
-from holistic_consistency.review.guidance import Agreement, HeatmapFilter, SideBySide, Version
+from holistic_consistency.review.guidance import HeatmapFilter, SideBySide, Version
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.review.tour import Stop, Tour
 from holistic_consistency.scene import live_segments, overlays

@@ -10,10 +10,11 @@ import numpy as np
 import slicer
 
 from holistic_consistency.errors import StorageError
+from holistic_consistency.estimation.typed import from_fields
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.results.case import FAILURE, RESULT, StoredCase
 from holistic_consistency.results.decisions import Decision
-from holistic_consistency.results.record import CaseResult, from_fields
+from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.runs import run_to_review
 from holistic_consistency.review.overlays import HEATMAP_TITLES, HeatmapView
 from holistic_consistency.scene.hierarchy import put_in_folder, take_out_of_folder
