@@ -47,25 +47,18 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/arguments.py
   holistic_consistency/busy_files.py
   holistic_consistency/calibration/__init__.py
-  holistic_consistency/calibration/audit_sample.py
   holistic_consistency/calibration/calibrate.py
   holistic_consistency/calibration/fitting.py
   holistic_consistency/calibration/labelled.py
-  holistic_consistency/calibration/survey.py
   holistic_consistency/calibration/threshold.py
   holistic_consistency/calibration/wording.py
   holistic_consistency/child_process.py
   holistic_consistency/child_task.py
   holistic_consistency/cli/__init__.py
-  holistic_consistency/cli/audit.py
   holistic_consistency/cli/calibrate.py
-  holistic_consistency/cli/compare.py
-  holistic_consistency/cli/demo.py
   holistic_consistency/cli/doctor.py
   holistic_consistency/cli/evaluate.py
   holistic_consistency/cli/export.py
-  holistic_consistency/cli/help.py
-  holistic_consistency/cli/inspect.py
   holistic_consistency/cli/main.py
   holistic_consistency/cli/models.py
   holistic_consistency/cli/options.py
@@ -74,12 +67,9 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/cli/score.py
   holistic_consistency/cli/terminal.py
   holistic_consistency/cli/train.py
-  holistic_consistency/cli/train_nnunet.py
   holistic_consistency/comparison/__init__.py
   holistic_consistency/comparison/alignment.py
-  holistic_consistency/comparison/case_tables.py
   holistic_consistency/comparison/compare.py
-  holistic_consistency/comparison/csv_files.py
   holistic_consistency/comparison/findings.py
   holistic_consistency/comparison/folders.py
   holistic_consistency/comparison/metadata.py
@@ -87,56 +77,34 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/comparison/ranking.py
   holistic_consistency/comparison/report.py
   holistic_consistency/comparison/sheets.py
-  holistic_consistency/comparison/stability.py
   holistic_consistency/comparison/statistics.py
   holistic_consistency/comparison/subgroups.py
   holistic_consistency/demo/__init__.py
   holistic_consistency/demo/cohort.py
-  holistic_consistency/demo/degradations.py
   holistic_consistency/demo/files.py
   holistic_consistency/diagnostics/__init__.py
   holistic_consistency/diagnostics/checkup.py
   holistic_consistency/diagnostics/model_facts.py
-  holistic_consistency/diagnostics/privacy.py
-  holistic_consistency/diagnostics/report.py
-  holistic_consistency/engine_path.py
   holistic_consistency/errors.py
   holistic_consistency/estimation/__init__.py
   holistic_consistency/estimation/calibration.py
-  holistic_consistency/estimation/choice.py
-  holistic_consistency/estimation/cohort.py
-  holistic_consistency/estimation/curve.py
-  holistic_consistency/estimation/folder.py
-  holistic_consistency/estimation/guarantee.py
   holistic_consistency/estimation/seen.py
   holistic_consistency/estimation/suggestion.py
   holistic_consistency/estimation/typed.py
   holistic_consistency/evaluation/__init__.py
   holistic_consistency/evaluation/accuracy.py
   holistic_consistency/evaluation/bootstrap.py
-  holistic_consistency/evaluation/calibration.py
-  holistic_consistency/evaluation/cautions.py
-  holistic_consistency/evaluation/estimates.py
   holistic_consistency/evaluation/evaluate.py
-  holistic_consistency/evaluation/gain.py
   holistic_consistency/evaluation/groups.py
   holistic_consistency/evaluation/measured.py
-  holistic_consistency/evaluation/own_masks.py
-  holistic_consistency/evaluation/picture.py
   holistic_consistency/evaluation/plots.py
   holistic_consistency/evaluation/pointing.py
-  holistic_consistency/evaluation/random_regions.py
   holistic_consistency/evaluation/ranking.py
-  holistic_consistency/evaluation/raters.py
   holistic_consistency/evaluation/report.py
-  holistic_consistency/evaluation/summary.py
   holistic_consistency/evaluation/truth.py
   holistic_consistency/evaluation/wording.py
   holistic_consistency/evaluation/wrong_voxels.py
   holistic_consistency/exporting/__init__.py
-  holistic_consistency/exporting/channels.py
-  holistic_consistency/exporting/decision_log.py
-  holistic_consistency/exporting/destination.py
   holistic_consistency/exporting/dicom_seg.py
   holistic_consistency/exporting/dicom_source.py
   holistic_consistency/exporting/export.py
@@ -151,47 +119,34 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/images/bundled_reading.py
   holistic_consistency/images/dicom.py
   holistic_consistency/images/dicom_headers.py
-  holistic_consistency/images/dicom_pixels.py
   holistic_consistency/images/dicom_seg.py
   holistic_consistency/images/dicom_stack.py
   holistic_consistency/images/grid.py
   holistic_consistency/images/image.py
   holistic_consistency/images/itk_files.py
-  holistic_consistency/images/itk_paths.py
   holistic_consistency/images/mask.py
   holistic_consistency/images/mask_files.py
-  holistic_consistency/images/mask_placement.py
   holistic_consistency/images/mask_sources.py
-  holistic_consistency/images/mask_structures.py
   holistic_consistency/images/nifti.py
   holistic_consistency/images/orientation.py
-  holistic_consistency/images/orientation_codes.py
   holistic_consistency/images/pictures.py
   holistic_consistency/images/reading.py
   holistic_consistency/images/seg_nrrd.py
   holistic_consistency/images/structure.py
-  holistic_consistency/images/truncation.py
   holistic_consistency/inference/__init__.py
   holistic_consistency/inference/assessment.py
-  holistic_consistency/inference/blending.py
   holistic_consistency/inference/blocks.py
-  holistic_consistency/inference/cascade.py
   holistic_consistency/inference/case_names.py
-  holistic_consistency/inference/channel_files.py
   holistic_consistency/inference/cluster.py
   holistic_consistency/inference/cluster_tasks.py
   holistic_consistency/inference/cohort.py
   holistic_consistency/inference/confidence.py
-  holistic_consistency/inference/contenders.py
   holistic_consistency/inference/devices.py
-  holistic_consistency/inference/dicom_cases.py
   holistic_consistency/inference/dispatch.py
-  holistic_consistency/inference/economy.py
   holistic_consistency/inference/ensemble.py
   holistic_consistency/inference/fallbacks.py
   holistic_consistency/inference/fingerprints.py
   holistic_consistency/inference/free_memory.py
-  holistic_consistency/inference/heap.py
   holistic_consistency/inference/inputs.py
   holistic_consistency/inference/job.py
   holistic_consistency/inference/kept_scorer.py
@@ -200,15 +155,10 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/inference/means.py
   holistic_consistency/inference/memory.py
   holistic_consistency/inference/network_ensemble.py
-  holistic_consistency/inference/network_prediction.py
-  holistic_consistency/inference/normalization.py
   holistic_consistency/inference/opening.py
   holistic_consistency/inference/orientation_finder.py
-  holistic_consistency/inference/orientation_trial.py
   holistic_consistency/inference/orientation_vote.py
-  holistic_consistency/inference/parts_prediction.py
   holistic_consistency/inference/passes.py
-  holistic_consistency/inference/plain.py
   holistic_consistency/inference/plausibility.py
   holistic_consistency/inference/predictor.py
   holistic_consistency/inference/preparation.py
@@ -217,49 +167,32 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/inference/progress.py
   holistic_consistency/inference/resampling.py
   holistic_consistency/inference/resuming.py
-  holistic_consistency/inference/roster.py
   holistic_consistency/inference/scans.py
   holistic_consistency/inference/scorer.py
   holistic_consistency/inference/settings.py
   holistic_consistency/inference/successor.py
   holistic_consistency/inference/tiles.py
   holistic_consistency/inference/totalsegmentator_ensemble.py
-  holistic_consistency/inference/whole_grid.py
   holistic_consistency/inference/worker.py
-  holistic_consistency/inference/zoomed_scan.py
   holistic_consistency/installing/__init__.py
-  holistic_consistency/installing/assistant.py
   holistic_consistency/installing/builds.py
-  holistic_consistency/installing/findings.py
-  holistic_consistency/installing/gpus.py
   holistic_consistency/installing/installer.py
-  holistic_consistency/installing/native_python.py
-  holistic_consistency/installing/pip_failures.py
   holistic_consistency/installing/pip_run.py
   holistic_consistency/installing/plan.py
   holistic_consistency/installing/probing.py
-  holistic_consistency/installing/readiness.py
   holistic_consistency/installing/requirements.py
   holistic_consistency/installing/steps.py
   holistic_consistency/installing/store.py
-  holistic_consistency/interpreter.py
   holistic_consistency/long_paths.py
   holistic_consistency/models/__init__.py
   holistic_consistency/models/archive.py
-  holistic_consistency/models/blocks.py
-  holistic_consistency/models/convolution.py
   holistic_consistency/models/described/__init__.py
   holistic_consistency/models/described/foreign.py
-  holistic_consistency/models/described/input_section.py
-  holistic_consistency/models/described/outputs.py
   holistic_consistency/models/described/reading.py
   holistic_consistency/models/described/sections.py
-  holistic_consistency/models/described/state_dicts.py
   holistic_consistency/models/described/user_code.py
   holistic_consistency/models/description.py
   holistic_consistency/models/dropout.py
-  holistic_consistency/models/facts.py
-  holistic_consistency/models/labelling.py
   holistic_consistency/models/limits.py
   holistic_consistency/models/loading.py
   holistic_consistency/models/members.py
@@ -268,27 +201,17 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/models/nnunet_cases.py
   holistic_consistency/models/nnunet_layout.py
   holistic_consistency/models/nnunet_plans.py
-  holistic_consistency/models/nnunet_postprocessing.py
-  holistic_consistency/models/preprocessing.py
   holistic_consistency/models/resnet_unet.py
   holistic_consistency/models/totalsegmentator.py
-  holistic_consistency/models/training_data.py
   holistic_consistency/models/unet.py
   holistic_consistency/models/weights.py
   holistic_consistency/named_models/__init__.py
   holistic_consistency/named_models/adding.py
   holistic_consistency/named_models/addition.py
   holistic_consistency/named_models/contents.py
-  holistic_consistency/named_models/copying.py
-  holistic_consistency/named_models/described_contents.py
-  holistic_consistency/named_models/download.py
-  holistic_consistency/named_models/finding.py
-  holistic_consistency/named_models/names.py
-  holistic_consistency/named_models/nnunet_contents.py
   holistic_consistency/named_models/scratch.py
   holistic_consistency/named_models/store.py
   holistic_consistency/named_models/transfer.py
-  holistic_consistency/named_models/trial.py
   holistic_consistency/public/__init__.py
   holistic_consistency/public/audit.py
   holistic_consistency/public/calibrate.py
@@ -304,7 +227,6 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/reporting/figures.py
   holistic_consistency/reporting/pages.py
   holistic_consistency/reporting/picture.py
-  holistic_consistency/reporting/summaries.py
   holistic_consistency/results/__init__.py
   holistic_consistency/results/arrays.py
   holistic_consistency/results/audit.py
@@ -314,17 +236,14 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/displaced.py
   holistic_consistency/results/files.py
   holistic_consistency/results/hot_spots.py
-  holistic_consistency/results/members.py
   holistic_consistency/results/outcome.py
   holistic_consistency/results/outdated_report.py
-  holistic_consistency/results/read_ahead.py
   holistic_consistency/results/record.py
   holistic_consistency/results/replacing.py
   holistic_consistency/results/runs.py
   holistic_consistency/results/scans.py
   holistic_consistency/results/setup.py
   holistic_consistency/results/sharing.py
-  holistic_consistency/results/spreadsheets.py
   holistic_consistency/results/summary.py
   holistic_consistency/results/tables.py
   holistic_consistency/results/wording.py
@@ -392,48 +311,32 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scene/windows.py
   holistic_consistency/scene/workbench.py
   holistic_consistency/scoring/__init__.py
-  holistic_consistency/scoring/arrays.py
   holistic_consistency/scoring/baselines.py
-  holistic_consistency/scoring/combined.py
   holistic_consistency/scoring/comparison.py
   holistic_consistency/scoring/consistency.py
   holistic_consistency/scoring/heatmaps.py
   holistic_consistency/scoring/hot_spots.py
   holistic_consistency/scoring/hot_voxels.py
-  holistic_consistency/scoring/live_heatmaps.py
   holistic_consistency/scoring/live_mask.py
   holistic_consistency/scoring/majority.py
-  holistic_consistency/scoring/member.py
-  holistic_consistency/scoring/overlap.py
-  holistic_consistency/scoring/rims.py
   holistic_consistency/scoring/runs.py
-  holistic_consistency/scoring/versions.py
   holistic_consistency/scoring/votes.py
   holistic_consistency/scoring/voxel_sets.py
   holistic_consistency/training/__init__.py
   holistic_consistency/training/batches.py
-  holistic_consistency/training/checkpoint.py
   holistic_consistency/training/dataset.py
   holistic_consistency/training/display.py
   holistic_consistency/training/encoder.py
   holistic_consistency/training/ensemble.py
   holistic_consistency/training/examples.py
   holistic_consistency/training/fitting.py
-  holistic_consistency/training/folds.py
-  holistic_consistency/training/loss.py
   holistic_consistency/training/nnunet/__init__.py
   holistic_consistency/training/nnunet/deep_ensemble.py
   holistic_consistency/training/nnunet/member.py
-  holistic_consistency/training/nnunet/options.py
-  holistic_consistency/training/nnunet/preprocessed.py
   holistic_consistency/training/options.py
-  holistic_consistency/training/patches.py
   holistic_consistency/training/pictures.py
   holistic_consistency/training/plan.py
   holistic_consistency/training/planning.py
-  holistic_consistency/training/structures.py
-  holistic_consistency/training/subjects.py
-  holistic_consistency/training/survey.py
   holistic_consistency/training/unfinished.py
   holistic_consistency/user_folder.py
   holistic_consistency/version.py

@@ -7,7 +7,7 @@ import numpy as np
 from tables import print_table
 
 from holistic_consistency.calibration.threshold import find_threshold
-from holistic_consistency.estimation.guarantee import Need
+from holistic_consistency.estimation.calibration import Need
 
 ROUNDS, SEED = 500, 0
 LOOKS = range(30, 401, 10)

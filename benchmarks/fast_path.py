@@ -17,7 +17,7 @@ from faults import cases_in, write_degraded
 from tables import print_table
 
 from holistic_consistency import Settings
-from holistic_consistency.demo.degradations import degraded
+from holistic_consistency.demo.cohort import degraded
 from holistic_consistency.demo.files import MODEL_NAME
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import write_image
@@ -25,7 +25,7 @@ from holistic_consistency.images.reading import read_image
 from holistic_consistency.inference.scorer import Scorer
 from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.results.case import StoredCase, case_folder
-from holistic_consistency.scoring.overlap import count_overlap
+from holistic_consistency.scoring.consistency import count_overlap
 
 SCORES = ("hc_core", "combined", "soft_dice")
 FAULTS = (("noise", 0.1), ("blur", 0.3), ("rotation", 0.2))

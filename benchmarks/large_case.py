@@ -14,7 +14,7 @@ import numpy as np
 from holistic_consistency.images.bundled_reading import read_with_bundled
 from holistic_consistency.images.itk_files import read_with_itk, write_image
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.images.mask_placement import on_grid
+from holistic_consistency.images.mask_files import on_grid
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.case import SCAN_COPY, case_folder
 from holistic_consistency.results.record import ScanRecord

@@ -20,7 +20,7 @@ from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 from holistic_consistency.inference.scorer import Scorer
 from holistic_consistency.inference.settings import CaseInput, Settings
 from holistic_consistency.results.case import StoredCase, case_folder
-from holistic_consistency.scoring.overlap import count_overlap
+from holistic_consistency.scoring.consistency import count_overlap
 
 
 def variants(image: sitk.Image) -> dict[str, sitk.Image]:

@@ -14,7 +14,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from holistic_consistency import Settings, score
-from holistic_consistency.images.orientation_codes import ORIENTATIONS
+from holistic_consistency.arguments import ORIENTATIONS
 from holistic_consistency.user_folder import HOME_VARIABLE
 
 

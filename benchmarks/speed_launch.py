@@ -38,7 +38,9 @@ def plain(scan: str, model: str, out: str, device: str, mirror: str) -> None:
     from holistic_consistency.images.reading import read_image
     from holistic_consistency.inference.settings import Settings
 
-    plain_labels = importlib.import_module("holistic_consistency.inference.plain").plain_labels
+    plain_labels = importlib.import_module(
+        "holistic_consistency.inference.preparation"
+    ).plain_labels
     image = read_image(Path(scan))
     labels = plain_labels(model, image, Settings(device=device, mirror=mirror == "--mirror"))
     write_image(Path(out) / MASK, labels, image.grid)

@@ -28,10 +28,10 @@ phantom = importlib.import_module("support.results")
 from holistic_consistency.images.grid import Grid  # noqa: E402
 from holistic_consistency.images.mask import Mask  # noqa: E402
 from holistic_consistency.images.structure import default_color  # noqa: E402
+from holistic_consistency.results.arrays import Difference  # noqa: E402
 from holistic_consistency.results.case import RESULT, StoredCase, case_folder  # noqa: E402
 from holistic_consistency.results.decisions import write_decision  # noqa: E402
-from holistic_consistency.results.members import Difference  # noqa: E402
-from holistic_consistency.results.record import CaseResult, StructureResult
+from holistic_consistency.results.record import CaseResult, StructureResult  # noqa: E402
 from holistic_consistency.results.writing import (  # noqa: E402
     CaseArrays,
     write_case,

@@ -10,10 +10,10 @@ import ctk
 import qt
 import slicer
 
+from holistic_consistency.arguments import ORIENTATIONS
 from holistic_consistency.errors import StorageError
-from holistic_consistency.images.orientation_codes import ORIENTATIONS
 from holistic_consistency.inference.settings import DEVICES, MAX_DROPOUT_RUNS, Settings
-from holistic_consistency.installing.readiness import engine_environment
+from holistic_consistency.installing.store import engine_environment
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.preferences import remember_choice, remember_path, store, stored
 from HolisticConsistencyLib.section import Section

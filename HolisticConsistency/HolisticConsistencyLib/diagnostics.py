@@ -7,7 +7,7 @@ import qt
 import slicer
 
 from holistic_consistency.diagnostics.checkup import Checkup
-from holistic_consistency.named_models.names import PREFIX
+from holistic_consistency.named_models.store import PREFIX
 from holistic_consistency.review.worker_client import Progress
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection, environment_for

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from holistic_consistency.installing.assistant import Assistant
 from holistic_consistency.installing.builds import torch_index
-from holistic_consistency.installing.installer import Installer
+from holistic_consistency.installing.installer import Assistant, Installer
 from holistic_consistency.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection, environment_for
 from HolisticConsistencyLib.diagnostics import Diagnostics

@@ -11,9 +11,9 @@ import qt
 
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.installing import builds
-from holistic_consistency.installing.assistant import Assistant
-from holistic_consistency.installing.findings import is_intel_mac
+from holistic_consistency.installing.installer import Assistant
 from holistic_consistency.installing.plan import Plan
+from holistic_consistency.installing.probing import is_intel_mac
 from HolisticConsistencyLib.widgets import (
     button,
     choice_box,

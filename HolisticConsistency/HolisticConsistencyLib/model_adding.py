@@ -7,7 +7,7 @@ import qt
 
 from holistic_consistency.named_models import store
 from holistic_consistency.named_models.addition import Addition
-from holistic_consistency.named_models.names import fault_of
+from holistic_consistency.named_models.store import fault_of
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.review.model_outline import outline_of
 from holistic_consistency.review.worker_client import Progress

@@ -9,8 +9,14 @@ import qt
 
 from holistic_consistency.demo.files import MODEL_NAME
 from holistic_consistency.errors import HolisticConsistencyError, StorageError
-from holistic_consistency.named_models.names import PREFIX, key_of
-from holistic_consistency.named_models.store import NamedModel, find_model, list_models, model_names
+from holistic_consistency.named_models.store import (
+    PREFIX,
+    NamedModel,
+    find_model,
+    key_of,
+    list_models,
+    model_names,
+)
 from holistic_consistency.review.model_outline import ModelOutline, outline_of
 from HolisticConsistencyLib.preferences import remember_choice, remember_path
 from HolisticConsistencyLib.widgets import (

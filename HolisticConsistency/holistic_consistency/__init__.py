@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from holistic_consistency.public.score import score
     from holistic_consistency.public.scored_case import ScoredCase
     from holistic_consistency.public.train import Trained, train
-    from holistic_consistency.scoring.arrays import score_arrays
+    from holistic_consistency.scoring.consistency import score_arrays
 
 __all__ = [
     "AuditCase",

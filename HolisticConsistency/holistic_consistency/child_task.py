@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from holistic_consistency.child_process import ChildProcess, python_variables
-from holistic_consistency.engine_path import use_engine
 from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.user_folder import use_engine
 
 # Not an argument, which other users can read: an address can hold a token.
 _VARIABLE = "HOLISTIC_CONSISTENCY_TASK"

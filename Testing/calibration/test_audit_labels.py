@@ -5,7 +5,7 @@ import pytest
 
 import holistic_consistency
 from holistic_consistency.calibration.calibrate import fit_calibration
-from holistic_consistency.estimation.guarantee import Need
+from holistic_consistency.estimation.calibration import Need
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference.progress import silent

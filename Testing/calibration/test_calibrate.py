@@ -11,7 +11,7 @@ import pytest
 
 import holistic_consistency
 from holistic_consistency.estimation.calibration import read_calibration, write_calibration
-from holistic_consistency.estimation.folder import finished_cases
+from holistic_consistency.estimation.suggestion import finished_cases
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.outcome import outcome_of
@@ -197,7 +197,7 @@ def test_an_unmet_need_marks_nothing_unless_the_user_settles(study):
 
 def test_training_cases_and_their_subjects_are_left_out(study):
     from holistic_consistency.inference.plausibility import training_case_warnings
-    from holistic_consistency.models.training_data import TrainingData
+    from holistic_consistency.models.model import TrainingData
 
     warnings = tuple(training_case_warnings(["a"], TrainingData(cases=frozenset("a"))))
     for number, stored in enumerate(finished_cases(study.results)):

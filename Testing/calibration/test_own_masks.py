@@ -8,7 +8,7 @@ import pytest
 
 import holistic_consistency as hc
 from holistic_consistency.errors import InputError
-from holistic_consistency.estimation.folder import finished_cases
+from holistic_consistency.estimation.suggestion import finished_cases
 from holistic_consistency.results.decisions import Edits, write_decision
 from holistic_consistency.results.writing import write_result_file
 from support.command_line import run_command

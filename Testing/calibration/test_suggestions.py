@@ -5,18 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from holistic_consistency.calibration.calibrate import survey
 from holistic_consistency.calibration.labelled import LabelledCase
-from holistic_consistency.calibration.survey import survey
 from holistic_consistency.estimation.calibration import read_calibration
-from holistic_consistency.estimation.cohort import cautions_among
-from holistic_consistency.estimation.folder import finished_cases
-from holistic_consistency.estimation.suggestion import with_estimates
+from holistic_consistency.estimation.seen import cautions_among
+from holistic_consistency.estimation.suggestion import finished_cases, with_estimates
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference import plausibility
-from holistic_consistency.models.preprocessing import Channel
+from holistic_consistency.models.model import Channel
 
 MOST = ((0, 6), (0, 16), (0, 28))
 

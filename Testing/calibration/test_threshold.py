@@ -5,7 +5,7 @@ from scipy.stats import binomtest
 
 from holistic_consistency.calibration.threshold import find_threshold, subjects_needed
 from holistic_consistency.errors import InputError
-from holistic_consistency.estimation.guarantee import Guarantee, Need
+from holistic_consistency.estimation.calibration import Guarantee, Need
 
 NEED = Need(min_dice=0.8, max_failures=0.1, confidence=0.9)
 ROUNDS = 600

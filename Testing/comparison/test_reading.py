@@ -2,7 +2,7 @@
 
 import pytest
 
-from holistic_consistency.comparison.case_tables import read_case_table
+from holistic_consistency.comparison.folders import read_case_table
 from holistic_consistency.comparison.metadata import group_cases, read_metadata
 from holistic_consistency.errors import InputError
 

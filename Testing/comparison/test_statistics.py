@@ -4,8 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from holistic_consistency.comparison.ranking import BEHIND, LEVEL, UNRANKED, WINNER, rank_models
-from holistic_consistency.comparison.stability import ranking_stability
+from holistic_consistency.comparison.ranking import (
+    BEHIND,
+    LEVEL,
+    UNRANKED,
+    WINNER,
+    rank_models,
+    ranking_stability,
+)
 from holistic_consistency.comparison.statistics import group_tests, holm, spearman, wilcoxon_greater
 
 

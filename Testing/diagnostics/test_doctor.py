@@ -7,8 +7,7 @@ import torch
 
 from holistic_consistency.cli.doctor import _browser_rendering
 from holistic_consistency.diagnostics import model_facts
-from holistic_consistency.diagnostics.checkup import Checkup
-from holistic_consistency.diagnostics.privacy import in_our_words
+from holistic_consistency.diagnostics.checkup import Checkup, in_our_words
 from holistic_consistency.errors import ModelError
 from holistic_consistency.models.loading import load_model
 from holistic_consistency.named_models.adding import add_model

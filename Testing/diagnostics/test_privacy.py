@@ -3,7 +3,7 @@ import traceback
 import pytest
 
 from holistic_consistency import HolisticConsistencyError
-from holistic_consistency.diagnostics.privacy import in_our_words, places_in, without_folders
+from holistic_consistency.diagnostics.checkup import in_our_words, places_in, without_folders
 from holistic_consistency.results.files import read_json
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from holistic_consistency.calibration.calibrate import survey
 from holistic_consistency.calibration.labelled import LabelledCase
-from holistic_consistency.calibration.survey import survey
-from holistic_consistency.evaluation.cautions import case_cautions
+from holistic_consistency.evaluation.evaluate import case_cautions
 from holistic_consistency.evaluation.groups import summarize
 from holistic_consistency.evaluation.measured import VOLUME, Measured, MeasuredCase
 from holistic_consistency.evaluation.truth import TruthFolder

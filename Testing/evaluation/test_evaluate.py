@@ -10,7 +10,7 @@ import holistic_consistency
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.inference.plausibility import training_case_warnings
-from holistic_consistency.models.training_data import TrainingData
+from holistic_consistency.models.model import TrainingData
 from holistic_consistency.results.case import confidence_path
 from holistic_consistency.results.record import CalibrationRecord, CaseEstimate
 from holistic_consistency.results.writing import write_result_file

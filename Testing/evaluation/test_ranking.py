@@ -13,12 +13,7 @@ from holistic_consistency.evaluation import groups
 from holistic_consistency.evaluation.bootstrap import resampled_counts
 from holistic_consistency.evaluation.groups import summarize
 from holistic_consistency.evaluation.measured import MeasuredCase
-from holistic_consistency.evaluation.ranking import (
-    METRICS,
-    Judge,
-    filled_in,
-    risk_coverage,
-)
+from holistic_consistency.evaluation.ranking import METRICS, Judge, filled_in, risk_coverage
 
 quick = settings(max_examples=30, derandomize=True, deadline=None)
 tied = st.sampled_from([0.0, 0.25, 0.5, 0.9, 1.0])

@@ -9,11 +9,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from holistic_consistency.evaluation.bootstrap import resampled_counts
-from holistic_consistency.evaluation.gain import SHARES, review_gain
 from holistic_consistency.evaluation.pointing import auroc, heatmap_figures, hot_spot_figures
-from holistic_consistency.evaluation.random_regions import RandomRegions
-from holistic_consistency.evaluation.ranking import summed_over_lowest
-from holistic_consistency.evaluation.wrong_voxels import HotSpotHits, WrongVoxels, find_wrong_voxels
+from holistic_consistency.evaluation.ranking import SHARES, review_gain, summed_over_lowest
+from holistic_consistency.evaluation.wrong_voxels import (
+    HotSpotHits,
+    RandomRegions,
+    WrongVoxels,
+    find_wrong_voxels,
+)
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.review.live_case import LiveCase
 from support.drawn_cases import ensemble, write_drawn_case

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image as Picture
 from PIL import ImageColor
 
-from holistic_consistency.evaluation.picture import MASK_COLOR, TRUTH_COLOR, truth_picture
+from holistic_consistency.evaluation.plots import MASK_COLOR, TRUTH_COLOR, truth_picture
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
 

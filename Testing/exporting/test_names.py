@@ -12,7 +12,7 @@ import pytest
 
 from holistic_consistency import export, score
 from holistic_consistency.exporting import formats
-from holistic_consistency.exporting.channels import are_ct, channel_name
+from holistic_consistency.exporting.formats import are_ct, channel_name
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask_sources import read_labels
 from holistic_consistency.images.reading import read_image

@@ -13,7 +13,7 @@ from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.files import read_json, write_json
 from holistic_consistency.scene.cohort_review import CohortReview
 from holistic_consistency.scene.state import state_nodes
-from holistic_consistency.training.checkpoint import Checkpoint
+from holistic_consistency.training.fitting import Checkpoint
 from holistic_consistency.training.unfinished import unfinished_training
 from support.command_line import run_command
 

@@ -11,7 +11,7 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.mask_files import read_mask
-from holistic_consistency.images.mask_structures import structures_of
+from holistic_consistency.images.mask_sources import structures_of
 from holistic_consistency.images.pictures import picture_grid
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image as Picture
 
 from holistic_consistency.errors import InputError
-from holistic_consistency.images import itk_paths
+from holistic_consistency.images import itk_files
 from holistic_consistency.images.itk_files import read_with_itk, write_image
 from holistic_consistency.images.pictures import picture_grid
 from holistic_consistency.images.reading import read_image
@@ -97,10 +97,10 @@ def test_too_many_voxels_are_refused_from_any_header(tmp_path):
 @pytest.mark.parametrize("ascii_only", [False, True])
 @pytest.mark.parametrize("name", ["肝 é.seg.nrrd", "肝 é.nii.gz"])
 def test_any_letters_in_a_path_work(tmp_path, monkeypatch, ascii_only, name):
-    monkeypatch.setattr(itk_paths, "ASCII_ONLY", ascii_only)
+    monkeypatch.setattr(itk_files, "ASCII_ONLY", ascii_only)
     (folder := tmp_path / "Jürgen's scans").mkdir()
     write_image(folder / name, RGBA, picture_grid(RGBA.shape))
     assert os.listdir(folder) == [name]  # noqa: PTH208
     assert np.array_equal(read_with_itk(folder / name).voxels[0], RGBA)
-    with itk_paths.name_for_itk(folder / name) as given:
+    with itk_files.name_for_itk(folder / name) as given:
         assert given.isascii() == ascii_only

@@ -10,7 +10,7 @@ from torch.nn import functional
 from holistic_consistency import Settings
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.inference.assessment import assess
-from holistic_consistency.inference.network_prediction import NetworkPrediction
+from holistic_consistency.inference.network_ensemble import NetworkPrediction
 from holistic_consistency.inference.progress import StepCounter, silent
 from holistic_consistency.models.model import Head, Network
 from support.predictors import CPU, Stub, predictor_for

@@ -9,17 +9,22 @@ import SimpleITK as sitk
 import torch
 
 from holistic_consistency import score
+from holistic_consistency.arguments import ORIENTATIONS
 from holistic_consistency.demo.files import LEFT_SCAN, MODEL_FOLDER
 from holistic_consistency.errors import ModelError
-from holistic_consistency.images.orientation_codes import ORIENTATIONS
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference import cluster_tasks, opening, orientation_finder
 from holistic_consistency.inference.job import Job
 from holistic_consistency.inference.scorer import Scorer
 from holistic_consistency.inference.settings import CaseInput, Settings
-from holistic_consistency.models.labelling import Labelling
-from holistic_consistency.models.model import Head, Model, Network
-from holistic_consistency.models.preprocessing import Channel, Preprocessing
+from holistic_consistency.models.model import (
+    Channel,
+    Head,
+    Labelling,
+    Model,
+    Network,
+    Preprocessing,
+)
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.setup import Setup
 from holistic_consistency.results.wording import describe_orientation, orientation_caution

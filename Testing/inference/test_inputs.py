@@ -13,7 +13,7 @@ from holistic_consistency.images.reading import read_image
 from holistic_consistency.inference.inputs import find_cases
 from holistic_consistency.inference.scans import read_scan
 from holistic_consistency.inference.settings import CaseInput
-from holistic_consistency.models.preprocessing import Channel
+from holistic_consistency.models.model import Channel
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
 from holistic_consistency.results.wording import describe_orientation

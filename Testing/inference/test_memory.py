@@ -9,16 +9,16 @@ import torch
 
 from holistic_consistency import Settings
 from holistic_consistency.errors import HolisticConsistencyError
-from holistic_consistency.inference import blending, memory, predictor
+from holistic_consistency.inference import memory, predictor
+from holistic_consistency.inference import tiles as blending
 from holistic_consistency.inference.devices import Device
-from holistic_consistency.inference.economy import Economy
 from holistic_consistency.inference.fallbacks import with_fallbacks
-from holistic_consistency.inference.normalization import normalized
+from holistic_consistency.inference.memory import Economy
+from holistic_consistency.inference.prepared_scan import normalized
 from holistic_consistency.inference.scorer import Scorer
 from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.models.loading import load_model
-from holistic_consistency.models.model import NetworkError
-from holistic_consistency.models.preprocessing import Channel
+from holistic_consistency.models.model import Channel, NetworkError
 from holistic_consistency.models.unet import Encoder
 from holistic_consistency.results.case import StoredCase
 from support.nnunet_models import write_nnunet

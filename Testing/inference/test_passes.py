@@ -20,8 +20,7 @@ from holistic_consistency.inference.fallbacks import with_fallbacks
 from holistic_consistency.inference.passes import flips_of, forward
 from holistic_consistency.inference.resampling import resample_image, source_positions
 from holistic_consistency.inference.tiles import gaussian_weights, tile_origins
-from holistic_consistency.models.model import Head, Network
-from holistic_consistency.models.preprocessing import Interpolation
+from holistic_consistency.models.model import Head, Interpolation, Network
 from holistic_consistency.models.resnet_unet import ResNetUNet
 from support.predictors import CPU, Stub, aligned_head, dense_logits, predictor_for
 

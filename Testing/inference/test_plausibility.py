@@ -8,8 +8,7 @@ from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference import plausibility
-from holistic_consistency.models.preprocessing import Channel
-from holistic_consistency.models.training_data import TrainingData
+from holistic_consistency.models.model import Channel, TrainingData
 from support.shared import shared_path
 
 GRID = Grid((8, 8, 12), np.diag([2.0, 2, 2, 1]))

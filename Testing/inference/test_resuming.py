@@ -15,7 +15,7 @@ from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.outcome import latest_decision
-from holistic_consistency.scoring import combined
+from holistic_consistency.scoring import baselines
 from support.command_line import run_command
 from support.dicom_series import write_series
 from support.results import scan_paths
@@ -174,7 +174,7 @@ def test_settings_recipe_and_region_count_and_decisions_stay(study, monkeypatch)
     decision = write_decision(study.open("a"), "accepted")
     assert study.again(copy_scans=True) == {"a", "b"}
     assert not study.again(copy_scans=True)
-    monkeypatch.setattr(combined, "RECIPE", combined.RECIPE + 1)
+    monkeypatch.setattr(baselines, "RECIPE", baselines.RECIPE + 1)
     assert study.again(copy_scans=True) == {"a", "b"}
     assert latest_decision(study.open("a")).id == decision.id
 

@@ -16,7 +16,7 @@ from holistic_consistency.inference.opening import open_ensemble
 from holistic_consistency.inference.progress import silent
 from holistic_consistency.inference.scorer import Scorer
 from holistic_consistency.inference.settings import CaseInput, Settings
-from holistic_consistency.inference.zoomed_scan import ZoomedScan
+from holistic_consistency.inference.totalsegmentator_ensemble import ZoomedScan
 from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.totalsegmentator import Part
 from holistic_consistency.results.case import StoredCase

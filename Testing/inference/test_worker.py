@@ -10,13 +10,13 @@ from pathlib import Path
 import psutil
 import pytest
 
-from holistic_consistency.engine_path import ENGINE_VARIABLE
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.inference import worker
 from holistic_consistency.inference.job import Job
 from holistic_consistency.inference.settings import CaseInput, Settings
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.review import worker_client
+from holistic_consistency.user_folder import ENGINE_VARIABLE
 from support.results import scan_paths
 from support.scans import write_scan
 

@@ -46,7 +46,7 @@ def finish(installer, cancel_at=None):
 def score(out, name):
     from holistic_consistency.inference.job import Job
     from holistic_consistency.inference.settings import CaseInput, Settings
-    from holistic_consistency.installing.readiness import engine_environment
+    from holistic_consistency.installing.store import engine_environment
     from holistic_consistency.review.worker_client import WorkerClient
 
     job = Job(CaseInput(name, (SCAN,)), "demo", out, Settings(copy_scans=True))

@@ -8,12 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from holistic_consistency import interpreter
+from holistic_consistency import child_process
 from holistic_consistency.errors import InputError
-from holistic_consistency.installing import native_python
+from holistic_consistency.installing import plan as native_python
 from holistic_consistency.installing.plan import make_plan
-from holistic_consistency.installing.readiness import engine_environment
-from holistic_consistency.installing.store import Store
+from holistic_consistency.installing.store import Store, engine_environment
 from support.wheels import SMALL_ENGINE, poll, write_wheel
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It imitates macOS on Linux.")
@@ -48,8 +47,8 @@ def write_script(path, text):
 def python(tmp_path, index, monkeypatch):
     """On a Mac where it is not installed yet."""
     python = write_script(tmp_path / "python3", UNIVERSAL_PYTHON)
-    monkeypatch.setattr(interpreter, "is_under_rosetta", lambda: True)
-    monkeypatch.setattr(interpreter, "_ARCH", str(write_script(tmp_path / "arch", ARCH)))
+    monkeypatch.setattr(child_process, "is_under_rosetta", lambda: True)
+    monkeypatch.setattr(child_process, "_ARCH", str(write_script(tmp_path / "arch", ARCH)))
     monkeypatch.setattr(native_python, "PLACES", [tmp_path / "absent"])
     for name in ("PYTHONPATH", "DYLD_LIBRARY_PATH"):
         monkeypatch.setenv(name, "/Applications/Slicer.app/Contents/lib")
@@ -136,6 +135,6 @@ def test_the_kernel_is_asked(monkeypatch, answer, expected):
         value[0] = answer
         return 0
 
-    monkeypatch.setattr(interpreter, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(child_process, "sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setattr(ctypes, "CDLL", lambda _: SimpleNamespace(sysctlbyname=sysctlbyname))
-    assert interpreter.is_under_rosetta() == expected
+    assert child_process.is_under_rosetta() == expected

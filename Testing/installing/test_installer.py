@@ -12,8 +12,7 @@ import psutil
 import pytest
 
 import holistic_consistency
-from holistic_consistency.installing.readiness import engine_environment
-from holistic_consistency.installing.store import Engine, Store
+from holistic_consistency.installing.store import Engine, Store, engine_environment
 from support.wheels import SMALL_ENGINE, poll, write_wheel
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Uses Linux's choice of builds")
@@ -168,7 +167,7 @@ def test_space_is_checked_before_pip_starts(make_installer, wheels):
 
 def test_an_engine_is_not_removed_under_another_slicers_worker(old_engine):
     code = (
-        "from holistic_consistency.engine_path import *; use_engine(); print(flush=True); input()"
+        "from holistic_consistency.user_folder import *; use_engine(); print(flush=True); input()"
     )
     with subprocess.Popen(
         [sys.executable, "-c", code],

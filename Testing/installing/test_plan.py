@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.installing.builds import INDEX_VARIABLE, torch_index
-from holistic_consistency.installing.pip_failures import explain
+from holistic_consistency.installing.pip_run import explain
 from holistic_consistency.installing.plan import make_plan
 from holistic_consistency.installing.requirements import OLDEST_PYTHON, REQUIREMENTS
 from support.wheels import SMALL_ENGINE, write_wheel

@@ -4,12 +4,11 @@ import time
 
 import pytest
 
-from holistic_consistency.engine_path import ENGINE_VARIABLE
 from holistic_consistency.inference.job import Job
 from holistic_consistency.inference.settings import CaseInput, Settings
-from holistic_consistency.installing.findings import problems_in
-from holistic_consistency.installing.probing import Probe
+from holistic_consistency.installing.probing import Probe, problems_in
 from holistic_consistency.review.worker_client import WorkerClient
+from holistic_consistency.user_folder import ENGINE_VARIABLE
 
 NEEDED = {"torch": "torch>=2.6", "numpy": "numpy>=1.26"}
 GPU = {"found": [{"name": "RTX 5090", "driver": "572.16", "capability": 12.0}]}

@@ -6,7 +6,7 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from holistic_consistency.models.convolution import Conv3d
+from holistic_consistency.models.unet import Conv3d
 
 
 def triples(*values):

@@ -7,8 +7,7 @@ from unittest import mock
 import pytest
 
 from holistic_consistency import HolisticConsistencyError
-from holistic_consistency.models.facts import facts_of
-from holistic_consistency.models.loading import load_model
+from holistic_consistency.models.loading import facts_of, load_model
 from holistic_consistency.named_models.adding import add_model
 from holistic_consistency.named_models.store import list_models
 from holistic_consistency.review.model_outline import outline_of

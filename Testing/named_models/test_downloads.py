@@ -15,7 +15,7 @@ import pytest
 
 from holistic_consistency import HolisticConsistencyError
 from holistic_consistency.models.loading import load_model
-from holistic_consistency.named_models import download
+from holistic_consistency.named_models import transfer
 from holistic_consistency.named_models.adding import add_model
 from holistic_consistency.named_models.addition import Addition
 from holistic_consistency.named_models.scratch import sweep
@@ -110,7 +110,7 @@ def test_a_checkpoint_is_told_from_a_zip(server, tiny_model):
     ],
 )
 def test_a_bad_download_is_never_opened(server, store, monkeypatch, path, sha256, said):
-    monkeypatch.setattr(download, "SILENT_SECONDS", 0.5 if path == "/stalls" else 60)
+    monkeypatch.setattr(transfer, "SILENT_SECONDS", 0.5 if path == "/stalls" else 60)
     monkeypatch.setattr("zipfile.ZipFile", None)
     with pytest.raises(HolisticConsistencyError, match=said) as raised:
         add_model("a", server.url + path, sha256=sha256)
@@ -161,7 +161,7 @@ def test_a_kill_leaves_no_model_and_the_next_addition_tidies_up(tiny_model, stor
         "import os, sys; from holistic_consistency.named_models.adding import add_model; "
         "add_model('a', sys.argv[1], progress=lambda done, _: done > 0.4 and os._exit(9))"
     )
-    variables = os.environ | {"PYTHONPATH": str(Path(download.__file__).parents[2])}
+    variables = os.environ | {"PYTHONPATH": str(Path(transfer.__file__).parents[2])}
     assert subprocess.run([sys.executable, "-c", code, tiny_model], env=variables).returncode == 9
     assert list(store.rglob("*.pth"))
     assert list_models() == ([], [])

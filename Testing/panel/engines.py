@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 import slicer
 
-from holistic_consistency.installing import readiness
+from holistic_consistency.installing import store
 from holistic_consistency.installing.requirements import REQUIREMENTS
 from support.wheels import SMALL_ENGINE, isolate_pip, serving, write_wheel
 
@@ -52,7 +52,7 @@ def bare_slicer(stack, monkeypatch, folder, gpu="No devices were found"):
     isolate_pip(monkeypatch, f"{server.url}/simple")
     monkeypatch.setenv("HOLISTIC_CONSISTENCY_TORCH_INDEX", server.url)
     monkeypatch.setenv("HOLISTIC_CONSISTENCY_HOME", str(folder / "Zoë's data"))
-    monkeypatch.setattr(readiness, "_is_here", lambda *_: False)
+    monkeypatch.setattr(store, "_is_here", lambda *_: False)
     monkeypatch.setattr("holistic_consistency.installing.builds.GIGABYTE", 10**6)
     driver = folder / "bin" / "nvidia-smi"
     driver.parent.mkdir()

@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from holistic_consistency.calibration.calibrate import survey
 from holistic_consistency.calibration.fitting import fit_curve
 from holistic_consistency.calibration.labelled import LabelledCase
-from holistic_consistency.calibration.survey import survey
 from holistic_consistency.demo.files import MODEL_FOLDER
 from holistic_consistency.estimation.calibration import (
     MODELS_OWN,
     Calibration,
+    Need,
     read_calibration,
     write_calibration,
 )
-from holistic_consistency.estimation.guarantee import Need
 from holistic_consistency.results.audit import draw_audit, read_corrections
 from holistic_consistency.results.audit_file import read_audit
 from holistic_consistency.results.case import StoredCase

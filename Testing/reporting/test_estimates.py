@@ -7,7 +7,7 @@ import pytest
 from rich.console import Console
 
 from holistic_consistency.cli.ranking import print_ranking
-from holistic_consistency.exporting.decision_log import write_decision_log
+from holistic_consistency.exporting.tables import write_decision_log
 from holistic_consistency.reporting.cohort_report import write_report
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import write_decision

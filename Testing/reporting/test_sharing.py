@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import holistic_consistency as hc
+from holistic_consistency.calibration.calibrate import survey
 from holistic_consistency.calibration.labelled import LabelledCase
-from holistic_consistency.calibration.survey import survey
-from holistic_consistency.reporting.summaries import write_summaries
+from holistic_consistency.reporting.cohort_report import write_summaries
 from holistic_consistency.results.case import case_folder
 from holistic_consistency.results.sharing import shareable
 from holistic_consistency.results.worklist import read_worklist

@@ -11,11 +11,10 @@ from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.case import member_path
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring import voxel_sets
-from holistic_consistency.scoring.consistency import hc_core
+from holistic_consistency.scoring.consistency import count_overlap, hc_core
+from holistic_consistency.scoring.heatmaps import doubt_in, votes_in
 from holistic_consistency.scoring.hot_spots import HotSpots
-from holistic_consistency.scoring.live_heatmaps import doubt_in, votes_in
 from holistic_consistency.scoring.live_mask import Layer
-from holistic_consistency.scoring.overlap import count_overlap
 from support import results
 from support.drawn_cases import ensemble, write_drawn_case
 

@@ -3,7 +3,7 @@ import pytest
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.review.overlays import HeatmapView, member_color, ramp, to_percent
-from holistic_consistency.scoring.member import Member
+from holistic_consistency.scoring.consistency import Member
 
 # Weights of linear R, G and B in the lightness that normal, protan and deutan eyes see, roughly.
 EYES = [(0.21, 0.72, 0.07), (0.11, 0.82, 0.07), (0.29, 0.68, 0.03)]

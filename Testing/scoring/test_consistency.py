@@ -12,9 +12,7 @@ from holistic_consistency.images.structure import Structure
 from holistic_consistency.models.model import Head
 from holistic_consistency.scoring import heatmaps
 from holistic_consistency.scoring.baselines import pairwise_dice, soft_dice
-from holistic_consistency.scoring.consistency import hc_core, hc_mc
-from holistic_consistency.scoring.member import Member
-from holistic_consistency.scoring.overlap import count_overlap
+from holistic_consistency.scoring.consistency import Member, count_overlap, hc_core, hc_mc
 from holistic_consistency.scoring.runs import Runs
 
 STRUCTURES = [Structure.of_label("a", 1), Structure.of_label("b", 2)]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from holistic_consistency.scoring.rims import dilated
+from holistic_consistency.scoring.hot_voxels import dilated
 
 
 @pytest.mark.parametrize("border", [False, True])

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.scoring.overlap import count_overlap
+from holistic_consistency.scoring.consistency import count_overlap
 from holistic_consistency.scoring.runs import MaskRuns, Runs, shared_starts
 
 label_maps = arrays(np.uint16, (2, 3, 4), elements=st.sampled_from([0, 1, 2, 300]))

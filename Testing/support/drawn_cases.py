@@ -3,9 +3,9 @@
 import numpy as np
 
 from holistic_consistency.images.grid import Grid
+from holistic_consistency.results.arrays import Difference
 from holistic_consistency.results.case import SCAN_COPY, StoredCase, case_folder
 from holistic_consistency.results.files import now, unique_name
-from holistic_consistency.results.members import Difference
 from holistic_consistency.results.record import (
     SCORED,
     CaseResult,
@@ -15,10 +15,14 @@ from holistic_consistency.results.record import (
     StructureResult,
 )
 from holistic_consistency.results.writing import CaseArrays, write_case
-from holistic_consistency.scoring.consistency import hc_core
+from holistic_consistency.scoring.consistency import (
+    MODEL_WEIGHT,
+    SUB_MODEL_WEIGHT,
+    Member,
+    count_overlap,
+    hc_core,
+)
 from holistic_consistency.scoring.heatmaps import disagreement
-from holistic_consistency.scoring.member import MODEL_WEIGHT, SUB_MODEL_WEIGHT, Member
-from holistic_consistency.scoring.overlap import count_overlap
 
 
 def ensemble(models=3, cells=(8, 64)):

@@ -8,14 +8,12 @@ import torch
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference.devices import Device
-from holistic_consistency.inference.economy import Economy
+from holistic_consistency.inference.memory import Economy
 from holistic_consistency.inference.passes import aligned, forward
 from holistic_consistency.inference.predictor import Predictor
 from holistic_consistency.inference.prepared_scan import PreparedScan
 from holistic_consistency.inference.resampling import source_positions
-from holistic_consistency.models.labelling import Labelling
-from holistic_consistency.models.model import Model
-from holistic_consistency.models.preprocessing import Preprocessing
+from holistic_consistency.models.model import Labelling, Model, Preprocessing
 
 CPU = Device("cpu", torch.float32, False, "", exact=True)
 

@@ -8,9 +8,9 @@ from scipy.spatial.transform import Rotation
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.results.arrays import Difference
 from holistic_consistency.results.case import SCAN_COPY, StoredCase, case_folder
 from holistic_consistency.results.files import now, unique_name
-from holistic_consistency.results.members import Difference
 from holistic_consistency.results.record import (
     NOTHING_FOUND,
     SCORED,
@@ -30,10 +30,14 @@ from holistic_consistency.results.writing import (
     write_failure,
     write_result_file,
 )
-from holistic_consistency.scoring.consistency import hc_core
+from holistic_consistency.scoring.consistency import (
+    MODEL_WEIGHT,
+    SUB_MODEL_WEIGHT,
+    Member,
+    count_overlap,
+    hc_core,
+)
 from holistic_consistency.scoring.heatmaps import disagreement
-from holistic_consistency.scoring.member import MODEL_WEIGHT, SUB_MODEL_WEIGHT, Member
-from holistic_consistency.scoring.overlap import count_overlap
 
 SHAPE = (20, 30, 36)
 STRAIGHT = Grid(SHAPE, np.diag([1.0, 1.0, 1.5, 1.0]))

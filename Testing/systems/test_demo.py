@@ -10,10 +10,9 @@ import torch
 from packaging.requirements import Requirement
 from torch.torch_version import TorchVersion
 
-from holistic_consistency.cli import demo
+from holistic_consistency.cli import score
 from holistic_consistency.errors import ModelError
-from holistic_consistency.models.described.state_dicts import _content_of
-from holistic_consistency.models.weights import read_checkpoint
+from holistic_consistency.models.weights import _content_of, read_checkpoint
 from support.command_line import run_command
 
 ROOT = Path(__file__).parents[2]
@@ -106,9 +105,9 @@ def test_the_torch_of_intel_macs_is_given_no_pickle(tmp_path, monkeypatch, read)
 def test_without_the_review_the_report_opens(tmp_path, monkeypatch, option, opens):
     opened = []
     monkeypatch.setattr("holistic_consistency.web.launch._NEEDED_MODULES", ("not_installed",))
-    monkeypatch.setattr(demo, "sys", SimpleNamespace(stdin=TERMINAL, stdout=TERMINAL))
-    monkeypatch.setattr(demo, "score_and_print", lambda *_: 0)
-    monkeypatch.setattr(demo.webbrowser, "open", opened.append)
+    monkeypatch.setattr(score, "sys", SimpleNamespace(stdin=TERMINAL, stdout=TERMINAL))
+    monkeypatch.setattr(score, "score_and_print", lambda *_: 0)
+    monkeypatch.setattr(score.webbrowser, "open", opened.append)
     monkeypatch.setenv("DISPLAY", ":0")
     run = run_command("demo", "--out", tmp_path, option)
     assert (run.status, run.err) == (0, "")

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from holistic_consistency.errors import InputError
 from holistic_consistency.models.description import Description
 from holistic_consistency.training import ensemble
-from holistic_consistency.training.folds import held_out_cases
-from holistic_consistency.training.subjects import read_subjects
+from holistic_consistency.training.dataset import read_subjects
+from holistic_consistency.training.ensemble import held_out_cases
 from support.command_line import run_command
 from support.training_sets import write_plain_set
 

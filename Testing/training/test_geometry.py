@@ -12,14 +12,17 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.models.model import Head
 from holistic_consistency.models.unet import UNet
+from holistic_consistency.training.batches import draw_patch
 from holistic_consistency.training.dataset import find_dataset
 from holistic_consistency.training.examples import prepare_example
-from holistic_consistency.training.fitting import training_device
-from holistic_consistency.training.loss import shrunken, supervision_loss
+from holistic_consistency.training.fitting import shrunken, supervision_loss, training_device
 from holistic_consistency.training.options import TrainingOptions
-from holistic_consistency.training.patches import draw_patch
-from holistic_consistency.training.planning import MAX_PATCH_VOXELS, plan_model, plan_network
-from holistic_consistency.training.survey import survey_case
+from holistic_consistency.training.planning import (
+    MAX_PATCH_VOXELS,
+    plan_model,
+    plan_network,
+    survey_case,
+)
 from support.training_sets import BRIGHT, DARK, GRID, two_balls, write
 
 

@@ -18,8 +18,7 @@ from holistic_consistency.training.ensemble import train_ensemble
 from holistic_consistency.training.examples import prepare_example
 from holistic_consistency.training.options import TrainingOptions
 from holistic_consistency.training.pictures import draw_picture
-from holistic_consistency.training.planning import plan_model
-from holistic_consistency.training.survey import survey_case
+from holistic_consistency.training.planning import plan_model, survey_case
 from support.command_line import run_command
 from support.training_sets import red_disc, write_picture, write_picture_set, write_plain_set
 

@@ -8,7 +8,7 @@ import torch
 
 from holistic_consistency.errors import ModelError, StorageError
 from holistic_consistency.models.loading import load_model
-from holistic_consistency.training import checkpoint
+from holistic_consistency.training import fitting
 from holistic_consistency.training.ensemble import train_ensemble
 from holistic_consistency.training.options import TrainingOptions
 from support.training_sets import two_balls, write, write_picture_set, write_plain_set
@@ -104,7 +104,7 @@ def test_a_2d_training_goes_on_to_the_very_same_model(tmp_path, monkeypatch):
     data = write_picture_set(tmp_path / "data")
     options = replace(OPTIONS, members=1, steps=2, size=96, batch_size=1)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr(fitting, "SECONDS_BETWEEN_SAVES", 0)
         train_ensemble(data, tmp_path / "resumed", options, on_progress=interrupt)
     assert (tmp_path / "resumed/unfinished/member_0.pt").exists()
     for name in ("resumed", "whole"):

@@ -1,6 +1,7 @@
 """From a result folder and its labels to a calibration file, and from that file to estimates."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -9,23 +10,78 @@ import numpy as np
 
 from holistic_consistency.calibration.fitting import fit_curve, too_few
 from holistic_consistency.calibration.labelled import LabelledCase, Labels, from_audit, from_truth
-from holistic_consistency.calibration.survey import survey
 from holistic_consistency.calibration.threshold import Search, find_threshold
 from holistic_consistency.errors import HolisticConsistencyError, InputError
-from holistic_consistency.estimation.calibration import Calibration, write_calibration
-from holistic_consistency.estimation.curve import Curve
-from holistic_consistency.estimation.folder import apply_calibration, finished_cases
-from holistic_consistency.estimation.guarantee import Need
-from holistic_consistency.estimation.suggestion import objection, with_estimates
+from holistic_consistency.estimation import seen
+from holistic_consistency.estimation.calibration import Calibration, Curve, Need, write_calibration
+from holistic_consistency.estimation.seen import Range, Seen
+from holistic_consistency.estimation.suggestion import (
+    apply_calibration,
+    finished_cases,
+    objection,
+    with_estimates,
+)
 from holistic_consistency.inference.progress import Progress
 from holistic_consistency.reporting.cohort_report import write_report
+from holistic_consistency.results.audit import draw_audit
+from holistic_consistency.results.audit_file import Audit, read_audit
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.files import now, read_json
 from holistic_consistency.results.record import LIKELY_FINE
 from holistic_consistency.results.setup import GIVEN, Setup
+from holistic_consistency.results.sharing import shareable
 from holistic_consistency.results.wording import counted
-from holistic_consistency.results.worklist import WorklistEntry, case_names
+from holistic_consistency.results.worklist import WorklistEntry, case_names, read_worklist
 from holistic_consistency.version import VERSION
+
+_QUANTILES = 11
+# A warning is usual if this share of the subjects had it, and this many.
+_USUAL_SHARE, _USUAL_COUNT = 0.1, 5
+# However common these are, they say that something is wrong. An opening of "" is a file's name.
+_NEVER_USUAL = (
+    "",
+    "Left and right seem",
+    "The model declares the",
+    "The scan doesn't seem",
+    "The scan's intensities are",
+    "The scan looks like",
+)
+
+
+def survey(cases: Sequence[LabelledCase]) -> Seen:
+    results = [case.result for case in cases]
+    scores = [score for item in results if (score := item.scores.get("combined")) is not None]
+    volumes, warned = defaultdict(list), defaultdict(set)
+    for case in cases:
+        for structure in case.result.structures:
+            if structure.voxels:
+                volumes[structure.name].append(seen.volume_of(structure))
+        for warning in case.result.warnings:
+            warned[seen.opening_of(warning)].add(case.subject)
+    often = max(_USUAL_SHARE * len({case.subject for case in cases}), _USUAL_COUNT)
+    usual = {opening for opening, subjects in warned.items() if len(subjects) >= often}
+    # An opening can reach into a file's name that has spaces.
+    usual = {opening for opening in usual if shareable(opening) == opening}
+    quantiles = np.quantile(scores, np.linspace(0, 1, _QUANTILES))
+    return Seen(
+        scores=tuple(quantiles.round(6).tolist()),
+        volumes={name: _range(own) for name, own in volumes.items()},
+        always_present=tuple(name for name, own in volumes.items() if len(own) == len(scores)),
+        spacing=_ranges([seen.spacing_of(item) for item in results]),
+        field_of_view=_ranges([seen.field_of_view_of(item) for item in results]),
+        sources=tuple(sorted({item.source for item in results if item.source})),
+        usual_warnings=tuple(sorted(usual.difference(_NEVER_USUAL))),
+    )
+
+
+def _ranges(sizes: Sequence[Sequence[float]]) -> tuple[Range, ...]:
+    axes = max(map(len, sizes))
+    return tuple(map(_range, zip(*(own for own in sizes if len(own) == axes), strict=True)))
+
+
+def _range(values: Iterable[float]) -> Range:
+    ordered = sorted(values)
+    return float(f"{ordered[0]:.3g}"), float(f"{ordered[-1]:.3g}")
 
 
 @dataclass(frozen=True)
@@ -158,3 +214,16 @@ def _structure_curve(cases: Sequence[LabelledCase], name: str) -> Curve | None:
     if too_few(len(rows), len({subject for *_, subject in rows})):
         return None
     return fit_curve(*zip(*rows, strict=True))
+
+
+def audit_sample(folder: Path, size: int | None, seed: int | None) -> Audit:
+    """The folder's sample, after drawing it or enlarging it to `size` if that is given."""
+    entries = read_worklist(folder)
+    if size is not None:
+        drawn = draw_audit(folder, size, seed)
+        write_report(folder, entries)
+        return drawn
+    if (stored := read_audit(folder)) is None:
+        raise InputError(f"{folder} has no audit sample. Draw one with --size, such as --size 30.")
+    # This changes nothing, but refuses another seed.
+    return draw_audit(folder, stored.size, seed)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from holistic_consistency.errors import InputError
-from holistic_consistency.estimation.curve import COVERAGE, Curve
+from holistic_consistency.estimation.calibration import COVERAGE, Curve
 from holistic_consistency.results.wording import counted
 
 MIN_CASES, MIN_SUBJECTS = 30, 10

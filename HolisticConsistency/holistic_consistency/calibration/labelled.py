@@ -7,14 +7,14 @@ from pathlib import Path
 from statistics import fmean
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
-from holistic_consistency.evaluation.accuracy import dice, shared_boxes
-from holistic_consistency.evaluation.own_masks import (
+from holistic_consistency.evaluation.accuracy import consensus_of, dice, shared_boxes
+from holistic_consistency.evaluation.truth import (
+    TruthFolder,
     beyond_chance,
     exported_unaccepted,
+    read_truths,
     repeats_scored_mask,
 )
-from holistic_consistency.evaluation.raters import consensus_of
-from holistic_consistency.evaluation.truth import TruthFolder, read_truths
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.inference.progress import Progress
 from holistic_consistency.results.audit import Correction, read_corrections

@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from holistic_consistency.calibration.fitting import Subjects, checked
-from holistic_consistency.estimation.guarantee import Guarantee, Need
+from holistic_consistency.estimation.calibration import Guarantee, Need
 
 # Each bet is that the true share is this fraction of p. Small samples can only win on low ones.
 _BETS = np.linspace(0, 1, 20, endpoint=False)[:, None] ** 2

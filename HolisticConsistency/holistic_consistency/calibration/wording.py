@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from holistic_consistency.calibration.calibrate import Fit
-from holistic_consistency.estimation.curve import COVERAGE
-from holistic_consistency.estimation.guarantee import Guarantee, percent
+from holistic_consistency.estimation.calibration import COVERAGE, Guarantee, percent
 from holistic_consistency.results.setup import listed
 from holistic_consistency.results.wording import counted
 

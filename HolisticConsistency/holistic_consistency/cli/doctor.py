@@ -10,7 +10,7 @@ from holistic_consistency.cli import options
 from holistic_consistency.cli.terminal import console
 
 if TYPE_CHECKING:
-    from holistic_consistency.installing.findings import Problem
+    from holistic_consistency.installing.probing import Problem
 
 
 def doctor(
@@ -32,7 +32,7 @@ def doctor(
 
 
 def _browser_rendering() -> tuple[str, list["Problem"]]:
-    from holistic_consistency.installing.findings import Problem
+    from holistic_consistency.installing.probing import Problem
     from holistic_consistency.web.renderer import WINDOW_VARIABLE, working_renderer
 
     try:

@@ -6,21 +6,15 @@ from typing import Annotated
 
 import typer
 
-from holistic_consistency.cli.audit import audit
-from holistic_consistency.cli.calibrate import calibrate, estimate
-from holistic_consistency.cli.compare import compare
-from holistic_consistency.cli.demo import demo
+from holistic_consistency.cli.calibrate import audit, calibrate, estimate
 from holistic_consistency.cli.doctor import doctor
-from holistic_consistency.cli.evaluate import evaluate
+from holistic_consistency.cli.evaluate import compare, evaluate
 from holistic_consistency.cli.export import export
-from holistic_consistency.cli.help import PlainCommand
-from holistic_consistency.cli.inspect import inspect
-from holistic_consistency.cli.models import models, taking_names
+from holistic_consistency.cli.models import inspect, models, taking_names
 from holistic_consistency.cli.review import review
-from holistic_consistency.cli.score import score
-from holistic_consistency.cli.terminal import console, switches
-from holistic_consistency.cli.train import train
-from holistic_consistency.cli.train_nnunet import train_nnunet
+from holistic_consistency.cli.score import demo, score
+from holistic_consistency.cli.terminal import PlainCommand, console, switches
+from holistic_consistency.cli.train import train, train_nnunet
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.version import VERSION
 

@@ -1,4 +1,4 @@
-"""The `models` commands."""
+"""The `models` and `inspect` commands."""
 
 import functools
 import os
@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from holistic_consistency.cli.help import PlainCommand
-from holistic_consistency.cli.terminal import console, progress_bar
+from holistic_consistency.cli import options
+from holistic_consistency.cli.terminal import PlainCommand, comma_list, console, progress_bar
+from holistic_consistency.errors import InputError
 
 models = typer.Typer(rich_markup_mode=None)
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What --model calls it, as in liver-v2.")]
@@ -51,7 +52,7 @@ def add(
 ) -> None:
     """Copy a model into your data folder, under a name."""
     from holistic_consistency.named_models.adding import add_model
-    from holistic_consistency.named_models.names import PREFIX
+    from holistic_consistency.named_models.store import PREFIX
     from holistic_consistency.named_models.transfer import size_in_words
 
     with progress_bar() as progress:
@@ -68,8 +69,7 @@ def add(
 @models.command(cls=PlainCommand)
 def remove(name: Name) -> None:
     """Delete a named model's copy. What it was added from is left alone."""
-    from holistic_consistency.named_models.names import PREFIX
-    from holistic_consistency.named_models.store import remove_model
+    from holistic_consistency.named_models.store import PREFIX, remove_model
 
     name = name.removeprefix(PREFIX)
     remove_model(name)
@@ -86,3 +86,24 @@ def taking_names(command: Callable[..., None]) -> Callable[..., None]:
         command(model=str(resolve_model(model)), **others)
 
     return resolved
+
+
+def inspect(
+    folder: Annotated[str | None, typer.Argument(metavar="MODEL", help=options.MODEL_HELP)] = None,
+    model: Annotated[str | None, typer.Option(hidden=True)] = None,
+    members: options.Members = None,
+    allow_code: options.AllowCode = False,
+) -> None:
+    """Show a model's structures, members and usable heads."""
+    named = folder or model
+    if not named:
+        raise InputError("Name the model to inspect: a name, a folder, or 'demo'.")
+    from holistic_consistency.inference.opening import open_ensemble
+    from holistic_consistency.inference.settings import Settings
+
+    settings = Settings(members=comma_list(members), device="cpu", allow_code=allow_code)
+    ensemble = open_ensemble(named, settings)
+    output = console()
+    for title, lines in ensemble.facts():
+        for index, line in enumerate(lines):
+            output.print(f"{'' if index else title:<13}{line}")

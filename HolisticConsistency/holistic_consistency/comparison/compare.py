@@ -5,10 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from holistic_consistency import busy_files
-from holistic_consistency.comparison.csv_files import check_replaceable, write_tables
 from holistic_consistency.comparison.findings import Comparison, find
 from holistic_consistency.comparison.folders import ModelResults, read_models
-from holistic_consistency.comparison.report import REPORT, write_report
+from holistic_consistency.comparison.report import (
+    REPORT,
+    check_replaceable,
+    write_report,
+    write_tables,
+)
 from holistic_consistency.errors import InputError
 from holistic_consistency.inference.progress import Progress, silent
 from holistic_consistency.results.files import explained_write_errors

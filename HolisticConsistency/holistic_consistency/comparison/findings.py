@@ -10,9 +10,13 @@ import numpy as np
 from holistic_consistency.comparison.alignment import AVERAGE, align
 from holistic_consistency.comparison.folders import ModelResults
 from holistic_consistency.comparison.metadata import Grouping, group_cases, read_metadata
-from holistic_consistency.comparison.ranking import Ranking, rank_models
+from holistic_consistency.comparison.ranking import (
+    Ranking,
+    Stability,
+    rank_models,
+    ranking_stability,
+)
 from holistic_consistency.comparison.sheets import CASE_COLUMN, case_key, is_blank, some_of
-from holistic_consistency.comparison.stability import Stability, ranking_stability
 from holistic_consistency.comparison.subgroups import SubgroupTest, compare_groups, series_of
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.structure import comparable_name

@@ -8,8 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from holistic_consistency.comparison.ranking import Ranking
-from holistic_consistency.comparison.stability import Stability
+from holistic_consistency.comparison.ranking import Ranking, Stability
 from holistic_consistency.reporting.figures import ACCENT, CAUTION, LINE, figure_uri, plot_style
 
 _LONGEST_LABEL = 36

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.structure import comparable_name
-from holistic_consistency.results.spreadsheets import Row, read_with_each_separator
+from holistic_consistency.results.tables import Row, read_with_each_separator
 
 CASE_COLUMN = re.compile(r"(case|image|scan|file|subject|patient)(id|name)?|name|id")
 _BLANKS = {"", "nan", "na", "n/a", "#n/a", "#div/0!", "null", "none", "-", "\N{EN DASH}", "?"}

@@ -10,14 +10,88 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from holistic_consistency.errors import InputError, StorageError
-from holistic_consistency.estimation.curve import Curve
-from holistic_consistency.estimation.guarantee import Guarantee, Need
 from holistic_consistency.estimation.seen import Seen
 from holistic_consistency.estimation.typed import typed
 from holistic_consistency.results.files import FORMAT, atomic_write, damaged, read_json
-from holistic_consistency.results.record import CalibrationRecord
+from holistic_consistency.results.record import CalibrationRecord, Estimate
 from holistic_consistency.results.setup import Setup
+
+COVERAGE = 0.9
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Two tables that run from score 0 to score 1, with straight lines between their rows."""
+
+    cases: int
+    subjects: int
+    # The mean absolute error on its cases, each predicted without its own subject.
+    mean_error: float
+    # Rows of (score, Dice). Both rise strictly.
+    dice: tuple[tuple[float, float], ...]
+    # Rows of (score, low, high).
+    interval: tuple[tuple[float, float, float], ...]
+
+    def predict(self, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Dice, low and high. NaN stands for an empty mask, which gets 0, from 0 to 1."""
+        scores = np.asarray(scores, float)
+        (knots, values), (rows, lows, highs) = np.transpose(self.dice), np.transpose(self.interval)
+        dice = np.interp(scores, knots, values)
+        low = np.minimum(np.interp(scores, rows, lows), dice)
+        high = np.maximum(np.interp(scores, rows, highs), dice)
+        empty = np.isnan(scores)
+        return np.where(empty, 0.0, dice), np.where(empty, 0.0, low), np.where(empty, 1.0, high)
+
+    def estimate(self, score: float | None) -> Estimate:
+        return Estimate(*map(float, self.predict(np.nan if score is None else score)))
+
+
+@dataclass(frozen=True)
+class Need:
+    """At most `max_failures` of the likely fine cases may have a Dice below `min_dice`."""
+
+    min_dice: float = 0.8
+    max_failures: float = 0.05
+    confidence: float = 0.95
+
+    def __post_init__(self) -> None:
+        for what, value, least, example in (
+            ("lowest Dice that will do", self.min_dice, 0, 0.8),
+            ("share of failures", self.max_failures, 0, 0.05),
+            ("confidence", self.confidence, 0.5, 0.95),
+        ):
+            if not least < value < 1:
+                raise InputError(
+                    f"The {what} must lie between {least} and 1, such as {example}, not {value:g}."
+                )
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    """It covers the cases whose combined score is `threshold` or more."""
+
+    threshold: float
+    max_failures: float
+    confidence: float
+    # The evidence, which counts one case of each subject.
+    subjects: int
+    failures: int
+
+    def claim(self, min_dice: float) -> str:
+        return (
+            f"at most {percent(self.max_failures)} of such cases have a Dice below {min_dice:g} "
+            f"({percent(self.confidence)} confidence)"
+        )
+
+
+def percent(share: float) -> str:
+    """Never rounded to a claim that is stronger or weaker."""
+    return f"{100 * share:g}%"
+
 
 # A model's own calibration has this name, in the model's folder.
 MODELS_OWN = "calibration.json"

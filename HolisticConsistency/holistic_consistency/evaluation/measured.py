@@ -8,11 +8,17 @@ from statistics import fmean
 import numpy as np
 
 from holistic_consistency.errors import InputError, StorageError
-from holistic_consistency.evaluation import calibration, raters
-from holistic_consistency.evaluation.accuracy import accuracy_by_structure
-from holistic_consistency.evaluation.own_masks import repeats_scored_mask
-from holistic_consistency.evaluation.truth import read_truths
-from holistic_consistency.evaluation.wrong_voxels import WrongVoxels, find_wrong_voxels
+from holistic_consistency.evaluation.accuracy import accuracy_by_structure, consensus_of, ged, ncc
+from holistic_consistency.evaluation.truth import read_truths, repeats_scored_mask
+from holistic_consistency.evaluation.wrong_voxels import (
+    BINS,
+    WrongVoxels,
+    ace,
+    binned,
+    boundary_ece,
+    ece,
+    find_wrong_voxels,
+)
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.record import NOTHING_FOUND, CaseResult, Estimate, StructureResult
@@ -66,9 +72,9 @@ def measure_case(
     whole, grid = stored.read_mask()
     drawn, warnings = read_truths(result, truths, grid)
     mask = whole.cropped(result.box)
-    truth = raters.consensus_of(drawn, consensus)
+    truth = consensus_of(drawn, consensus)
     accuracy = accuracy_by_structure(mask, truth, grid.spacing, tolerance)
-    bins = np.zeros((3, calibration.BINS))
+    bins = np.zeros((3, BINS))
     if not accuracy:
         return None, bins
     structures = {
@@ -104,13 +110,13 @@ def measure_case(
     if (confidence := stored.read_confidence("confidence")) is not None:
         confidence, labels = confidence[result.box], mask.to_labels()
         references = [one.to_labels() for one in drawn]
-        tables = [calibration.binned(confidence, labels == one) for one in references]
+        tables = [binned(confidence, labels == one) for one in references]
         bins = np.mean(tables, axis=0)
         case = replace(
             case,
-            ace=fmean(map(calibration.ace, tables)),
-            ece=fmean(map(calibration.ece, tables)),
-            boundary_ece=calibration.boundary_ece(confidence, labels, references),
+            ace=fmean(map(ace, tables)),
+            ece=fmean(map(ece, tables)),
+            boundary_ece=boundary_ece(confidence, labels, references),
         )
     return _with_agreement(case, stored, whole, drawn) if len(drawn) > 1 else case, bins
 
@@ -128,8 +134,8 @@ def _with_agreement(
     labels = [one.to_labels() for one in drawn]
     return replace(
         case,
-        ged=raters.ged(drawn, models) if models else None,
-        ncc=None if entropy is None else raters.ncc(entropy[box], labels),
+        ged=ged(drawn, models) if models else None,
+        ncc=None if entropy is None else ncc(entropy[box], labels),
     )
 
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.evaluation import plots, wording
+from holistic_consistency.evaluation.accuracy import consensus_of
 from holistic_consistency.evaluation.groups import score_columns
 from holistic_consistency.evaluation.measured import ESTIMATED, HC, MeasuredCase
-from holistic_consistency.evaluation.picture import MASK_COLOR, TRUTH_COLOR, truth_picture
+from holistic_consistency.evaluation.plots import MASK_COLOR, TRUTH_COLOR, truth_picture
 from holistic_consistency.evaluation.ranking import MIN_CASES, share_in_bottom
-from holistic_consistency.evaluation.raters import consensus_of
-from holistic_consistency.evaluation.summary import summary
 from holistic_consistency.evaluation.truth import TruthFolder, read_truths
+from holistic_consistency.evaluation.wording import summary
 from holistic_consistency.evaluation.wrong_voxels import HEATMAPS
 from holistic_consistency.images.image import Image
 from holistic_consistency.reporting.pages import write_page

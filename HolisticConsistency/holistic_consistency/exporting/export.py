@@ -7,18 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
-from holistic_consistency.exporting.channels import are_alike, commonest
-from holistic_consistency.exporting.decision_log import write_decision_log
-from holistic_consistency.exporting.destination import Destination
 from holistic_consistency.exporting.formats import (
     DATASET,
     FORMATS,
     TRAINING_LABELS,
     Format,
     ReviewedCase,
+    are_alike,
+    commonest,
     write_dataset_json,
 )
-from holistic_consistency.exporting.manifest import CASES_TABLE, DECISION_LOG, Entry
+from holistic_consistency.exporting.manifest import CASES_TABLE, DECISION_LOG, Destination, Entry
 from holistic_consistency.exporting.numbering import Numbering, structures_from
 from holistic_consistency.exporting.ownership import recognised, results_id, why_kept
 from holistic_consistency.exporting.selection import OPTIONAL_GROUPS, Candidate, candidates_in
@@ -28,6 +27,7 @@ from holistic_consistency.exporting.tables import (
     for_sharing,
     rows_in,
     write_cases,
+    write_decision_log,
 )
 from holistic_consistency.results.scans import ScanFinder
 

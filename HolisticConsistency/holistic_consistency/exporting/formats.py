@@ -1,14 +1,19 @@
 """The layouts in which masks are exported."""
 
 import json
-from collections.abc import Callable, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from holistic_consistency.errors import InputError
-from holistic_consistency.exporting.channels import are_ct, channel_name
 from holistic_consistency.exporting.numbering import flattened
+from holistic_consistency.images.dicom import chosen_series
 from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.nifti import write_nifti
 from holistic_consistency.images.reading import read_image
@@ -18,6 +23,49 @@ from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import Decision
 from holistic_consistency.results.files import atomic_write
 from holistic_consistency.results.scans import ScanFinder
+
+# A model that has one of these names has chosen its normalisation.
+_KNOWN_TO_NNUNET = ("ct", "nonorm", "zscore", "rescale_to_0_1", "rgb_to_0_1")
+# In Hounsfield units. Air is -1000, so only padding lies below the second.
+_FAT, _BELOW_AIR = -50, -1100
+_SHARE = 0.01
+
+
+def are_ct(path: Path, image: Image) -> list[bool]:
+    """For each channel: by DICOM's modality, or else by its values."""
+    modality = chosen_series(path, image.series).headers[0].modality if image.series else ""
+    if modality in ("CT", "MR", "PT", "NM", "US"):
+        return [modality == "CT"] * len(image.voxels)
+    return [_is_in_hounsfield_units(channel) for channel in image.voxels]
+
+
+def channel_name(given: str, is_ct: bool) -> str:
+    return "CT" if is_ct and given.casefold() not in _KNOWN_TO_NNUNET else given
+
+
+def are_alike(names: Sequence[str], others: Sequence[str]) -> bool:
+    """A name like "channel 0" says nothing, so it goes with any other."""
+    return len(names) == len(others) and all(
+        _is_number(name) or _is_number(other) or name.casefold() == other.casefold()
+        for name, other in zip(names, others, strict=True)
+    )
+
+
+def commonest(cases: Iterable[Sequence[str]]) -> list[str]:
+    """Each channel's name in most of the cases."""
+    return [Counter(names).most_common(1)[0][0] for names in zip(*cases, strict=False)]
+
+
+def _is_number(name: str) -> bool:
+    return bool(re.fullmatch(r"(channel.?)?\d+", name, re.IGNORECASE))
+
+
+def _is_in_hounsfield_units(voxels: np.ndarray) -> bool:
+    """MRI magnitudes and standardised scans hold nothing like fat or air. Phase images go lower."""
+    sample = voxels[tuple(slice(None, None, 1 + size // 128) for size in voxels.shape)]
+    too_low = (sample < _BELOW_AIR) & (sample > sample.min())
+    return bool((sample < _FAT).mean() > _SHARE > too_low.mean())
+
 
 DATASET = "dataset.json"
 TRAINING_LABELS = "labelsTr/"

@@ -1,14 +1,27 @@
 """Reading and writing through SimpleITK, which Slicer bundles.
 
+On Windows its readers and writers pass names to C in the system's code page, which garbles letters
+outside ASCII and knows no long paths. Anywhere, SimpleITK can't take a name that isn't valid
+Unicode.
+
 It is imported late: Slicer has not loaded it, and it would hold up the opening of the module.
 """
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
+import gzip
+import io
 import math
+import os
 import re
+import shutil
+import sys
+import tempfile
 import threading
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,11 +30,97 @@ import numpy as np
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import NO_ORIENTATION, Image, check_size
-from holistic_consistency.images.itk_paths import name_for_itk
-from holistic_consistency.images.truncation import nifti_is_whole, nrrd_is_whole
+from holistic_consistency.long_paths import reachable, usual
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
+
+ASCII_ONLY = sys.platform == "win32"
+
+
+@contextlib.contextmanager
+def name_for_itk(path: Path, *, writing: bool = False) -> Iterator[str]:
+    """The path itself if it will do, else a short form of it, else that of a temporary copy."""
+    path = reachable(path)
+    for candidate in map(usual, (path, _short(path.parent) / path.name)):
+        if _will_do(str(candidate)):
+            yield str(candidate)
+            return
+    # ITK chooses the format by the extension.
+    extension = "".join(path.suffixes[-2:] if path.suffix.lower() == ".gz" else path.suffixes[-1:])
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        stand_in = _short(Path(folder)) / f"image{extension}"
+        if not writing:
+            try:
+                os.link(path, stand_in)
+            except OSError:
+                shutil.copyfile(path, stand_in)
+        yield str(stand_in)
+        if writing:
+            shutil.copyfile(stand_in, path)
+
+
+def _will_do(name: str) -> bool:
+    if reachable(name) != name:
+        return False
+    return name.isascii() if ASCII_ONLY else name.encode(errors="ignore").decode() == name
+
+
+def _short(folder: Path) -> Path:
+    """Windows' 8.3 name for the folder, where the drive keeps such names."""
+    if sys.platform == "win32":
+        name = ctypes.create_unicode_buffer(32768)
+        if ctypes.windll.kernel32.GetShortPathNameW(str(folder), name, len(name)):
+            return Path(name.value)
+    return folder
+
+
+_GZIP = b"\x1f\x8b"
+_CHUNK_BYTES = 2**20
+
+
+def nifti_is_whole(path: Path, size: int) -> bool:
+    """`size` is that of the header and the voxels, uncompressed."""
+    with path.open("rb") as file:
+        if file.peek(2)[:2] == _GZIP:
+            return _gzip_is_whole(file, size)
+        return file.seek(0, io.SEEK_END) >= size
+
+
+def nrrd_is_whole(path: Path, size: int) -> bool:
+    """`size` is that of the voxels. Only compressed ones are in doubt: ITK counts the others."""
+    with path.open("rb") as file:
+        is_compressed = False
+        for line in file:
+            if not line.strip():
+                return not is_compressed or _gzip_is_whole(file, size)
+            if re.match(rb"data ?file:|line ?skip: *[1-9]", line):
+                # The voxels lie elsewhere.
+                break
+            is_compressed |= bool(re.match(rb"encoding: *gz", line))
+    return True
+
+
+def _gzip_is_whole(file: io.BufferedReader, size: int) -> bool:
+    start = file.tell()
+    # A stream ends with its length, which saves unpacking a large scan twice.
+    file.seek(max(start, file.seek(0, io.SEEK_END) - 4))
+    if file.read() == (size % 2**32).to_bytes(4, "little"):
+        return True
+    # It may be several streams, or hold more than the voxels.
+    file.seek(start)
+    found = 0
+    try:
+        with gzip.GzipFile(fileobj=file) as stream:
+            while chunk := stream.read1(_CHUNK_BYTES):
+                found += len(chunk)
+    except (EOFError, zlib.error):
+        return False
+    except gzip.BadGzipFile as error:
+        # Stray bytes after the stream do no harm, unlike a wrong checksum.
+        return found >= size and "Not a gzipped file" in str(error)
+    return found >= size
+
 
 # ITK works in LPS. The matrix is its own inverse.
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])

@@ -15,8 +15,7 @@ from nibabel.spatialimages import HeaderDataError
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import NO_ORIENTATION, Image, check_grid, check_size
-from holistic_consistency.images.itk_files import grid_read_by_itk
-from holistic_consistency.images.itk_paths import name_for_itk
+from holistic_consistency.images.itk_files import grid_read_by_itk, name_for_itk
 from holistic_consistency.images.structure import Structure
 
 _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}

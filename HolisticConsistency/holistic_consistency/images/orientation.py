@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from holistic_consistency.arguments import LETTERS, checked_orientation
 from holistic_consistency.images.grid import Grid
-from holistic_consistency.images.orientation_codes import LETTERS, checked_orientation
 
 
 def orientation_of(grid: Grid) -> str:

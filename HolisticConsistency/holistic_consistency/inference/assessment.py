@@ -1,18 +1,21 @@
 """From an ensemble's prediction to the scores and heatmaps of one mask."""
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import compress
 
 import numpy as np
 
+from holistic_consistency.images.grid import Box
 from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference.ensemble import Confidence, Prediction
+from holistic_consistency.results.arrays import Difference
 from holistic_consistency.results.record import StructureResult
 from holistic_consistency.scoring import baselines, heatmaps
-from holistic_consistency.scoring.combined import combined_score
-from holistic_consistency.scoring.consistency import Consistency, hc_among, hc_core, hc_mc
-from holistic_consistency.scoring.overlap import Overlap
+from holistic_consistency.scoring.baselines import combined_score
+from holistic_consistency.scoring.consistency import Consistency, Overlap, hc_among, hc_core, hc_mc
 from holistic_consistency.scoring.runs import MaskRuns, Runs, shared_starts
 
 
@@ -117,3 +120,35 @@ def _dropout_scores(
             baselines.pairwise_dice(first_model, mask.structures) if first_model[1:] else None
         ),
     }
+
+
+@dataclass(frozen=True, eq=False)
+class Differences:
+    """Made as they are written: all at once, those of a whole body would take gigabytes."""
+
+    base: np.ndarray
+    members: Sequence[Runs]
+    box: Box
+
+    def __iter__(self) -> Iterator[Difference]:
+        for labels in self.members:
+            yield Difference.between(self.base, pasted(labels.dense(), self.base, self.box))
+
+
+def mask_of(
+    labels: Runs, structures: Sequence[Structure], background: np.ndarray, box: Box
+) -> Mask:
+    """On the whole grid, from a map of the box."""
+    mask = Mask.from_labels(labels.values, structures)
+    layers = replace(labels, values=mask.layers).dense()
+    if labels.shape != background.shape:
+        layers = np.stack([pasted(layer, background, box) for layer in layers])
+    return replace(mask, layers=layers)
+
+
+def pasted(part: np.ndarray, outside: np.ndarray, box: Box) -> np.ndarray:
+    if part.shape == outside.shape:
+        return part
+    whole = outside.astype(np.promote_types(outside.dtype, part.dtype))
+    whole[box] = part
+    return whole

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 
 from holistic_consistency.images.grid import Box
 from holistic_consistency.inference.resampling import along_axes, interpolation_matrix
+from holistic_consistency.models.model import Labelling
 
 # Values in one block on the scan's grid, whatever the number of classes: 32 MB of floats.
 _BLOCK_VALUES = 2**23
@@ -97,3 +99,45 @@ def _spans(count: int, positions: np.ndarray, side: int, device: str) -> list[_S
         matrix = interpolation_matrix(positions[voxels] - first, stop - first, device)
         spans.append(_Span(slice(first, stop), start - first, voxels, matrix))
     return spans
+
+
+class NotFiniteError(ArithmeticError):
+    """A network gave NaN or infinite outputs. The message is its name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Logits:
+    """`values` has a row for each of `channels`. `leads` is how near each comes to winning."""
+
+    block: Block
+    channels: list[int]
+    values: torch.Tensor
+    leads: np.ndarray
+
+    @classmethod
+    def of(
+        cls, block: Block, channels: list[int], values: torch.Tensor, labelling: Labelling
+    ) -> "Logits":
+        lowest, highest = torch.aminmax(values)
+        behind = values if labelling.sigmoid else values - values.amax(dim=0)
+        found = torch.cat([behind.flatten(1).amax(dim=1), (highest - lowest)[None]]).cpu().numpy()
+        if not np.isfinite(found).all():
+            raise NotFiniteError
+        return cls(block, channels, values, found[:-1])
+
+    def channels_within(self, margin: float) -> list[int]:
+        return list(compress(self.channels, self.leads > -margin))
+
+    def within(self, margin: float) -> "Logits":
+        rows = np.flatnonzero(self.leads > -margin).tolist()
+        if len(rows) == len(self.channels):
+            return self
+        return Logits(self.block, self.channels_within(margin), self.values[rows], self.leads[rows])
+
+    def paint(self, labels: np.ndarray, labelling: Labelling) -> None:
+        """Into the `seen_part` of a map that holds zeros."""
+        if len(self.channels) > (0 if labelling.sigmoid else 1):
+            winners = labelling.labels(self.block.on_scan_grid(self.values), self.channels)
+            labels[self.block.box] = winners.cpu().numpy()
+        elif self.channels and self.channels[0]:
+            labels[self.block.box] = labelling.structures[self.channels[0] - 1].value

@@ -18,7 +18,7 @@ from holistic_consistency.inference.resuming import UNREADABLE
 from holistic_consistency.inference.scans import read_scan
 from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.long_paths import usual
-from holistic_consistency.models.preprocessing import Channel
+from holistic_consistency.models.model import Channel
 from holistic_consistency.results.case import CASES, case_folder
 from holistic_consistency.results.files import names_in, read_json
 from holistic_consistency.results.record import ScanRecord

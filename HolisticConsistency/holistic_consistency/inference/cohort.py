@@ -15,7 +15,7 @@ from holistic_consistency.inference.progress import Progress, part_of, silent
 from holistic_consistency.inference.resuming import State, files_of, resume, score_resumably
 from holistic_consistency.inference.scorer import Scorer
 from holistic_consistency.inference.settings import CaseInput, Settings
-from holistic_consistency.reporting.summaries import tidy_summaries, write_summaries
+from holistic_consistency.reporting.cohort_report import tidy_summaries, write_summaries
 from holistic_consistency.results.case import CASES, case_folder
 from holistic_consistency.results.displaced import restore_displaced
 from holistic_consistency.results.files import explained_write_errors

@@ -10,11 +10,11 @@ from holistic_consistency.inference.blocks import Block
 from holistic_consistency.inference.ensemble import Confidence
 from holistic_consistency.inference.means import MeanLogits, MeanProbabilities
 from holistic_consistency.inference.prepared_scan import PreparedScan
-from holistic_consistency.models.labelling import Labelling, binary_entropy
+from holistic_consistency.models.model import Labelling, binary_entropy
 from holistic_consistency.results.case import ConfidenceMap
 from holistic_consistency.scoring import baselines
-from holistic_consistency.scoring.combined import LEVELS
-from holistic_consistency.scoring.overlap import Overlap
+from holistic_consistency.scoring.baselines import LEVELS
+from holistic_consistency.scoring.consistency import Overlap
 
 
 class Witness:

@@ -11,13 +11,10 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference.devices import Device
 from holistic_consistency.inference.progress import Progress
-from holistic_consistency.models.model import Dropout
-from holistic_consistency.models.preprocessing import Channel
-from holistic_consistency.models.training_data import TrainingData
+from holistic_consistency.models.model import Channel, Dropout, TrainingData
 from holistic_consistency.results.case import ConfidenceMap
 from holistic_consistency.results.record import DeviceRecord, ModelRecord
-from holistic_consistency.scoring.member import Member
-from holistic_consistency.scoring.overlap import Overlap
+from holistic_consistency.scoring.consistency import Member, Overlap
 from holistic_consistency.scoring.runs import Runs
 
 # Less than this, in voxels of the members' own grid, is a speck and not a missed structure.

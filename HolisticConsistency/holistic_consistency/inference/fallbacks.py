@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 
 from holistic_consistency.errors import HolisticConsistencyError, ModelError
-from holistic_consistency.inference.contenders import NotFiniteError
+from holistic_consistency.inference.blocks import NotFiniteError
 from holistic_consistency.inference.devices import Device, choose_device
 from holistic_consistency.models.model import NetworkError
 

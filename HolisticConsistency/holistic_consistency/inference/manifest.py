@@ -10,7 +10,7 @@ from holistic_consistency.errors import InputError
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import comparable_name
 from holistic_consistency.inference.settings import CaseInput
-from holistic_consistency.results.spreadsheets import Row, read_with_each_separator
+from holistic_consistency.results.tables import Row, read_with_each_separator
 
 MANIFEST_EXTENSIONS = (".csv", ".tsv", ".txt")
 _IMAGE_COLUMN = re.compile(r"image([0-9]*)")

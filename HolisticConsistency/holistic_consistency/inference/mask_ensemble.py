@@ -13,8 +13,7 @@ from holistic_consistency.errors import InputError, ModelError
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask, label_dtype
 from holistic_consistency.images.mask_files import read_mask
-from holistic_consistency.images.mask_sources import masks_in
-from holistic_consistency.images.mask_structures import structures_of
+from holistic_consistency.images.mask_sources import masks_in, structures_of
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.inference.devices import Device, choose_device
@@ -22,14 +21,12 @@ from holistic_consistency.inference.ensemble import MIN_MEMBER_VOXELS, Confidenc
 from holistic_consistency.inference.progress import Progress
 from holistic_consistency.inference.settings import Settings
 from holistic_consistency.models.members import chosen_members
-from holistic_consistency.models.model import Dropout
+from holistic_consistency.models.model import Channel, Dropout, TrainingData
 from holistic_consistency.models.nnunet_plans import labelling_of
-from holistic_consistency.models.preprocessing import Channel
-from holistic_consistency.models.training_data import TrainingData
 from holistic_consistency.results.record import DeviceRecord, ModelRecord
-from holistic_consistency.scoring.combined import count_levels
+from holistic_consistency.scoring.baselines import count_levels
+from holistic_consistency.scoring.consistency import MODEL_WEIGHT, Member
 from holistic_consistency.scoring.majority import majority, share_against, shares_for
-from holistic_consistency.scoring.member import MODEL_WEIGHT, Member
 from holistic_consistency.scoring.runs import Runs
 
 _NO_DEVICE = DeviceRecord("cpu", "integers", "no network is run")

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from holistic_consistency.inference.blocks import Block
-from holistic_consistency.inference.contenders import Logits
+from holistic_consistency.inference.blocks import Block, Logits
 from holistic_consistency.inference.resampling import along_axes, interpolation_matrix
-from holistic_consistency.models.labelling import Labelling
+from holistic_consistency.models.model import Labelling
 
 _COARSE_CELL = 4
 _LARGEST_HALF = 60_000

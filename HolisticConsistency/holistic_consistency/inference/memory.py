@@ -1,8 +1,9 @@
-"""How much memory a run takes, known before it starts."""
+"""What the fast path leaves out, and how much memory a run takes, known before it starts."""
 
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -10,12 +11,42 @@ import torch
 from holistic_consistency.errors import InputError
 from holistic_consistency.images.image import Image
 from holistic_consistency.inference.devices import Device
-from holistic_consistency.inference.economy import Economy
 from holistic_consistency.inference.free_memory import available_bytes
 from holistic_consistency.inference.passes import last_layer
 from holistic_consistency.inference.prepared_scan import model_shape
-from holistic_consistency.models.model import Model
+from holistic_consistency.models.model import Head, Model
 from holistic_consistency.models.nnunet import NnunetModel
+
+# With this many channels or fewer, keeping all of them at full resolution costs little.
+_FEW_CHANNELS = 8
+# A class that lies this many logits behind in every voxel of a block is not resampled there.
+# Its probability is then under 2%.
+_MARGIN = 4.0
+
+
+@dataclass(frozen=True)
+class Economy:
+    channels: int
+    exact: bool
+
+    @property
+    def is_lean(self) -> bool:
+        return not self.exact and self.channels > _FEW_CHANNELS
+
+    @property
+    def label_margin(self) -> float:
+        return math.inf if self.exact else _MARGIN
+
+    @property
+    def mean_margin(self) -> float | None:
+        return _MARGIN if self.is_lean else None
+
+    def step_of(self, head: Head | None) -> tuple[int, ...]:
+        """How many voxels apart an output is blended: half a cell, but no finer than two."""
+        if head is None or head.upsampled or not self.is_lean:
+            return (1, 1, 1)
+        return (1, *(max(min(stride, 2), stride // 2) for stride in head.stride))[-3:]
+
 
 # Where the system pages to disk, a run can finish with less than it needs.
 UNCHECKED = "HOLISTIC_CONSISTENCY_NO_MEMORY_CHECK"

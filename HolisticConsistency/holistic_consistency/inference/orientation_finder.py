@@ -10,10 +10,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from holistic_consistency.arguments import ORIENTATIONS
 from holistic_consistency.errors import HolisticConsistencyError, StorageError
 from holistic_consistency.images.image import NO_ORIENTATION, Image
 from holistic_consistency.images.orientation import Reordering, orientation_of
-from holistic_consistency.images.orientation_codes import ORIENTATIONS
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.inference.devices import Device
 from holistic_consistency.inference.fallbacks import with_fallbacks

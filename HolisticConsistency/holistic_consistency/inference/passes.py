@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from holistic_consistency.inference.blending import at_points
 from holistic_consistency.inference.devices import Device
 from holistic_consistency.inference.resampling import along_axes, interpolation_matrix
+from holistic_consistency.inference.tiles import at_points
 from holistic_consistency.models.dropout import outputs_for_each
 from holistic_consistency.models.model import Head, Network
 from holistic_consistency.models.unet import UNet

@@ -1,6 +1,9 @@
 """One network over a whole scan, finishing it layer by layer as the tiles advance."""
 
+import contextlib
+import ctypes
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,18 +11,44 @@ import numpy as np
 import torch
 
 from holistic_consistency.images.mask import label_dtype
-from holistic_consistency.inference.blending import Blend
-from holistic_consistency.inference.blocks import Lattice
-from holistic_consistency.inference.contenders import Logits, NotFiniteError
+from holistic_consistency.inference.blocks import Lattice, Logits, NotFiniteError
 from holistic_consistency.inference.devices import Device
-from holistic_consistency.inference.economy import Economy
-from holistic_consistency.inference.heap import freed_memory_kept
 from holistic_consistency.inference.means import MeanLogits
-from holistic_consistency.inference.memory import batch_size, runs_at_once
+from holistic_consistency.inference.memory import Economy, batch_size, runs_at_once
 from holistic_consistency.inference.passes import Flip, aligned, forward, last_layer
 from holistic_consistency.inference.prepared_scan import PreparedScan
-from holistic_consistency.inference.tiles import Origin, cut_tile, gaussian_weights, tile_rows
+from holistic_consistency.inference.tiles import (
+    Blend,
+    Origin,
+    cut_tile,
+    gaussian_weights,
+    tile_rows,
+)
 from holistic_consistency.models.model import Head, Model, Network
+
+# Parameters of glibc's mallopt.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
+_KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
+# Setting any of them stops glibc adapting the thresholds, so they get the values it adapts up to.
+_USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 2**25, _TRIM_THRESHOLD: 2**26}
+
+
+@contextlib.contextmanager
+def freed_memory_kept() -> Iterator[None]:
+    """glibc returns each large tensor to the system, which must clear its pages for the next."""
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    if libc is None or not hasattr(libc, "malloc_trim"):
+        yield
+        return
+    for parameter, value in _KEEPING.items():
+        libc.mallopt(parameter, value)
+    try:
+        yield
+    finally:
+        for parameter, value in _USUAL.items():
+            libc.mallopt(parameter, value)
+        libc.malloc_trim(0)
+
 
 Listener = Callable[[Logits], None]
 

@@ -81,7 +81,7 @@ def _memory() -> dict[str, Any]:
 
 
 def _gpus() -> dict[str, Any]:
-    from holistic_consistency.installing.gpus import nvidia_gpus
+    from holistic_consistency.installing.builds import nvidia_gpus
 
     return {"found": [vars(gpu) for gpu in nvidia_gpus()]}
 
@@ -90,7 +90,7 @@ def _use_our_packages() -> dict[str, Any]:
     # In place of this file's folder, whose module names could hide others'.
     here = Path(__file__).resolve().parent
     sys.path[:] = [str(here.parents[1]), *(p for p in sys.path if Path(p).resolve() != here)]
-    from holistic_consistency.engine_path import use_engine
+    from holistic_consistency.user_folder import use_engine
 
     use_engine()
     return {}

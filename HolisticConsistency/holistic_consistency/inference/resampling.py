@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from scipy import ndimage
 
-from holistic_consistency.models.preprocessing import Interpolation
+from holistic_consistency.models.model import Interpolation
 
 # Slices count as thick where the largest spacing is more than this many times the smallest.
 _ANISOTROPY = 3

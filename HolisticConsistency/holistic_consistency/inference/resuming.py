@@ -18,7 +18,7 @@ from holistic_consistency.results.files import names_in, read_json, write_json
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.replacing import INPUTS, RUN_FILES, amend_run
 from holistic_consistency.results.writing import write_result_file
-from holistic_consistency.scoring import combined
+from holistic_consistency.scoring import baselines
 
 # Settings that a stored result takes on with no network run.
 _LABELS = ("calibration", "mask_source")
@@ -98,7 +98,7 @@ def _method(scorer: Scorer, case: CaseInput) -> str:
     structures = [(item.name, item.labels) for item in scorer.structures]
     # Masks that stand in for networks are among the case's files, wherever they lie.
     model = None if isinstance(scorer.ensemble, MaskEnsemble) else scorer.ensemble.record.sha256
-    return digest([model, deciding, structures, case.region, combined.RECIPE])
+    return digest([model, deciding, structures, case.region, baselines.RECIPE])
 
 
 def _stored(folder: Path) -> str:

@@ -13,30 +13,36 @@ import torch
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError, StorageError
 from holistic_consistency.estimation.calibration import Calibration
-from holistic_consistency.estimation.choice import CalibrationChoice
-from holistic_consistency.estimation.suggestion import with_estimates
+from holistic_consistency.estimation.suggestion import CalibrationChoice, with_estimates
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.mask_files import read_mask
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import Structure, comparable_name
 from holistic_consistency.inference import plausibility
-from holistic_consistency.inference.assessment import Assessment, assess
+from holistic_consistency.inference.assessment import (
+    Assessment,
+    Differences,
+    assess,
+    mask_of,
+    pasted,
+)
 from holistic_consistency.inference.devices import Device
 from holistic_consistency.inference.ensemble import Prediction
 from holistic_consistency.inference.fallbacks import GpuLostError, after_failure, with_fallbacks
 from holistic_consistency.inference.job import Job
 from holistic_consistency.inference.memory import check_memory_for_confidence
-from holistic_consistency.inference.network_ensemble import NetworkEnsemble
-from holistic_consistency.inference.network_prediction import DROPOUT_SEED
+from holistic_consistency.inference.network_ensemble import (
+    DROPOUT_SEED,
+    NetworkEnsemble,
+    check_comparable,
+)
 from holistic_consistency.inference.opening import open_ensemble
 from holistic_consistency.inference.orientation_finder import Choice, OrientationFinder
 from holistic_consistency.inference.progress import Progress, part_of, silent
-from holistic_consistency.inference.roster import check_comparable
 from holistic_consistency.inference.scans import read_scan, region_box, scan_record
 from holistic_consistency.inference.settings import CaseInput, Settings
 from holistic_consistency.inference.successor import Successor
-from holistic_consistency.inference.whole_grid import Differences, mask_of, pasted
 from holistic_consistency.long_paths import usual
 from holistic_consistency.reporting.picture import case_picture
 from holistic_consistency.results.case import StoredCase, case_folder
@@ -49,7 +55,7 @@ from holistic_consistency.results.writing import (
     write_case,
     write_failure,
 )
-from holistic_consistency.scoring.combined import RECIPE
+from holistic_consistency.scoring.baselines import RECIPE
 from holistic_consistency.version import VERSION
 
 

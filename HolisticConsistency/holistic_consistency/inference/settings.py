@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from holistic_consistency import arguments
+from holistic_consistency.arguments import checked_orientation
 from holistic_consistency.errors import InputError
-from holistic_consistency.images.orientation_codes import checked_orientation
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 TARGETS = ("ensemble", "first")

@@ -55,8 +55,8 @@ def beat() -> None:
 
 def _check_python() -> None:
     """Otherwise an unfit torch would fail in the middle of the run, with its own words."""
-    from holistic_consistency.engine_path import ENGINE_VARIABLE
     from holistic_consistency.errors import HolisticConsistencyError
+    from holistic_consistency.user_folder import ENGINE_VARIABLE
 
     if sys.version_info < (3, 11):  # noqa: UP036
         raise HolisticConsistencyError(
@@ -65,7 +65,7 @@ def _check_python() -> None:
     import torch  # noqa: F401
 
     from holistic_consistency.inference.probe import basics
-    from holistic_consistency.installing.findings import problems_in
+    from holistic_consistency.installing.probing import problems_in
     from holistic_consistency.installing.requirements import REQUIREMENTS
 
     needed = {name: REQUIREMENTS[name] for name in ("numpy", "torch")}
@@ -122,7 +122,7 @@ class Engine:
 
 def _sum_up(out: Path) -> None:
     from holistic_consistency.errors import StorageError
-    from holistic_consistency.reporting.summaries import write_summaries
+    from holistic_consistency.reporting.cohort_report import write_summaries
 
     # The case is whole even if, say, a spreadsheet program holds worklist.csv open.
     try:
@@ -150,8 +150,8 @@ def _explained(error: Exception) -> tuple[str, bool]:
 
 
 def _unforeseen(error: Exception) -> str:
-    from holistic_consistency.engine_path import ENGINE_VARIABLE
     from holistic_consistency.inference.probe import is_slicers
+    from holistic_consistency.user_folder import ENGINE_VARIABLE
 
     said = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
     if not _arose_in_import(error):
@@ -180,8 +180,8 @@ def main() -> int:
     # In place of this file's folder, whose module names could hide others'.
     here = Path(__file__).resolve().parent
     sys.path[:] = [str(here.parents[1]), *(p for p in sys.path if Path(p).resolve() != here)]
-    from holistic_consistency.engine_path import use_engine
     from holistic_consistency.errors import InputError
+    from holistic_consistency.user_folder import use_engine
 
     use_engine()
     say("progress", fraction=0.0, message="Starting the engine")

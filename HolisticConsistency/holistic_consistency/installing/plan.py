@@ -6,19 +6,46 @@ import re
 import shutil
 import sys
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from holistic_consistency import interpreter
+from holistic_consistency import child_process
 from holistic_consistency.errors import InputError, StorageError
-from holistic_consistency.installing import builds, native_python
-from holistic_consistency.installing.builds import GIGABYTE, STANDARD
-from holistic_consistency.installing.findings import INTEL_MAC, NATIVE_PYTHON, is_intel_mac
-from holistic_consistency.installing.gpus import Gpu, nvidia_gpus
+from holistic_consistency.installing import builds
+from holistic_consistency.installing.builds import GIGABYTE, STANDARD, Gpu, nvidia_gpus
+from holistic_consistency.installing.probing import INTEL_MAC, NATIVE_PYTHON, is_intel_mac
 from holistic_consistency.installing.requirements import SLOW_TORCH
+
+# Slicer's version, so that one folder of wheels suits any Mac.
+VERSION = "{}.{}".format(*sys.version_info)
+# Those of python.org and of Homebrew, which are always native.
+PLACES: Sequence[Path] = (
+    Path(f"/Library/Frameworks/Python.framework/Versions/{VERSION}/bin/python{VERSION}"),
+    Path(f"/opt/homebrew/bin/python{VERSION}"),
+)
+# It knows the addresses and the checksums of Python's standalone builds.
+DOWNLOADER = "uv>=0.8"
+INSTALL_IT = f"Install Python {VERSION} from python.org, then set up the engine again."
+_INSIDE = ".python"
+
+
+def installed() -> Path | None:
+    return next((place for place in PLACES if place.is_file()), None)
+
+
+def download_command(downloader: Path, engine: Path) -> list[str]:
+    """It changes nothing outside the engine's folder."""
+    options = ["--install-dir", str(engine / _INSIDE), "--no-bin", "--no-cache"]
+    wanted = f"cpython-{VERSION}-macos-aarch64-none"
+    return [str(downloader / "bin" / "uv"), "python", "install", *options, wanted]
+
+
+def downloaded(engine: Path) -> Path | None:
+    return next((engine / _INSIDE).glob(f"cpython-{VERSION}.*/bin/python{VERSION}"), None)
+
 
 _OWN_INDEX = "the package index that pip is set to use (normally pypi.org)"
 # A folder may hold many wheels that are not ours.
@@ -106,7 +133,7 @@ class Plan:
         if self.python:
             return f"{why} {self.python}, which is not changed."
         return (
-            f"{why} its own Python {native_python.VERSION}. The tool uv, from pip's index, "
+            f"{why} its own Python {VERSION}. The tool uv, from pip's index, "
             "downloads that from astral.sh or github.com."
         )
 
@@ -139,14 +166,14 @@ def make_plan(
     if system == "win32":
         # 2.13 fails to install in Slicer on Windows.
         requirements = {**requirements, "torch": f"{requirements['torch']},<2.13"}
-    is_native = interpreter.is_under_rosetta()
-    python = native_python.installed() if is_native else None
+    is_native = child_process.is_under_rosetta()
+    python = installed() if is_native else None
     planned = partial(Plan, folder, requirements, system, is_native=is_native, python=python)
     if wheels:
         if is_native and not python:
             raise InputError(
                 "On Apple silicon the engine needs a native (arm64) Python, which no wheel holds. "
-                + native_python.INSTALL_IT
+                + INSTALL_IT
             )
         wheels = Path(wheels).expanduser().absolute()
         return planned([], [STANDARD], "", wheels, _unpacked(wheels))

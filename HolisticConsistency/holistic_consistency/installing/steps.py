@@ -7,13 +7,11 @@ from pathlib import Path
 
 from holistic_consistency.child_process import ChildProcess
 from holistic_consistency.errors import HolisticConsistencyError, InputError
-from holistic_consistency.installing import native_python
+from holistic_consistency.installing import plan as native_python
 from holistic_consistency.installing.builds import STANDARD, title
-from holistic_consistency.installing.findings import Problem
-from holistic_consistency.installing.pip_failures import explain
-from holistic_consistency.installing.pip_run import PipRun, into_folder
+from holistic_consistency.installing.pip_run import PipRun, explain, into_folder
 from holistic_consistency.installing.plan import Plan
-from holistic_consistency.installing.probing import Probe
+from holistic_consistency.installing.probing import Probe, Problem
 from holistic_consistency.installing.store import Engine, Store, remove_unused
 from holistic_consistency.review.worker_client import Progress
 

@@ -9,12 +9,16 @@ import secrets
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from importlib import metadata, util
 from pathlib import Path
 from typing import BinaryIO
 
-from holistic_consistency import busy_files, engine_path
+from packaging.requirements import Requirement
+
+from holistic_consistency import busy_files
+from holistic_consistency.child_process import with_python
 from holistic_consistency.errors import StorageError
-from holistic_consistency.interpreter import with_python
+from holistic_consistency.installing.requirements import REQUIREMENTS, meets
 from holistic_consistency.results.files import (
     check_format,
     damaged,
@@ -22,7 +26,7 @@ from holistic_consistency.results.files import (
     read_json,
     write_json,
 )
-from holistic_consistency.user_folder import user_folder
+from holistic_consistency.user_folder import ENGINE_VARIABLE, IN_USE, user_folder
 
 # Short, since torch's own paths come close to Windows' limit. With a suffix it is rubbish.
 _ENGINE_NAME = r"[0-9a-f]{6}"
@@ -42,7 +46,7 @@ class Engine:
     def environment(self) -> dict[str, str]:
         """With which this Python's worker, or its probe, uses the engine."""
         variables = with_python(self.python, os.environ) if self.python else os.environ
-        return {**variables, engine_path.ENGINE_VARIABLE: str(self.folder)}
+        return {**variables, ENGINE_VARIABLE: str(self.folder)}
 
 
 class Store:
@@ -113,7 +117,7 @@ class Store:
 def remove_unused(folder: Path) -> Iterator[None]:
     if not folder.suffix:
         try:
-            if not (mark := _locked(folder / engine_path.IN_USE)):
+            if not (mark := _locked(folder / IN_USE)):
                 return
             mark.close()
             # Windows refuses this while a file in it is open.
@@ -146,3 +150,43 @@ def _locked(path: Path) -> BinaryIO | None:
         # Some network disks have no locks, which should not stop a set-up.
         pass
     return file
+
+
+def engine_environment() -> dict[str, str] | None:
+    """The `environment` for a worker or a probe in this Python. None if no engine is set up."""
+    engine = Store().current()
+    return engine.environment if engine else None
+
+
+def why_not_ready(requirements: Mapping[str, str] = REQUIREMENTS) -> str | None:
+    try:
+        engine = Store().current()
+    except StorageError as error:
+        return str(error)
+    if engine is None:
+        if all(_is_here(module, requirement) for module, requirement in requirements.items()):
+            return None
+        return "The engine, which runs the models, is not set up yet."
+    if not engine.folder.is_dir():
+        return f"The engine's folder {engine.folder} is gone. Repair the engine."
+    if engine.python and not engine.python.is_file():
+        return f"The engine's Python, {engine.python}, is gone. Repair the engine."
+    unmet = [
+        requirement
+        for module, requirement in requirements.items()
+        if module not in engine.versions or not meets(engine.versions[module], requirement)
+    ]
+    if unmet:
+        return (
+            f"This version of the extension needs {', '.join(unmet)}, which the engine lacks. "
+            "Repair the engine."
+        )
+    return None
+
+
+def _is_here(module: str, requirement: str) -> bool:
+    try:
+        return meets(metadata.version(Requirement(requirement).name), requirement)
+    except metadata.PackageNotFoundError:
+        # What was built with Slicer may have no metadata.
+        return util.find_spec(module) is not None

@@ -12,18 +12,25 @@ from holistic_consistency.errors import ModelError
 from holistic_consistency.images.structure import comparable_name
 from holistic_consistency.models import resnet_unet
 from holistic_consistency.models.described import sections, user_code
-from holistic_consistency.models.described.foreign import ForeignNetwork, in_one_line
-from holistic_consistency.models.described.input_section import InputSection
-from holistic_consistency.models.described.outputs import ChosenOutputs
+from holistic_consistency.models.described.foreign import ChosenOutputs, ForeignNetwork, in_one_line
 from holistic_consistency.models.described.reading import mistake, read_sections
-from holistic_consistency.models.described.sections import BuiltInUNet, EntryPoint, HeadSection
-from holistic_consistency.models.described.state_dicts import load_weights, read_state_dict
-from holistic_consistency.models.labelling import Labelling
+from holistic_consistency.models.described.sections import (
+    BuiltInUNet,
+    EntryPoint,
+    HeadSection,
+    InputSection,
+)
 from holistic_consistency.models.limits import check_structures
 from holistic_consistency.models.members import chosen_members
-from holistic_consistency.models.model import UNET_DROPOUT, Dropout, Model, Network
-from holistic_consistency.models.training_data import TrainingData
-from holistic_consistency.models.weights import sha256_of, unet_with
+from holistic_consistency.models.model import (
+    UNET_DROPOUT,
+    Dropout,
+    Labelling,
+    Model,
+    Network,
+    TrainingData,
+)
+from holistic_consistency.models.weights import load_weights, read_state_dict, sha256_of, unet_with
 from holistic_consistency.results.files import write_json
 
 DESCRIPTION = "model.json"

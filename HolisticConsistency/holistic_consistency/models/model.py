@@ -1,15 +1,131 @@
 """What the engine needs to know about a model, wherever it came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
+import torch
 from torch import nn
 
 from holistic_consistency.errors import ModelError
+from holistic_consistency.images.structure import Structure
 from holistic_consistency.models.dropout import DROPOUT_PLACE, DROPOUT_RATE
-from holistic_consistency.models.labelling import Labelling
-from holistic_consistency.models.preprocessing import Preprocessing
-from holistic_consistency.models.training_data import TrainingData
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """Sizes are medians in millimetres, in any order of axes. None is unknown."""
+
+    spacing: tuple[float, ...] | None = None
+    field_of_view: tuple[float, ...] | None = None
+    cases: frozenset[str] = frozenset()
+
+
+Normalization = Literal["z-score", "ct", "min-max", "rgb", "fixed", "fixed-rgb", "none"]
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    normalization: Normalization = "z-score"
+    # z-score only: measure and scale inside the nonzero part of the scan.
+    nonzero_only: bool = False
+    # The training foreground's intensities. "ct" clips to low..high and scales by the others.
+    # "fixed" only scales by them, and "fixed-rgb" does so after dividing by 255.
+    low: float | None = None
+    high: float | None = None
+    mean: float | None = None
+    std: float | None = None
+    # A scan of one channel may be given, and stands for this one and its fellows.
+    takes_grey: bool = False
+
+
+@dataclass(frozen=True)
+class Interpolation:
+    """Spline orders. Thick slices use `order_z` across them; `separate_z` None detects those."""
+
+    order: int
+    order_z: int = 0
+    separate_z: bool | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """`spacing` and `patch_size` have two entries for a 2D network, else three.
+
+    An empty `spacing` keeps the scan's own.
+    """
+
+    channels: tuple[Channel, ...]
+    spacing: tuple[float, ...]
+    patch_size: tuple[int, ...]
+    # Stretch each whole slice to `patch_size`, in place of tiles at a spacing.
+    resize: bool = False
+    crop_to_nonzero: bool = True
+    # None feeds the voxels in the order in which the file stores them, as nnU-Net does.
+    orientation: str | None = None
+    transpose: tuple[int, ...] = (0, 1, 2)
+    mirror_axes: tuple[int, ...] = ()
+    tile_step: float = 0.5
+    image_interpolation: Interpolation = Interpolation(order=3)
+    logit_interpolation: Interpolation = Interpolation(order=1)
+
+
+_TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Logits are indexed [channel, ...].
+
+    There is a background channel and then one for each structure, under a softmax. With
+    `sigmoid` there is one independent channel for each structure, painted in order.
+    """
+
+    structures: tuple[Structure, ...]
+    sigmoid: bool = False
+
+    @property
+    def channels(self) -> int:
+        return len(self.structures) + (0 if self.sigmoid else 1)
+
+    def labels(self, logits: torch.Tensor, channels: Sequence[int]) -> torch.Tensor:
+        """`logits` has a row for each of `channels`, which ascend."""
+        values = [0] * (not self.sigmoid) + [structure.value for structure in self.structures]
+        if not self.sigmoid:
+            table = torch.tensor([values[n] for n in channels], device=logits.device).int()
+            # Along the first axis, max is many times faster than argmax on a CPU.
+            return table[logits.max(dim=0).indices]
+        labels = torch.zeros(logits.shape[1:], dtype=torch.int32, device=logits.device)
+        for channel, row in zip(channels, logits, strict=True):
+            labels.masked_fill_(row > 0, values[channel])
+        return labels
+
+    def structures_among(self, channels: Sequence[int]) -> list[int]:
+        """By their index."""
+        return list(channels) if self.sigmoid else [n - 1 for n in channels if n]
+
+    def probabilities(
+        self, logits: torch.Tensor, channels: Sequence[int]
+    ) -> tuple[list[int], torch.Tensor]:
+        """The structures among `channels`, and a row for each."""
+        rows = self.structures_among(channels)
+        if self.sigmoid:
+            return rows, logits.sigmoid()
+        return rows, logits.softmax(dim=0)[len(channels) - len(rows) :] if rows else logits[:0]
+
+    def entropy(self, logits: torch.Tensor) -> torch.Tensor:
+        """At each voxel, in nats."""
+        if self.sigmoid:
+            return binary_entropy(logits.sigmoid()).sum(dim=0)
+        return torch.special.entr(logits.softmax(dim=0)).sum(dim=0)
+
+
+def binary_entropy(probabilities: torch.Tensor) -> torch.Tensor:
+    # xlogy would need no floor, but is many times slower than log on a CPU.
+    held, rest = probabilities.clamp(_TINY, 1), (1 - probabilities).clamp_(_TINY, 1)
+    return held.log().mul_(held).addcmul_(rest.log(), rest).neg_()
 
 
 class NetworkError(ModelError):

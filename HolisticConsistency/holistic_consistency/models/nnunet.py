@@ -6,19 +6,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import torch
+from scipy import ndimage
 
 from holistic_consistency.errors import ModelError
+from holistic_consistency.images.grid import bounding_box
 from holistic_consistency.models import nnunet_layout as layout
 from holistic_consistency.models import nnunet_plans
-from holistic_consistency.models.archive import Place, above, read_json
+from holistic_consistency.models.archive import Place, above, children, read_json
 from holistic_consistency.models.limits import check_structures
 from holistic_consistency.models.members import chosen_members
-from holistic_consistency.models.model import Head, Model, Network
+from holistic_consistency.models.model import Head, Interpolation, Model, Network
 from holistic_consistency.models.nnunet_cases import Splits, training_data
 from holistic_consistency.models.nnunet_plans import Json
-from holistic_consistency.models.nnunet_postprocessing import Postprocessing
-from holistic_consistency.models.preprocessing import Interpolation
 from holistic_consistency.models.unet import UNetShape
 from holistic_consistency.models.weights import (
     digest_of,
@@ -26,6 +27,63 @@ from holistic_consistency.models.weights import (
     unet_with,
     without_aliases,
 )
+
+_KEEP_LARGEST = "remove_all_but_largest_component_from_segmentation"
+
+
+@dataclass(frozen=True)
+class Postprocessing:
+    """In turn, each group of labels keeps only its largest connected part."""
+
+    groups: tuple[tuple[int, ...], ...] = ()
+    file: Place | None = None
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, folder: Place, folds: Sequence[str]) -> "Postprocessing":
+        """That of these very folds, or else that found on the most folds."""
+        own = "crossval_results_folds_" + "_".join(folds)
+        results = [p for p in children(folder) if p.name.startswith("crossval_results_folds_")]
+        for place in (folder, *sorted(results, key=lambda p: (p.name != own, -len(p.name)))):
+            if (file := place / "postprocessing.json").is_file():
+                return cls(_groups_in(file), file)
+            if (place / "postprocessing.pkl").is_file():
+                warning = (
+                    "The model's postprocessing was not applied: its postprocessing.pkl could run "
+                    "code, and the postprocessing.json that nnU-Net writes beside it is missing."
+                )
+                return cls(warnings=(warning,))
+        return cls()
+
+    def apply(self, labels: np.ndarray) -> None:
+        """In place. As in nnU-Net, corners connect, and parts that tie for largest all stay."""
+        for group in self.groups:
+            inside = np.isin(labels, group)
+            if box := bounding_box(inside):
+                parts, _ = ndimage.label(inside[box], np.ones((3, 3, 3)))
+                sizes = np.bincount(parts[inside[box]])
+                labels[box][inside[box] & (sizes < sizes.max())[parts]] = 0
+
+
+def _groups_in(file: Place) -> tuple[tuple[int, ...], ...]:
+    content, groups = read_json(file), []
+    try:
+        steps = zip(content["postprocessing_fns"], content["postprocessing_kwargs"], strict=True)
+        for name, options in steps:
+            if name != _KEEP_LARGEST or options.get("background_label"):
+                raise ModelError(
+                    f"{file} names the step {name}, which is not nnU-Net's own. "
+                    "Remove that file to score the model without postprocessing."
+                )
+            labels = np.hstack([*np.atleast_1d(np.array(options["labels_or_regions"], object))])
+            groups.append(tuple(int(label) for label in labels))
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ModelError(
+            f"{file} lacks what nnU-Net writes ({error}). Copy it again, or remove it to score "
+            "the model without postprocessing."
+        ) from error
+    return tuple(groups)
+
 
 # On several GPUs nnU-Net gives the coarsest head a loss weight of 1e-6 in place of 0.
 _UNTRAINED_BIAS_SHARE = 1e-3

@@ -9,9 +9,9 @@ from pathlib import Path, PureWindowsPath
 
 from holistic_consistency.errors import ModelError
 from holistic_consistency.models.archive import Place, above, children, read_json
+from holistic_consistency.models.model import TrainingData
 from holistic_consistency.models.nnunet_layout import fold_folders
 from holistic_consistency.models.nnunet_plans import Json
-from holistic_consistency.models.training_data import TrainingData
 
 # These files only add warnings, so a damaged one counts as absent.
 _DAMAGED = (ModelError, KeyError, TypeError, ValueError)

@@ -6,15 +6,14 @@ A missing key raises KeyError, and what can't be reproduced raises ValueError.
 from typing import Any
 
 from holistic_consistency.images.structure import Structure, default_color
-from holistic_consistency.models.blocks import BlockStyle
-from holistic_consistency.models.labelling import Labelling
-from holistic_consistency.models.preprocessing import (
+from holistic_consistency.models.model import (
     Channel,
     Interpolation,
+    Labelling,
     Normalization,
     Preprocessing,
 )
-from holistic_consistency.models.unet import UNetShape
+from holistic_consistency.models.unet import BlockStyle, UNetShape
 
 Json = dict[str, Any]
 

@@ -3,6 +3,7 @@
 This takes long, so Slicer runs it in another process, through `addition.py`.
 """
 
+import gc
 import os
 import zipfile
 from dataclasses import dataclass
@@ -14,15 +15,33 @@ from holistic_consistency.demo.files import MODEL_NAME
 from holistic_consistency.errors import HolisticConsistencyError, InputError, ModelError
 from holistic_consistency.models.archive import opened
 from holistic_consistency.named_models import store, transfer
-from holistic_consistency.named_models.contents import Contents
-from holistic_consistency.named_models.copying import copy_contents
-from holistic_consistency.named_models.download import download, is_url, shown_url
-from holistic_consistency.named_models.finding import contents_of
+from holistic_consistency.named_models.contents import Contents, contents_of
 from holistic_consistency.named_models.scratch import is_intact, scratch_folder
 from holistic_consistency.named_models.store import NamedModel
-from holistic_consistency.named_models.transfer import Progress
-from holistic_consistency.named_models.trial import try_loading
+from holistic_consistency.named_models.transfer import (
+    Progress,
+    copy_contents,
+    download,
+    is_url,
+    shown_url,
+)
 from holistic_consistency.results.files import explained_write_errors, now
+
+
+def try_loading(path: Path, *, runs_code: bool) -> tuple[str, ...]:
+    """Returns what the user should know. No code of the model's is run."""
+    try:
+        from holistic_consistency.models.description import Description
+        from holistic_consistency.models.loading import load_model
+    except Exception:  # A broken torch raises anything.
+        return ("Its files are there, but it was not tried: the engine is not set up.",)
+    if runs_code:
+        Description.read(path)
+        return ("It runs its own code, so it was not tried. Allow that each time you use it.",)
+    warnings = load_model(path).warnings
+    # Windows can't rename a folder while a checkpoint in it is mapped.
+    gc.collect()
+    return warnings
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from holistic_consistency import arguments
 from holistic_consistency.arguments import PathLike, optional
-from holistic_consistency.calibration.audit_sample import audit_sample
+from holistic_consistency.calibration.calibrate import audit_sample
 from holistic_consistency.results.audit import read_corrections
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from holistic_consistency import arguments
 from holistic_consistency.arguments import PathLike, optional
 from holistic_consistency.calibration.calibrate import fit_calibration
-from holistic_consistency.estimation.guarantee import Need
+from holistic_consistency.estimation.calibration import Need
 from holistic_consistency.inference.progress import Progress
 
 

@@ -6,9 +6,9 @@ from typing import Any
 from holistic_consistency import arguments
 from holistic_consistency.arguments import PathLike
 from holistic_consistency.errors import InputError
-from holistic_consistency.estimation.guarantee import Need
+from holistic_consistency.estimation.calibration import Need
+from holistic_consistency.evaluation.accuracy import CONSENSUS
 from holistic_consistency.evaluation.evaluate import EVALUATION, evaluate_folder
-from holistic_consistency.evaluation.raters import CONSENSUS
 from holistic_consistency.inference.progress import Progress
 from holistic_consistency.results.files import read_json
 

@@ -1,4 +1,4 @@
-"""report.html: every case with its picture, most doubtful first."""
+"""worklist.csv and report.html, which show all of a result folder's cases, most doubtful first."""
 
 import base64
 import contextlib
@@ -8,15 +8,23 @@ from pathlib import Path
 
 import numpy as np
 
+from holistic_consistency import busy_files
 from holistic_consistency.errors import StorageError
-from holistic_consistency.estimation.cohort import cohort_cautions
+from holistic_consistency.estimation.seen import cohort_cautions
 from holistic_consistency.reporting.pages import write_page
 from holistic_consistency.results import outdated_report, sharing, wording
 from holistic_consistency.results.audit_file import audit_cases
 from holistic_consistency.results.case import PICTURE, StoredCase, case_folder
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.wording import format_size
-from holistic_consistency.results.worklist import WorklistEntry, cautions, ranking_basis
+from holistic_consistency.results.worklist import (
+    WORKLIST,
+    WorklistEntry,
+    cautions,
+    ranking_basis,
+    read_worklist,
+    write_worklist,
+)
 from holistic_consistency.review.appraisal import appraise
 from holistic_consistency.review.overlays import hex_of, ramp
 
@@ -74,3 +82,31 @@ def _cases(
             continue
         picture = (case / PICTURE).read_bytes() if (case / PICTURE).exists() else b""
         yield entry, result, base64.b64encode(picture).decode()
+
+
+_TRIES = 3
+
+
+def write_summaries(folder: Path) -> list[WorklistEntry]:
+    for _ in range(_TRIES - 1):
+        try:
+            return _write(folder)
+        except StorageError as error:
+            # Another process has just tidied up, or replaced a case's picture.
+            if not isinstance(error.__cause__, FileNotFoundError):
+                raise
+    return _write(folder)
+
+
+def tidy_summaries(folder: Path) -> None:
+    """Remove the unfinished ones that a killed process left."""
+    for name in (WORKLIST, REPORT):
+        for path in folder.glob(f".{'[0-9a-f]' * 8}.{name}"):
+            busy_files.discard(path)
+
+
+def _write(folder: Path) -> list[WorklistEntry]:
+    entries = read_worklist(folder)
+    write_worklist(folder, entries)
+    write_report(folder, entries)
+    return entries

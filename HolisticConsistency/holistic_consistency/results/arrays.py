@@ -1,13 +1,15 @@
-"""Named arrays in one .npz file."""
+"""A case's .npz files: named arrays, and members' masks as differences from the scored mask."""
 
+import contextlib
 import zipfile
 import zlib
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from holistic_consistency.results.files import FORMAT, atomic_write
+from holistic_consistency.results.files import FORMAT, atomic_write, check_format, damaged
 
 # What reading one can raise.
 UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
@@ -23,3 +25,43 @@ def write_arrays(path: Path, **arrays: ArrayLike) -> None:
         for name, values in {"format": FORMAT, **arrays}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, values, allow_pickle=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """A member has `labels` at the ascending flat `indices`, and the base's labels elsewhere."""
+
+    indices: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def between(cls, base: np.ndarray, member: np.ndarray) -> "Difference":
+        differs = base != member
+        return cls(np.flatnonzero(differs), member[differs])
+
+    def applied_to(self, base: np.ndarray) -> np.ndarray:
+        member = base.astype(np.promote_types(base.dtype, self.labels.dtype), order="C")
+        member.reshape(-1)[self.indices] = self.labels
+        return member
+
+
+def write_difference(path: Path, difference: Difference) -> None:
+    # Steps between neighbouring indices are mostly small, so they compress far better.
+    steps = np.diff(difference.indices, prepend=0).astype(np.uint32)
+    write_arrays(path, steps=steps, labels=difference.labels)
+
+
+def refuse_newer_member(path: Path) -> None:
+    """A damaged one passes."""
+    with contextlib.suppress(*UNREADABLE), path.open("rb") as file, np.load(file) as arrays:
+        check_format(path, int(arrays["format"]))
+
+
+def read_difference(path: Path) -> Difference:
+    try:
+        with np.load(path) as arrays:
+            check_format(path, int(arrays["format"]))
+            steps = arrays["steps"].astype(np.int64)
+            return Difference(np.cumsum(steps, out=steps), arrays["labels"])
+    except UNREADABLE as error:
+        raise damaged(path, error) from error

@@ -12,10 +12,10 @@ from holistic_consistency.images.itk_files import read_with_itk
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import read_seg_nrrd
 from holistic_consistency.long_paths import reachable
+from holistic_consistency.results.arrays import Difference, read_difference
 from holistic_consistency.results.files import damaged, read_json
-from holistic_consistency.results.members import Difference, read_difference
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.scoring.member import Member
+from holistic_consistency.scoring.consistency import Member
 
 Heatmap = Literal["disagreement", "doubt"]
 ConfidenceMap = Literal["confidence", "entropy"]

@@ -8,7 +8,7 @@ from typing import Any
 from holistic_consistency.estimation.typed import from_fields
 from holistic_consistency.images.grid import Box
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.scoring.member import Member
+from holistic_consistency.scoring.consistency import Member
 
 SCORED = "scored"
 NOTHING_FOUND = "nothing found"

@@ -24,6 +24,26 @@ class Appraisal:
     structures: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class StructureAgreement:
+    """`agreement` is None for a structure that is absent."""
+
+    name: str
+    agreement: float | None
+    volume_ml: float | None
+    voxels: int
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of the mask as it is now. Until it is `edited`, `value` is the stored `hc`."""
+
+    value: float | None
+    edited: bool
+    sentence: str
+    structures: tuple[StructureAgreement, ...]
+
+
 def weakest_first(
     result: CaseResult, said: Appraisal, agreement: Agreement | None
 ) -> list[StructureResult]:
@@ -89,23 +109,3 @@ def appraise(
         column="Combined" * bool(cells),
         structures=cells,
     )
-
-
-@dataclass(frozen=True)
-class StructureAgreement:
-    """`agreement` is None for a structure that is absent."""
-
-    name: str
-    agreement: float | None
-    volume_ml: float | None
-    voxels: int
-
-
-@dataclass(frozen=True)
-class Agreement:
-    """Of the mask as it is now. Until it is `edited`, `value` is the stored `hc`."""
-
-    value: float | None
-    edited: bool
-    sentence: str
-    structures: tuple[StructureAgreement, ...]

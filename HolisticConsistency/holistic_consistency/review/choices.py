@@ -6,8 +6,8 @@ from holistic_consistency.review.guide_words import describe_changes
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.review.overlays import member_color
 from holistic_consistency.review.tour import Stop
+from holistic_consistency.scoring.comparison import Versions
 from holistic_consistency.scoring.live_mask import Change
-from holistic_consistency.scoring.versions import Versions
 
 
 class Choices:

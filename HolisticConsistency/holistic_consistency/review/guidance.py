@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from holistic_consistency.scoring.live_heatmaps import Side
+from holistic_consistency.scoring.heatmaps import Side
 
 SIDE_TITLES: dict[Side, str] = {
     "all": "Any difference",

@@ -10,8 +10,8 @@ from holistic_consistency.results.wording import counted, format_score, format_v
 from holistic_consistency.review.guidance import AGREEMENT_CAUTION, AGREEMENT_TITLE, HeatmapFilter
 from holistic_consistency.review.overlays import HeatmapView, Legend, legend_of
 from holistic_consistency.scoring.comparison import Comparison
+from holistic_consistency.scoring.heatmaps import NEAR_VOXELS
 from holistic_consistency.scoring.hot_spots import HotSpot
-from holistic_consistency.scoring.live_heatmaps import NEAR_VOXELS
 from holistic_consistency.scoring.live_mask import Change
 
 _NOUNS = {

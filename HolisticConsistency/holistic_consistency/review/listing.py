@@ -13,9 +13,9 @@ from holistic_consistency.results.case import CASES, DECISIONS, case_folder
 from holistic_consistency.results.decisions import read_history
 from holistic_consistency.results.files import names_in
 from holistic_consistency.results.outcome import Outcome, add_up, outcome_of
-from holistic_consistency.results.read_ahead import read_ahead
 from holistic_consistency.results.record import CaseEstimate, case_estimate
 from holistic_consistency.results.runs import DRAFTS, run_to_review
+from holistic_consistency.results.summary import read_ahead
 from holistic_consistency.results.worklist import case_names, read_case_summary
 from holistic_consistency.review.drafts import drafts_of
 from holistic_consistency.review.rows import Row

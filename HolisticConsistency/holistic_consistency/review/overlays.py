@@ -8,7 +8,7 @@ import numpy as np
 
 from holistic_consistency.errors import InputError
 from holistic_consistency.results.case import Heatmap
-from holistic_consistency.scoring.member import Member
+from holistic_consistency.scoring.consistency import Member
 
 HEATMAP_TITLES: dict[Heatmap, str] = {"disagreement": "Votes", "doubt": "Doubt"}
 _MEANINGS: dict[Heatmap, str] = {

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from holistic_consistency.errors import HolisticConsistencyError, StorageError
-from holistic_consistency.estimation.cohort import cases_to_check, cautions_among
+from holistic_consistency.estimation.seen import cases_to_check, cautions_among
 from holistic_consistency.estimation.typed import from_fields
 from holistic_consistency.results.audit import draw_audit
 from holistic_consistency.results.audit_file import AUDIT, Audit, read_audit

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
-from holistic_consistency import engine_path
+from holistic_consistency import user_folder
 from holistic_consistency.child_process import ChildProcess, python_variables
 from holistic_consistency.errors import HolisticConsistencyError
 from holistic_consistency.inference.job import WORKER_SCRIPT, Job
@@ -185,7 +185,7 @@ class WorkerClient:
             )
         last_line = self.log.strip().rpartition("\n")[2].strip().rstrip(".")[:300]
         said = f" Its last output was: {last_line}." if last_line else ""
-        if self._variables.get(engine_path.ENGINE_VARIABLE):
+        if self._variables.get(user_folder.ENGINE_VARIABLE):
             return f"{stopped}{said} Try again. If it stops again, repair the engine."
         return (
             f"{stopped}{said} Check that {self._python} is Python 3.11 or later with a working "

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from holistic_consistency.errors import HolisticConsistencyError, InputError
-from holistic_consistency.estimation.folder import apply_calibration
+from holistic_consistency.estimation.suggestion import apply_calibration
 from holistic_consistency.results.audit import why_not_corrected
 from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.decisions import Decision, Verdict, is_by

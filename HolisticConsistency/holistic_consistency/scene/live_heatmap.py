@@ -18,7 +18,7 @@ from holistic_consistency.scene.state import ResultState
 from holistic_consistency.scene.volumes import has_voxels, volume_grid
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.comparison import Comparison
-from holistic_consistency.scoring.live_heatmaps import NEAR, Side, doubt_in, votes_in
+from holistic_consistency.scoring.heatmaps import NEAR, Side, doubt_in, votes_in
 
 # Marks a volume that is no longer the stored heatmap, in a saved scene too.
 _REDRAWN = "HolisticConsistency.Redrawn"

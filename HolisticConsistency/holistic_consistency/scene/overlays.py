@@ -26,7 +26,7 @@ from holistic_consistency.scene.nodes import is_visible, set_visible
 from holistic_consistency.scene.segmentations import add_segmentation, layer_images, read_segments
 from holistic_consistency.scene.state import COLORS, COPY, MASK, SCAN, ResultState
 from holistic_consistency.scene.volumes import add_volume
-from holistic_consistency.scoring.member import Member
+from holistic_consistency.scoring.consistency import Member
 from holistic_consistency.scoring.runs import Runs
 from holistic_consistency.scoring.votes import draws
 

@@ -12,7 +12,7 @@ from holistic_consistency.review.overlays import member_color, rgb_of
 from holistic_consistency.scene.geometry import affine_of
 from holistic_consistency.scene.layout_number import LAYOUT_ID, describe_layout, layout_node
 from holistic_consistency.scene.nodes import nodes_of_class
-from holistic_consistency.scoring.member import Member
+from holistic_consistency.scoring.consistency import Member
 
 _TAG = "HCModel"
 _SLICE = "vtkMRMLSliceNode"

@@ -1,11 +1,13 @@
-"""The established scores that are shown beside HC."""
+"""The established scores that are shown beside HC, and the combined score that orders a list."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
 
+from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.scoring.consistency import Overlap
 from holistic_consistency.scoring.runs import MaskRuns, Runs
 
 
@@ -29,3 +31,28 @@ def soft_dice(
     """Soft Dice Confidence, 2 sum(p y) / (sum p + sum y), from those three sums. 0/0 is 0."""
     total = probability + mask_sizes
     return np.divide(2 * probability_in_mask, total, out=np.zeros(total.shape), where=total > 0)
+
+
+# Changes with the recipe, because a calibration holds only for the one that it was fitted on.
+RECIPE = 2
+# Above these mean probabilities, the models hold a structure possible, and are sure of it.
+LEVELS = (0.1, 0.9)
+_HC_WEIGHT = 0.2
+
+
+def combined_score(structure_hc: np.ndarray, levels: Overlap) -> np.ndarray:
+    """For each structure. `levels` compares the mask with what lies above each of LEVELS.
+
+    A plain mean, so that no part can outvote another's alarm by being perfect.
+    """
+    return _HC_WEIGHT * structure_hc + (1 - _HC_WEIGHT) * levels.dice.mean(axis=0)
+
+
+def count_levels(mask: Mask, probabilities: Iterable[np.ndarray]) -> Overlap:
+    """`probabilities` has one array for each structure."""
+    sizes, shared = np.zeros((2, len(LEVELS), len(mask.structures)), np.int64)
+    for index, probability in enumerate(probabilities):
+        inside = probability[mask.binary(index)]
+        sizes[:, index] = [np.count_nonzero(probability > level) for level in LEVELS]
+        shared[:, index] = [np.count_nonzero(inside > level) for level in LEVELS]
+    return Overlap(mask.sizes(), sizes, shared)

@@ -1,12 +1,75 @@
 """Holistic Consistency (Zhang and others): a weighted sum of members' Dice with the mask."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from holistic_consistency.scoring.member import Member
-from holistic_consistency.scoring.overlap import Overlap
+from holistic_consistency.errors import InputError
+from holistic_consistency.images.mask import MAX_LABEL, Mask
+from holistic_consistency.images.structure import Structure
+
+# The paper's weights: a model counts a tenth of a sub-model.
+MODEL_WEIGHT = 0.1
+SUB_MODEL_WEIGHT = 1.0
+
+# Flipped passes and dropout runs stand in only where a lone model has no sub-models.
+MemberKind = Literal["model", "sub-model", "flip", "dropout"]
+
+
+@dataclass(frozen=True)
+class Member:
+    """`head` is 0 for a model's own output, then counts from its finest sub-model.
+
+    `cell_voxels` is how many of the scan's voxels one cell of a coarse head covers. It is 0
+    for a member that works at the model's full resolution. `min_cells` is how many of them it
+    needs to draw a structure.
+    """
+
+    model: int
+    head: int
+    kind: MemberKind
+    weight: float
+    cell_voxels: float = 0.0
+    min_cells: int = 8
+
+    @property
+    def id(self) -> str:
+        return f"model{self.model}_head{self.head}"
+
+    @property
+    def name(self) -> str:
+        model = f"Model {self.model}"
+        return model if self.kind == "model" else f"{model}, {self.kind} {self.head}"
+
+
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    """Voxel counts: `mask` is indexed [structure], the others [member, structure]."""
+
+    mask: np.ndarray
+    members: np.ndarray
+    shared: np.ndarray
+
+    @property
+    def dice(self) -> np.ndarray:
+        """Indexed [member, structure]. It is 0 if one side is empty, and 1 if both are."""
+        total = self.mask + self.members
+        return np.divide(2 * self.shared, total, out=np.ones(total.shape), where=total > 0)
+
+
+def count_overlap(
+    mask: Mask, members: Iterable[np.ndarray], weights: np.ndarray | None = None
+) -> Overlap:
+    """Compare label maps, taken one at a time, with the mask. `weights` is as in `Mask.sizes`."""
+    sizes, shared = [], []
+    for labels in members:
+        member = mask.arranged_alike(labels)
+        sizes.append(member.sizes(weights=weights))
+        shared.append(member.sizes(member.layers == mask.layers, weights))
+    return Overlap(mask.sizes(weights=weights), np.array(sizes), np.array(shared))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,3 +141,65 @@ def _weights(overlap: Overlap, members: Sequence[Member]) -> np.ndarray:
     finest_two = np.argsort(cells, kind="stable")[:2]
     counted[finest_two] = True
     return counted * np.array([member.weight for member in members])[:, None]
+
+
+def score_arrays(
+    mask: ArrayLike, *, models: Iterable[ArrayLike], sub_models: Iterable[ArrayLike] = ()
+) -> tuple[float | None, dict[int, float]]:
+    """HC_core of a mask, from 0 to 1, and of each label that any of the arrays holds.
+
+    `models` are the ensemble's final masks, and `sub_models` those of their deep-supervision heads:
+    two or more in all. Each is an integer or boolean label map of the mask's shape, in any number
+    of dimensions, with 0 as background. Labels of any size count.
+
+    The first value is the mean over the labels, or None for an empty mask. A label that the mask
+    lacks scores 0 against each member that draws it, and 1 against each that doesn't.
+
+    >>> hc, by_label = score_arrays([1, 1, 0], models=[[1, 1, 0], [0, 1, 1]])
+    >>> round(hc, 2), list(by_label)
+    (0.75, [1])
+    """
+    mask = _label_map("mask", mask)
+    finals = _label_maps("models", models, mask.shape)
+    heads = _label_maps("sub_models", sub_models, mask.shape)
+    others = finals + heads
+    if len(others) < 2:
+        raise InputError(f"HC needs two or more models and sub-models, not {len(others)}.")
+    values = sorted({int(value) for labels in (mask, *others) for value in np.unique(labels)} - {0})
+    if not values:
+        return None, {}
+    structures = [Structure.of_label(str(value), value) for value in values]
+    members = [Member(n, 0, "model", MODEL_WEIGHT) for n in range(len(finals))]
+    members += [Member(0, n + 1, "sub-model", SUB_MODEL_WEIGHT) for n in range(len(heads))]
+    overlap = count_overlap(
+        Mask.from_labels(mask.astype(np.uint16), structures),
+        (labels.astype(np.uint16) for labels in others),
+    )
+    core = hc_core(overlap, members, min_voxels=0)
+    return core.hc, dict(zip(values, core.structure_hc.tolist(), strict=True))
+
+
+def _label_maps(name: str, given: Iterable[ArrayLike], shape: tuple[int, ...]) -> list[np.ndarray]:
+    if not isinstance(given, Iterable):
+        raise InputError(f"`{name}` must be a list of label maps, not {given!r}.")
+    maps = [_label_map(f"{name}[{number}]", labels) for number, labels in enumerate(given)]
+    for number, labels in enumerate(maps):
+        if labels.shape != shape:
+            raise InputError(
+                f"`{name}[{number}]` must have the mask's shape {shape}, not {labels.shape}."
+            )
+    return maps
+
+
+def _label_map(name: str, given: ArrayLike) -> np.ndarray:
+    try:
+        labels = np.asarray(given)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"`{name}` can't be made a numpy array: {error}") from error
+    if not labels.ndim or not labels.size:
+        raise InputError(f"`{name}` must be an array of voxels, not of the shape {labels.shape}.")
+    is_whole = labels.dtype.kind in "iub"
+    if not is_whole or labels.min() < 0 or labels.max() > MAX_LABEL:
+        found = f"{labels.min()} to {labels.max()}" if is_whole else labels.dtype
+        raise InputError(f"`{name}` must hold integers from 0 to {MAX_LABEL}, not {found}.")
+    return labels

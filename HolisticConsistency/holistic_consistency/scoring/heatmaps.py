@@ -1,11 +1,16 @@
-"""Where the members differ from the mask."""
+"""Where the members differ from the mask: as it was scored, and as it is while it is edited."""
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import numpy as np
 
+from holistic_consistency.images.grid import Box
 from holistic_consistency.images.mask import Mask
+from holistic_consistency.scoring import voxel_sets as sets
+from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.consistency import Consistency
+from holistic_consistency.scoring.hot_voxels import dilated
 
 
 def disagreement(mask: Mask, members: Iterable[np.ndarray], consistency: Consistency) -> np.ndarray:
@@ -41,3 +46,55 @@ def _tables_by_value(mask: Mask, values: Sequence[float]) -> np.ndarray:
     for structure, layer, value in zip(mask.structures, mask.layer_of, values, strict=True):
         tables[layer, structure.value] = value
     return tables
+
+
+Side = Literal["all", "missing", "surplus"]
+
+# Doubt is not stored for each structure. Outside one, it is taken as its own this near to it.
+NEAR_VOXELS = 3
+NEAR = (NEAR_VOXELS,) * 3
+
+
+def votes_in(comparison: Comparison, box: Box, structure: int | None, side: Side) -> np.ndarray:
+    """Unlimited and unedited, this is the stored `disagreement`."""
+    starts, stops, disputes = comparison.disputes(box, structure)
+    against = np.zeros((len(comparison.shares), len(starts)), np.float32)
+    for dispute in disputes:
+        if side == "all":
+            shown = ~dispute.taken | (structure is not None)
+        else:
+            shown = dispute.inside == (side == "surplus")
+        at = dispute.columns[shown]
+        shares = comparison.shares[:, dispute.structure].astype(np.float32)
+        for row, differs, share in zip(against, dispute.differs, shares, strict=True):
+            row[at] = np.maximum(row[at], differs[shown] * share)
+    total = against.sum(axis=0)
+    levels = np.zeros(sets.shape_of(box), np.uint8)
+    hit = total > 0
+    places = sets.places_in(sets.ranges(starts[hit], stops[hit]), box, comparison.shape)
+    levels[places] = np.repeat(to_eight_bits(total[hit]).clip(1), (stops - starts)[hit])
+    return levels
+
+
+def doubt_in(comparison: Comparison, box: Box, structure: int | None, side: Side) -> np.ndarray:
+    """Zero in edited voxels: only the scored label's probability was stored."""
+    evidence = comparison.evidence
+    shown = comparison.edits[box] == 0
+    if structure is not None:
+        inside = comparison.mask.inside(structure, box)
+        near = inside if side == "surplus" else _near(comparison, box, structure)
+        shown &= near & ~inside if side == "missing" else near
+    elif side != "all":
+        shown &= evidence.mask.layers[:, *box].any(axis=0) == (side == "surplus")
+    return evidence.doubt[box] * shown
+
+
+def _near(comparison: Comparison, box: Box, structure: int) -> np.ndarray:
+    """Close to where the mask or any member draws the structure."""
+    context = sets.grown(box, NEAR, comparison.evidence.region)
+    drawn = comparison.mask.inside(structure, context)
+    starts, stops, disputes = comparison.disputes(context, structure)
+    for dispute in disputes:
+        voxels = sets.ranges(starts[dispute.columns], stops[dispute.columns])
+        drawn[sets.places_in(voxels, context, comparison.shape)] = True
+    return (dilated(drawn, NEAR) if drawn.any() else drawn)[sets.relative(box, context)]

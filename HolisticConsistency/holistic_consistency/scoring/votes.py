@@ -11,7 +11,7 @@ from holistic_consistency.images.grid import Box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.scoring import voxel_sets as sets
-from holistic_consistency.scoring.overlap import Overlap, count_overlap
+from holistic_consistency.scoring.consistency import Overlap, count_overlap
 from holistic_consistency.scoring.runs import Runs
 
 # So many voxels of every member at a time stay in the processor's cache.

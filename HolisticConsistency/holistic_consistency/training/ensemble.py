@@ -1,31 +1,49 @@
 """From a training set to a model folder."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import save
 from torch import nn
 
 from holistic_consistency import busy_files
-from holistic_consistency.errors import ModelError
+from holistic_consistency.errors import InputError, ModelError
 from holistic_consistency.models.described.sections import MemberSection
 from holistic_consistency.models.description import DESCRIPTION, Description
 from holistic_consistency.models.weights import refuse_old_torch
 from holistic_consistency.results.files import atomic_write, explained_write_errors
-from holistic_consistency.training.dataset import Dataset, LabelledCase, find_dataset
+from holistic_consistency.training.dataset import Dataset, LabelledCase, find_dataset, read_subjects
 from holistic_consistency.training.examples import prepare_example
 from holistic_consistency.training.fitting import fit_member, training_device
-from holistic_consistency.training.folds import held_out_cases
 from holistic_consistency.training.options import TrainingOptions
 from holistic_consistency.training.plan import Plan
-from holistic_consistency.training.planning import plan_model
-from holistic_consistency.training.subjects import read_subjects
-from holistic_consistency.training.survey import survey_case
+from holistic_consistency.training.planning import plan_model, survey_case
 from holistic_consistency.training.unfinished import check_is_free, recipe_of, unfinished_training
+
+
+def held_out_cases(subjects: Mapping[str, str], folds: int, seed: int) -> list[frozenset[str]]:
+    """Deal the cases into folds of nearly equal size. `subjects` gives each case's subject."""
+    groups = defaultdict(list)
+    for case, subject in sorted(subjects.items()):
+        groups[subject].append(case)
+    if len(groups) < folds:
+        raise InputError(
+            f"{folds} folds need as many subjects, but the training set has {len(groups)}. "
+            "Use fewer --members, or --ensemble seeds."
+        )
+    listed = list(groups.values())
+    shuffled = [listed[n] for n in np.random.default_rng(seed).permutation(len(listed))]
+    parts: list[list[str]] = [[] for _ in range(folds)]
+    for cases in sorted(shuffled, key=len, reverse=True):
+        min(parts, key=len).extend(cases)
+    return [frozenset(part) for part in parts]
+
 
 # Finished members and checkpoints.
 _PROGRESS = "member_*"

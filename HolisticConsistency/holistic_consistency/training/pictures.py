@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from holistic_consistency.models.preprocessing import Preprocessing
+from holistic_consistency.models.model import Preprocessing
 from holistic_consistency.training.examples import Example
 
 _WARP_CHANCE = 0.7

@@ -11,9 +11,9 @@ from holistic_consistency.errors import InputError
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.models import resnet_unet
 from holistic_consistency.models.described import sections
-from holistic_consistency.models.described.input_section import ChannelSection, InputSection
+from holistic_consistency.models.described.sections import ChannelSection, InputSection
 from holistic_consistency.models.description import Description
-from holistic_consistency.models.preprocessing import Preprocessing
+from holistic_consistency.models.model import Preprocessing
 from holistic_consistency.models.unet import UNet, UNetShape
 from holistic_consistency.training.encoder import PretrainedEncoder
 

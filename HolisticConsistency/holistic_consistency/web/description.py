@@ -171,7 +171,7 @@ def _structures(desk: Desk, result: CaseResult) -> list[dict[str, Any]]:
                 "agreement": format_score(now.agreement)
                 if now and now.agreement is not None
                 else None,
-                "volume": guidance.format_size(shown.voxels, shown.volume_ml),
+                "volume": wording.format_size(shown.voxels, shown.volume_ml),
                 "figure": f"{said.column} {said.structures[structure.name]}"
                 if structure.name in said.structures
                 else None,
