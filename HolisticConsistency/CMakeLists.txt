@@ -44,16 +44,39 @@ set(MODULE_PYTHON_SCRIPTS
   HolisticConsistencyLib/worklist.py
   holistic_consistency/__init__.py
   holistic_consistency/__main__.py
-  holistic_consistency/arguments.py
-  holistic_consistency/busy_files.py
-  holistic_consistency/calibration/__init__.py
-  holistic_consistency/calibration/calibrate.py
-  holistic_consistency/calibration/fitting.py
-  holistic_consistency/calibration/labelled.py
-  holistic_consistency/calibration/threshold.py
-  holistic_consistency/calibration/wording.py
-  holistic_consistency/child_process.py
-  holistic_consistency/child_task.py
+  holistic_consistency/analysis/__init__.py
+  holistic_consistency/analysis/calibration/__init__.py
+  holistic_consistency/analysis/calibration/calibrate.py
+  holistic_consistency/analysis/calibration/fitting.py
+  holistic_consistency/analysis/calibration/labelled.py
+  holistic_consistency/analysis/calibration/threshold.py
+  holistic_consistency/analysis/calibration/wording.py
+  holistic_consistency/analysis/comparison/__init__.py
+  holistic_consistency/analysis/comparison/alignment.py
+  holistic_consistency/analysis/comparison/compare.py
+  holistic_consistency/analysis/comparison/figures.py
+  holistic_consistency/analysis/comparison/folders.py
+  holistic_consistency/analysis/comparison/metadata.py
+  holistic_consistency/analysis/comparison/plots.py
+  holistic_consistency/analysis/comparison/ranking.py
+  holistic_consistency/analysis/comparison/report.py
+  holistic_consistency/analysis/comparison/sheets.py
+  holistic_consistency/analysis/comparison/statistics.py
+  holistic_consistency/analysis/comparison/subgroups.py
+  holistic_consistency/analysis/evaluation/__init__.py
+  holistic_consistency/analysis/evaluation/accuracy.py
+  holistic_consistency/analysis/evaluation/bootstrap.py
+  holistic_consistency/analysis/evaluation/evaluate.py
+  holistic_consistency/analysis/evaluation/groups.py
+  holistic_consistency/analysis/evaluation/measured.py
+  holistic_consistency/analysis/evaluation/plots.py
+  holistic_consistency/analysis/evaluation/pointing.py
+  holistic_consistency/analysis/evaluation/ranking.py
+  holistic_consistency/analysis/evaluation/report.py
+  holistic_consistency/analysis/evaluation/truth.py
+  holistic_consistency/analysis/evaluation/wording.py
+  holistic_consistency/analysis/evaluation/wrong_voxels.py
+  holistic_consistency/api.py
   holistic_consistency/cli/__init__.py
   holistic_consistency/cli/calibrate.py
   holistic_consistency/cli/doctor.py
@@ -67,60 +90,90 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/cli/score.py
   holistic_consistency/cli/terminal.py
   holistic_consistency/cli/train.py
-  holistic_consistency/comparison/__init__.py
-  holistic_consistency/comparison/alignment.py
-  holistic_consistency/comparison/compare.py
-  holistic_consistency/comparison/findings.py
-  holistic_consistency/comparison/folders.py
-  holistic_consistency/comparison/metadata.py
-  holistic_consistency/comparison/plots.py
-  holistic_consistency/comparison/ranking.py
-  holistic_consistency/comparison/report.py
-  holistic_consistency/comparison/sheets.py
-  holistic_consistency/comparison/statistics.py
-  holistic_consistency/comparison/subgroups.py
+  holistic_consistency/cli/training_display.py
+  holistic_consistency/core/__init__.py
+  holistic_consistency/core/arguments.py
+  holistic_consistency/core/busy_files.py
+  holistic_consistency/core/child_process.py
+  holistic_consistency/core/child_task.py
+  holistic_consistency/core/errors.py
+  holistic_consistency/core/files.py
+  holistic_consistency/core/job.py
+  holistic_consistency/core/long_paths.py
+  holistic_consistency/core/progress.py
+  holistic_consistency/core/records.py
+  holistic_consistency/core/settings.py
+  holistic_consistency/core/tables.py
+  holistic_consistency/core/user_folder.py
+  holistic_consistency/core/version.py
+  holistic_consistency/core/worker_client.py
   holistic_consistency/demo/__init__.py
   holistic_consistency/demo/cohort.py
   holistic_consistency/demo/files.py
-  holistic_consistency/diagnostics/__init__.py
-  holistic_consistency/diagnostics/checkup.py
-  holistic_consistency/diagnostics/model_facts.py
-  holistic_consistency/errors.py
-  holistic_consistency/estimation/__init__.py
-  holistic_consistency/estimation/calibration.py
-  holistic_consistency/estimation/seen.py
-  holistic_consistency/estimation/suggestion.py
-  holistic_consistency/estimation/typed.py
-  holistic_consistency/evaluation/__init__.py
-  holistic_consistency/evaluation/accuracy.py
-  holistic_consistency/evaluation/bootstrap.py
-  holistic_consistency/evaluation/evaluate.py
-  holistic_consistency/evaluation/groups.py
-  holistic_consistency/evaluation/measured.py
-  holistic_consistency/evaluation/plots.py
-  holistic_consistency/evaluation/pointing.py
-  holistic_consistency/evaluation/ranking.py
-  holistic_consistency/evaluation/report.py
-  holistic_consistency/evaluation/truth.py
-  holistic_consistency/evaluation/wording.py
-  holistic_consistency/evaluation/wrong_voxels.py
-  holistic_consistency/exporting/__init__.py
-  holistic_consistency/exporting/dicom_seg.py
-  holistic_consistency/exporting/dicom_source.py
-  holistic_consistency/exporting/export.py
-  holistic_consistency/exporting/formats.py
-  holistic_consistency/exporting/manifest.py
-  holistic_consistency/exporting/numbering.py
-  holistic_consistency/exporting/ownership.py
-  holistic_consistency/exporting/selection.py
-  holistic_consistency/exporting/tables.py
-  holistic_consistency/exporting/terminology.py
+  holistic_consistency/engine/__init__.py
+  holistic_consistency/engine/assessment.py
+  holistic_consistency/engine/cohort/__init__.py
+  holistic_consistency/engine/cohort/case_names.py
+  holistic_consistency/engine/cohort/cluster.py
+  holistic_consistency/engine/cohort/cluster_tasks.py
+  holistic_consistency/engine/cohort/dispatch.py
+  holistic_consistency/engine/cohort/resuming.py
+  holistic_consistency/engine/cohort/scoring.py
+  holistic_consistency/engine/doctor.py
+  holistic_consistency/engine/free_memory.py
+  holistic_consistency/engine/inputs/__init__.py
+  holistic_consistency/engine/inputs/case_list.py
+  holistic_consistency/engine/inputs/finding.py
+  holistic_consistency/engine/inputs/fingerprints.py
+  holistic_consistency/engine/inputs/scans.py
+  holistic_consistency/engine/kept_scorer.py
+  holistic_consistency/engine/model_facts.py
+  holistic_consistency/engine/orientation_finder.py
+  holistic_consistency/engine/plausibility.py
+  holistic_consistency/engine/predict/__init__.py
+  holistic_consistency/engine/predict/blocks.py
+  holistic_consistency/engine/predict/confidence.py
+  holistic_consistency/engine/predict/devices.py
+  holistic_consistency/engine/predict/ensemble.py
+  holistic_consistency/engine/predict/fallbacks.py
+  holistic_consistency/engine/predict/mask_ensemble.py
+  holistic_consistency/engine/predict/means.py
+  holistic_consistency/engine/predict/memory.py
+  holistic_consistency/engine/predict/network_ensemble.py
+  holistic_consistency/engine/predict/opening.py
+  holistic_consistency/engine/predict/orientation_vote.py
+  holistic_consistency/engine/predict/passes.py
+  holistic_consistency/engine/predict/predictor.py
+  holistic_consistency/engine/predict/preparation.py
+  holistic_consistency/engine/predict/prepared_scan.py
+  holistic_consistency/engine/predict/resampling.py
+  holistic_consistency/engine/predict/tiles.py
+  holistic_consistency/engine/predict/totalsegmentator.py
+  holistic_consistency/engine/probe.py
+  holistic_consistency/engine/scorer.py
+  holistic_consistency/engine/successor.py
+  holistic_consistency/engine/training/__init__.py
+  holistic_consistency/engine/training/batches.py
+  holistic_consistency/engine/training/dataset.py
+  holistic_consistency/engine/training/encoder.py
+  holistic_consistency/engine/training/ensemble.py
+  holistic_consistency/engine/training/examples.py
+  holistic_consistency/engine/training/fitting.py
+  holistic_consistency/engine/training/nnunet.py
+  holistic_consistency/engine/training/nnunet_member.py
+  holistic_consistency/engine/training/options.py
+  holistic_consistency/engine/training/pictures.py
+  holistic_consistency/engine/training/plan.py
+  holistic_consistency/engine/training/planning.py
+  holistic_consistency/engine/training/unfinished.py
+  holistic_consistency/engine/worker.py
   holistic_consistency/images/__init__.py
   holistic_consistency/images/bundled_reading.py
-  holistic_consistency/images/dicom.py
-  holistic_consistency/images/dicom_headers.py
-  holistic_consistency/images/dicom_seg.py
-  holistic_consistency/images/dicom_stack.py
+  holistic_consistency/images/dicom/__init__.py
+  holistic_consistency/images/dicom/headers.py
+  holistic_consistency/images/dicom/seg.py
+  holistic_consistency/images/dicom/series.py
+  holistic_consistency/images/dicom/stack.py
   holistic_consistency/images/grid.py
   holistic_consistency/images/image.py
   holistic_consistency/images/itk_files.py
@@ -133,124 +186,89 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/images/reading.py
   holistic_consistency/images/seg_nrrd.py
   holistic_consistency/images/structure.py
-  holistic_consistency/inference/__init__.py
-  holistic_consistency/inference/assessment.py
-  holistic_consistency/inference/blocks.py
-  holistic_consistency/inference/case_names.py
-  holistic_consistency/inference/cluster.py
-  holistic_consistency/inference/cluster_tasks.py
-  holistic_consistency/inference/cohort.py
-  holistic_consistency/inference/confidence.py
-  holistic_consistency/inference/devices.py
-  holistic_consistency/inference/dispatch.py
-  holistic_consistency/inference/ensemble.py
-  holistic_consistency/inference/fallbacks.py
-  holistic_consistency/inference/fingerprints.py
-  holistic_consistency/inference/free_memory.py
-  holistic_consistency/inference/inputs.py
-  holistic_consistency/inference/job.py
-  holistic_consistency/inference/kept_scorer.py
-  holistic_consistency/inference/manifest.py
-  holistic_consistency/inference/mask_ensemble.py
-  holistic_consistency/inference/means.py
-  holistic_consistency/inference/memory.py
-  holistic_consistency/inference/network_ensemble.py
-  holistic_consistency/inference/opening.py
-  holistic_consistency/inference/orientation_finder.py
-  holistic_consistency/inference/orientation_vote.py
-  holistic_consistency/inference/passes.py
-  holistic_consistency/inference/plausibility.py
-  holistic_consistency/inference/predictor.py
-  holistic_consistency/inference/preparation.py
-  holistic_consistency/inference/prepared_scan.py
-  holistic_consistency/inference/probe.py
-  holistic_consistency/inference/progress.py
-  holistic_consistency/inference/resampling.py
-  holistic_consistency/inference/resuming.py
-  holistic_consistency/inference/scans.py
-  holistic_consistency/inference/scorer.py
-  holistic_consistency/inference/settings.py
-  holistic_consistency/inference/successor.py
-  holistic_consistency/inference/tiles.py
-  holistic_consistency/inference/totalsegmentator_ensemble.py
-  holistic_consistency/inference/worker.py
-  holistic_consistency/installing/__init__.py
-  holistic_consistency/installing/builds.py
-  holistic_consistency/installing/installer.py
-  holistic_consistency/installing/pip_run.py
-  holistic_consistency/installing/plan.py
-  holistic_consistency/installing/probing.py
-  holistic_consistency/installing/requirements.py
-  holistic_consistency/installing/steps.py
-  holistic_consistency/installing/store.py
-  holistic_consistency/long_paths.py
+  holistic_consistency/install/__init__.py
+  holistic_consistency/install/builds.py
+  holistic_consistency/install/installer.py
+  holistic_consistency/install/pip_run.py
+  holistic_consistency/install/plan.py
+  holistic_consistency/install/probing.py
+  holistic_consistency/install/requirements.py
+  holistic_consistency/install/steps.py
+  holistic_consistency/install/store.py
   holistic_consistency/models/__init__.py
   holistic_consistency/models/archive.py
   holistic_consistency/models/described/__init__.py
+  holistic_consistency/models/described/description.py
   holistic_consistency/models/described/foreign.py
   holistic_consistency/models/described/reading.py
-  holistic_consistency/models/described/sections.py
+  holistic_consistency/models/described/schema.py
   holistic_consistency/models/described/user_code.py
-  holistic_consistency/models/description.py
   holistic_consistency/models/dropout.py
   holistic_consistency/models/limits.py
   holistic_consistency/models/loading.py
   holistic_consistency/models/members.py
   holistic_consistency/models/model.py
-  holistic_consistency/models/nnunet.py
-  holistic_consistency/models/nnunet_cases.py
-  holistic_consistency/models/nnunet_layout.py
-  holistic_consistency/models/nnunet_plans.py
+  holistic_consistency/models/named/__init__.py
+  holistic_consistency/models/named/adding.py
+  holistic_consistency/models/named/addition.py
+  holistic_consistency/models/named/contents.py
+  holistic_consistency/models/named/scratch.py
+  holistic_consistency/models/named/store.py
+  holistic_consistency/models/named/transfer.py
+  holistic_consistency/models/nnunet/__init__.py
+  holistic_consistency/models/nnunet/cases.py
+  holistic_consistency/models/nnunet/layout.py
+  holistic_consistency/models/nnunet/loading.py
+  holistic_consistency/models/nnunet/plans.py
+  holistic_consistency/models/outline.py
   holistic_consistency/models/resnet_unet.py
   holistic_consistency/models/totalsegmentator.py
   holistic_consistency/models/unet.py
   holistic_consistency/models/weights.py
-  holistic_consistency/named_models/__init__.py
-  holistic_consistency/named_models/adding.py
-  holistic_consistency/named_models/addition.py
-  holistic_consistency/named_models/contents.py
-  holistic_consistency/named_models/scratch.py
-  holistic_consistency/named_models/store.py
-  holistic_consistency/named_models/transfer.py
-  holistic_consistency/public/__init__.py
-  holistic_consistency/public/audit.py
-  holistic_consistency/public/calibrate.py
-  holistic_consistency/public/compare.py
-  holistic_consistency/public/estimate.py
-  holistic_consistency/public/evaluate.py
-  holistic_consistency/public/export.py
-  holistic_consistency/public/score.py
-  holistic_consistency/public/scored_case.py
-  holistic_consistency/public/train.py
-  holistic_consistency/reporting/__init__.py
-  holistic_consistency/reporting/cohort_report.py
-  holistic_consistency/reporting/figures.py
-  holistic_consistency/reporting/pages.py
-  holistic_consistency/reporting/picture.py
   holistic_consistency/results/__init__.py
+  holistic_consistency/results/appraisal.py
   holistic_consistency/results/arrays.py
   holistic_consistency/results/audit.py
   holistic_consistency/results/audit_file.py
   holistic_consistency/results/case.py
   holistic_consistency/results/decisions.py
   holistic_consistency/results/displaced.py
-  holistic_consistency/results/files.py
+  holistic_consistency/results/estimates/__init__.py
+  holistic_consistency/results/estimates/applying.py
+  holistic_consistency/results/estimates/calibration.py
+  holistic_consistency/results/estimates/coverage.py
+  holistic_consistency/results/export/__init__.py
+  holistic_consistency/results/export/dicom_seg.py
+  holistic_consistency/results/export/dicom_source.py
+  holistic_consistency/results/export/export.py
+  holistic_consistency/results/export/folder.py
+  holistic_consistency/results/export/formats.py
+  holistic_consistency/results/export/numbering.py
+  holistic_consistency/results/export/ownership.py
+  holistic_consistency/results/export/selection.py
+  holistic_consistency/results/export/tables.py
+  holistic_consistency/results/export/terminology.py
   holistic_consistency/results/hot_spots.py
   holistic_consistency/results/outcome.py
-  holistic_consistency/results/outdated_report.py
+  holistic_consistency/results/overlays.py
   holistic_consistency/results/record.py
   holistic_consistency/results/replacing.py
+  holistic_consistency/results/report/__init__.py
+  holistic_consistency/results/report/cohort.py
+  holistic_consistency/results/report/figures.py
+  holistic_consistency/results/report/pages.py
+  holistic_consistency/results/report/picture.py
+  holistic_consistency/results/report/placeholder.py
   holistic_consistency/results/runs.py
   holistic_consistency/results/scans.py
+  holistic_consistency/results/segments.py
   holistic_consistency/results/setup.py
   holistic_consistency/results/sharing.py
   holistic_consistency/results/summary.py
-  holistic_consistency/results/tables.py
   holistic_consistency/results/wording.py
   holistic_consistency/results/worklist.py
   holistic_consistency/results/writing.py
   holistic_consistency/review/__init__.py
-  holistic_consistency/review/appraisal.py
   holistic_consistency/review/audit_progress.py
   holistic_consistency/review/background.py
   holistic_consistency/review/choices.py
@@ -263,55 +281,50 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/review/keys.py
   holistic_consistency/review/listing.py
   holistic_consistency/review/live_case.py
-  holistic_consistency/review/model_outline.py
-  holistic_consistency/review/overlays.py
   holistic_consistency/review/region.py
   holistic_consistency/review/rows.py
-  holistic_consistency/review/segments.py
+  holistic_consistency/review/scene/__init__.py
+  holistic_consistency/review/scene/activity.py
+  holistic_consistency/review/scene/autosave.py
+  holistic_consistency/review/scene/case_files.py
+  holistic_consistency/review/scene/changes.py
+  holistic_consistency/review/scene/channels.py
+  holistic_consistency/review/scene/cohort_cases.py
+  holistic_consistency/review/scene/cohort_review.py
+  holistic_consistency/review/scene/editing.py
+  holistic_consistency/review/scene/editor_nodes.py
+  holistic_consistency/review/scene/follower.py
+  holistic_consistency/review/scene/geometry.py
+  holistic_consistency/review/scene/guide.py
+  holistic_consistency/review/scene/heatmaps.py
+  holistic_consistency/review/scene/hierarchy.py
+  holistic_consistency/review/scene/layers.py
+  holistic_consistency/review/scene/layout_number.py
+  holistic_consistency/review/scene/live_heatmap.py
+  holistic_consistency/review/scene/live_result.py
+  holistic_consistency/review/scene/live_segments.py
+  holistic_consistency/review/scene/nodes.py
+  holistic_consistency/review/scene/outlines.py
+  holistic_consistency/review/scene/overlays.py
+  holistic_consistency/review/scene/pictures.py
+  holistic_consistency/review/scene/run.py
+  holistic_consistency/review/scene/scan_autosave.py
+  holistic_consistency/review/scene/segmentations.py
+  holistic_consistency/review/scene/shown_result.py
+  holistic_consistency/review/scene/side_by_side.py
+  holistic_consistency/review/scene/slice_views.py
+  holistic_consistency/review/scene/spare_workers.py
+  holistic_consistency/review/scene/state.py
+  holistic_consistency/review/scene/surface.py
+  holistic_consistency/review/scene/view_guard.py
+  holistic_consistency/review/scene/viewer.py
+  holistic_consistency/review/scene/volumes.py
+  holistic_consistency/review/scene/windows.py
+  holistic_consistency/review/scene/workbench.py
   holistic_consistency/review/shared_list.py
   holistic_consistency/review/stopwatch.py
   holistic_consistency/review/tour.py
-  holistic_consistency/review/worker_client.py
-  holistic_consistency/scene/__init__.py
-  holistic_consistency/scene/activity.py
-  holistic_consistency/scene/autosave.py
-  holistic_consistency/scene/case_files.py
-  holistic_consistency/scene/changes.py
-  holistic_consistency/scene/channels.py
-  holistic_consistency/scene/cohort_cases.py
-  holistic_consistency/scene/cohort_review.py
-  holistic_consistency/scene/editing.py
-  holistic_consistency/scene/editor_nodes.py
-  holistic_consistency/scene/follower.py
-  holistic_consistency/scene/geometry.py
-  holistic_consistency/scene/guide.py
-  holistic_consistency/scene/heatmaps.py
-  holistic_consistency/scene/hierarchy.py
-  holistic_consistency/scene/layers.py
-  holistic_consistency/scene/layout_number.py
-  holistic_consistency/scene/live_heatmap.py
-  holistic_consistency/scene/live_result.py
-  holistic_consistency/scene/live_segments.py
-  holistic_consistency/scene/nodes.py
-  holistic_consistency/scene/outlines.py
-  holistic_consistency/scene/overlays.py
-  holistic_consistency/scene/pictures.py
-  holistic_consistency/scene/run.py
-  holistic_consistency/scene/scan_autosave.py
-  holistic_consistency/scene/segmentations.py
-  holistic_consistency/scene/shown_result.py
-  holistic_consistency/scene/side_by_side.py
-  holistic_consistency/scene/slice_views.py
-  holistic_consistency/scene/spare_workers.py
-  holistic_consistency/scene/state.py
-  holistic_consistency/scene/surface.py
-  holistic_consistency/scene/view_guard.py
-  holistic_consistency/scene/viewer.py
-  holistic_consistency/scene/volumes.py
-  holistic_consistency/scene/windows.py
-  holistic_consistency/scene/workbench.py
   holistic_consistency/scoring/__init__.py
-  holistic_consistency/scoring/baselines.py
   holistic_consistency/scoring/comparison.py
   holistic_consistency/scoring/consistency.py
   holistic_consistency/scoring/heatmaps.py
@@ -319,38 +332,22 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scoring/hot_voxels.py
   holistic_consistency/scoring/live_mask.py
   holistic_consistency/scoring/majority.py
+  holistic_consistency/scoring/other_scores.py
   holistic_consistency/scoring/runs.py
   holistic_consistency/scoring/votes.py
   holistic_consistency/scoring/voxel_sets.py
-  holistic_consistency/training/__init__.py
-  holistic_consistency/training/batches.py
-  holistic_consistency/training/dataset.py
-  holistic_consistency/training/display.py
-  holistic_consistency/training/encoder.py
-  holistic_consistency/training/ensemble.py
-  holistic_consistency/training/examples.py
-  holistic_consistency/training/fitting.py
-  holistic_consistency/training/nnunet/__init__.py
-  holistic_consistency/training/nnunet/deep_ensemble.py
-  holistic_consistency/training/nnunet/member.py
-  holistic_consistency/training/options.py
-  holistic_consistency/training/pictures.py
-  holistic_consistency/training/plan.py
-  holistic_consistency/training/planning.py
-  holistic_consistency/training/unfinished.py
-  holistic_consistency/user_folder.py
-  holistic_consistency/version.py
-  holistic_consistency/web/__init__.py
-  holistic_consistency/web/actions.py
-  holistic_consistency/web/brush.py
-  holistic_consistency/web/description.py
-  holistic_consistency/web/desk.py
-  holistic_consistency/web/launch.py
-  holistic_consistency/web/layout.py
-  holistic_consistency/web/renderer.py
-  holistic_consistency/web/seat.py
-  holistic_consistency/web/server.py
-  holistic_consistency/web/view.py
+  holistic_consistency/serve/__init__.py
+  holistic_consistency/serve/browser/__init__.py
+  holistic_consistency/serve/browser/actions.py
+  holistic_consistency/serve/browser/brush.py
+  holistic_consistency/serve/browser/description.py
+  holistic_consistency/serve/browser/desk.py
+  holistic_consistency/serve/browser/launch.py
+  holistic_consistency/serve/browser/layout.py
+  holistic_consistency/serve/browser/renderer.py
+  holistic_consistency/serve/browser/seat.py
+  holistic_consistency/serve/browser/server.py
+  holistic_consistency/serve/browser/view.py
   )
 
 set(MODULE_PYTHON_RESOURCES
@@ -369,30 +366,30 @@ set(MODULE_PYTHON_RESOURCES
   holistic_consistency/models/described/ready/inf-net.json
   holistic_consistency/models/described/ready/polyp-pvt.json
   holistic_consistency/py.typed
-  holistic_consistency/reporting/templates/cohort.html
-  holistic_consistency/reporting/templates/comparison.html
-  holistic_consistency/reporting/templates/comparison_subgroups.html
-  holistic_consistency/reporting/templates/evaluation.html
-  holistic_consistency/reporting/templates/evaluation_cells.html
-  holistic_consistency/reporting/templates/evaluation_estimates.html
-  holistic_consistency/reporting/templates/evaluation_review.html
-  holistic_consistency/reporting/templates/page.css
-  holistic_consistency/reporting/templates/page.html
-  holistic_consistency/web/page/asking.js
-  holistic_consistency/web/page/audit.js
-  holistic_consistency/web/page/controls.css
-  holistic_consistency/web/page/deciding.js
-  holistic_consistency/web/page/dom.js
-  holistic_consistency/web/page/index.html
-  holistic_consistency/web/page/keys.js
-  holistic_consistency/web/page/layout.css
-  holistic_consistency/web/page/link.js
-  holistic_consistency/web/page/main.js
-  holistic_consistency/web/page/notices.js
-  holistic_consistency/web/page/panel.js
-  holistic_consistency/web/page/toolbar.js
-  holistic_consistency/web/page/views.js
-  holistic_consistency/web/page/worklist.js
+  holistic_consistency/results/report/templates/cohort.html
+  holistic_consistency/results/report/templates/comparison.html
+  holistic_consistency/results/report/templates/comparison_subgroups.html
+  holistic_consistency/results/report/templates/evaluation.html
+  holistic_consistency/results/report/templates/evaluation_cells.html
+  holistic_consistency/results/report/templates/evaluation_estimates.html
+  holistic_consistency/results/report/templates/evaluation_review.html
+  holistic_consistency/results/report/templates/page.css
+  holistic_consistency/results/report/templates/page.html
+  holistic_consistency/serve/browser/page/asking.js
+  holistic_consistency/serve/browser/page/audit.js
+  holistic_consistency/serve/browser/page/controls.css
+  holistic_consistency/serve/browser/page/deciding.js
+  holistic_consistency/serve/browser/page/dom.js
+  holistic_consistency/serve/browser/page/index.html
+  holistic_consistency/serve/browser/page/keys.js
+  holistic_consistency/serve/browser/page/layout.css
+  holistic_consistency/serve/browser/page/link.js
+  holistic_consistency/serve/browser/page/main.js
+  holistic_consistency/serve/browser/page/notices.js
+  holistic_consistency/serve/browser/page/panel.js
+  holistic_consistency/serve/browser/page/toolbar.js
+  holistic_consistency/serve/browser/page/views.js
+  holistic_consistency/serve/browser/page/worklist.js
   )
 
 slicerMacroBuildScriptedModule(

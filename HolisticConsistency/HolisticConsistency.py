@@ -71,7 +71,7 @@ class HolisticConsistencyTest(ScriptedLoadableModuleTest):
 
 
 def _after_startup() -> None:
-    from holistic_consistency.scene.layout_number import describe_layout
+    from holistic_consistency.review.scene.layout_number import describe_layout
     from HolisticConsistencyLib import sample_data
 
     sample_data.register()

@@ -6,8 +6,8 @@ Simulated subjects, with the default need. Run: python benchmarks/audit_looks.py
 import numpy as np
 from tables import print_table
 
-from holistic_consistency.calibration.threshold import find_threshold
-from holistic_consistency.estimation.calibration import Need
+from holistic_consistency.analysis.calibration.threshold import find_threshold
+from holistic_consistency.results.estimates.calibration import Need
 
 ROUNDS, SEED = 500, 0
 LOOKS = range(30, 401, 10)

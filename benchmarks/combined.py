@@ -17,10 +17,10 @@ from halves import HELD_OUT, half_of_head, head_of
 from matplotlib.figure import Figure
 from tables import Evaluation, print_table, resampled_metric
 
+from holistic_consistency.analysis.evaluation.bootstrap import difference, estimate
+from holistic_consistency.analysis.evaluation.measured import COMBINED, HC
+from holistic_consistency.analysis.evaluation.wording import number, score_title, with_interval
 from holistic_consistency.demo.files import MODEL_NAME
-from holistic_consistency.evaluation.bootstrap import difference, estimate
-from holistic_consistency.evaluation.measured import COMBINED, HC
-from holistic_consistency.evaluation.wording import number, score_title, with_interval
 
 Runs = Mapping[str, Evaluation]
 # The first model's mask, judged by all the models and by that model alone.

@@ -17,10 +17,10 @@ from halves import head_of
 import holistic_consistency
 from holistic_consistency.demo.cohort import write_demo_scans
 from holistic_consistency.demo.files import MODEL_FOLDER, MODEL_NAME
-from holistic_consistency.models.description import Description
+from holistic_consistency.engine.training.dataset import LabelledCase, find_dataset
+from holistic_consistency.models.described.description import Description
 from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.scoring.consistency import count_overlap
-from holistic_consistency.training.dataset import LabelledCase, find_dataset
 
 RESAMPLES = 10_000
 

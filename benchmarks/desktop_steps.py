@@ -14,7 +14,7 @@ import numpy as np
 import qt
 import slicer
 
-from holistic_consistency.scene.geometry import voxels_of
+from holistic_consistency.review.scene.geometry import voxels_of
 
 WINDOW = (1920, 1080)
 AHEAD = "Open the next case, read ahead"

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from tables import Evaluation, cases_of, print_table, scores_of, values_of
 
-from holistic_consistency.calibration.fitting import fit_curve, too_few
-from holistic_consistency.evaluation.measured import COMBINED
+from holistic_consistency.analysis.calibration.fitting import fit_curve, too_few
+from holistic_consistency.analysis.evaluation.measured import COMBINED
 
 SPLITS = 500
 CALIBRATING_SHARE = 0.7

@@ -17,13 +17,13 @@ from faults import cases_in, write_degraded
 from tables import print_table
 
 from holistic_consistency import Settings
+from holistic_consistency.core.settings import CaseInput
 from holistic_consistency.demo.cohort import degraded
 from holistic_consistency.demo.files import MODEL_NAME
+from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.reading import read_image
-from holistic_consistency.inference.scorer import Scorer
-from holistic_consistency.inference.settings import CaseInput
 from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.scoring.consistency import count_overlap
 

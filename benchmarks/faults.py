@@ -8,9 +8,9 @@ from experiment import write_csv
 from halves import head_of
 
 from holistic_consistency.demo.cohort import KINDS, degraded, labels_after
+from holistic_consistency.engine.training.dataset import LabelledCase, find_dataset
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.reading import read_image
-from holistic_consistency.training.dataset import LabelledCase, find_dataset
 
 SEED = 0
 

@@ -14,7 +14,7 @@ from halves import head_of
 from tables import print_scores
 
 from holistic_consistency.demo.files import MODEL_FOLDER, MODEL_NAME
-from holistic_consistency.models.description import Description
+from holistic_consistency.models.described.description import Description
 
 
 def main() -> None:

@@ -17,8 +17,8 @@ import SimpleITK as sitk
 import torch
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 
-from holistic_consistency.inference.scorer import Scorer
-from holistic_consistency.inference.settings import CaseInput, Settings
+from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.scoring.consistency import count_overlap
 

@@ -14,8 +14,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from holistic_consistency import Settings, score
-from holistic_consistency.arguments import ORIENTATIONS
-from holistic_consistency.user_folder import HOME_VARIABLE
+from holistic_consistency.core.arguments import ORIENTATIONS
+from holistic_consistency.core.user_folder import HOME_VARIABLE
 
 
 def in_ras(path: Path) -> np.ndarray:

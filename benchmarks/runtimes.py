@@ -30,7 +30,7 @@ from speed_rows import dice_by_structure, worst_and_mean
 from speed_sizes import SIZES
 from tables import print_table
 
-from holistic_consistency.inference.devices import Device, choose_device
+from holistic_consistency.engine.predict.devices import Device, choose_device
 from holistic_consistency.models.loading import load_model
 
 PACKAGES = ("openvino", "onnxruntime", "onnx")

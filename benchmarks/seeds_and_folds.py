@@ -17,8 +17,8 @@ from faults import cases_in, write_clean, write_degraded
 from halves import head_of
 from tables import Evaluation, counts_of, print_table, resampled_metric, values_of
 
-from holistic_consistency.evaluation import wording
-from holistic_consistency.evaluation.bootstrap import difference, estimate, resampled_means
+from holistic_consistency.analysis.evaluation import wording
+from holistic_consistency.analysis.evaluation.bootstrap import difference, estimate, resampled_means
 
 KINDS = ("seeds", "folds")
 HIPPOCAMPUS = (

@@ -36,9 +36,9 @@ from speed_runs import Bench
 from speed_sizes import SIZES
 from tables import print_table
 
-from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.core.errors import HolisticConsistencyError
+from holistic_consistency.core.version import VERSION
 from holistic_consistency.images.reading import read_image
-from holistic_consistency.version import VERSION
 
 NETWORKS = """
 The networks are nnU-Net's own, at 1.5 mm, with weights set by formula to find the phantom's organs

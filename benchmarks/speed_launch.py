@@ -34,12 +34,12 @@ def nnunet(scan: str, model: str, out: str, device: str, mirror: str) -> None:
 
 
 def plain(scan: str, model: str, out: str, device: str, mirror: str) -> None:
+    from holistic_consistency.core.settings import Settings
     from holistic_consistency.images.itk_files import write_image
     from holistic_consistency.images.reading import read_image
-    from holistic_consistency.inference.settings import Settings
 
     plain_labels = importlib.import_module(
-        "holistic_consistency.inference.preparation"
+        "holistic_consistency.engine.predict.preparation"
     ).plain_labels
     image = read_image(Path(scan))
     labels = plain_labels(model, image, Settings(device=device, mirror=mirror == "--mirror"))
@@ -52,7 +52,7 @@ def command(*words: str) -> None:
 
 
 def command_without_bfloat16(*words: str) -> None:
-    from holistic_consistency.inference import devices
+    from holistic_consistency.engine.predict import devices
 
     devices._has_native_bfloat16 = lambda: False
     command(*words)
@@ -77,7 +77,7 @@ def panel(bytecode: str) -> None:
 def warm_up() -> None:
     for name in (
         "nnunetv2.inference.predict_from_raw_data",
-        "holistic_consistency.inference.scorer",
+        "holistic_consistency.engine.scorer",
         "holistic_consistency.cli.main",
     ):
         importlib.import_module(name)

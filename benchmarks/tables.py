@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from holistic_consistency.evaluation import wording
-from holistic_consistency.evaluation.bootstrap import resampled_counts
-from holistic_consistency.evaluation.measured import COMBINED, ESTIMATED, HC
-from holistic_consistency.evaluation.ranking import METRICS, Judge, filled_in
-from holistic_consistency.evaluation.wording import with_interval
+from holistic_consistency.analysis.evaluation import wording
+from holistic_consistency.analysis.evaluation.bootstrap import resampled_counts
+from holistic_consistency.analysis.evaluation.measured import COMBINED, ESTIMATED, HC
+from holistic_consistency.analysis.evaluation.ranking import METRICS, Judge, filled_in
+from holistic_consistency.analysis.evaluation.wording import with_interval
 
 Evaluation = Mapping[str, Any]
 

@@ -15,13 +15,13 @@ from pathlib import Path
 
 import numpy as np
 
-from holistic_consistency.comparison.alignment import AVERAGE, align
-from holistic_consistency.comparison.compare import compare_folders
-from holistic_consistency.comparison.findings import Comparison
-from holistic_consistency.comparison.folders import read_models
-from holistic_consistency.comparison.metadata import group_cases, read_metadata
-from holistic_consistency.comparison.statistics import mean_of_present
-from holistic_consistency.comparison.subgroups import ALL_MODELS, Series, compare_groups
+from holistic_consistency.analysis.comparison.alignment import AVERAGE, align
+from holistic_consistency.analysis.comparison.compare import compare_folders
+from holistic_consistency.analysis.comparison.figures import Comparison
+from holistic_consistency.analysis.comparison.folders import read_models
+from holistic_consistency.analysis.comparison.metadata import group_cases, read_metadata
+from holistic_consistency.analysis.comparison.statistics import mean_of_present
+from holistic_consistency.analysis.comparison.subgroups import ALL_MODELS, Series, compare_groups
 from holistic_consistency.images.structure import comparable_name
 
 # The poster's table has two blocks of rows. Each row ends with its five TotalSegmentator cells.

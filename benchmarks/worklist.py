@@ -38,8 +38,8 @@ from holistic_consistency.results.writing import (  # noqa: E402
     write_result_file,
 )
 from holistic_consistency.review.rows import Query  # noqa: E402
-from holistic_consistency.scene.cohort_review import CohortReview  # noqa: E402
-from holistic_consistency.scene.workbench import Workbench  # noqa: E402
+from holistic_consistency.review.scene.cohort_review import CohortReview  # noqa: E402
+from holistic_consistency.review.scene.workbench import Workbench  # noqa: E402
 
 STRUCTURES = 100
 DISTINCT_RESULTS = 100

@@ -10,11 +10,11 @@ import ctk
 import qt
 import slicer
 
-from holistic_consistency.arguments import ORIENTATIONS
-from holistic_consistency.errors import StorageError
-from holistic_consistency.inference.settings import DEVICES, MAX_DROPOUT_RUNS, Settings
-from holistic_consistency.installing.store import engine_environment
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.core.arguments import ORIENTATIONS
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.settings import DEVICES, MAX_DROPOUT_RUNS, Settings
+from holistic_consistency.install.store import engine_environment
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.preferences import remember_choice, remember_path, store, stored
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import button, form, on_path_change, path_edit, python_edit, row

@@ -1,7 +1,7 @@
 """The estimated Dice and its suggestion, or else the rank."""
 
 from holistic_consistency.results.record import CHECK, LIKELY_FINE, LIKELY_WRONG
-from holistic_consistency.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.cohort_review import CohortReview
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import (
     ERROR,

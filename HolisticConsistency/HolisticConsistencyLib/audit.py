@@ -5,7 +5,7 @@ import qt
 
 from holistic_consistency.results.wording import counted
 from holistic_consistency.review.audit_progress import DRAW_QUESTION
-from holistic_consistency.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.cohort_review import CohortReview
 from HolisticConsistencyLib.folder import chosen_path
 from HolisticConsistencyLib.section import Section, confirmed
 from HolisticConsistencyLib.widgets import button, form, path_edit, plain_label, row

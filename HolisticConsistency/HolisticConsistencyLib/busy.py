@@ -9,8 +9,8 @@ import qt
 import slicer
 
 from holistic_consistency.review import background
-from holistic_consistency.scene.state import ResultState
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.state import ResultState
+from holistic_consistency.review.scene.workbench import Workbench
 
 Step = Callable[[], None]
 

@@ -6,9 +6,9 @@ from functools import partial
 import qt
 import slicer
 
-from holistic_consistency.scene.cohort_cases import CaseClaimedError
-from holistic_consistency.scene.cohort_review import CohortReview
-from holistic_consistency.scene.workbench import UnsavedEditsError
+from holistic_consistency.review.scene.cohort_cases import CaseClaimedError
+from holistic_consistency.review.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.workbench import UnsavedEditsError
 from HolisticConsistencyLib.keys import with_key
 from HolisticConsistencyLib.section import Section, confirmed, may_drop_edits
 from HolisticConsistencyLib.widgets import INFORMATION, arrow, button, notice, row, show_text

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import slicer
 
-from holistic_consistency.review.model_outline import ModelOutline
-from holistic_consistency.scene.channels import channels_filled, channels_of
+from holistic_consistency.models.outline import ModelOutline
+from holistic_consistency.review.scene.channels import channels_filled, channels_of
 from HolisticConsistencyLib.node_choice import NodeChoice
 from HolisticConsistencyLib.widgets import button, column, plain_label, row, show_text
 

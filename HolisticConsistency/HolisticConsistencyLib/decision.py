@@ -5,13 +5,13 @@ from time import monotonic
 
 import qt
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.results.decisions import Verdict, describe_decision
 from holistic_consistency.results.outcome import describe_outcome
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.wording import AUDIT_TASK, DECLARATION
-from holistic_consistency.scene.cohort_review import CohortReview
-from holistic_consistency.scene.scan_autosave import ScanAutosave
+from holistic_consistency.review.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.scan_autosave import ScanAutosave
 from HolisticConsistencyLib.cases import after_asking
 from HolisticConsistencyLib.editor import Editor
 from HolisticConsistencyLib.previews import settle

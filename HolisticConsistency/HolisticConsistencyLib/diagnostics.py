@@ -6,10 +6,10 @@ from collections.abc import Callable
 import qt
 import slicer
 
-from holistic_consistency.diagnostics.checkup import Checkup
-from holistic_consistency.named_models.store import PREFIX
-from holistic_consistency.review.worker_client import Progress
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.core.worker_client import Progress
+from holistic_consistency.engine.doctor import Checkup
+from holistic_consistency.models.named.store import PREFIX
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection, environment_for
 from HolisticConsistencyLib.model_choice import ModelChoice
 from HolisticConsistencyLib.section import Section

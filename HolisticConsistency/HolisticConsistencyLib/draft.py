@@ -1,6 +1,6 @@
 """The offer of autosaved edits."""
 
-from holistic_consistency.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.cohort_review import CohortReview
 from HolisticConsistencyLib.section import Section, confirmed
 from HolisticConsistencyLib.widgets import WARNING, button, notice, row, show_text
 

@@ -8,11 +8,11 @@ import slicer
 import vtk
 
 from holistic_consistency.review import background
-from holistic_consistency.scene import editor_nodes
-from holistic_consistency.scene.editor_nodes import EDITOR_NODE
-from holistic_consistency.scene.state import ROLE_ATTRIBUTE
-from holistic_consistency.scene.volumes import find_range
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene import editor_nodes
+from holistic_consistency.review.scene.editor_nodes import EDITOR_NODE
+from holistic_consistency.review.scene.state import ROLE_ATTRIBUTE
+from holistic_consistency.review.scene.volumes import find_range
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.previews import Preview, previews_in
 
 # Not the Segment Editor module's node, whose choices belong to the user.

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from holistic_consistency.installing.builds import torch_index
-from holistic_consistency.installing.installer import Assistant, Installer
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.install.builds import torch_index
+from holistic_consistency.install.installer import Assistant, Installer
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection, environment_for
 from HolisticConsistencyLib.diagnostics import Diagnostics
 from HolisticConsistencyLib.engine_source import PYTHON, EngineSource

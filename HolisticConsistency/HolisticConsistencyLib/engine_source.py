@@ -9,11 +9,11 @@ from pathlib import Path
 import ctk
 import qt
 
-from holistic_consistency.errors import HolisticConsistencyError
-from holistic_consistency.installing import builds
-from holistic_consistency.installing.installer import Assistant
-from holistic_consistency.installing.plan import Plan
-from holistic_consistency.installing.probing import is_intel_mac
+from holistic_consistency.core.errors import HolisticConsistencyError
+from holistic_consistency.install import builds
+from holistic_consistency.install.installer import Assistant
+from holistic_consistency.install.plan import Plan
+from holistic_consistency.install.probing import is_intel_mac
 from HolisticConsistencyLib.widgets import (
     button,
     choice_box,

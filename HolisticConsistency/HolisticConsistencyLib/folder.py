@@ -8,9 +8,9 @@ from pathlib import Path
 import ctk
 import qt
 
-from holistic_consistency.errors import InputError
-from holistic_consistency.scene.cohort_cases import Unsaved
-from holistic_consistency.scene.cohort_review import CohortReview
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.review.scene.cohort_cases import Unsaved
+from holistic_consistency.review.scene.cohort_review import CohortReview
 from HolisticConsistencyLib.cases import after_asking
 from HolisticConsistencyLib.preferences import remember_path, store, stored
 from HolisticConsistencyLib.section import Section

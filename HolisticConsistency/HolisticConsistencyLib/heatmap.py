@@ -6,10 +6,10 @@ import ctk
 import qt
 
 from holistic_consistency.results.case import Heatmap
+from holistic_consistency.results.overlays import HEATMAP_TITLES, Legend
 from holistic_consistency.review.guidance import SIDE_TITLES
-from holistic_consistency.review.overlays import HEATMAP_TITLES, Legend
-from holistic_consistency.scene.guide import Guide
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.guide import Guide
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import Choice, form, plain_label, row, silenced
 

@@ -7,7 +7,7 @@ from holistic_consistency.results.decisions import (
     describe_decision,
     describe_what_was_shown,
 )
-from holistic_consistency.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.cohort_review import CohortReview
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import Choice, button, plain_label, row
 

@@ -2,8 +2,8 @@
 
 import qt
 
-from holistic_consistency.scene.guide import Guide
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.guide import Guide
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.editor import Editor
 from HolisticConsistencyLib.keys import with_key
 from HolisticConsistencyLib.section import Section

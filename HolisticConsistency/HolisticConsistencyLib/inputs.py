@@ -5,7 +5,7 @@ from collections.abc import Callable
 import slicer
 
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib import sample_data
 from HolisticConsistencyLib.channel_choice import ChannelChoice
 from HolisticConsistencyLib.model_choice import ModelChoice

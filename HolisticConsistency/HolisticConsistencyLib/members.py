@@ -3,7 +3,7 @@
 import qt
 
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import button, plain_tip, row, swatch
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import ctk
 import qt
 
-from holistic_consistency.named_models import store
-from holistic_consistency.named_models.addition import Addition
-from holistic_consistency.named_models.store import fault_of
+from holistic_consistency.core.worker_client import Progress
+from holistic_consistency.models.named import store
+from holistic_consistency.models.named.addition import Addition
+from holistic_consistency.models.named.store import fault_of
+from holistic_consistency.models.outline import outline_of
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.review.model_outline import outline_of
-from holistic_consistency.review.worker_client import Progress
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection
 from HolisticConsistencyLib.diagnostics import Diagnostics
 from HolisticConsistencyLib.model_choice import ModelChoice, offer_configurations, typed_path

@@ -7,9 +7,9 @@ from pathlib import Path
 import ctk
 import qt
 
+from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
 from holistic_consistency.demo.files import MODEL_NAME
-from holistic_consistency.errors import HolisticConsistencyError, StorageError
-from holistic_consistency.named_models.store import (
+from holistic_consistency.models.named.store import (
     PREFIX,
     NamedModel,
     find_model,
@@ -17,7 +17,7 @@ from holistic_consistency.named_models.store import (
     list_models,
     model_names,
 )
-from holistic_consistency.review.model_outline import ModelOutline, outline_of
+from holistic_consistency.models.outline import ModelOutline, outline_of
 from HolisticConsistencyLib.preferences import remember_choice, remember_path
 from HolisticConsistencyLib.widgets import (
     button,

@@ -6,8 +6,8 @@ import qt
 import slicer
 import vtk
 
-from holistic_consistency.scene.nodes import nodes_of_class
-from holistic_consistency.scene.state import COPY, MASK, ROLE_ATTRIBUTE
+from holistic_consistency.review.scene.nodes import nodes_of_class
+from holistic_consistency.review.scene.state import COPY, MASK, ROLE_ATTRIBUTE
 from HolisticConsistencyLib.widgets import choice_box, silenced
 
 _OFFERED_ROLES = (None, MASK, COPY)

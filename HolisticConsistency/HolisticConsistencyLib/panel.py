@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 import qt
 import slicer
 
-from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.review.background import InterruptedActionError
 from holistic_consistency.review.keys import Action
-from holistic_consistency.scene.cohort_review import TICK_SECONDS, CohortReview
-from holistic_consistency.scene.editor_nodes import redirect_editors
-from holistic_consistency.scene.guide import Guide
-from holistic_consistency.scene.scan_autosave import ScanAutosave
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.cohort_review import TICK_SECONDS, CohortReview
+from holistic_consistency.review.scene.editor_nodes import redirect_editors
+from holistic_consistency.review.scene.guide import Guide
+from holistic_consistency.review.scene.scan_autosave import ScanAutosave
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection
 from HolisticConsistencyLib.appraisal import AppraisalSection
 from HolisticConsistencyLib.audit import AuditSection

@@ -5,9 +5,9 @@ from functools import partial
 
 import qt
 
-from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection
 from HolisticConsistencyLib.diagnostics import Diagnostics
 from HolisticConsistencyLib.engine import REPAIR_TIP, EngineSection

@@ -11,9 +11,9 @@ from holistic_consistency.results.wording import (
     lowest_hc,
 )
 from holistic_consistency.review.guidance import AGREEMENT_CAUTION, AGREEMENT_TITLE
-from holistic_consistency.scene.cohort_review import CohortReview
-from holistic_consistency.scene.guide import Guide
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.guide import Guide
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import (
     INFORMATION,

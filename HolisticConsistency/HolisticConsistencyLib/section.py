@@ -6,9 +6,9 @@ import ctk
 import qt
 import slicer
 
-from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.scene.workbench import UnsavedEditsError, Workbench
+from holistic_consistency.review.scene.workbench import UnsavedEditsError, Workbench
 from HolisticConsistencyLib.busy import is_waiting, put_off, working
 from HolisticConsistencyLib.widgets import ERROR, keys_kept, notice, plain_tip, show_text
 

@@ -1,10 +1,10 @@
 """The table of structures, weakest first."""
 
+from holistic_consistency.results.appraisal import weakest_first
 from holistic_consistency.results.record import CaseResult, StructureResult
 from holistic_consistency.results.wording import format_score, format_size
-from holistic_consistency.review.appraisal import weakest_first
-from holistic_consistency.scene.cohort_review import CohortReview
-from holistic_consistency.scene.guide import Guide
+from holistic_consistency.review.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.guide import Guide
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.tables import fit_rows, set_cell, table_of
 from HolisticConsistencyLib.widgets import plain_label, show_text, swatch

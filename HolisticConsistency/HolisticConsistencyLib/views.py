@@ -4,8 +4,8 @@ import qt
 import slicer
 
 from holistic_consistency.review.guidance import WINDOW_PRESETS, SideBySide
-from holistic_consistency.scene.guide import Guide
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.guide import Guide
+from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import Choice, form
 

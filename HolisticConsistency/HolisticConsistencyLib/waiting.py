@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import qt
 
-from holistic_consistency.review.worker_client import Progress
+from holistic_consistency.core.worker_client import Progress
 from HolisticConsistencyLib.widgets import (
     ERROR,
     button,

@@ -7,21 +7,28 @@ used, so that importing the package costs nothing and never loads torch.
 import importlib
 from typing import TYPE_CHECKING
 
-from holistic_consistency.errors import HolisticConsistencyError
-from holistic_consistency.version import VERSION as __version__
+from holistic_consistency.core.errors import HolisticConsistencyError
+from holistic_consistency.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from holistic_consistency.exporting.tables import ExportedCase
-    from holistic_consistency.inference.settings import Settings
-    from holistic_consistency.public.audit import AuditCase, audit
-    from holistic_consistency.public.calibrate import Calibrated, calibrate
-    from holistic_consistency.public.compare import Compared, RankedModel, compare
-    from holistic_consistency.public.estimate import estimate
-    from holistic_consistency.public.evaluate import evaluate
-    from holistic_consistency.public.export import export
-    from holistic_consistency.public.score import score
-    from holistic_consistency.public.scored_case import ScoredCase
-    from holistic_consistency.public.train import Trained, train
+    from holistic_consistency.api import (
+        AuditCase,
+        Calibrated,
+        Compared,
+        RankedModel,
+        ScoredCase,
+        Trained,
+        audit,
+        calibrate,
+        compare,
+        estimate,
+        evaluate,
+        export,
+        score,
+        train,
+    )
+    from holistic_consistency.core.settings import Settings
+    from holistic_consistency.results.export.tables import ExportedCase
     from holistic_consistency.scoring.consistency import score_arrays
 
 __all__ = [
@@ -46,28 +53,20 @@ __all__ = [
     "train",
 ]
 
-_NAMES_IN = {
-    "exporting.tables": ["ExportedCase"],
-    "inference.settings": ["Settings"],
-    "public.audit": ["AuditCase", "audit"],
-    "public.calibrate": ["Calibrated", "calibrate"],
-    "public.compare": ["Compared", "RankedModel", "compare"],
-    "public.estimate": ["estimate"],
-    "public.evaluate": ["evaluate"],
-    "public.export": ["export"],
-    "public.score": ["score"],
-    "public.scored_case": ["ScoredCase"],
-    "public.train": ["Trained", "train"],
-    "scoring.arrays": ["score_arrays"],
+# The rest are in `api`.
+_MODULE_OF = {
+    "ExportedCase": "results.export.tables",
+    "Settings": "core.settings",
+    "score_arrays": "scoring.consistency",
 }
 
 # Hidden from type checkers, which would otherwise pass any misspelt name.
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for module, names in _NAMES_IN.items():
-            if name in names:
-                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        if name in __all__:
+            module = _MODULE_OF.get(name, "api")
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

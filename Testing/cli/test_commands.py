@@ -8,7 +8,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from support.command_line import run_command
 from support.scans import phantom, write_scan
 

@@ -9,7 +9,7 @@ from holistic_consistency.demo.files import LEFT_SCAN, MODEL_FOLDER
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.orientation import Reordering, orientation_of
 from holistic_consistency.images.reading import name_without_extensions, read_image
-from holistic_consistency.models.description import Description
+from holistic_consistency.models.described.description import Description
 from holistic_consistency.results.case import StoredCase, case_folder
 
 HIPPOCAMPUS = Path(__file__).parents[3] / "shared" / "data" / "hippocampus"

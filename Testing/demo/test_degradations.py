@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.demo.cohort import KINDS, degraded, labels_after
 from holistic_consistency.demo.files import LEFT_SCAN
-from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.orientation import Reordering

@@ -13,11 +13,11 @@ from distributed.cli import dask_scheduler, dask_worker
 from docs import study
 from docs.pages import MANUAL, ROOT, commands
 from holistic_consistency.cli.main import app
+from serve.visitor import Server
 from support.command_line import run_command
 from support.scenes import require_renderer
 from support.totalsegmentator_oracle import write_home
 from support.wheels import serving
-from web.visitor import Server
 
 # These need a cluster, nnU-Net's preprocessed data or a download. Other tests run their like.
 ONLY_PARSED = ("--scheduler", "train-nnunet", "--encoder")

@@ -13,7 +13,7 @@ import pytest
 import slicer
 
 from extension import cmake_lists
-from holistic_consistency.version import VERSION
+from holistic_consistency.core.version import VERSION
 
 ROOT = Path(__file__).parents[2]
 NAME = "HolisticConsistency"
@@ -104,7 +104,7 @@ def test_the_self_test_passes_from_the_unpacked_copy(archives, tmp_path):
     (tmp_path / "é x").mkdir()
     modules = unpack(archives[0], tmp_path / "é x") / "lib/Slicer-5.12/qt-scripted-modules"
     # Only the worker scores, so this shows whose code it ran.
-    with (modules / "holistic_consistency/inference/scorer.py").open("a") as file:
+    with (modules / "holistic_consistency/engine/scorer.py").open("a") as file:
         file.write("\nPath(__file__).with_name('ran').touch()\n")
     command = [sys.executable, "-c", SELF_TEST, modules, ROOT, tmp_path]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -68,7 +68,7 @@ def test_the_module_file_stands_alone():
 
 def test_everything_imports_from_the_listed_files(opened_copy):
     copy, seen = opened_copy
-    assert "holistic_consistency.inference.scorer" in seen["files"]
+    assert "holistic_consistency.engine.scorer" in seen["files"]
     assert [file for file in seen["files"].values() if not Path(file).is_relative_to(copy)] == []
 
 

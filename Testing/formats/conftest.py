@@ -17,7 +17,7 @@ def results(stored):
 
 @pytest.fixture
 def stage():
-    from holistic_consistency.scene.workbench import Workbench
+    from holistic_consistency.review.scene.workbench import Workbench
     from support.scenes import Stage
 
     stage = Stage()

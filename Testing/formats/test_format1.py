@@ -9,17 +9,17 @@ import pytest
 import SimpleITK as sitk
 
 import holistic_consistency as hc
-from holistic_consistency.estimation.calibration import read_calibration
 from holistic_consistency.results.audit import draw_audit, read_corrections
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import read_decisions
+from holistic_consistency.results.estimates.calibration import read_calibration
 from holistic_consistency.results.outcome import outcome_of
 from holistic_consistency.results.record import Estimate
 from holistic_consistency.results.summary import read_summary
 from holistic_consistency.results.worklist import read_worklist
-from holistic_consistency.scene.cohort_review import CohortReview
-from holistic_consistency.scene.state import state_nodes
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.state import state_nodes
+from holistic_consistency.review.scene.workbench import Workbench
 from support.results import scan_paths
 
 HC = {"noisy": 0.7138936401174056, "rescored": 0.749789, "clean": 0.776531107613558}

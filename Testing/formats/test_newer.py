@@ -8,13 +8,13 @@ import pytest
 import torch
 
 import holistic_consistency as hc
-from holistic_consistency.errors import StorageError
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import read_json, write_json
+from holistic_consistency.engine.training.fitting import Checkpoint
+from holistic_consistency.engine.training.unfinished import unfinished_training
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.files import read_json, write_json
-from holistic_consistency.scene.cohort_review import CohortReview
-from holistic_consistency.scene.state import state_nodes
-from holistic_consistency.training.fitting import Checkpoint
-from holistic_consistency.training.unfinished import unfinished_training
+from holistic_consistency.review.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.state import state_nodes
 from support.command_line import run_command
 
 ADVICE = "has format 2, and this version reads up to 1. Update Holistic Consistency."

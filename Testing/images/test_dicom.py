@@ -7,8 +7,8 @@ import SimpleITK as sitk
 from pydicom import uid
 from scipy.spatial.transform import Rotation
 
-from holistic_consistency.errors import InputError
-from holistic_consistency.images.dicom import series_files
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.images.dicom.series import series_files
 from holistic_consistency.images.reading import read_image
 from support.dicom_series import slice_at, tissue, write_series
 from support.shared import shared_path

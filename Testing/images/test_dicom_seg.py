@@ -6,8 +6,8 @@ import pydicom
 import pytest
 from pydicom.sr.codedict import codes
 
-from holistic_consistency.errors import InputError
-from holistic_consistency.images.dicom_seg import is_dicom_seg, read_dicom_seg
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.images.dicom.seg import is_dicom_seg, read_dicom_seg
 from holistic_consistency.images.itk_files import read_with_itk
 from holistic_consistency.images.seg_nrrd import segments_in
 from support.seg_sources import GRID, binaries_on, write_slices

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image as Picture
 from scipy import ndimage
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.mask import Mask

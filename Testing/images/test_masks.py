@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.mask import Mask

@@ -2,7 +2,7 @@ import nibabel
 import numpy as np
 import pytest
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.reading import read_image
 
 

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 import tifffile
 from PIL import Image as Picture
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images import itk_files
 from holistic_consistency.images.itk_files import read_with_itk, write_image
 from holistic_consistency.images.pictures import picture_grid

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.bundled_reading import read_with_bundled
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.reading import read_image

@@ -7,8 +7,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from holistic_consistency.errors import ModelError
-from holistic_consistency.models.description import Description
+from holistic_consistency.core.errors import ModelError
+from holistic_consistency.models.described.description import Description
 from holistic_consistency.models.loading import load_model
 from support.described_models import CODE, network, with_arguments, write_model
 

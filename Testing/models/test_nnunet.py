@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import pytest
 
-from holistic_consistency.errors import ModelError
+from holistic_consistency.core.errors import ModelError
 from holistic_consistency.models.loading import load_model
 from support.nnunet_models import edit_checkpoint, make_plans, write_nnunet
 from support.shared import shared_nnunet

@@ -7,12 +7,12 @@ import zipfile
 import pytest
 import torch
 
-from holistic_consistency.errors import ModelError
-from holistic_consistency.inference.opening import open_ensemble
-from holistic_consistency.inference.settings import Settings
-from holistic_consistency.models import nnunet_plans
+from holistic_consistency.core.errors import ModelError
+from holistic_consistency.core.settings import Settings
+from holistic_consistency.engine.predict.opening import open_ensemble
 from holistic_consistency.models.loading import load_model
-from holistic_consistency.models.nnunet_cases import training_data
+from holistic_consistency.models.nnunet import plans as nnunet_plans
+from holistic_consistency.models.nnunet.cases import training_data
 from holistic_consistency.models.unet import UNet
 from holistic_consistency.models.weights import without_aliases
 from support.nnunet_models import edit_checkpoint, nnunet_network, write_cascade

@@ -8,8 +8,8 @@ from unittest import mock
 import pytest
 import slicer
 
-from holistic_consistency.installing import store
-from holistic_consistency.installing.requirements import REQUIREMENTS
+from holistic_consistency.install import store
+from holistic_consistency.install.requirements import REQUIREMENTS
 from support.wheels import SMALL_ENGINE, isolate_pip, serving, write_wheel
 
 # A worker drops its Python's own packages for the engine's. This one hands it the real ones.
@@ -53,7 +53,7 @@ def bare_slicer(stack, monkeypatch, folder, gpu="No devices were found"):
     monkeypatch.setenv("HOLISTIC_CONSISTENCY_TORCH_INDEX", server.url)
     monkeypatch.setenv("HOLISTIC_CONSISTENCY_HOME", str(folder / "Zoë's data"))
     monkeypatch.setattr(store, "_is_here", lambda *_: False)
-    monkeypatch.setattr("holistic_consistency.installing.builds.GIGABYTE", 10**6)
+    monkeypatch.setattr("holistic_consistency.install.builds.GIGABYTE", 10**6)
     driver = folder / "bin" / "nvidia-smi"
     driver.parent.mkdir()
     driver.write_text(f"#!/bin/sh\ntouch \"$0.asked\"\necho '{gpu}'\n")

@@ -8,8 +8,8 @@ import slicer
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.decisions import read_decisions, write_decision
 from holistic_consistency.review.keys import KEYS
-from holistic_consistency.scene.cohort_review import CohortReview
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.workbench import Workbench
 from support.results import with_less_liver, write_result
 
 

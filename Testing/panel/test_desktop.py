@@ -12,7 +12,7 @@ from holistic_consistency.demo.files import LEFT_SCAN
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.record import CalibrationRecord, CaseEstimate, Estimate
 from holistic_consistency.results.writing import write_result_file
-from holistic_consistency.scene.hierarchy import NOT_IN_TREE
+from holistic_consistency.review.scene.hierarchy import NOT_IN_TREE
 from support.results import REGIONS, write_result
 
 

@@ -2,7 +2,7 @@
 
 import slicer
 
-from holistic_consistency.version import VERSION
+from holistic_consistency.core.version import VERSION
 
 
 def copied(user, diagnostics):

@@ -7,7 +7,7 @@ import unittest
 
 import pytest
 
-from holistic_consistency.installing.store import Store
+from holistic_consistency.install.store import Store
 from panel.engines import (
     bare_slicer,
     run_in_place_of_slicers_python,

@@ -5,21 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from holistic_consistency.calibration.calibrate import survey
-from holistic_consistency.calibration.fitting import fit_curve
-from holistic_consistency.calibration.labelled import LabelledCase
+from holistic_consistency.analysis.calibration.calibrate import survey
+from holistic_consistency.analysis.calibration.fitting import fit_curve
+from holistic_consistency.analysis.calibration.labelled import LabelledCase
 from holistic_consistency.demo.files import MODEL_FOLDER
-from holistic_consistency.estimation.calibration import (
+from holistic_consistency.results.audit import draw_audit, read_corrections
+from holistic_consistency.results.audit_file import read_audit
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.decisions import read_decisions
+from holistic_consistency.results.estimates.calibration import (
     MODELS_OWN,
     Calibration,
     Need,
     read_calibration,
     write_calibration,
 )
-from holistic_consistency.results.audit import draw_audit, read_corrections
-from holistic_consistency.results.audit_file import read_audit
-from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.setup import Setup
 from holistic_consistency.results.wording import describe_estimate
 from support.results import restate, write_estimated_cohort

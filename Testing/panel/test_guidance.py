@@ -7,9 +7,9 @@ import numpy as np
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.wording import format_score
 from holistic_consistency.review.guidance import AGREEMENT_CAUTION
-from holistic_consistency.scene import workbench
-from holistic_consistency.scene.geometry import affine_of
-from holistic_consistency.scene.volumes import add_volume
+from holistic_consistency.review.scene import workbench
+from holistic_consistency.review.scene.geometry import affine_of
+from holistic_consistency.review.scene.volumes import add_volume
 from support.results import CYST, MORE_LIVER, STRAIGHT, scan
 
 

@@ -4,9 +4,9 @@ import unittest
 
 import pytest
 
-from holistic_consistency.installing.requirements import REQUIREMENTS
-from holistic_consistency.scene.segmentations import add_segmentation
-from holistic_consistency.scene.volumes import add_volume
+from holistic_consistency.install.requirements import REQUIREMENTS
+from holistic_consistency.review.scene.segmentations import add_segmentation
+from holistic_consistency.review.scene.volumes import add_volume
 from support.results import STRAIGHT, scan, write_result
 
 

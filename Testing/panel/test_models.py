@@ -8,7 +8,7 @@ import pytest
 
 from holistic_consistency.demo.files import MODEL_FOLDER
 from holistic_consistency.images.itk_files import read_with_itk, write_image
-from holistic_consistency.scene.volumes import add_volume
+from holistic_consistency.review.scene.volumes import add_volume
 from panel import prepared
 from panel.driver import call_with_torch
 from support.results import STRAIGHT, labels, scan, with_less_liver

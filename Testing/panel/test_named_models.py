@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from holistic_consistency.named_models import store
-from holistic_consistency.named_models.adding import add_model
+from holistic_consistency.models.named import store
+from holistic_consistency.models.named.adding import add_model
 from support.wheels import isolate_pip, serving
 
 

@@ -6,16 +6,16 @@ from collections import Counter
 
 import pytest
 
-from holistic_consistency.errors import InputError, StorageError
+from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results import audit
 from holistic_consistency.results.audit import draw_audit, read_corrections
 from holistic_consistency.results.audit_file import read_audit
 from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.decisions import write_decision
+from holistic_consistency.results.segments import segments_of
 from holistic_consistency.results.worklist import WorklistEntry
 from holistic_consistency.review.edits import edits_between
-from holistic_consistency.review.segments import segments_of
 from support.command_line import run_command
 from support.results import STRUCTURES, with_less_liver, write_cohort, write_result
 

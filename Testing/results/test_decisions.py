@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from holistic_consistency.errors import InputError, StorageError
+from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.results.decisions import (

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from holistic_consistency import Settings, score
-from holistic_consistency.errors import StorageError
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import write_json
 from holistic_consistency.results import replacing
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.files import write_json
 from holistic_consistency.results.worklist import read_worklist
 from support.results import scan_paths
 from support.scans import phantom, write_scan

@@ -5,8 +5,8 @@ import pytest
 from holistic_consistency.results import decisions
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.outcome import describe_outcome, outcome_of
+from holistic_consistency.results.segments import segments_of
 from holistic_consistency.review.edits import edits_between
-from holistic_consistency.review.segments import segments_of
 from support.results import STRUCTURES, with_less_liver, write_result
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import holistic_consistency
+from holistic_consistency.core.files import atomic_write, write_json
 from holistic_consistency.results import replacing
-from holistic_consistency.results.files import atomic_write, write_json
 from holistic_consistency.results.replacing import amend_run, replace_run, tidy
 
 FILES = ("segmentation.seg.nrrd", "doubt.nrrd", "members/one.npz")

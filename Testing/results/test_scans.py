@@ -6,8 +6,8 @@ import nibabel
 import numpy as np
 import pytest
 
-from holistic_consistency.inference.scans import read_scan, scan_record
-from holistic_consistency.inference.settings import CaseInput
+from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.engine.inputs.scans import read_scan, scan_record
 from holistic_consistency.results.case import StoredCase
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
 from support.results import OBLIQUE, scan, write_result

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from holistic_consistency.images.mask import Mask
+from holistic_consistency.results.segments import digest, patches_in, segments_of
 from holistic_consistency.review.edits import edits_between
-from holistic_consistency.review.segments import digest, patches_in, segments_of
 from support.results import STRAIGHT, STRUCTURES, labels
 
 SCORED = Mask.from_labels(labels(), STRUCTURES)

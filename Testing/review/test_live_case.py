@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from holistic_consistency.errors import StorageError
+from holistic_consistency.core.errors import StorageError
 from holistic_consistency.images.grid import bounding_box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from holistic_consistency.errors import InputError
-from holistic_consistency.review.overlays import HeatmapView, member_color, ramp, to_percent
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.results.overlays import HeatmapView, member_color, ramp, to_percent
 from holistic_consistency.scoring.consistency import Member
 
 # Weights of linear R, G and B in the lightness that normal, protan and deutan eyes see, roughly.

@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from holistic_consistency.inference.job import Job
-from holistic_consistency.inference.settings import CaseInput, Settings
+from holistic_consistency.core import worker_client
+from holistic_consistency.core.job import Job
+from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.worker_client import Progress, WorkerClient
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.review import worker_client
-from holistic_consistency.review.worker_client import Progress, WorkerClient
 from support.scans import write_scan
 
 

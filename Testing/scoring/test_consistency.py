@@ -11,8 +11,8 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.models.model import Head
 from holistic_consistency.scoring import heatmaps
-from holistic_consistency.scoring.baselines import pairwise_dice, soft_dice
 from holistic_consistency.scoring.consistency import Member, count_overlap, hc_core, hc_mc
+from holistic_consistency.scoring.other_scores import pairwise_dice, soft_dice
 from holistic_consistency.scoring.runs import Runs
 
 STRUCTURES = [Structure.of_label("a", 1), Structure.of_label("b", 2)]

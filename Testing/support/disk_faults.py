@@ -9,8 +9,8 @@ import itertools
 from dataclasses import dataclass
 from unittest import mock
 
-from holistic_consistency import busy_files
-from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.core import busy_files
+from holistic_consistency.core.errors import HolisticConsistencyError
 
 
 class Killed(BaseException):

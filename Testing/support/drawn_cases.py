@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from holistic_consistency.core.files import now, unique_name
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.results.arrays import Difference
 from holistic_consistency.results.case import SCAN_COPY, StoredCase, case_folder
-from holistic_consistency.results.files import now, unique_name
 from holistic_consistency.results.record import (
     SCORED,
     CaseResult,

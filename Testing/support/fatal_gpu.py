@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from holistic_consistency.inference import devices, predictor
+from holistic_consistency.engine.predict import devices, predictor
 
 # Each file "error*" in this folder costs one process its GPU.
 CUES = Path(os.environ["FATAL_GPU_CUES"])

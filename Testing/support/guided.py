@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from holistic_consistency.scene.segmentations import read_segments
+from holistic_consistency.review.scene.segmentations import read_segments
 
 
 def settle(guide):

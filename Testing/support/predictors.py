@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from holistic_consistency.engine.predict.devices import Device
+from holistic_consistency.engine.predict.memory import Economy
+from holistic_consistency.engine.predict.passes import aligned, forward
+from holistic_consistency.engine.predict.predictor import Predictor
+from holistic_consistency.engine.predict.prepared_scan import PreparedScan
+from holistic_consistency.engine.predict.resampling import source_positions
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.inference.devices import Device
-from holistic_consistency.inference.memory import Economy
-from holistic_consistency.inference.passes import aligned, forward
-from holistic_consistency.inference.predictor import Predictor
-from holistic_consistency.inference.prepared_scan import PreparedScan
-from holistic_consistency.inference.resampling import source_positions
 from holistic_consistency.models.model import Labelling, Model, Preprocessing
 
 CPU = Device("cpu", torch.float32, False, "", exact=True)

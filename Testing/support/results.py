@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from holistic_consistency.core.files import now, unique_name
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.arrays import Difference
 from holistic_consistency.results.case import SCAN_COPY, StoredCase, case_folder
-from holistic_consistency.results.files import now, unique_name
 from holistic_consistency.results.record import (
     NOTHING_FOUND,
     SCORED,

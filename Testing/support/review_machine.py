@@ -19,20 +19,20 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from holistic_consistency import export, score
-from holistic_consistency.errors import HolisticConsistencyError, StorageError
+from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
 from holistic_consistency.results import replacing
 from holistic_consistency.results.decisions import read_decided_mask
 from holistic_consistency.results.outcome import outcome_of
 from holistic_consistency.results.runs import last_run, run_to_review
+from holistic_consistency.results.segments import mask_of
 from holistic_consistency.review import claims, listing, shared_list
 from holistic_consistency.review.drafts import read_draft
-from holistic_consistency.review.segments import mask_of
-from holistic_consistency.scene import autosave
-from holistic_consistency.scene.cohort_review import CohortReview
-from holistic_consistency.scene.geometry import voxels_of
-from holistic_consistency.scene.overlays import reviewed_node
-from holistic_consistency.scene.segmentations import read_segments
-from holistic_consistency.scene.workbench import Workbench
+from holistic_consistency.review.scene import autosave
+from holistic_consistency.review.scene.cohort_review import CohortReview
+from holistic_consistency.review.scene.geometry import voxels_of
+from holistic_consistency.review.scene.overlays import reviewed_node
+from holistic_consistency.review.scene.segmentations import read_segments
+from holistic_consistency.review.scene.workbench import Workbench
 from support.disk_faults import Fault, nothing_stored
 from support.review_model import (
     MODELS,

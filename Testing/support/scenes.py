@@ -15,7 +15,7 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
-from holistic_consistency.scene.geometry import affine_of, grid_of, voxels_of, vtk_matrix
+from holistic_consistency.review.scene.geometry import affine_of, grid_of, voxels_of, vtk_matrix
 
 _MANAGERS = ("vtkMRMLSegmentationsDisplayableManager2D", "vtkMRMLColorLegendDisplayableManager")
 

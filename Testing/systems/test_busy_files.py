@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 import holistic_consistency
-from holistic_consistency import busy_files
-from holistic_consistency.errors import StorageError
-from holistic_consistency.installing.store import remove_unused
-from holistic_consistency.named_models.scratch import scratch_folder
+from holistic_consistency.core import busy_files
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import read_json, write_json
+from holistic_consistency.install.store import remove_unused
+from holistic_consistency.models.named.scratch import scratch_folder
 from holistic_consistency.results.case import StoredCase
-from holistic_consistency.results.files import read_json, write_json
 from support.results import write_result
 
 MODULE = Path(holistic_consistency.__file__).parents[1]

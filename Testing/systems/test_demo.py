@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from torch.torch_version import TorchVersion
 
 from holistic_consistency.cli import score
-from holistic_consistency.errors import ModelError
+from holistic_consistency.core.errors import ModelError
 from holistic_consistency.models.weights import _content_of, read_checkpoint
 from support.command_line import run_command
 
@@ -104,7 +104,9 @@ def test_the_torch_of_intel_macs_is_given_no_pickle(tmp_path, monkeypatch, read)
 @pytest.mark.parametrize(("option", "opens"), [("--open", True), ("--no-open", False)])
 def test_without_the_review_the_report_opens(tmp_path, monkeypatch, option, opens):
     opened = []
-    monkeypatch.setattr("holistic_consistency.web.launch._NEEDED_MODULES", ("not_installed",))
+    monkeypatch.setattr(
+        "holistic_consistency.serve.browser.launch._NEEDED_MODULES", ("not_installed",)
+    )
     monkeypatch.setattr(score, "sys", SimpleNamespace(stdin=TERMINAL, stdout=TERMINAL))
     monkeypatch.setattr(score, "score_and_print", lambda *_: 0)
     monkeypatch.setattr(score.webbrowser, "open", opened.append)

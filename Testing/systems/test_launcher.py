@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from holistic_consistency.child_process import ChildProcess
+from holistic_consistency.core.child_process import ChildProcess
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="Its programs are scripts.")
 

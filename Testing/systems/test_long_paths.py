@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 import SimpleITK as sitk
 
-from holistic_consistency import long_paths
+from holistic_consistency.core import long_paths
+from holistic_consistency.core.files import write_json
 from holistic_consistency.demo.files import LEFT_SCAN
 from holistic_consistency.results.case import ROOM, StoredCase, case_folder
 from holistic_consistency.results.decisions import read_decisions
-from holistic_consistency.results.files import write_json
 from holistic_consistency.results.replacing import amend_run
 from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.results.worklist import read_worklist

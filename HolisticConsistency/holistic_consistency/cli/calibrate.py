@@ -47,9 +47,9 @@ def calibrate(
     It takes 30 or more cases, with --truth or --audit. It also looks for a threshold above which
     few enough cases fail, and only those above it are called likely fine.
     """
-    from holistic_consistency.calibration.calibrate import fit_calibration
-    from holistic_consistency.calibration.wording import summary
-    from holistic_consistency.estimation.calibration import Need
+    from holistic_consistency.analysis.calibration.calibrate import fit_calibration
+    from holistic_consistency.analysis.calibration.wording import summary
+    from holistic_consistency.results.estimates.calibration import Need
 
     with progress_bar() as progress:
         done = fit_calibration(
@@ -86,9 +86,9 @@ def estimate(
 
     No network runs, and masks and decisions stay.
     """
-    from holistic_consistency.calibration.calibrate import estimate_folder
+    from holistic_consistency.analysis.calibration.calibrate import estimate_folder
     from holistic_consistency.cli.ranking import print_ranking
-    from holistic_consistency.reporting.cohort_report import REPORT
+    from holistic_consistency.results.report.cohort import REPORT
 
     print_ranking(estimate_folder(results, calibration, mask_source))
     print_cohort_cautions(results)
@@ -96,7 +96,7 @@ def estimate(
 
 
 def print_cohort_cautions(results: Path) -> None:
-    from holistic_consistency.estimation.seen import cohort_cautions
+    from holistic_consistency.results.estimates.coverage import cohort_cautions
 
     for caution in cohort_cautions(results):
         console(errors=True).print(f"Warning: {caution}")
@@ -119,7 +119,7 @@ def audit(
     Correct the sample in `review`, then run `calibrate --audit`. Without --size, this shows what is
     left to do.
     """
-    from holistic_consistency.calibration.calibrate import audit_sample
+    from holistic_consistency.analysis.calibration.calibrate import audit_sample
     from holistic_consistency.results.audit import read_corrections
     from holistic_consistency.results.wording import counted
     from holistic_consistency.review.audit_progress import AuditProgress

@@ -10,7 +10,7 @@ from holistic_consistency.cli import options
 from holistic_consistency.cli.terminal import console
 
 if TYPE_CHECKING:
-    from holistic_consistency.installing.probing import Problem
+    from holistic_consistency.install.probing import Problem
 
 
 def doctor(
@@ -23,7 +23,7 @@ def doctor(
 
     Exit status: 0 all is well, 1 scoring works but something else doesn't, 2 scoring can't work.
     """
-    from holistic_consistency.diagnostics.checkup import Checkup
+    from holistic_consistency.engine.doctor import Checkup
 
     rendering, problems = _browser_rendering()
     checkup = Checkup(model=model, host={"Rendering": rendering}, host_problems=problems).wait()
@@ -32,8 +32,8 @@ def doctor(
 
 
 def _browser_rendering() -> tuple[str, list["Problem"]]:
-    from holistic_consistency.installing.probing import Problem
-    from holistic_consistency.web.renderer import WINDOW_VARIABLE, working_renderer
+    from holistic_consistency.install.probing import Problem
+    from holistic_consistency.serve.browser.renderer import WINDOW_VARIABLE, working_renderer
 
     try:
         version = f"trame-slicer {importlib.metadata.version('trame-slicer')}"

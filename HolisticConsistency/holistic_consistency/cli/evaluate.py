@@ -32,10 +32,10 @@ def evaluate(
 
     This writes evaluation.html and evaluation.json into DIR. No network runs.
     """
-    from holistic_consistency.evaluation import wording
-    from holistic_consistency.evaluation.report import REPORT
-    from holistic_consistency.evaluation.wording import summary
-    from holistic_consistency.public.evaluate import evaluate as run
+    from holistic_consistency.analysis.evaluation import wording
+    from holistic_consistency.analysis.evaluation.report import REPORT
+    from holistic_consistency.analysis.evaluation.wording import summary
+    from holistic_consistency.api import evaluate as run
 
     with progress_bar() as progress:
         evaluation = run(
@@ -108,8 +108,8 @@ def compare(
     The report shows whether a lead could be chance, how each group of patients fares, and whether
     the test set is large enough. Run `evaluate` on each result folder first.
     """
-    from holistic_consistency.comparison.compare import compare_folders
-    from holistic_consistency.comparison.report import REPORT, headlines
+    from holistic_consistency.analysis.comparison.compare import compare_folders
+    from holistic_consistency.analysis.comparison.report import REPORT, headlines
 
     with progress_bar() as progress:
         found = compare_folders(

@@ -33,9 +33,9 @@ def export(
 
     Each mask has its reviewer's edits, and lies on its scan's grid.
     """
-    from holistic_consistency.exporting.manifest import CASES_TABLE, DECISION_LOG
-    from holistic_consistency.exporting.selection import OPTIONAL_GROUPS
-    from holistic_consistency.public.export import export as run
+    from holistic_consistency.api import export as run
+    from holistic_consistency.results.export.folder import CASES_TABLE, DECISION_LOG
+    from holistic_consistency.results.export.selection import OPTIONAL_GROUPS
     from holistic_consistency.results.wording import counted
 
     groups = comma_list(include)

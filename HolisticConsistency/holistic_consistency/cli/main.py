@@ -15,8 +15,8 @@ from holistic_consistency.cli.review import review
 from holistic_consistency.cli.score import demo, score
 from holistic_consistency.cli.terminal import PlainCommand, console, switches
 from holistic_consistency.cli.train import train, train_nnunet
-from holistic_consistency.errors import HolisticConsistencyError
-from holistic_consistency.version import VERSION
+from holistic_consistency.core.errors import HolisticConsistencyError
+from holistic_consistency.core.version import VERSION
 
 NOTHING_COULD_START = 2
 

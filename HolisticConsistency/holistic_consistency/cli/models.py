@@ -9,7 +9,7 @@ import typer
 
 from holistic_consistency.cli import options
 from holistic_consistency.cli.terminal import PlainCommand, comma_list, console, progress_bar
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 
 models = typer.Typer(rich_markup_mode=None)
 Name = Annotated[str, typer.Argument(metavar="NAME", help="What --model calls it, as in liver-v2.")]
@@ -23,8 +23,8 @@ def list_them(context: typer.Context) -> None:
     """
     if context.invoked_subcommand:
         return
-    from holistic_consistency.named_models.store import list_models
-    from holistic_consistency.named_models.transfer import size_in_words
+    from holistic_consistency.models.named.store import list_models
+    from holistic_consistency.models.named.transfer import size_in_words
 
     output, (found, problems) = console(), list_models()
     for model in found:
@@ -51,9 +51,9 @@ def add(
     ] = None,
 ) -> None:
     """Copy a model into your data folder, under a name."""
-    from holistic_consistency.named_models.adding import add_model
-    from holistic_consistency.named_models.store import PREFIX
-    from holistic_consistency.named_models.transfer import size_in_words
+    from holistic_consistency.models.named.adding import add_model
+    from holistic_consistency.models.named.store import PREFIX
+    from holistic_consistency.models.named.transfer import size_in_words
 
     with progress_bar() as progress:
         added = add_model(
@@ -69,7 +69,7 @@ def add(
 @models.command(cls=PlainCommand)
 def remove(name: Name) -> None:
     """Delete a named model's copy. What it was added from is left alone."""
-    from holistic_consistency.named_models.store import PREFIX, remove_model
+    from holistic_consistency.models.named.store import PREFIX, remove_model
 
     name = name.removeprefix(PREFIX)
     remove_model(name)
@@ -81,7 +81,7 @@ def taking_names(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def resolved(*, model: str, **others: Any) -> None:
-        from holistic_consistency.named_models.store import resolve_model
+        from holistic_consistency.models.named.store import resolve_model
 
         command(model=str(resolve_model(model)), **others)
 
@@ -98,8 +98,8 @@ def inspect(
     named = folder or model
     if not named:
         raise InputError("Name the model to inspect: a name, a folder, or 'demo'.")
-    from holistic_consistency.inference.opening import open_ensemble
-    from holistic_consistency.inference.settings import Settings
+    from holistic_consistency.core.settings import Settings
+    from holistic_consistency.engine.predict.opening import open_ensemble
 
     settings = Settings(members=comma_list(members), device="cpu", allow_code=allow_code)
     ensemble = open_ensemble(named, settings)

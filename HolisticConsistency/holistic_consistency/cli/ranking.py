@@ -7,8 +7,8 @@ from rich import box
 from rich.table import Table
 
 from holistic_consistency.cli.terminal import console
-from holistic_consistency.reporting.cohort_report import explain_ranking
 from holistic_consistency.results.record import FAILED
+from holistic_consistency.results.report.cohort import explain_ranking
 from holistic_consistency.results.wording import (
     ESTIMATE_TITLE,
     NO_ESTIMATE,

@@ -41,7 +41,7 @@ def review(
 
     The most doubtful case opens first. Ctrl-C stops the review, and the next one resumes it.
     """
-    from holistic_consistency.web.launch import serve
+    from holistic_consistency.serve.browser.launch import serve
 
     # Unlike print, echo flushes: a script that reads the address from a pipe gets it at once.
     serve(folder, scans=scans, host=host, port=port, open_browser=open_browser, say=typer.echo)

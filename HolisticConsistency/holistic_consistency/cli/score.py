@@ -18,7 +18,7 @@ from holistic_consistency.cli.terminal import comma_list, console, progress_bar,
 from holistic_consistency.demo.files import MODEL_NAME
 
 if TYPE_CHECKING:
-    from holistic_consistency.inference.settings import CaseInput, Settings
+    from holistic_consistency.core.settings import CaseInput, Settings
 
 
 def score(
@@ -90,8 +90,8 @@ def score(
     Run it again to resume. A finished case is skipped unless its scan, the model or an option has
     changed.
     """
-    from holistic_consistency.inference.inputs import find_cases
-    from holistic_consistency.inference.settings import Settings
+    from holistic_consistency.core.settings import Settings
+    from holistic_consistency.engine.inputs.finding import find_cases
 
     settings = Settings(
         members=comma_list(members),
@@ -125,9 +125,9 @@ def score_and_print(
 ) -> int:
     """Returns the exit status."""
     from holistic_consistency.cli.ranking import print_ranking
-    from holistic_consistency.inference.cohort import score_cohort
-    from holistic_consistency.reporting.cohort_report import REPORT
+    from holistic_consistency.engine.cohort.scoring import score_cohort
     from holistic_consistency.results.record import FAILED
+    from holistic_consistency.results.report.cohort import REPORT
 
     with progress_bar() as progress:
         scored = score_cohort(
@@ -168,10 +168,10 @@ def demo(
     This scores two MRI crops and four copies with simulated faults, then opens the review.
     Where the review can't run, it opens the report.
     """
+    from holistic_consistency.core.files import explained_write_errors
+    from holistic_consistency.core.settings import Settings
     from holistic_consistency.demo.cohort import write_demo_scans
-    from holistic_consistency.inference.inputs import find_cases
-    from holistic_consistency.inference.settings import Settings
-    from holistic_consistency.results.files import explained_write_errors
+    from holistic_consistency.engine.inputs.finding import find_cases
 
     settings = Settings(
         device=device, exact=exact, dropout_runs=dropout_runs, calibration=calibration
@@ -188,8 +188,8 @@ def demo(
 
 
 def _show(out: Path, port: int, open_browser: bool) -> None:
-    from holistic_consistency.reporting.cohort_report import REPORT
-    from holistic_consistency.web.launch import has_desktop, is_installed
+    from holistic_consistency.results.report.cohort import REPORT
+    from holistic_consistency.serve.browser.launch import has_desktop, is_installed
 
     if not is_installed():
         console().print("The browser review is not installed. The report shows the same results.")

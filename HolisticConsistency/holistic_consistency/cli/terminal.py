@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from typer.core import TyperCommand
 
-from holistic_consistency.inference.progress import Progress
+from holistic_consistency.core.progress import Progress
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from holistic_consistency.cli.options import Device
 from holistic_consistency.cli.terminal import console
-from holistic_consistency.training.options import (
+from holistic_consistency.engine.training.options import (
     PATCHES_IN_A_BATCH,
     PICTURE_SIZE,
     PICTURES_IN_A_BATCH,
@@ -109,8 +109,8 @@ def train(
         name=name,
     )
 
-    from holistic_consistency.training.display import TrainingDisplay
-    from holistic_consistency.training.ensemble import train_ensemble
+    from holistic_consistency.cli.training_display import TrainingDisplay
+    from holistic_consistency.engine.training.ensemble import train_ensemble
 
     with TrainingDisplay() as display:
         try:
@@ -181,7 +181,7 @@ def train_nnunet(
         python=python,
     )
 
-    from holistic_consistency.training.nnunet.deep_ensemble import train_with_nnunet
+    from holistic_consistency.engine.training.nnunet import train_with_nnunet
 
     model = train_with_nnunet(dataset, out, options, console().print)
     console().print(f"The model is in {model}. Give that folder to `score` as --model.")

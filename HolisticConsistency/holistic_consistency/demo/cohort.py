@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.core.files import atomic_write
 from holistic_consistency.demo.files import LEFT_SCAN, RIGHT_SCAN
-from holistic_consistency.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.images.reading import name_without_extensions, read_image
-from holistic_consistency.results.files import atomic_write
 
 # The functions below take one channel in RAS order: [upwards, forwards, to the right].
 Spacing = tuple[float, ...]

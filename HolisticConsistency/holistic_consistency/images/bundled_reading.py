@@ -19,14 +19,14 @@ def is_dicom(path: Path) -> bool:
         return True
     if is_picture(path) or path.name.lower().endswith(VOLUME_EXTENSIONS):
         return False
-    from holistic_consistency.images.dicom_headers import is_dicom_file
+    from holistic_consistency.images.dicom.headers import is_dicom_file
 
     return is_dicom_file(path)
 
 
 def read_with_bundled(path: Path, series: str | None = None) -> Image:
     if is_dicom(path):
-        from holistic_consistency.images.dicom import read_dicom
+        from holistic_consistency.images.dicom.series import read_dicom
 
         return read_dicom(path, series)
     return read_picture(path) if is_picture(path) else read_with_itk(path)

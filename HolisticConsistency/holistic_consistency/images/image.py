@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.grid import Grid
 
 # A 512 x 512 x 2000 whole-body CT has a quarter of this.

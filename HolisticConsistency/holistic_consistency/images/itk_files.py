@@ -27,10 +27,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.core.long_paths import reachable, usual
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import NO_ORIENTATION, Image, check_size
-from holistic_consistency.long_paths import reachable, usual
 
 if TYPE_CHECKING:
     import SimpleITK as sitk

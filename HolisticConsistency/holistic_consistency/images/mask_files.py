@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.bundled_reading import NIFTI_EXTENSIONS
 from holistic_consistency.images.grid import SAME_GRID_TOLERANCE, Grid, bounding_box
 from holistic_consistency.images.image import Image

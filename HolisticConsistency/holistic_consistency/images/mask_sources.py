@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from holistic_consistency.errors import InputError
-from holistic_consistency.images.dicom_headers import is_dicom_file
-from holistic_consistency.images.dicom_seg import is_dicom_seg, read_dicom_seg
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.images.dicom.headers import is_dicom_file
+from holistic_consistency.images.dicom.seg import is_dicom_seg, read_dicom_seg
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import MAX_LABEL
 from holistic_consistency.images.pictures import JPEG_EXTENSIONS, is_picture, read_picture

@@ -12,7 +12,7 @@ import numpy as np
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import NO_ORIENTATION, Image, check_grid, check_size
 from holistic_consistency.images.itk_files import grid_read_by_itk, name_for_itk

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, ImageOps, ImageSequence
 from PIL import Image as Picture
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image, check_grid, check_size
 from holistic_consistency.images.itk_files import read_with_itk

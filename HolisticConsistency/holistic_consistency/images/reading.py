@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.bundled_reading import (
     NIFTI_EXTENSIONS,
     VOLUME_EXTENSIONS,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.itk_files import read_with_itk, write_image

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from holistic_consistency.errors import ModelError
+from holistic_consistency.core.errors import ModelError
 from holistic_consistency.models import limits
-from holistic_consistency.review.model_outline import tidy_names
+from holistic_consistency.models.outline import tidy_names
 
 Place = Path | zipfile.Path
 

@@ -1,6 +1,6 @@
 """Sizes past which a model is refused before memory is spent on it."""
 
-from holistic_consistency.errors import ModelError
+from holistic_consistency.core.errors import ModelError
 
 MAX_STRUCTURES = 1000
 MAX_MEMBERS = 100

@@ -4,17 +4,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from holistic_consistency.core.errors import ModelError
 from holistic_consistency.demo import files as demo
-from holistic_consistency.errors import ModelError
 from holistic_consistency.models.archive import Place, above, opened
-from holistic_consistency.models.description import DESCRIPTION, UNFINISHED, load_described
+from holistic_consistency.models.described.description import (
+    DESCRIPTION,
+    UNFINISHED,
+    load_described,
+)
 from holistic_consistency.models.model import Model, Network
-from holistic_consistency.models.nnunet import NnunetModel, load_checkpoint, load_nnunet
-from holistic_consistency.models.nnunet_layout import (
+from holistic_consistency.models.nnunet.layout import (
     is_trainer_folder,
     trainer_folder,
     version_1_error,
 )
+from holistic_consistency.models.nnunet.loading import NnunetModel, load_checkpoint, load_nnunet
 from holistic_consistency.results.wording import counted
 
 

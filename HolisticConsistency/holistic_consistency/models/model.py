@@ -8,7 +8,7 @@ from typing import Literal
 import torch
 from torch import nn
 
-from holistic_consistency.errors import ModelError
+from holistic_consistency.core.errors import ModelError
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.models.dropout import DROPOUT_PLACE, DROPOUT_RATE
 

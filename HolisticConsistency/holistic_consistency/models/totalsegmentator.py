@@ -4,10 +4,10 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from holistic_consistency.errors import ModelError
+from holistic_consistency.core.errors import ModelError
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.models.model import Model
-from holistic_consistency.models.nnunet import load_nnunet
+from holistic_consistency.models.nnunet.loading import load_nnunet
 
 PREFIX = "totalsegmentator:"
 _TILE_STEP = 0.8

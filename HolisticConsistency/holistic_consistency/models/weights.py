@@ -15,7 +15,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
-from holistic_consistency.errors import ModelError
+from holistic_consistency.core.errors import ModelError
 from holistic_consistency.models import limits
 from holistic_consistency.models.archive import Place, content_of
 from holistic_consistency.models.described.foreign import in_one_line

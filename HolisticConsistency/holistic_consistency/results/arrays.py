@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from holistic_consistency.results.files import FORMAT, atomic_write, check_format, damaged
+from holistic_consistency.core.files import FORMAT, atomic_write, check_format, damaged
 
 # What reading one can raise.
 UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)

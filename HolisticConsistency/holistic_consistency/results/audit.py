@@ -8,13 +8,13 @@ import hashlib
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from holistic_consistency.errors import InputError, StorageError
+from holistic_consistency.core.errors import InputError, StorageError
+from holistic_consistency.core.files import now, write_json
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.audit_file import AUDIT, Audit, read_audit
 from holistic_consistency.results.case import StoredCase, case_folder
 from holistic_consistency.results.decisions import Decision, read_decided_mask
-from holistic_consistency.results.files import now, write_json
 from holistic_consistency.results.outcome import Outcome, outcome_of
 from holistic_consistency.results.record import FAILED
 from holistic_consistency.results.wording import counted

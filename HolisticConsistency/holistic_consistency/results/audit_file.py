@@ -4,9 +4,9 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from holistic_consistency.errors import StorageError
-from holistic_consistency.estimation.typed import from_fields
-from holistic_consistency.results.files import damaged, read_json
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import damaged, read_json
+from holistic_consistency.core.records import from_fields
 
 AUDIT = "audit.json"
 _REMEDY = "remove it and draw the sample again with the same seed"

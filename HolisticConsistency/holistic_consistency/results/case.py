@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from holistic_consistency.errors import StorageError
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import damaged, read_json
+from holistic_consistency.core.long_paths import reachable
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import read_with_itk
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import read_seg_nrrd
-from holistic_consistency.long_paths import reachable
 from holistic_consistency.results.arrays import Difference, read_difference
-from holistic_consistency.results.files import damaged, read_json
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.scoring.consistency import Member
 

@@ -9,16 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from holistic_consistency import busy_files
-from holistic_consistency.errors import InputError, StorageError
-from holistic_consistency.estimation.typed import from_fields
-from holistic_consistency.images.grid import Grid
-from holistic_consistency.images.itk_files import read_with_itk
-from holistic_consistency.images.mask import Mask
-from holistic_consistency.images.seg_nrrd import read_seg_nrrd, write_seg_nrrd
-from holistic_consistency.images.structure import Structure
-from holistic_consistency.results.case import DECISIONS, StoredCase
-from holistic_consistency.results.files import (
+from holistic_consistency.core import busy_files
+from holistic_consistency.core.errors import InputError, StorageError
+from holistic_consistency.core.files import (
     atomic_write,
     damaged,
     explained_write_errors,
@@ -29,6 +22,13 @@ from holistic_consistency.results.files import (
     unique_name,
     write_json,
 )
+from holistic_consistency.core.records import from_fields
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.itk_files import read_with_itk
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.seg_nrrd import read_seg_nrrd, write_seg_nrrd
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.results.case import DECISIONS, StoredCase
 from holistic_consistency.results.record import CaseEstimate, CaseResult, case_estimate
 from holistic_consistency.results.runs import runs_of
 from holistic_consistency.results.wording import format_estimate, format_score

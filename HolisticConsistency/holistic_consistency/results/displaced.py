@@ -5,11 +5,11 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from holistic_consistency import busy_files
-from holistic_consistency.errors import StorageError
+from holistic_consistency.core import busy_files
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import explained_write_errors
 from holistic_consistency.results.case import DECISIONS, HISTORY, StoredCase, case_folder
 from holistic_consistency.results.decisions import read_decisions
-from holistic_consistency.results.files import explained_write_errors
 from holistic_consistency.results.replacing import INPUTS, new_stage
 from holistic_consistency.results.runs import runs_of
 from holistic_consistency.results.worklist import case_names

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from holistic_consistency.core.files import FORMAT
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.arrays import UNREADABLE, Difference, write_arrays
 from holistic_consistency.results.case import HOT_SPOTS, StoredCase
-from holistic_consistency.results.files import FORMAT
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.scoring.comparison import Comparison, Evidence
 from holistic_consistency.scoring.hot_spots import METHOD, HotSpots, Regions

@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from holistic_consistency.estimation.typed import from_fields
+from holistic_consistency.core.records import from_fields
 from holistic_consistency.images.grid import Box
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.scoring.consistency import Member

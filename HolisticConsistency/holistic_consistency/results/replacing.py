@@ -20,16 +20,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from holistic_consistency import busy_files
-from holistic_consistency.errors import StorageError
-from holistic_consistency.long_paths import reachable
+from holistic_consistency.core import busy_files
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import explained_write_errors, names_in, read_json, unique_name
+from holistic_consistency.core.long_paths import reachable
 from holistic_consistency.results import case
-from holistic_consistency.results.files import (
-    explained_write_errors,
-    names_in,
-    read_json,
-    unique_name,
-)
 from holistic_consistency.results.runs import last_run, may_replace, runs_of
 
 REPLACING = "replacing"

@@ -3,9 +3,9 @@
 import contextlib
 from pathlib import Path
 
-from holistic_consistency.errors import StorageError
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import names_in, refuse_newer
 from holistic_consistency.results.case import DECISIONS, FAILURE, HISTORY, RESULT, StoredCase
-from holistic_consistency.results.files import names_in, refuse_newer
 
 DRAFTS = "drafts"
 

@@ -9,12 +9,12 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from holistic_consistency.errors import InputError, StorageError
+from holistic_consistency.core.errors import InputError, StorageError
+from holistic_consistency.core.long_paths import reachable, usual
 from holistic_consistency.images.bundled_reading import read_with_bundled
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.itk_files import read_with_itk
-from holistic_consistency.long_paths import reachable, usual
 from holistic_consistency.results.case import SCAN_COPY, StoredCase
 
 # Thousands of scans can share one file name, and each try reads a whole scan.

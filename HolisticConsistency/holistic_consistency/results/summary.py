@@ -16,9 +16,9 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from holistic_consistency.long_paths import reachable
+from holistic_consistency.core.files import FORMAT, atomic_write
+from holistic_consistency.core.long_paths import reachable
 from holistic_consistency.results.case import DECISIONS, RESULT
-from holistic_consistency.results.files import FORMAT, atomic_write
 
 _OPENING = b'{"format": %d, "seal": "%d %d %08x", "summary": '
 _SEAL = re.compile(rb'\{"format": %d, "seal": "(\d+) (\d+) ([0-9a-f]{8})", "summary": ' % FORMAT)

@@ -11,8 +11,10 @@ from dataclasses import asdict, astuple, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from holistic_consistency.errors import StorageError
-from holistic_consistency.long_paths import reachable
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import damaged, names_in, refuse_newer
+from holistic_consistency.core.long_paths import reachable
+from holistic_consistency.core.tables import write_table
 from holistic_consistency.results.audit_file import audit_cases
 from holistic_consistency.results.case import (
     CASES,
@@ -23,12 +25,10 @@ from holistic_consistency.results.case import (
     case_folder,
     read_failure,
 )
-from holistic_consistency.results.files import damaged, names_in, refuse_newer
 from holistic_consistency.results.record import FAILED, NOTHING_FOUND, CaseResult, Estimate
 from holistic_consistency.results.setup import Setup
 from holistic_consistency.results.sharing import names_in_result, shareable, shareable_model
 from holistic_consistency.results.summary import read_summary
-from holistic_consistency.results.tables import write_table
 
 WORKLIST = "worklist.csv"
 # Of a summary. One that was worked out by other rules is worked out again.

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from holistic_consistency.errors import StorageError
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import atomic_write, now, refuse_newer, write_json
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.results import case
 from holistic_consistency.results.arrays import Difference, refuse_newer_member, write_difference
-from holistic_consistency.results.files import atomic_write, now, refuse_newer, write_json
 from holistic_consistency.results.hot_spots import compare, write_hot_spots
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.replacing import INPUTS, replace_run

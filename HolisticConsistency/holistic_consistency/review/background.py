@@ -16,7 +16,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
 
-from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.core.errors import HolisticConsistencyError
 
 Value = TypeVar("Value")
 

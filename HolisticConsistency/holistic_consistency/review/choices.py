@@ -1,10 +1,10 @@
 """The versions of one hot spot that a reviewer can step through and adopt."""
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.results.overlays import member_color
 from holistic_consistency.review.guidance import Version
 from holistic_consistency.review.guide_words import describe_changes
 from holistic_consistency.review.live_case import LiveCase
-from holistic_consistency.review.overlays import member_color
 from holistic_consistency.review.tour import Stop
 from holistic_consistency.scoring.comparison import Versions
 from holistic_consistency.scoring.live_mask import Change

@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 from time import monotonic
 
-from holistic_consistency import busy_files
-from holistic_consistency.errors import StorageError
+from holistic_consistency.core import busy_files
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import make_shared_folder, names_in, read_json, write_json
 from holistic_consistency.results.decisions import reviewer_key
-from holistic_consistency.results.files import make_shared_folder, names_in, read_json, write_json
 
 CLAIMS = "claims"
 RENEW_SECONDS = 20.0

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Mapping
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.decisions import Decision, Edits
 from holistic_consistency.results.outcome import left_out
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.review.segments import NOTHING, segments_of
+from holistic_consistency.results.segments import NOTHING, segments_of
 
 
 def what_accept_stores(

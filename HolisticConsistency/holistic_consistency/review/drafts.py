@@ -9,18 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from holistic_consistency import busy_files
-from holistic_consistency.errors import StorageError
-from holistic_consistency.estimation.typed import from_fields
-from holistic_consistency.images.structure import Structure
-from holistic_consistency.results.arrays import UNREADABLE
-from holistic_consistency.results.decisions import (
-    Decision,
-    is_by,
-    read_decisions,
-    reviewer_file_name,
-)
-from holistic_consistency.results.files import (
+from holistic_consistency.core import busy_files
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import (
     FORMAT,
     atomic_write,
     check_format,
@@ -31,9 +22,18 @@ from holistic_consistency.results.files import (
     read_json,
     write_json,
 )
+from holistic_consistency.core.records import from_fields
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.results.arrays import UNREADABLE
+from holistic_consistency.results.decisions import (
+    Decision,
+    is_by,
+    read_decisions,
+    reviewer_file_name,
+)
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.runs import DRAFTS
-from holistic_consistency.review.segments import DrawnSegment, patches_in
+from holistic_consistency.results.segments import DrawnSegment, patches_in
 from holistic_consistency.scoring.runs import Runs
 
 

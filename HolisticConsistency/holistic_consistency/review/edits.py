@@ -10,7 +10,7 @@ from holistic_consistency.images.grid import Box, Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import comparable_name
 from holistic_consistency.results.decisions import Edits
-from holistic_consistency.review.segments import (
+from holistic_consistency.results.segments import (
     NOTHING,
     DrawnSegment,
     digest,

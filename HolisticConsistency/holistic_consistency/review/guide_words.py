@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.results.overlays import HeatmapView, Legend, legend_of
 from holistic_consistency.results.wording import counted, format_score, format_voxels
 from holistic_consistency.review.guidance import AGREEMENT_CAUTION, AGREEMENT_TITLE, HeatmapFilter
-from holistic_consistency.review.overlays import HeatmapView, Legend, legend_of
 from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.heatmaps import NEAR_VOXELS
 from holistic_consistency.scoring.hot_spots import HotSpot

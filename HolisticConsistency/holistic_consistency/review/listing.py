@@ -8,10 +8,10 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
-from holistic_consistency.errors import InputError, StorageError
+from holistic_consistency.core.errors import InputError, StorageError
+from holistic_consistency.core.files import names_in
 from holistic_consistency.results.case import CASES, DECISIONS, case_folder
 from holistic_consistency.results.decisions import read_history
-from holistic_consistency.results.files import names_in
 from holistic_consistency.results.outcome import Outcome, add_up, outcome_of
 from holistic_consistency.results.record import CaseEstimate, case_estimate
 from holistic_consistency.results.runs import DRAFTS, run_to_review

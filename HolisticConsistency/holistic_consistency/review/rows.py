@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from holistic_consistency.errors import InputError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.results.outcome import REVIEW_TITLES, Outcome, ReviewStatus
 from holistic_consistency.results.record import FAILED, NOTHING_FOUND, SCORED
 from holistic_consistency.results.wording import COMBINED_TITLE, describe_estimate, format_score

@@ -7,14 +7,14 @@ from pathlib import Path
 from time import monotonic
 from typing import Any, TypeVar
 
-from holistic_consistency.errors import HolisticConsistencyError, StorageError
-from holistic_consistency.estimation.seen import cases_to_check, cautions_among
-from holistic_consistency.estimation.typed import from_fields
+from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
+from holistic_consistency.core.files import make_shared_folder, read_json, write_json
+from holistic_consistency.core.records import from_fields
 from holistic_consistency.results.audit import draw_audit
 from holistic_consistency.results.audit_file import AUDIT, Audit, read_audit
 from holistic_consistency.results.decisions import reviewer_file_name
 from holistic_consistency.results.displaced import restore_displaced
-from holistic_consistency.results.files import make_shared_folder, read_json, write_json
+from holistic_consistency.results.estimates.coverage import cases_to_check, cautions_among
 from holistic_consistency.results.record import FAILED
 from holistic_consistency.results.worklist import cautions, most_doubtful_first, ranking_basis
 from holistic_consistency.review.audit_progress import AuditProgress

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import nn
 
-from holistic_consistency.errors import HolisticConsistencyError
+from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.models.described.reading import mistake
-from holistic_consistency.models.described.sections import DropoutSection, HeadSection
+from holistic_consistency.models.described.schema import DropoutSection, HeadSection
 from holistic_consistency.models.dropout import outputs_for_each
 from holistic_consistency.models.model import Labelling, NetworkError
 from holistic_consistency.results.wording import counted

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from holistic_consistency.errors import ModelError, StorageError
-from holistic_consistency.models.described.sections import Section
-from holistic_consistency.results.files import FORMAT, check_format
+from holistic_consistency.core.errors import ModelError, StorageError
+from holistic_consistency.core.files import FORMAT, check_format
+from holistic_consistency.models.described.schema import Section
 
 _READY = Path(__file__).parent / "ready"
 _MISTAKES_LISTED = 5

@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from holistic_consistency.errors import ModelError
+from holistic_consistency.core.errors import ModelError
 from holistic_consistency.models.described.foreign import in_one_line
 from holistic_consistency.models.described.reading import mistake
-from holistic_consistency.models.described.sections import EntryPoint
+from holistic_consistency.models.described.schema import EntryPoint
 
 # Projects share names such as `lib` and `models`, so one's modules go before the next's come.
 _imported: set[str] = set()

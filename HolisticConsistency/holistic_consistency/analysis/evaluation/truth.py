@@ -1,0 +1,172 @@
+"""Finding and reading the true masks, and telling them from masks that we made."""
+
+import contextlib
+import csv
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from holistic_consistency.analysis.evaluation.accuracy import shared_boxes
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.mask import MAX_LABEL, Mask
+from holistic_consistency.images.mask_files import read_mask
+from holistic_consistency.images.mask_sources import masks_in
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.export.folder import CASES_TABLE, Manifest, file_sha256
+from holistic_consistency.results.outcome import outcome_of
+from holistic_consistency.results.record import CaseResult
+
+
+class TruthFolder:
+    """One mask for each case, named like it, or one subfolder of such masks for each rater."""
+
+    def __init__(self, folder: Path, cases: Sequence[str]) -> None:
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder. Give the one that holds the true masks.")
+        wanted = {name for case in cases for name in _names_for(case)}
+        top = _listing(folder)
+        self._listings = [top]
+        # Subfolders that might have been meant as raters.
+        self.passed_over: list[str] = []
+        if wanted.isdisjoint(top):
+            folders = [path for paths in top.values() for path in paths if path.is_dir()]
+            inner = {path.name: _listing(path) for path in folders}
+            self.passed_over = [name for name in inner if wanted.isdisjoint(inner[name])]
+            self._listings = [inner[name] for name in inner if not wanted.isdisjoint(inner[name])]
+        if not self._listings:
+            raise InputError(
+                f"{folder} holds no mask named like a case, such as {cases[0]}.nii.gz. Name the "
+                "masks like the cases, in that folder or in one subfolder for each rater."
+            )
+        self.unused = sorted({name for listing in self._listings for name in listing} - wanted)
+
+    def masks_of(self, case: str) -> list[Path]:
+        """One for each rater who drew the case."""
+        masks = []
+        for listing in self._listings:
+            paths = next((listing[name] for name in _names_for(case) if name in listing), [])
+            if len(paths) > 1:
+                raise InputError(f"{paths[0]} and {paths[1].name} are both its truth. Keep one.")
+            masks += paths
+        return masks
+
+
+def read_truths(
+    result: CaseResult, paths: Sequence[Path], grid: Grid
+) -> tuple[list[Mask], list[str]]:
+    """Each rater's mask in the part of the scan that was scored, with warnings."""
+    masks, warnings = [], []
+    for path in paths:
+        try:
+            mask, notes = read_mask(path, grid, result.structures, known=result.structures)
+        except InputError:
+            if not result.settings.get("structures"):
+                raise
+            known = [*result.structures, _all_others(result.structures)]
+            mask, notes = read_mask(path, grid, result.structures, known=known)
+        masks.append(mask.cropped(result.box))
+        warnings += notes
+    if result.region:
+        warnings.append("Only the region of interest was compared with the truth.")
+    return masks, list(dict.fromkeys(warnings))
+
+
+def _all_others(chosen: Sequence[Structure]) -> Structure:
+    """A result lists only the structures that were asked for, and the truth may have the rest."""
+    taken = {label for structure in chosen for label in structure.labels}
+    labels = tuple(label for label in range(1, MAX_LABEL + 1) if label not in taken)
+    return Structure("(not scored)", labels, labels[0], "#000000")
+
+
+def _names_for(case: str) -> tuple[str, str]:
+    """nnU-Net ends a scan's name with its channel, and its mask's name without."""
+    name = unicodedata.normalize("NFC", case)
+    return name, name.removesuffix("_0000")
+
+
+def _listing(folder: Path) -> dict[str, list[Path]]:
+    return {unicodedata.normalize("NFC", name): paths for name, paths in masks_in(folder).items()}
+
+
+# A small mask can equal an independent truth by chance, but not in more of the cases than this.
+_MAX_SHARE_BY_CHANCE = 0.1
+
+
+@dataclass(frozen=True)
+class _Exported:
+    status: str
+    # cases.csv has neither.
+    scan_sha256: str | None = None
+    sha256: str | None = None
+
+
+def exported_unaccepted(truths: TruthFolder, cases: Iterable[StoredCase]) -> list[str]:
+    """The cases whose truth an export wrote with no reviewer's acceptance, and nobody changed.
+
+    Raises InputError if an export records that a truth is another scan's.
+    """
+    exports: dict[Path, dict[Path, _Exported]] = {}
+    found = []
+    for case in cases:
+        paths: list[Path] = []
+        # The case fails by itself, when it is measured.
+        with contextlib.suppress(InputError):
+            paths = truths.masks_of(case.folder.name)
+        for path in map(Path.resolve, paths):
+            # A training set has its masks one level down.
+            for folder in path.parents[:2]:
+                if folder not in exports:
+                    exports[folder] = _read_export(folder)
+                if not (record := exports[folder].get(path)):
+                    continue
+                if record.scan_sha256 not in (None, case.result.scan.sha256):
+                    raise InputError(
+                        f"{path} was exported for another scan than that of {case.folder.name}, "
+                        "although the names match. Give the true masks of these scans."
+                    )
+                if record.status != "accepted" and record.sha256 in (None, file_sha256(path)):
+                    found.append(case.folder.name)
+    return list(dict.fromkeys(found))
+
+
+def repeats_scored_mask(case: StoredCase, mask: Mask, drawn: Sequence[Mask]) -> bool:
+    """Whether a rater's truth is the scored `mask`, which nobody declared right as it stands."""
+    if not any(_are_equal(mask, truth) for truth in drawn):
+        return False
+    declared, result = outcome_of(case).corrected, case.result
+    return not (declared and declared.is_on(result.run, result.mask_key) and not declared.edited)
+
+
+def beyond_chance(repeated: Sequence[str], compared: int) -> bool:
+    return len(repeated) > max(1, _MAX_SHARE_BY_CHANCE * compared)
+
+
+def _are_equal(mask: Mask, truth: Mask) -> bool:
+    """Empty masks are all alike, which tells nothing."""
+    boxes = shared_boxes([mask, truth])
+    return bool(boxes) and all(
+        np.array_equal(mask.cropped(box).binary(index), truth.cropped(box).binary(index))
+        for index, box in boxes.items()
+    )
+
+
+def _read_export(folder: Path) -> dict[Path, _Exported]:
+    """Empty if the folder is no export. A cases.csv with other columns is a list of scans."""
+    records = {}
+    with (
+        contextlib.suppress(OSError, csv.Error, KeyError),
+        (folder / CASES_TABLE).open(encoding="utf-8-sig", errors="replace", newline="") as file,
+    ):
+        for row in csv.DictReader(file):
+            if row["file"] and "edited" in row:
+                # The table guards a name that looks like a formula with an apostrophe.
+                for name in (row["file"], row["file"].removeprefix("'")):
+                    records[folder / name] = _Exported(row["status"])
+    for case in Manifest.read(folder).cases.values():
+        records[folder / case.file] = _Exported(case.status, case.scan_sha256, case.sha256)
+    return records

@@ -1,0 +1,240 @@
+"""An evaluation's titles, numbers and sentences, for the report and the terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from holistic_consistency.analysis.evaluation.measured import COMBINED, ESTIMATED, HC, VOLUME
+from holistic_consistency.analysis.evaluation.ranking import LOWER_IS_BETTER, METRICS
+from holistic_consistency.results.record import LIKELY_FINE
+from holistic_consistency.results.wording import counted
+
+Figures = Mapping[str, Any]
+
+SCORE_TITLES = {
+    COMBINED: "Combined score",
+    ESTIMATED: "Estimated Dice",
+    HC: "HC",
+    "hc_core": "HC core",
+    "hc_mc": "HC with dropout",
+    "hc_sub_models": "HC, sub-models only",
+    "hc_models": "HC, models only",
+    "pairwise_dice": "Dice between models",
+    "mc_dropout": "MC dropout",
+    "layer_ensembles": "Layer Ensembles",
+    "entropy": "Entropy (negated)",
+    "soft_dice": "Soft Dice Confidence",
+    "flip_dice": "Agreement under flips",
+    VOLUME: "Predicted volume (control)",
+}
+METRIC_TITLES = {
+    "spearman": "Spearman",
+    "pearson": "Pearson",
+    "bottom_20": "Worst 20% found",
+    "bottom_50": "Worst 50% found",
+    "aurc": "AURC",
+    "e_aurc": "e-AURC",
+}
+MEAN_TITLES = {
+    "ace": "ACE",
+    "ece": "ECE",
+    "boundary_ece": "Boundary-aware ECE",
+    "ncc": "NCC",
+    "ged": "GED",
+}
+LEFT_OUT_TITLES = {
+    "failed": "Failed",
+    "no_truth": "No true mask",
+    "both_empty": "Rightly empty, so with no Dice",
+    "no_result": "A true mask, but no result",
+}
+_ROUNDING = 1e-9
+_DIGITS = {"spearman": 2, "pearson": 2, "auroc": 2, "aurc": 4, "e_aurc": 4, "ece": 4}
+
+
+def dice_name(evaluation: Figures) -> str:
+    """Overlap with automatic masks is no accuracy, and must not read like it."""
+    return "agreement" if evaluation.get("own_masks") else "Dice"
+
+
+def score_title(name: str) -> str:
+    return SCORE_TITLES.get(name, name)
+
+
+def score_name(name: str) -> str:
+    """As it reads within a sentence."""
+    return "the combined score" if name == COMBINED else score_title(name)
+
+
+def number(value: float | None, metric: str = "") -> str:
+    if value is None:
+        return "n/a"
+    if metric.startswith(("bottom", "share")):
+        # Rounding must not turn "nearly none" into none, or "nearly all" into all.
+        return f"{value:z.{1 if _ROUNDING < min(value, 1 - value) < 0.01 else 0}%}"
+    return f"{value:{'+' * (metric == 'gap')}z.{_DIGITS.get(metric, 3)}f}"
+
+
+def interval(figure: Figures, metric: str = "") -> str:
+    if figure["low"] is None:
+        return ""
+    return f"{number(figure['low'], metric)} to {number(figure['high'], metric)}"
+
+
+def with_interval(figure: Figures, metric: str = "") -> str:
+    span = interval(figure, metric)
+    return number(figure["value"], metric) + f" ({span})" * bool(span)
+
+
+def shown_scores(evaluation: Figures) -> list[str]:
+    """The worklist's score, HC, then the best by Spearman. HC core is left out where it is HC."""
+    scores = evaluation["scores"]
+    names = [name for name in scores if name != "hc_core" or scores[name] != scores[HC]]
+    spearman = {name: scores[name]["spearman"]["value"] for name in names}
+    lead = evaluation["lead"]
+    return sorted(
+        names, key=lambda n: (n != lead, n != HC, spearman[n] is None, -(spearman[n] or 0))
+    )
+
+
+def standing(group: Figures, name: str, metric: str, against: str = HC) -> str:
+    """Says "better" or "worse" if the paired interval excludes 0, and else nothing."""
+    gap = group["differences"].get(name, {}).get(against, {}).get(metric)
+    if not gap or gap["value"] is None:
+        return ""
+    sign = -1 if metric in LOWER_IS_BETTER else 1
+    ends = [sign * gap[end] for end in ("low", "high") if gap[end] is not None]
+    if ends and (min(ends) > _ROUNDING or max(ends) < -_ROUNDING):
+        return "better" if min(ends) > 0 else "worse"
+    return ""
+
+
+_FEW_SUBJECTS = 30
+
+
+def summary(evaluation: Figures) -> list[str]:
+    dice = [case["dice"] for case in evaluation["cases"]]
+    span = f"; the lowest is {min(dice):.2f} and the highest {max(dice):.2f}" * (len(dice) > 1)
+    if len(dice) == 1 or any(case["subject"] for case in evaluation["cases"]):
+        whose = f" from {counted(evaluation['subjects'], 'subject')}"
+    else:
+        whose = ", each taken to be from a different subject,"
+    against = "automatic masks, which are no truth" if evaluation.get("own_masks") else "the truth"
+    sentences = [
+        f"{counted(evaluation['n'], 'mask')}{whose} "
+        f"{'was' if len(dice) == 1 else 'were'} compared with {against}. "
+        f"Mean {dice_name(evaluation)} is "
+        f"{with_interval(evaluation['dice'])}{span}.",
+        _how_the_lead_ranks(evaluation),
+        _against_the_others(evaluation),
+        _gain(evaluation),
+        " ".join([_heatmaps(evaluation["heatmaps"]), _hot_spots(evaluation["hot_spots"])]).strip(),
+        "" if evaluation.get("own_masks") else _estimates(evaluation["estimates"]),
+    ]
+    if evaluation["subjects"] < _FEW_SUBJECTS:
+        sentences.append(f"With under {_FEW_SUBJECTS} subjects, all of this is a rough guide only.")
+    return [sentence for sentence in sentences if sentence]
+
+
+def _how_the_lead_ranks(evaluation: Figures) -> str:
+    lead, scores = evaluation["lead"], evaluation["scores"]
+    spearman, name = scores[lead]["spearman"], score_name(lead)
+    dice = dice_name(evaluation)
+    if spearman["value"] is None:
+        return (
+            f"No ranking can be judged: there are too few cases, or {name} or {dice} never varies."
+        )
+    if spearman["low"] is None:
+        verdict = "There are too few subjects to say whether it finds the worse masks"
+    elif spearman["high"] < 0:
+        verdict = "Here it misleads, and puts the better masks first"
+    elif spearman["low"] <= 0:
+        verdict = "These cases don't show that it finds the worse masks"
+    else:
+        value = spearman["value"]
+        how = "closely" if value >= 0.7 else "moderately" if value >= 0.4 else "only weakly"
+        verdict = f"It follows the {'true order' if dice == 'Dice' else 'order of agreement'} {how}"
+    found = scores[lead]["bottom_20"]
+    worst = ""
+    if found["value"] is not None:
+        worst = (
+            f" Of the worst fifth of the masks, {with_interval(found, 'bottom_20')} are among the "
+            "lowest fifth of scores, where chance gives 20%."
+        )
+    hc = f" HC's is {with_interval(scores[HC]['spearman'], 'spearman')}." * (lead != HC)
+    return (
+        f"The worklist is ordered by {name}. {verdict}: Spearman's correlation with {dice} is "
+        f"{with_interval(spearman, 'spearman')}, where 1 is perfect and 0 is chance.{hc}{worst}"
+    )
+
+
+def _against_the_others(evaluation: Figures) -> str:
+    lead, best = evaluation["lead"], evaluation["best_baseline"]
+    if evaluation["scores"][lead]["spearman"]["low"] is None or not best:
+        return ""
+    gap = evaluation["differences"][lead][best]["spearman"]
+    verdicts = {"better": "is clearly behind it", "worse": "is clearly ahead of it"}
+    side = standing(evaluation, best, "spearman", lead)
+    verdict = verdicts.get(side, "can't be told from it")
+    winners = []
+    for name in shown_scores(evaluation):
+        won = [METRIC_TITLES[m] for m in METRICS if standing(evaluation, name, m, lead) == "better"]
+        if won and name != ESTIMATED:
+            winners.append(f"{score_title(name)} ({', '.join(won)})")
+    beaten = f"Better than {score_name(lead)}: {'; '.join(winners)}."
+    return (
+        f"The best other score is {score_title(best)}. In Spearman, {score_name(lead)} "
+        f"{verdict}: the difference is {with_interval(gap, 'gap')}. "
+        + (beaten if winners else "No score is clearly better on any measure.")
+    )
+
+
+def _gain(evaluation: Figures) -> str:
+    review = evaluation["review"]
+    ours = review["worklist"]
+    if ours["share_of_ideal_20"]["value"] is None:
+        return ""
+    return (
+        f"Correcting the first fifth of the worklist would raise mean {dice_name(evaluation)} to "
+        f"{number(ours['dice_20']['value'])}. That is "
+        f"{with_interval(ours['share_of_ideal_20'], 'share')} of what the ideal order gains; a "
+        f"random fifth gains {number(review['random']['share_of_ideal_20']['value'], 'share')}."
+    )
+
+
+def _heatmaps(heatmaps: Figures) -> str:
+    if not heatmaps or heatmaps["doubt"]["auroc"]["value"] is None:
+        return ""
+    votes, doubt = (with_interval(heatmaps[name]["auroc"], "auroc") for name in ("votes", "doubt"))
+    return (
+        f"The doubt heatmap finds wrong voxels with an AUROC of {doubt} and the votes with "
+        f"{votes}, where 0.5 is chance. No member dissents on "
+        f"{number(1 - heatmaps['wrong_with_dissent']['value'], 'share')} of the wrong voxels."
+    )
+
+
+def _hot_spots(hot_spots: Figures) -> str:
+    if not hot_spots or hot_spots["found"]["hot_spots"]["value"] is None:
+        return ""
+    ours, chance = (
+        with_interval(hot_spots["found"][key], "share") for key in ("hot_spots", "random")
+    )
+    return (
+        f"The top three hot spots hold {ours} of the wrong voxels, and random regions of their "
+        f"size {chance}."
+    )
+
+
+def _estimates(estimates: Figures) -> str:
+    if not estimates:
+        return ""
+    sentence = (
+        f"Estimated Dice is off by {with_interval(estimates['error'])} on average, and its "
+        f"interval holds the true Dice in {with_interval(estimates['coverage'], 'share')} of cases."
+    )
+    if fine := estimates["suggestions"].get(LIKELY_FINE):
+        span = interval(fine["failure_rate"], "share")
+        sentence += (
+            f" Dice is below {estimates['min_dice']:g} in {fine['failures']} of the "
+            f"{counted(fine['n'], 'case')} marked likely fine{f' ({span})' * bool(span)}."
+        )
+    return sentence

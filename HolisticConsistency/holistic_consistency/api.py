@@ -1,0 +1,402 @@
+"""Each job as one function. docs/python-api.md is the reference."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from holistic_consistency.analysis.calibration.calibrate import (
+    audit_sample,
+    estimate_folder,
+    fit_calibration,
+)
+from holistic_consistency.analysis.comparison.compare import MIN_GROUP, compare_folders
+from holistic_consistency.analysis.evaluation.accuracy import CONSENSUS
+from holistic_consistency.analysis.evaluation.evaluate import EVALUATION, evaluate_folder
+from holistic_consistency.core import arguments
+from holistic_consistency.core.arguments import PathLike, optional
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.core.files import read_json
+from holistic_consistency.core.progress import Progress
+from holistic_consistency.core.settings import Settings
+from holistic_consistency.engine.cohort.scoring import score_cohort
+from holistic_consistency.engine.inputs.finding import find_cases
+from holistic_consistency.engine.training.ensemble import train_ensemble
+from holistic_consistency.engine.training.options import TrainingOptions
+from holistic_consistency.models.named.store import resolve_model
+from holistic_consistency.results.audit import read_corrections
+from holistic_consistency.results.estimates.calibration import Need
+from holistic_consistency.results.export.export import export_folder
+from holistic_consistency.results.export.formats import FORMATS
+from holistic_consistency.results.export.selection import OPTIONAL_GROUPS
+from holistic_consistency.results.export.tables import ExportedCase
+from holistic_consistency.results.worklist import WorklistEntry
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditCase:
+    """A case of the audit sample. `notes` says why it doesn't yet count as corrected in full."""
+
+    case: str
+    corrected: bool
+    notes: str
+
+
+def audit(
+    results: PathLike, *, size: int | None = None, seed: int | None = None
+) -> list[AuditCase]:
+    """Draw a random sample of `size` cases to correct in full, or enlarge the folder's to that.
+
+    With no `size` this only returns the sample, and raises if there is none. A sample is never
+    redrawn or made smaller. `seed` is for the first draw, and by default 0.
+    """
+    folder = arguments.path("results", results)
+    audit_sample(
+        folder,
+        optional(arguments.whole_number, "size", size),
+        optional(arguments.whole_number, "seed", seed),
+    )
+    return [
+        AuditCase(case=item.name, corrected=item.why_not is None, notes=item.why_not or "")
+        for item in read_corrections(folder)
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibrated:
+    """How good the written calibration is, and what it promises."""
+
+    cases: int
+    # Of the estimated Dice, with each subject left out in turn.
+    mean_error: float
+    # The lowest combined score that can be likely fine, and the promise that holds from there on,
+    # which `settle` can make weaker than was asked. All None if no case will be likely fine.
+    threshold: float | None
+    max_failures: float | None
+    confidence: float | None
+    # The share of the labelled cases that it calls likely fine.
+    spared: float
+    # Each a case -> why. `failed` has those whose truth could not be read.
+    left_out: dict[str, str]
+    failed: dict[str, str]
+    warnings: list[str]
+
+
+def calibrate(
+    results: PathLike,
+    *,
+    out: PathLike,
+    truth: PathLike | None = None,
+    audit: bool = False,
+    min_dice: float = Need.min_dice,
+    max_failures: float = Need.max_failures,
+    confidence: float = Need.confidence,
+    settle: bool = False,
+    mask_source: str | None = None,
+    name: str | None = None,
+    progress: Progress | None = None,
+) -> Calibrated:
+    """Fit a calibration to a result folder, and write it to the file `out`.
+
+    The labels are the masks in `truth`, or with `audit` the folder's corrected audit sample. Too
+    few labelled cases are an error.
+
+    With this `confidence`, at most `max_failures` of the likely fine cases will have a Dice below
+    `min_dice`. If the data can't promise that, no case is called likely fine, unless `settle`
+    takes what they can promise.
+    """
+    fit = fit_calibration(
+        arguments.path("results", results),
+        arguments.path("out", out),
+        truth=optional(arguments.path, "truth", truth),
+        audit=arguments.flag("audit", audit),
+        need=Need(
+            arguments.number("min_dice", min_dice),
+            arguments.number("max_failures", max_failures),
+            arguments.number("confidence", confidence),
+        ),
+        settle=arguments.flag("settle", settle),
+        mask_source=optional(arguments.text, "mask_source", mask_source),
+        name=optional(arguments.text, "name", name),
+        progress=arguments.progress(progress),
+    )
+    curve, promise, labels = fit.calibration.case, fit.calibration.guarantee, fit.labels
+    return Calibrated(
+        cases=curve.cases,
+        mean_error=float(curve.mean_error),
+        threshold=float(promise.threshold) if promise else None,
+        max_failures=float(promise.max_failures) if promise else None,
+        confidence=float(promise.confidence) if promise else None,
+        spared=fit.spared,
+        left_out={case: why for why, cases in labels.left_out.items() for case in cases},
+        failed=labels.failed,
+        warnings=labels.notes,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankedModel:
+    """The main columns of summary.csv: one model, by one metric, on one structure or "Average"."""
+
+    metric: str
+    structure: str
+    model: str
+    rank: int | None
+    # "winner", "not significantly behind", "behind", or "unranked", as a lone model is.
+    standing: str
+    # Over the cases that all ranked models have, from 0 to 1.
+    shared_cases: int
+    shared_mean: float | None
+    shared_median: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compared:
+    """For each metric and structure, `ranking` is in order of rank. Read `warnings` before it."""
+
+    ranking: list[RankedModel]
+    warnings: list[str]
+
+
+def compare(
+    folders: PathLike | Iterable[PathLike],
+    *,
+    out: PathLike,
+    metadata: PathLike | None = None,
+    by: Iterable[str] | None = None,
+    structures: Iterable[str] | None = None,
+    min_group: int = MIN_GROUP,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Compared:
+    """Rank models, and write comparison.html and its tables into `out`.
+
+    Each folder is an evaluated result folder, a folder with dsc.csv or nsd.csv, or a folder of
+    those. One model is enough. `by` names the columns of `metadata` to make subgroups of; the
+    default is all. Significance, subgroups and stability are in the tables.
+    """
+    found = compare_folders(
+        arguments.paths("folders", folders),
+        out=arguments.path("out", out),
+        metadata=optional(arguments.path, "metadata", metadata),
+        by=arguments.names("by", by),
+        structures=arguments.names("structures", structures),
+        min_group=arguments.whole_number("min_group", min_group),
+        seed=arguments.whole_number("seed", seed),
+        progress=arguments.progress(progress),
+    )
+    rows = [
+        RankedModel(
+            metric=ranking.metric,
+            structure=ranking.structure,
+            model=entry.model,
+            rank=entry.rank,
+            standing=entry.standing,
+            shared_cases=entry.shared_cases,
+            shared_mean=entry.shared_mean,
+            shared_median=entry.shared_median,
+        )
+        for ranking in found.rankings
+        for entry in ranking.standings
+    ]
+    return Compared(ranking=rows, warnings=found.cautions)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredCase:
+    """The main columns of worklist.csv. Scores run from 0 to 1, and higher is better."""
+
+    case: str
+    # "scored", or with no scores "nothing found" or "failed".
+    status: str
+    hc: float | None
+    combined: float | None
+    weakest_structure: str | None
+    # These need a calibration.
+    estimated_dice: float | None
+    estimate_low: float | None
+    estimate_high: float | None
+    suggestion: str | None
+    reason: str | None
+    # The warnings, or why the case failed.
+    notes: str
+
+
+def scored_cases(entries: list[WorklistEntry]) -> list[ScoredCase]:
+    columns = [column.name for column in fields(ScoredCase)]
+    return [ScoredCase(**{name: getattr(entry, name) for name in columns}) for entry in entries]
+
+
+def estimate(
+    results: PathLike, *, calibration: PathLike, mask_source: str | None = None
+) -> list[ScoredCase]:
+    """Give a scored folder its estimated Dice, and return its cases, most doubtful first.
+
+    No network runs, and decisions stay. The text "none" removes the estimates. If the calibration
+    doesn't fit every case, this raises and changes nothing.
+    """
+    entries = estimate_folder(
+        arguments.path("results", results),
+        arguments.word_or_path("calibration", calibration),
+        optional(arguments.text, "mask_source", mask_source),
+    )
+    return scored_cases(entries)
+
+
+def evaluate(
+    results: PathLike,
+    *,
+    truth: PathLike,
+    tolerance: float = 2.0,
+    consensus: str = "majority",
+    min_dice: float = Need.min_dice,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Measure how well each score in the result folder finds bad masks.
+
+    This writes evaluation.json and evaluation.html there, and returns the former's content,
+    in which "warnings" and "left_out" also name the files that they are about.
+    `tolerance` is NSD's, in millimetres. `consensus` joins several raters: "majority" or "staple".
+    Where a calibration's suggestions are judged, a Dice below `min_dice` is a failure.
+
+    A figure that is not defined, such as a correlation over one case, is None. Cases that can't be
+    measured are named under "left_out". If none can be, this raises.
+    """
+    folder, tolerance = arguments.path("results", results), arguments.number("tolerance", tolerance)
+    if not 0 <= tolerance < math.inf:
+        raise InputError(f"The tolerance must be 0 millimetres or more, not {tolerance}.")
+    in_full = evaluate_folder(
+        folder,
+        arguments.path("truth", truth),
+        tolerance=tolerance,
+        consensus=arguments.choice("consensus", consensus, CONSENSUS),
+        need=Need(min_dice=arguments.number("min_dice", min_dice)),
+        progress=arguments.progress(progress),
+    )
+    return read_json(folder / EVALUATION, "evaluate again") | in_full
+
+
+def export(
+    results: PathLike,
+    *,
+    out: PathLike,
+    format: str = "nifti",
+    include: Iterable[str] | None = None,
+    scans: PathLike | None = None,
+    progress: Progress | None = None,
+) -> list[ExportedCase]:
+    """Write the accepted masks and the decision log to `out`, and say what became of each case.
+
+    `format` is "nifti", "seg.nrrd", "dicom-seg" or "nnunet". `include` adds "rejected",
+    "unreviewed" or "disputed" cases. `scans` is where the scans are now, if they have moved and the
+    format needs them. A case that can't be exported has an `error`, and stops no other.
+    """
+    groups = arguments.names("include", include) or ()
+    if unknown := set(groups) - set(OPTIONAL_GROUPS):
+        raise InputError(
+            f"An export can include {', '.join(OPTIONAL_GROUPS)}, not {min(unknown)!r}."
+        )
+    return export_folder(
+        arguments.path("results", results),
+        arguments.path("out", out),
+        format=arguments.choice("format", format, FORMATS),
+        include=groups,
+        scans=optional(arguments.path, "scans", scans),
+        progress=arguments.progress(progress),
+    )
+
+
+def score(
+    inputs: PathLike | Iterable[PathLike],
+    *,
+    model: PathLike,
+    out: PathLike,
+    masks: PathLike | None = None,
+    settings: Settings | None = None,
+    force: bool = False,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> list[ScoredCase]:
+    """Score scans into the result folder `out`, and return them most doubtful first.
+
+    An input is an image, a DICOM folder, a folder of either, or a CSV. `model` is a path, or as
+    text anything else that --model takes, such as "demo". `scheduler` is a Dask address.
+
+    Finished cases that are unchanged are skipped, and still returned; `force` scores them too.
+    A case that fails is returned with the status "failed", and stops no other.
+    """
+    if not isinstance(settings, Settings | None):
+        raise arguments.wrong("settings", "a Settings", settings)
+    scans, masks = arguments.paths("inputs", inputs), optional(arguments.path, "masks", masks)
+    model, out = arguments.word_or_path("model", model), arguments.path("out", out)
+    force, progress = arguments.flag("force", force), arguments.progress(progress)
+    scheduler = optional(arguments.text, "scheduler", scheduler)
+    cohort = score_cohort(
+        find_cases(scans, masks),
+        resolve_model(model),
+        out,
+        settings or Settings(),
+        force=force,
+        scheduler=scheduler,
+        progress=progress,
+    )
+    return scored_cases(cohort.entries)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained:
+    """`notes` has what the command prints: the plan, the device and warnings about the cases."""
+
+    notes: list[str]
+
+
+def train(
+    dataset: PathLike,
+    *,
+    out: PathLike,
+    members: int = TrainingOptions.members,
+    ensemble: str = TrainingOptions.ensemble,
+    subjects: PathLike | None = None,
+    steps: int = TrainingOptions.steps,
+    batch_size: int | None = None,
+    size: int | None = None,
+    encoder: PathLike | None = None,
+    seed: int = TrainingOptions.seed,
+    device: str = TrainingOptions.device,
+    orientation: str = TrainingOptions.orientation,
+    mirror: bool = False,
+    ct: bool = False,
+    structures: Iterable[str] | None = None,
+    name: str | None = None,
+    progress: Progress | None = None,
+) -> Trained:
+    """Train an ensemble of small U-Nets into the model folder `out`, which `score` then takes.
+
+    `dataset` holds images and labels, or nnU-Net's imagesTr and labelsTr. The options are those of
+    the command. After an interruption, the same call goes on from where it was.
+    """
+    options = TrainingOptions(
+        members=arguments.whole_number("members", members),
+        ensemble=arguments.text("ensemble", ensemble),
+        subjects=optional(arguments.path, "subjects", subjects),
+        steps=arguments.whole_number("steps", steps),
+        batch_size=optional(arguments.whole_number, "batch_size", batch_size),
+        size=optional(arguments.whole_number, "size", size),
+        encoder=None if encoder is None else str(arguments.word_or_path("encoder", encoder)),
+        seed=arguments.whole_number("seed", seed),
+        device=device,
+        orientation=arguments.text("orientation", orientation),
+        mirror=arguments.flag("mirror", mirror),
+        ct=arguments.flag("ct", ct),
+        structures=arguments.names("structures", structures),
+        name=optional(arguments.text, "name", name),
+    )
+    report, notes = arguments.progress(progress), list[str]()
+    train_ensemble(
+        arguments.path("dataset", dataset),
+        arguments.path("out", out),
+        options,
+        on_progress=lambda step: report(step.fraction, f"{step.stage}: {step.done}/{step.total}"),
+        on_note=notes.append,
+    )
+    return Trained(notes=notes)

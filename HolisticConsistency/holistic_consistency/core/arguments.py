@@ -1,0 +1,130 @@
+"""Checking what a caller passes. A check takes the argument's name, and returns a plain value."""
+
+import itertools
+import numbers
+import os
+import reprlib
+from collections.abc import Callable, Collection, Hashable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from holistic_consistency.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+Value = TypeVar("Value")
+
+
+def path(name: str, value: object) -> Path:
+    """A leading ~ is the home folder, as it would be in a shell."""
+    written = os.fspath(value) if isinstance(value, os.PathLike) else value
+    # Path("") would be the working folder.
+    if not isinstance(written, str) or not written or "\0" in written:
+        raise wrong(name, "a path", value)
+    # Path.expanduser refuses a file whose name merely starts with ~.
+    return Path(os.path.expanduser(written))  # noqa: PTH111
+
+
+def paths(name: str, value: object) -> list[Path]:
+    """From one or more."""
+    if not (found := [path(name, item) for item in _one_or_many(value)]):
+        raise InputError(f"`{name}` is empty. Give one path or more.")
+    return found
+
+
+def word_or_path(name: str, value: object) -> str | Path:
+    """Text stays text, because it may be a word such as "demo" or "none"."""
+    found = path(name, value)
+    return value if isinstance(value, str) and not value.startswith("~") else found
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise wrong(name, "text", value)
+    return str(value)
+
+
+def names(name: str, value: object) -> tuple[str, ...] | None:
+    """From one or more, or None from none. Whole numbers count too: folds are named by them."""
+    items = [] if value is None else _one_or_many(value)
+    if any(isinstance(i, bool) or not isinstance(i, str | numbers.Integral) for i in items):
+        raise wrong(name, "a name or a list of names", value)
+    return tuple(map(str, items)) or None
+
+
+def choice(name: str, value: object, allowed: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in allowed:
+        raise InputError(f"The {name} must be one of {', '.join(allowed)}, not {value!r}.")
+    return str(value)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, Hashable) or value not in (True, False):
+        raise wrong(name, "True or False", value)
+    return bool(value)
+
+
+def number(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise wrong(name, "a number", value)
+    return float(value)
+
+
+def whole_number(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise wrong(name, "a whole number", value)
+    return int(value)
+
+
+def progress(value: object) -> Callable[[float, str], None]:
+    if value is None:
+        return lambda fraction, message: None
+    if not callable(value):
+        raise wrong("progress", "a function of a fraction and a message", value)
+    return value
+
+
+def optional(check: Callable[[str, object], Value], name: str, value: object) -> Value | None:
+    return None if value is None else check(name, value)
+
+
+def wrong(name: str, wanted: str, value: object) -> InputError:
+    return InputError(f"`{name}` must be {wanted}, not {reprlib.repr(value)}.")
+
+
+def _one_or_many(value: object) -> list[object]:
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | os.PathLike):
+        return list(value)
+    return [value]
+
+
+LETTERS = ("LR", "PA", "IS")
+
+
+def _is_right_handed(code: str) -> bool:
+    axes = ["LRPAIS".index(letter) // 2 for letter in code]
+    swaps = sum(first > second for first, second in itertools.combinations(axes, 2))
+    return (swaps + sum(letter in "LPI" for letter in code)) % 2 == 0
+
+
+# All 48, the usual ones first: RAS, LPS, and then the other right-handed ones.
+ORIENTATIONS = tuple(
+    sorted(
+        ("".join(c) for ends in itertools.product(*LETTERS) for c in itertools.permutations(ends)),
+        key=lambda code: (code != "RAS", code != "LPS", not _is_right_handed(code), code),
+    )
+)
+
+
+def other_side(code: str) -> str:
+    """With left and right exchanged."""
+    return code.translate(str.maketrans("LR", "RL"))
+
+
+def checked_orientation(code: str) -> str:
+    code = code.strip().upper()
+    if len(code) != 3 or any(sum(code.count(end) for end in pair) != 1 for pair in LETTERS):
+        raise InputError(
+            f"The orientation {code!r} is not valid. Give three letters, one from each of "
+            "L/R, P/A and I/S, such as RAS or LPS."
+        )
+    return code

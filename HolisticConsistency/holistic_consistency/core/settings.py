@@ -1,0 +1,84 @@
+"""What the user chooses for a run. Slicer's process imports this, so it needs no torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from holistic_consistency.core import arguments
+from holistic_consistency.core.arguments import checked_orientation
+from holistic_consistency.core.errors import InputError
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+TARGETS = ("ensemble", "first")
+ENSEMBLE_KINDS = ("deep ensemble", "cross-validation", "unknown")
+MAX_DROPOUT_RUNS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options of `score`, under the same names. Lists are kept as tuples, paths as text."""
+
+    members: Sequence[str] | None = None
+    device: str = "auto"
+    exact: bool = False
+    mirror: bool = True
+    dropout_runs: int = 0
+    orientation: str | None = None
+    structures: Sequence[str] | None = None
+    target: str = "ensemble"
+    ensemble_kind: str | None = None
+    copy_scans: bool = False
+    allow_code: bool = False
+    save_confidence: bool = False
+    # A calibration's file. With None, the model's own is used if it fits; with "none", none is.
+    calibration: arguments.PathLike | None = None
+    # What made the given masks. A calibration holds only for masks of the same name.
+    mask_source: str | None = None
+
+    def __post_init__(self) -> None:
+        def keep(name: str, value: object) -> None:
+            object.__setattr__(self, name, value)
+
+        arguments.choice("device", self.device, DEVICES)
+        arguments.choice("target", self.target, TARGETS)
+        arguments.optional(arguments.text, "mask_source", self.mask_source)
+        if self.ensemble_kind is not None:
+            arguments.choice("kind of ensemble", self.ensemble_kind, ENSEMBLE_KINDS)
+        for name in ("members", "structures"):
+            keep(name, arguments.names(name, getattr(self, name)))
+        for name in ("exact", "mirror", "copy_scans", "allow_code", "save_confidence"):
+            keep(name, arguments.flag(name, getattr(self, name)))
+        if self.calibration is not None:
+            keep("calibration", str(arguments.word_or_path("calibration", self.calibration)))
+        if self.orientation is not None:
+            code = arguments.text("orientation", self.orientation)
+            keep("orientation", checked_orientation(code))
+        keep("dropout_runs", arguments.whole_number("dropout_runs", self.dropout_runs))
+        if not 0 <= self.dropout_runs <= MAX_DROPOUT_RUNS:
+            raise InputError(
+                f"The number of dropout runs must be from 0 to {MAX_DROPOUT_RUNS}, "
+                f"not {self.dropout_runs}."
+            )
+
+
+@dataclass(frozen=True)
+class CaseInput:
+    """One scan to score. `images` holds one file, or one for each channel.
+
+    `region` is [start, stop) along k, j and i of the scan's grid.
+    """
+
+    name: str
+    images: tuple[Path, ...]
+    mask: Path | None = None
+    region: tuple[tuple[int, int], ...] | None = None
+    subject: str | None = None
+    source: str | None = None
+    # Which series of a DICOM folder: its key, number or UID.
+    series: str | None = None
+    # Why it can't be scored, if that showed while the cases were listed.
+    problem: str | None = None
+    # What a `masks:` model's files call the scan, if not `name`.
+    known_as: str | None = None
+    # A list gave `name`, perhaps to hide what its files and folders are called.
+    is_named_in_list: bool = False

@@ -1,1 +1,0 @@
-"""What `doctor` prints and "Copy diagnostics" copies. It holds nothing about patients."""

@@ -1,0 +1,144 @@
+"""Reaching a Dask scheduler, or starting one for this machine's GPUs."""
+
+import contextlib
+import importlib.util
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from holistic_consistency.core.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+ANSWER_SECONDS = 20.0
+_START_SECONDS = 300.0
+_INSTALL = "Install the extra `cluster`, or run `pip install distributed`."
+
+
+def gpus_to_share(device: str, tell: Callable[[str], None]) -> list[str]:
+    """Each GPU as CUDA_VISIBLE_DEVICES names it. Empty if one process is to do the work."""
+    count = torch.cuda.device_count() if device in ("auto", "cuda") else 0
+    if count < 2:
+        return []
+    if not _has_dask():
+        tell(f"Only one of the {count} GPUs is used, because Dask is not installed. {_INSTALL}")
+        return []
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    # CUDA stops at the first entry that is not valid.
+    names = visible.split(",")[:count] if visible else map(str, range(count))
+    return [name.strip() for name in names]
+
+
+@contextlib.contextmanager
+def connected(address: str, *, debug: bool = False) -> Iterator["Client"]:
+    if not _has_dask():
+        raise InputError(f"--scheduler needs Dask, which is not installed. {_INSTALL}")
+    # Given no address, Dask would start a cluster of its own.
+    if not address.strip():
+        raise InputError("--scheduler is empty. Give an address, such as tcp://host:8786.")
+    from distributed import Client
+
+    with _quiet(debug):
+        try:
+            # Each worker's versions are checked when it joins.
+            with warnings.catch_warnings(action="ignore"):
+                client = Client(address.strip(), timeout=ANSWER_SECONDS, set_as_default=False)
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            raise InputError(
+                f"No Dask scheduler answers at {address} ({cause}). Check that `dask scheduler` is "
+                "running, and give the address that it prints, such as tcp://host:8786."
+            ) from error
+        try:
+            yield client
+        finally:
+            with contextlib.suppress(Exception):
+                client.close(timeout=5)
+
+
+@contextlib.contextmanager
+def on_gpus(gpus: Sequence[str], *, debug: bool = False) -> Iterator["Client"]:
+    """A worker for each GPU, on the loopback interface. They end when the scheduler does."""
+    from distributed import LocalCluster
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_quiet(debug))
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        local = LocalCluster(
+            n_workers=0,
+            host="127.0.0.1",
+            protocol="tcp://",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=False,
+        )
+        address = stack.enter_context(local).scheduler_address
+        threads = max(1, torch.get_num_threads() // len(gpus))
+        workers = [
+            stack.enter_context(_worker(address, gpu, threads, scratch, debug)) for gpu in gpus
+        ]
+        client = stack.enter_context(connected(address, debug=debug))
+        deadline = time.monotonic() + _START_SECONDS
+        while len(client.nthreads()) < len(workers):
+            if time.monotonic() > deadline or any(w.poll() is not None for w in workers):
+                raise InputError(
+                    "The workers for this machine's GPUs did not start. --debug shows why. To use "
+                    "one GPU, name it in CUDA_VISIBLE_DEVICES."
+                )
+            time.sleep(0.1)
+        yield client
+
+
+@contextlib.contextmanager
+def _worker(
+    address: str, gpu: str, threads: int, scratch: str, debug: bool
+) -> Iterator[subprocess.Popen[bytes]]:
+    # Not through multiprocessing, which would run the caller's script again in each worker.
+    command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", address]
+    command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    command += ["--nthreads", "1", "--memory-limit", "0", "--death-timeout", "60"]
+    command += ["--local-directory", scratch]
+    paths = [str(Path(__file__).parents[3]), os.environ.get("PYTHONPATH")]
+    environment = os.environ | {
+        "CUDA_VISIBLE_DEVICES": gpu,
+        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
+        **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads)),
+    }
+    output = None if debug else subprocess.DEVNULL
+    process = subprocess.Popen(
+        command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+    )
+    try:
+        yield process
+    finally:
+        # This is the nanny, which restarts a worker that dies. The worker ends with it.
+        process.kill()
+        process.wait()
+
+
+@contextlib.contextmanager
+def _quiet(debug: bool) -> Iterator[None]:
+    """Dask logs with tracebacks what we tell the user in a sentence."""
+    loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in () if debug else loggers:
+            logger.setLevel(logging.CRITICAL + 1)
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def _has_dask() -> bool:
+    return importlib.util.find_spec("distributed") is not None

@@ -1,0 +1,181 @@
+"""From what the user names to a list of cases."""
+
+import contextlib
+import os
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.engine.inputs.case_list import MANIFEST_EXTENSIONS, read_manifest
+from holistic_consistency.engine.inputs.scans import cases_of_files
+from holistic_consistency.images.bundled_reading import is_dicom
+from holistic_consistency.images.dicom.series import Series, damaged_files, series_in
+from holistic_consistency.images.mask_sources import masks_in, only_segmentation
+from holistic_consistency.images.pictures import is_picture
+from holistic_consistency.images.reading import is_image_file, name_without_extensions
+
+
+def cases_under(root: Path) -> list[CaseInput]:
+    """Named after folders and series' numbers, and after nothing that describes the patient."""
+    folders: list[Path] = []
+
+    def unreadable(error: OSError) -> None:
+        folders.append(Path(error.filename))
+
+    visited = set()
+    for parent, children, _ in os.walk(root, onerror=unreadable, followlinks=True):
+        is_new = (place := Path(parent).resolve()) not in visited
+        visited.add(place)
+        children[:] = sorted(name for name in children if is_new and not name.startswith("."))
+        folders += [Path(parent)] * is_new
+    found = {folder: cases for folder in folders if (cases := list(_series_cases(folder)))}
+    trails = {folder: folder.relative_to(root).parts or (root.name,) for folder in found}
+    shared = Counter(trail[0] for trail in trails.values())
+    cases = []
+    for folder, own in found.items():
+        # In a tree of patient/study/series, a patient's only series takes the patient's folder.
+        trail = trails[folder] if shared[trails[folder][0]] > 1 else trails[folder][:1]
+        for case in own:
+            name = "_".join(trail) + case.name.removeprefix(folder.name)
+            cases.append(replace(case, name=name) if case.images[0] == folder else case)
+    return cases
+
+
+def cases_of_dicom_files(files: Sequence[Path]) -> list[CaseInput]:
+    """One slice stands for its whole series, as it does in Slicer."""
+    whole: dict[Path, CaseInput] = {}
+    for folder in {file.parent for file in files}:
+        with contextlib.suppress(InputError):
+            for series, case in zip(series_in(folder), _series_cases(folder), strict=False):
+                if len(series.frames) == len(series.files) > 1:
+                    whole |= dict.fromkeys(series.files, case)
+    return [whole.get(file) or CaseInput(name_without_extensions(file), (file,)) for file in files]
+
+
+def _series_cases(folder: Path) -> Iterator[CaseInput]:
+    try:
+        found = series_in(folder)
+        if not found and damaged_files(folder):
+            yield CaseInput(folder.name, (folder,))
+    except InputError as error:
+        yield CaseInput(folder.name, (folder,), problem=str(error))
+        return
+    numbers = Counter(series.number for series in found)
+    for series in found:
+        number = series.number if series.number and numbers[series.number] == 1 else series.key
+        if len(found) == 1:
+            yield CaseInput(folder.name, (folder,), series=series.key)
+        elif file := _only_named_file(series):
+            yield CaseInput(name_without_extensions(file), (file,), series=series.key)
+        else:
+            yield CaseInput(f"{folder.name}_series{number}", (folder,), series=series.key)
+
+
+def _only_named_file(series: Series) -> Path | None:
+    files = series.files
+    return files[0] if len(files) == 1 and files[0].suffix.lower() == ".dcm" else None
+
+
+def find_cases(inputs: Sequence[Path], masks: Path | None = None) -> list[CaseInput]:
+    """Each input is an image, a DICOM folder, a folder of either, or a CSV.
+
+    An input that can't be used becomes a case that fails, unless it is the only one.
+    """
+    if not inputs:
+        raise InputError("No scan was given. Name an image, a folder of images or a CSV.")
+    if not any(path.exists() for path in inputs):
+        raise InputError(f"{inputs[0]} does not exist. Check the path.")
+    cases: list[CaseInput] = []
+    files, dicom_files = [], []
+    for path in map(_absolute, inputs):
+        try:
+            if path.is_dir():
+                cases += _cases_in(path)
+            elif path.suffix.lower() in MANIFEST_EXTENSIONS:
+                cases += read_manifest(path)
+            elif is_dicom(path):
+                dicom_files.append(path)
+            elif not path.name.startswith("._") or len(inputs) == 1:
+                files.append(path)
+        except InputError as error:
+            if len(inputs) == 1:
+                raise
+            cases.append(CaseInput(name_without_extensions(path), (path,), problem=str(error)))
+    cases += [*cases_of_files(files), *cases_of_dicom_files(dicom_files)]
+    cases = list(dict.fromkeys(cases))
+    return _with_masks(cases, _absolute(masks)) if masks else cases
+
+
+def _absolute(path: Path) -> Path:
+    return path.resolve() if path.name in ("", "..") else path.absolute()
+
+
+def _cases_in(folder: Path) -> list[CaseInput]:
+    try:
+        files = sorted(path for path in folder.iterdir() if is_image_file(path))
+    except OSError as error:
+        raise InputError(f"{folder} can't be opened ({error.strerror}).") from error
+    series = cases_under(folder)
+    if any(case.images[0] == folder for case in series):
+        # Pictures among DICOM slices are previews.
+        files = [file for file in files if not is_picture(file)]
+    scans = [file for file in files if not file.name.lower().endswith(".seg.nrrd")]
+    if cases := [*cases_of_files(scans), *series]:
+        return cases
+    if files:
+        raise InputError(f"{folder} holds only segmentations. Give it with --masks.")
+    raise InputError(
+        f"{folder} holds no image in a supported format, and no DICOM series that is a scan. "
+        "Check the path."
+    )
+
+
+def _with_masks(cases: list[CaseInput], masks: Path) -> list[CaseInput]:
+    if not masks.exists():
+        raise InputError(f"{masks} does not exist. Check the path of the masks.")
+    if not masks.is_dir():
+        if len(cases) > 1:
+            raise InputError(
+                f"{masks} is one mask, for {len(cases)} scans. Give a folder of masks."
+            )
+        return [replace(cases[0], mask=masks)]
+    scans = {image for case in cases for image in case.images}
+    found: dict[str, list[Path]] = defaultdict(list)
+    for name, paths in masks_in(masks).items():
+        found[_spelled(name)] += [path for path in paths if path not in scans]
+    if not found:
+        raise InputError(f"{masks} holds no mask in a supported format. Check the path.")
+    counts = Counter(case.name for case in cases if not case.mask)
+
+    def with_mask(case: CaseInput) -> CaseInput:
+        own = found[_spelled(case.name)]
+        if not own and case.name == name_without_extensions(case.images[0]).removesuffix("_0000"):
+            own = found[_spelled(f"{case.name}_0000")]
+        if counts[case.name] > 1:
+            problem = (
+                f"{counts[case.name]} scans are named {case.name}, so {masks} can't say which mask "
+                "is whose. List each scan with its mask in a CSV."
+            )
+        elif len(own) > 1:
+            listed = " and ".join(path.name for path in own)
+            problem = f"{masks} holds {listed}. Keep only the mask that is to be judged."
+        elif own or (len(cases) == 1 and not only_segmentation(masks)):
+            # For a single scan, the folder may hold one file for each structure.
+            return replace(case, mask=own[0] if own else masks)
+        else:
+            # It keeps a path that doesn't exist, so it fails and is never given our own mask.
+            return replace(case, mask=masks / f"{case.name}.seg.nrrd")
+        if len(cases) == 1:
+            raise InputError(problem)
+        return replace(case, problem=case.problem or problem)
+
+    return [case if case.mask else with_mask(case) for case in cases]
+
+
+def _spelled(name: str) -> str:
+    """macOS stores an accented letter as two characters, and other systems as one."""
+    return unicodedata.normalize("NFC", name)

@@ -1,0 +1,191 @@
+"""Finding the orientation of a model that declares none, and remembering it by the model's hash."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from holistic_consistency.core.arguments import ORIENTATIONS
+from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
+from holistic_consistency.core.files import names_in, read_json, write_json
+from holistic_consistency.core.progress import Progress, part_of
+from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.user_folder import user_folder
+from holistic_consistency.engine.inputs.scans import read_scan
+from holistic_consistency.engine.predict.devices import Device
+from holistic_consistency.engine.predict.fallbacks import with_fallbacks
+from holistic_consistency.engine.predict.orientation_vote import (
+    AmbiguousSideError,
+    has_sides,
+    vote_of,
+)
+from holistic_consistency.images.image import NO_ORIENTATION, Image
+from holistic_consistency.images.orientation import Reordering, orientation_of
+from holistic_consistency.images.reading import read_image
+from holistic_consistency.models.model import Model
+from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.scans import scan_sha256
+from holistic_consistency.results.wording import counted
+
+# The search ends once so many more scans are for an orientation than against it.
+_SETTLING_LEAD = 3
+_MOST_FILES_TRIED = 5
+# In place of a scan's hash.
+_OWN_FILES = "validation-masks"
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """With no `code`, scans go to the model as they are stored."""
+
+    code: str | None = None
+    evidence: str | None = None
+
+
+class OrientationFinder:
+    """Each scan's vote is a file of its own, so processes that search at once lose nothing."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._folder = user_folder() / "orientations" / model.sha256
+        # Oldest first. They serve this process even where the user's folder can't be written.
+        self._votes: dict[str, list[str]] = {}
+        self._has_read_own_files = False
+        # One choice for all of a cohort, on whichever machine a case is scored.
+        self.fixed: Choice | None = None
+
+    def for_scan(self, scan: Image, device: Device, progress: Progress) -> Choice:
+        if not _is_placed(scan):
+            return Choice()
+        if self.fixed:
+            return self.fixed
+        own: list[str] = []
+        if not self._is_settled():
+            try:
+                own = self._vote(scan, device, progress)
+            except AmbiguousSideError:
+                if self._leader()[1] <= 0:
+                    raise
+        return self._leader(own)[0]
+
+    def fix_for(self, cases: Sequence[CaseInput], device: Device, progress: Progress) -> None:
+        """From a few of these cases. If they contradict each other, each case is asked itself."""
+        ambiguous, is_asked = None, False
+        sample = _spread([case for case in cases if not case.problem])
+        for case in sample:
+            if self._is_settled():
+                break
+            try:
+                scan = read_scan(case, self._model.preprocessing.channels)
+                if _is_placed(scan):
+                    self._vote(scan, device, part_of(progress, 0, 0, f"{case.name}: "))
+                    is_asked = True
+            except AmbiguousSideError as error:
+                ambiguous = error
+            except Exception:
+                # It happens again when the case is scored, and is reported there.
+                continue
+        choice, lead = self._leader()
+        if ambiguous and not (choice.code or is_asked):
+            raise ambiguous
+        # Taking the rest as stored, unasked, is only safe where no sides can be swapped.
+        if lead > 0 or (is_asked and not (choice.code or has_sides(self._model))):
+            self.fixed = choice
+
+    def outdates(self, result: CaseResult) -> bool:
+        """Whether the result's scan went to the model in another order than it would now."""
+        scan = result.scan
+        if not (self.fixed and self.fixed.code):
+            return False
+        used = result.settings.get("found_orientation") or scan.orientation
+        is_placed = _states_its_place(scan.has_spacing, scan.shape or (1,), result.warnings)
+        return is_placed and used != self.fixed.code
+
+    def _vote(self, scan: Image, device: Device, progress: Progress) -> list[str]:
+        turn = Reordering.to_orientation(scan.grid, "RAS")
+        voxels = np.ascontiguousarray(turn.apply(scan.voxels))
+        turned = replace(scan, voxels=voxels, grid=turn.apply_to_grid(scan.grid))
+        # Without its position, which rounding changes from one storage order to the next.
+        key = scan_sha256(voxels, replace(turned.grid, affine=np.eye(4)))
+        if key not in self._votes:
+            stored = orientation_of(scan.grid)
+            vote = with_fallbacks(
+                lambda device: vote_of(turned, stored, self._model, device, progress),
+                device,
+                lambda note: None,
+            )
+            self._remember(key, vote)
+        return self._votes[key]
+
+    def _is_settled(self) -> bool:
+        self._recall()
+        if not (self._has_read_own_files or _OWN_FILES in self._votes):
+            self._has_read_own_files = True
+            if code := _of_validation_masks(self._model.path):
+                self._remember(_OWN_FILES, [code])
+        return self._leader()[1] >= _SETTLING_LEAD
+
+    def _leader(self, own: Sequence[str] = ()) -> tuple[Choice, int]:
+        """With how many more scans are for it than against. `own` breaks a tie."""
+        if stated := self._votes.get(_OWN_FILES):
+            return Choice(stated[0], "the model's validation masks"), _SETTLING_LEAD
+        votes = [vote for vote in self._votes.values() if vote]
+        counts = Counter(code for vote in votes for code in vote)
+        if not counts:
+            return Choice(), 0
+        code = max(counts, key=lambda code: (counts[code], code in own))
+        evidence = f"trials on {counted(counts[code], 'scan')}"
+        return Choice(code, evidence), 2 * counts[code] - len(votes)
+
+    def _remember(self, key: str, vote: list[str]) -> None:
+        self._votes[key] = vote
+        with contextlib.suppress(OSError, StorageError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            write_json(self._folder / f"{key}.json", {"time": time.time(), "orientations": vote})
+
+    def _recall(self) -> None:
+        """A damaged file counts as absent, so its scan is only tried again."""
+        stored = []
+        with contextlib.suppress(StorageError):
+            for name in names_in(self._folder):
+                with contextlib.suppress(StorageError, KeyError, TypeError, ValueError):
+                    content = read_json(self._folder / name)
+                    if set(vote := list(content["orientations"])) <= set(ORIENTATIONS):
+                        stored.append((float(content["time"]), Path(name).stem, vote))
+        self._votes = {key: vote for _, key, vote in sorted(stored)} | self._votes
+
+
+def _of_validation_masks(folder: Path) -> str | None:
+    """nnU-Net writes them with the headers of the training scans. None unless they agree."""
+    endings = (".nii.gz", ".nii", ".nrrd", ".mha")
+    codes = set()
+    with contextlib.suppress(OSError):
+        files = sorted(f for f in folder.glob("fold_*/validation/*") if f.name.endswith(endings))
+        for file in _spread(files):
+            with contextlib.suppress(HolisticConsistencyError):
+                mask = read_image(file)
+                codes.add(orientation_of(mask.grid) if _is_placed(mask) else None)
+    return codes.pop() if len(codes) == 1 else None
+
+
+def _spread(items: Sequence[Item]) -> list[Item]:
+    """Neighbours in a list often share a source, and so its faults."""
+    count = min(len(items), _MOST_FILES_TRIED)
+    return [items[n * len(items) // count] for n in range(count)]
+
+
+def _is_placed(scan: Image) -> bool:
+    return _states_its_place(scan.has_spacing, scan.grid.shape, scan.warnings)
+
+
+def _states_its_place(has_spacing: bool, shape: Sequence[int], warnings: Sequence[str]) -> bool:
+    """Pictures, single slices and files that state no orientation are never turned by a guess."""
+    unplaced = any(warning.endswith(NO_ORIENTATION.format("")) for warning in warnings)
+    return has_spacing and min(shape) > 1 and not unplaced

@@ -1,0 +1,170 @@
+"""What the fast path leaves out, and how much memory a run takes, known before it starts."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.engine.free_memory import available_bytes
+from holistic_consistency.engine.predict.devices import Device
+from holistic_consistency.engine.predict.passes import last_layer
+from holistic_consistency.engine.predict.prepared_scan import model_shape
+from holistic_consistency.images.image import Image
+from holistic_consistency.models.model import Head, Model
+from holistic_consistency.models.nnunet.loading import NnunetModel
+
+# With this many channels or fewer, keeping all of them at full resolution costs little.
+_FEW_CHANNELS = 8
+# A class that lies this many logits behind in every voxel of a block is not resampled there.
+# Its probability is then under 2%.
+_MARGIN = 4.0
+
+
+@dataclass(frozen=True)
+class Economy:
+    channels: int
+    exact: bool
+
+    @property
+    def is_lean(self) -> bool:
+        return not self.exact and self.channels > _FEW_CHANNELS
+
+    @property
+    def label_margin(self) -> float:
+        return math.inf if self.exact else _MARGIN
+
+    @property
+    def mean_margin(self) -> float | None:
+        return _MARGIN if self.is_lean else None
+
+    def step_of(self, head: Head | None) -> tuple[int, ...]:
+        """How many voxels apart an output is blended: half a cell, but no finer than two."""
+        if head is None or head.upsampled or not self.is_lean:
+            return (1, 1, 1)
+        return (1, *(max(min(stride, 2), stride // 2) for stride in head.stride))[-3:]
+
+
+# Where the system pages to disk, a run can finish with less than it needs.
+UNCHECKED = "HOLISTIC_CONSISTENCY_NO_MEMORY_CHECK"
+# For each voxel of a patch, beside the logits: about seven of nnU-Net's finest feature maps.
+_FEATURES_ALIVE = 220
+# For each of the scan's voxels, once the networks have run: the mask, two heatmaps and copies.
+_RESULT_BYTES = 6
+# The same for the confidence and entropy maps, with their copies.
+_MAP_BYTES = 12
+# And while it is normalised and resampled, beside its channels in float32.
+_NORMALISING_BYTES = 9
+# The temporary arrays of one block on the scan's grid.
+_BLOCK_BYTES = 2**27
+# Voxels for each value of a lean mean's sketch.
+_SKETCH_CELL = 40
+# An Apple GPU has no memory of its own.
+_IN_RAM = ("cpu", "mps")
+# Channels in a block of a lean mean, averaged over a scan.
+_CONTENDERS = 5
+_LAYER_DEPTH = 16
+# Of what is free, the share that is spent only to be faster.
+_SPARE_SHARE = 0.4
+_MAX_RUNS_AT_ONCE = 10
+
+
+def batch_size(model: Model, device: Device) -> int:
+    """As many passes at once as the device is allowed, and as fit."""
+    size = device.batch
+    if size > 1 and (free := device.free_bytes()) is not None:
+        size = max(1, min(size, int(_SPARE_SHARE * free / _pass_bytes(model, device))))
+    device.batches_tried.add(size)
+    return size
+
+
+def runs_at_once(
+    model: Model, shape: Sequence[int], scan_voxels: int, economy: Economy, device: Device
+) -> int:
+    """How many dropout runs can share one pass of the encoder, each with its own sums."""
+    free = [available_bytes(), None if device.sums_on == "cpu" else device.free_bytes()]
+    known = min((amount for amount in free if amount is not None), default=0)
+    each = _blend_bytes(model, shape, economy) + scan_voxels * (1 + len(model.networks[0].heads))
+    return max(1, min(_MAX_RUNS_AT_ONCE, int(_SPARE_SHARE * known / each)))
+
+
+def host_bytes(
+    model: Model,
+    shape: Sequence[int],
+    scan_voxels: int,
+    economy: Economy,
+    device: Device,
+    *,
+    kept_flips: int = 0,
+    with_maps: bool = False,
+) -> int:
+    """About the peak of RAM beyond the scan and the weights. `shape` is the model's grid's."""
+    voxels, inputs = math.prod(shape), len(model.preprocessing.channels)
+    is_cascade = isinstance(model, NnunetModel) and model.first_stage is not None
+    held = 4 * voxels * (inputs + is_cascade * economy.channels)
+    preparing = held + scan_voxels * (4 * inputs + _NORMALISING_BYTES)
+    running = scan_voxels * (1 + len(model.networks[0].heads) + kept_flips)
+    finishing = scan_voxels * (_RESULT_BYTES + with_maps * _MAP_BYTES)
+    if device.sums_on in _IN_RAM:
+        held += voxels * 2 * (2 * _CONTENDERS if economy.is_lean else 4 * economy.channels)
+        if economy.is_lean and len(model.networks) > 1:
+            held += voxels * 2 * (1 + economy.channels // _SKETCH_CELL)
+        held += min(_BLOCK_BYTES, 16 * economy.channels * scan_voxels)
+        running += _blend_bytes(model, shape, economy, kept_flips)
+    if device.name in _IN_RAM:
+        running += _pass_bytes(model, device)
+    return max(preparing, held + max(running, finishing))
+
+
+def check_memory(
+    model: Model, shape: Sequence[int], scan_voxels: int, economy: Economy, device: Device
+) -> None:
+    needed = host_bytes(model, shape, scan_voxels, economy, device)
+    fast = host_bytes(model, shape, scan_voxels, Economy(economy.channels, exact=False), device)
+    _check(needed, shape, "--exact", fast)
+
+
+def check_memory_for_confidence(model: Model, scan: Image, device: Device, *, mirror: bool) -> None:
+    """Saving confidence also keeps the first model's output under each flip."""
+    shape = model_shape(scan, model.preprocessing)
+    economy = Economy(model.labelling.channels, device.exact)
+    run = partial(host_bytes, model, shape, math.prod(scan.grid.shape), economy, device)
+    flips = 2 ** len(model.preprocessing.mirror_axes) if mirror else 1
+    needed = run(kept_flips=flips if flips > 1 else 0, with_maps=True)
+    _check(needed, shape, "--save-confidence", run())
+
+
+def _check(needed: int, shape: Sequence[int], option: str, needed_without: int) -> None:
+    free = available_bytes()
+    if free is None or needed <= free or os.environ.get(UNCHECKED):
+        return
+    leave = f"Leave {option} out, which cuts that to {_gigabytes(needed_without)}. Or crop"
+    raise InputError(
+        f"This scan needs about {_gigabytes(needed)} of memory, and {_gigabytes(free)} is free. "
+        f"On the model's grid it has {' x '.join(map(str, shape[::-1]))} voxels. "
+        f"{leave if needed_without <= free else 'Crop'} it or choose a region of interest, close "
+        f"other programs, or use a larger machine. To try all the same, set {UNCHECKED}=1."
+    )
+
+
+def _pass_bytes(model: Model, device: Device) -> int:
+    logits = 0 if last_layer(model.networks[0]) else model.labelling.channels
+    size = torch.finfo(device.dtype).bits // 8
+    return math.prod(model.preprocessing.patch_size) * size * (_FEATURES_ALIVE + logits)
+
+
+def _blend_bytes(model: Model, shape: Sequence[int], economy: Economy, kept_flips: int = 0) -> int:
+    network, channels = model.networks[0], model.labelling.channels
+    depth = (1, *model.preprocessing.patch_size)[-3] + _LAYER_DEPTH
+    own = linear[0].shape[1] if (linear := last_layer(network)) else channels
+    heads = sum(channels / math.prod(economy.step_of(head)) for head in network.heads)
+    return int(
+        4 * min(shape[0], depth) * shape[1] * shape[2] * ((1 + own) * (1 + kept_flips) + heads)
+    )
+
+
+def _gigabytes(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB"

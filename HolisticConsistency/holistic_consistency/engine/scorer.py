@@ -1,0 +1,322 @@
+"""Scoring one case after another with a loaded model."""
+
+import contextlib
+import platform
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from holistic_consistency.core.errors import HolisticConsistencyError, InputError, StorageError
+from holistic_consistency.core.files import now, unique_name
+from holistic_consistency.core.job import Job
+from holistic_consistency.core.long_paths import usual
+from holistic_consistency.core.progress import Progress, part_of, silent
+from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.version import VERSION
+from holistic_consistency.engine import plausibility
+from holistic_consistency.engine.assessment import Assessment, Differences, assess, mask_of, pasted
+from holistic_consistency.engine.inputs.scans import read_scan, region_box, scan_record
+from holistic_consistency.engine.orientation_finder import Choice, OrientationFinder
+from holistic_consistency.engine.predict.devices import Device
+from holistic_consistency.engine.predict.ensemble import Prediction
+from holistic_consistency.engine.predict.fallbacks import (
+    GpuLostError,
+    after_failure,
+    with_fallbacks,
+)
+from holistic_consistency.engine.predict.memory import check_memory_for_confidence
+from holistic_consistency.engine.predict.network_ensemble import (
+    DROPOUT_SEED,
+    NetworkEnsemble,
+    check_comparable,
+)
+from holistic_consistency.engine.predict.opening import open_ensemble
+from holistic_consistency.engine.successor import Successor
+from holistic_consistency.images.image import Image
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.mask_files import read_mask
+from holistic_consistency.images.reading import name_without_extensions
+from holistic_consistency.images.structure import Structure, comparable_name
+from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.estimates.applying import CalibrationChoice, with_estimates
+from holistic_consistency.results.estimates.calibration import Calibration
+from holistic_consistency.results.record import NOTHING_FOUND, SCORED, CaseResult
+from holistic_consistency.results.report.picture import case_picture
+from holistic_consistency.results.setup import GIVEN, Setup
+from holistic_consistency.results.writing import (
+    AnotherScanError,
+    CaseArrays,
+    write_case,
+    write_failure,
+)
+from holistic_consistency.scoring.other_scores import RECIPE
+
+
+class Scorer:
+    """Whatever is wrong with the model or the settings is raised here, before any case starts."""
+
+    def __init__(self, model: str | Path, settings: Settings) -> None:
+        self.settings, self._model = settings, str(model)
+        self._successor: Successor | None = None
+        self.ensemble = open_ensemble(model, settings)
+        # None where the orientation is declared or given, or doesn't matter.
+        self.finder: OrientationFinder | None = None
+        if isinstance(self.ensemble, NetworkEnsemble):
+            check_comparable(self.ensemble.model, settings)
+            if self.ensemble.sees_storage_order:
+                self.finder = OrientationFinder(self.ensemble.model)
+        if settings.dropout_runs and not self.ensemble.dropout:
+            raise InputError(
+                f"The model {model} can't do dropout runs. They need an entry point, not an "
+                "exported program, and dropout.after in model.json. Add that, or ask for none."
+            )
+        self.structures = _chosen(self.ensemble.structures, settings.structures)
+        self._choice = CalibrationChoice(settings.calibration, Path(self.ensemble.record.path))
+
+    def calibration_for(self, case: CaseInput) -> tuple[Calibration | None, str | None]:
+        """Or else why the model's own is passed over. A named one that doesn't fit is an error."""
+        ensemble, names = self.ensemble, [structure.name for structure in self.structures]
+        masks = GIVEN if case.mask else self.settings.target
+        setup = Setup.of_run(ensemble.record, ensemble.size, names, self._settings_used(), masks)
+        return self._choice.for_run(setup)
+
+    def check_calibration(self, cases: Sequence[CaseInput]) -> list[str]:
+        """Call it before the first case starts. It returns what to tell the user."""
+        kinds = {bool(case.mask): case for case in cases if not case.problem}
+        chosen = [self.calibration_for(case) for case in kinds.values()]
+        lines = [f"Calibration: {used.name}" if used else note for used, note in chosen]
+        return [line for line in lines if line]
+
+    def with_orientation(self, job: Job) -> Job:
+        """For another process, which is to turn scans as this one does."""
+        fixed = self.finder.fixed if self.finder else None
+        return replace(job, found_orientation=(fixed.code, fixed.evidence) if fixed else None)
+
+    def take_orientation(self, job: Job) -> None:
+        if self.finder:
+            self.finder.fixed = Choice(*job.found_orientation) if job.found_orientation else None
+
+    def score(self, case: CaseInput, out: Path, progress: Progress = silent) -> CaseResult:
+        """Score and store a case. A failure is stored too, in place of any earlier result."""
+        losses: tuple[str, ...] = ()
+        if self._successor is None:
+            try:
+                return self.score_here(case, out, progress)
+            except GpuLostError as error:
+                self._successor, losses = Successor(), (str(error),)
+        folder = case_folder(out, case.name)
+        # If the card itself has gone, the CPU takes over, as after any other failure of a GPU.
+        settings = replace(self.settings, device="auto")
+        with _failure_stored(case, folder):
+            job = Job(case, self._model, out, settings, sum_up=False, gpu_losses=losses)
+            self._successor.score(self.with_orientation(job), progress)
+        return StoredCase.open(folder).result
+
+    def score_here(
+        self, case: CaseInput, out: Path, progress: Progress, gpu_losses: Sequence[str] = ()
+    ) -> CaseResult:
+        """As `score`, but a GpuLostError is raised, with nothing stored.
+
+        A case that has cost two processes their GPU would do so again, so it gets the CPU.
+        """
+        folder = case_folder(out, case.name)
+        calibration, note = (None, None) if case.problem else self.calibration_for(case)
+        device, notes = self.ensemble.first_device, []
+        if len(gpu_losses) > 1:
+            device, said = after_failure(device, gpu_losses[-1])
+            notes.append(said)
+        elif gpu_losses:
+            notes.append(f"The GPU failed ({gpu_losses[0]}), so the run went on in a new process.")
+        with _failure_stored(case, folder):
+            result, arrays = self._compute(case, folder, progress, device, notes)
+            result = replace(with_estimates(result, calibration), estimate_note=note)
+            progress(0.97, "Saving")
+            write_case(folder, result, arrays)
+        progress(1.0, "Done")
+        return result
+
+    def _compute(
+        self,
+        case: CaseInput,
+        folder: Path,
+        progress: Progress,
+        first_device: Device,
+        notes: Sequence[str],
+    ) -> tuple[CaseResult, CaseArrays]:
+        started = time.monotonic()
+        ensemble, settings = self.ensemble, self.settings
+        progress(0.0, "Reading the scan")
+        scan = read_scan(case, ensemble.channels)
+        box = region_box(case, scan)
+        warnings = [*ensemble.warnings, *scan.warnings, *notes]
+        given = None
+        if case.mask:
+            given, remarks = read_mask(
+                case.mask, scan.grid, self.structures, known=ensemble.structures
+            )
+            warnings += remarks
+
+        choice = Choice()
+        if self.finder and isinstance(ensemble, NetworkEnsemble):
+            choice = self.finder.for_scan(scan, first_device, part_of(progress, 0, 0.03))
+            ensemble = ensemble.turned_to(choice.code) if choice.code else ensemble
+
+        region = replace(scan, voxels=scan.voxels[:, *box], grid=scan.grid.cropped(box))
+        background = np.zeros(scan.grid.shape, np.uint8)
+
+        def attempt(device: Device) -> tuple[Mask, Prediction, Assessment]:
+            if settings.save_confidence and isinstance(ensemble, NetworkEnsemble):
+                check_memory_for_confidence(ensemble.model, region, device, mirror=settings.mirror)
+            share = part_of(progress, 0.03, 0.9)
+            name = case.known_as or case.name
+            prediction = ensemble.predict(name, region, self.structures, device, share)
+            mask = given or mask_of(prediction.target_labels(), self.structures, background, box)
+            return mask, prediction, assess(mask.cropped(box), prediction)
+
+        def say(note: str) -> None:
+            warnings.append(note)
+            progress(0.03, note)
+
+        mask, prediction, found = with_fallbacks(attempt, first_device, say)
+        judged, confidence = mask.cropped(box), found.confidence.maps
+
+        progress(0.93, "Drawing the heatmaps")
+        if settings.save_confidence and not confidence:
+            warnings.append("This kind of model gives no confidence maps, so none were saved.")
+        # The earlier run's copy goes with that run, and may be the only one.
+        is_a_copy = usual(case.images[0].resolve()).is_relative_to(usual(folder.resolve()))
+        copied = settings.copy_scans or is_a_copy or not scan.loads_in_slicer
+        arrays = CaseArrays(
+            scan.grid,
+            mask,
+            pasted(found.disagreement, background, box),
+            pasted(found.confidence.doubt, background, box),
+            Differences(mask.to_labels(), prediction.member_labels, box),
+            scan.voxels if copied else None,
+            case_picture(region, judged, found.disagreement),
+            {
+                # Outside the region the background is certain.
+                name: pasted(values, background + np.uint8(name == "confidence"), box)
+                for name, values in confidence.items()
+            },
+        )
+        result = CaseResult(
+            case=case.name,
+            run=unique_name(),
+            created=now(),
+            status=NOTHING_FOUND if found.core.mask_is_empty else SCORED,
+            hc=found.core.hc,
+            hc_sum=found.core.hc_sum,
+            scores=found.case_scores(),
+            structures=found.structure_results(
+                judged, prediction, scan.grid.voxel_ml if scan.has_spacing else None
+            ),
+            warnings=(
+                *warnings,
+                *prediction.warnings,
+                *self._implausible(case, scan, region, judged),
+            ),
+            members=tuple(prediction.members),
+            target="given" if case.mask else settings.target,
+            given_mask=str(case.mask) if case.mask else None,
+            mask_sha256=mask.sha256(),
+            region=case.region,
+            min_voxels=prediction.min_voxels,
+            subject=case.subject,
+            source=case.source,
+            scan=scan_record(case, scan, ensemble.channels, folder, copied=copied),
+            model=ensemble.record,
+            device=prediction.device,
+            settings=self._settings_used(choice.code, choice.evidence),
+            versions=_versions(),
+            seconds=round(time.monotonic() - started, 3),
+        )
+        return result, arrays
+
+    def _implausible(
+        self, case: CaseInput, scan: Image, region: Image, mask: Mask
+    ) -> Iterator[str]:
+        training = self.ensemble.training
+        yield from plausibility.intensity_warnings(scan, self.ensemble.channels)
+        if scan.has_spacing:
+            yield from plausibility.geometry_warnings(region.grid, training)
+        names = [case.name, name_without_extensions(case.images[0]).removesuffix("_0000")]
+        yield from plausibility.training_case_warnings(names, training)
+        edge_of = "region of interest" if case.region else "scan"
+        yield from plausibility.mask_warnings(mask, region.grid, edge_of=edge_of)
+
+    def _settings_used(
+        self, found: str | None = None, evidence: str | None = None
+    ) -> dict[str, Any]:
+        done = self.ensemble.dropout
+        dropout = asdict(done) | {"seed": DROPOUT_SEED} if done else None
+        return asdict(self.settings) | {
+            "orientation": self.ensemble.orientation,
+            "sees_storage_order": self.ensemble.sees_storage_order and not found,
+            # Apart from "orientation", so that a calibration holds wherever the search is run.
+            "found_orientation": found,
+            "found_orientation_from": evidence,
+            "dropout": dropout if self.settings.dropout_runs else None,
+            "combined_recipe": RECIPE,
+        }
+
+
+@contextlib.contextmanager
+def _failure_stored(case: CaseInput, folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (GpuLostError, AnotherScanError):
+        raise
+    except Exception as error:
+        failure = explained(error, case.images[0])
+        with contextlib.suppress(StorageError):
+            write_failure(folder, str(failure))
+        if failure is error:
+            raise
+        raise failure from error
+
+
+def explained(error: Exception, scan: Path) -> HolisticConsistencyError:
+    """Any error as a sentence for the user."""
+    if isinstance(error, HolisticConsistencyError):
+        return error
+    text = str(error).strip().partition("\n")[0]
+    # torch on Linux and macOS, torch on Windows, and C++ itself.
+    signs = ("allocate memory", "not enough memory", "bad_alloc")
+    if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or any(
+        s in text for s in signs
+    ):
+        return HolisticConsistencyError(
+            f"Memory ran out while scoring {scan}. Crop the scan or choose a region of interest, "
+            "close other programs, or use a larger machine."
+        )
+    return HolisticConsistencyError(
+        f"Scoring {scan} failed unexpectedly ({type(error).__name__}: {text}). "
+        "Please report this, with the output of --debug."
+    )
+
+
+def _chosen(structures: Sequence[Structure], names: Sequence[str] | None) -> tuple[Structure, ...]:
+    known = {comparable_name(structure.name) for structure in structures}
+    for name in names or ():
+        if comparable_name(name) not in known:
+            raise InputError(
+                f"The model has no structure {name!r}. "
+                f"Choose from {', '.join(structure.name for structure in structures)}."
+            )
+    wanted = {comparable_name(name) for name in names} if names else known
+    return tuple(s for s in structures if comparable_name(s.name) in wanted)
+
+
+def _versions() -> dict[str, str]:
+    return {
+        "holistic_consistency": VERSION,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "numpy": np.__version__,
+    }

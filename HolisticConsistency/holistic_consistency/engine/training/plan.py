@@ -1,0 +1,125 @@
+"""What is to be trained, and its model.json."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import ValidationError
+from torch import nn
+
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.engine.training.encoder import PretrainedEncoder
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.models import resnet_unet
+from holistic_consistency.models.described import schema
+from holistic_consistency.models.described.description import Description
+from holistic_consistency.models.described.schema import ChannelSection, InputSection
+from holistic_consistency.models.model import Preprocessing
+from holistic_consistency.models.unet import UNet, UNetShape
+
+Kind = Literal["deep ensemble", "cross-validation"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """With no `unet`, the network is the 2D one, which may start from `encoder`.
+
+    `field_of_view` is the training scans' median, in millimetres, as the spacing is.
+    """
+
+    name: str
+    structures: tuple[Structure, ...]
+    preprocessing: Preprocessing
+    batch_size: int
+    unet: UNetShape | None = None
+    field_of_view: tuple[float, ...] | None = None
+    encoder: PretrainedEncoder | None = None
+
+    @property
+    def heads(self) -> tuple[schema.HeadSection, ...]:
+        if self.unet is None:
+            return tuple(
+                schema.HeadSection(output=n, alignment="upsampled", stride=(stride, stride))
+                for n, stride in enumerate(resnet_unet.OUTPUT_STRIDES[1:], start=1)
+            )
+        return tuple(
+            schema.HeadSection(output=n, alignment="nearest-exact", stride=self.unet.stride_of(n))
+            for n in range(1, len(self.unet.widths) - 1)
+        )
+
+    def new_network(self) -> nn.Module:
+        channels, classes = len(self.preprocessing.channels), len(self.structures) + 1
+        if self.unet:
+            return UNet(self.unet, channels, classes)
+        network = resnet_unet.ResNetUNet(channels, classes)
+        if self.encoder:
+            self.encoder.copy_into(network.encoder)
+        return network
+
+    def in_words(self) -> str:
+        steps = self.preprocessing
+        size = " x ".join(str(length) for length in steps.patch_size[::-1])
+        spacing = " x ".join(f"{length:.3g}" for length in steps.spacing[::-1])
+        network = str(self.unet or resnet_unet.SUMMARY)
+        if self.encoder:
+            network += f" from {self.encoder.name}"
+        fed = f"Patch: {size} voxels of {spacing} mm, {steps.orientation}."
+        if steps.resize:
+            fed = f"Pictures: {', '.join(c.name for c in steps.channels)}, resized to {size}."
+        return (
+            f"Structures: {', '.join(item.name for item in self.structures)}.\n"
+            f"Network: {network}, with {len(self.heads)} sub-models.\n{fed}"
+        )
+
+    def description(self, members: Sequence[schema.MemberSection], kind: Kind) -> Description:
+        try:
+            return self._description(members, kind)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(
+                f"A model can't have the {first['loc'][-1] if first['loc'] else 'description'} "
+                f"{first['input']!r}. Check the names in the options and in dataset.json."
+            ) from error
+
+    def _description(self, members: Sequence[schema.MemberSection], kind: Kind) -> Description:
+        steps = self.preprocessing
+        return Description(
+            name=self.name or None,
+            ensemble=kind,
+            network=schema.BuiltInUNet(kind="unet", shape=self.unet)
+            if self.unet
+            else schema.BuiltInResNetUNet(kind="resnet18-unet"),
+            structures=tuple(
+                schema.StructureSection(name=item.name, value=item.value, color=item.color)
+                for item in self.structures
+            ),
+            heads=self.heads,
+            preprocessing=_input_section(steps),
+            training=schema.TrainingSection(
+                spacing=steps.spacing or None,
+                field_of_view=self.field_of_view,
+                encoder=self.encoder.name if self.encoder else None,
+            ),
+            members=tuple(members),
+        )
+
+
+def _input_section(steps: Preprocessing) -> InputSection:
+    channels = tuple(
+        ChannelSection.model_validate(channel, from_attributes=True) for channel in steps.channels
+    )
+    if steps.resize:
+        return InputSection(
+            channels=channels,
+            repeat_grey=steps.channels[0].takes_grey,
+            resize=(steps.patch_size[0], steps.patch_size[1]),
+            mirror_axes=steps.mirror_axes,
+        )
+    return InputSection(
+        channels=channels,
+        spacing=steps.spacing,
+        patch_size=steps.patch_size,
+        crop_to_nonzero=steps.crop_to_nonzero,
+        orientation=steps.orientation,
+        mirror_axes=steps.mirror_axes,
+    )

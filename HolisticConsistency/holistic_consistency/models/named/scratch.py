@@ -1,0 +1,77 @@
+"""Hidden folders for work in progress, and clearing away those that a killed process left."""
+
+import contextlib
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from holistic_consistency.core import busy_files
+from holistic_consistency.core.files import explained_write_errors
+
+_IN_WORK, _DISCARDED, _LOCK = ".adding-", ".removed-", "lock"
+# Where the disk has no locks, only age shows that nobody works in a folder.
+_ABANDONED_SECONDS = 24 * 3600
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """In `parent`, so that what is made there can be renamed into place."""
+    sweep(parent)
+    folder = parent / f"{_IN_WORK}{secrets.token_hex(4)}"
+    try:
+        with explained_write_errors(parent):
+            folder.mkdir(parents=True)
+            lock = (folder / _LOCK).open("wb", buffering=0)
+        with lock:
+            # The system frees the lock however this process ends. Content says that it was held.
+            if _took(lock):
+                with explained_write_errors(parent):
+                    lock.write(b"held")
+            yield folder
+    finally:
+        busy_files.discard(folder)
+
+
+def is_intact(folder: Path) -> bool:
+    """False if it was swept by another machine, on a share whose locks are local."""
+    return (folder / _LOCK).exists()
+
+
+def discard(folder: Path) -> None:
+    """It goes at once. `sweep` frees its space."""
+    busy_files.rename(folder, folder.with_name(f"{_DISCARDED}{secrets.token_hex(4)}"))
+
+
+def sweep(parent: Path) -> None:
+    for folder in list(parent.glob(f"{_IN_WORK}*")):
+        with contextlib.suppress(OSError):
+            if _is_abandoned(folder):
+                discard(folder)
+    for folder in list(parent.glob(f"{_DISCARDED}*")):
+        busy_files.discard(folder)
+
+
+def _is_abandoned(folder: Path) -> bool:
+    if is_intact(folder) and (folder / _LOCK).stat().st_size:
+        with (folder / _LOCK).open("rb+", buffering=0) as lock:
+            return _took(lock)
+    return time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS
+
+
+def _took(lock: BinaryIO) -> bool:
+    """Written out here because Slicer doesn't bundle filelock."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(lock.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,106 @@
+"""Where nnU-Net keeps what."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from holistic_consistency.core.errors import ModelError
+from holistic_consistency.models.archive import Place, above, children
+from holistic_consistency.models.members import chosen_members
+
+CHECKPOINTS = ("checkpoint_final.pth", "checkpoint_best.pth")
+USE_MASKS = "predict with each fold yourself, and give those masks with --model masks:FOLDER"
+# A results folder holds datasets, which hold trainers. A zip may add a level.
+_DEPTH = 3
+
+
+def is_trainer_folder(folder: Place) -> bool:
+    return (folder / "plans.json").is_file()
+
+
+def trainer_folder(given: Place) -> Place:
+    """The one model in or below a folder. Of several, none is picked."""
+    level = {"": given}
+    for _ in range(_DEPTH + 1):
+        found = {name: place for name, place in level.items() if is_trainer_folder(place)}
+        if len(found) == 1:
+            return next(iter(found.values()))
+        if found:
+            names = [name.lstrip("/") for name in found]
+            raise ModelError(
+                f"{Path(str(given))} holds several models: {', '.join(names)}. Choose one by "
+                f"adding it to the path, as in {Path(str(given), names[-1])}."
+            )
+        for place in level.values():
+            if (place / "model.json").is_file():
+                raise ModelError(
+                    f"{given} holds a model.json, in {place.name}. Give that folder, unpacked."
+                )
+            if (place / "plans.pkl").is_file():
+                raise version_1_error(place)
+        level = {
+            f"{name}/{child.name}": child
+            for name, place in level.items()
+            for child in children(place)
+            if child.is_dir()
+        }
+    raise ModelError(
+        f"{given} is not a model: it has neither nnU-Net's plans.json nor model.json. "
+        "Choose the folder that holds plans.json, dataset.json and the fold_* folders."
+    )
+
+
+def version_1_error(place: Place) -> ModelError:
+    return ModelError(
+        f"{place} is from nnU-Net v1, whose plans are pickles that could run code. "
+        f"Train it again with nnU-Net v2, or {USE_MASKS}."
+    )
+
+
+def fold_folders(folder: Place) -> dict[str, Place]:
+    """By name, such as "0" or "all"; numbered ones first."""
+    folds = {p.name[5:]: p for p in children(folder) if p.name.startswith("fold_")}
+    order = sorted(folds, key=lambda name: (not name.isdecimal(), len(name), name))
+    return {name: folds[name] for name in order}
+
+
+def checkpoints_in(folder: Place, members: Sequence[str] | None) -> dict[str, Place]:
+    found: dict[str, Place] = {}
+    for name, fold in fold_folders(folder).items():
+        if files := [fold / file for file in CHECKPOINTS if (fold / file).is_file()]:
+            found[name] = files[0]
+    if not found:
+        raise ModelError(
+            f"{folder} has no fold with a checkpoint. It needs fold_0/{CHECKPOINTS[0]} or the "
+            "like, beside plans.json."
+        )
+    # As in nnU-Net, fold_all joins numbered folds only on request.
+    members = members or [fold for fold in found if fold.isdecimal()] or None
+    return chosen_members(found, members, Path(str(folder)))
+
+
+def unfinished_folds(
+    folder: Place, used: Mapping[str, Place], *, all_wanted: bool
+) -> Iterator[str]:
+    for fold, file in used.items():
+        if file.name != CHECKPOINTS[0]:
+            yield f"Fold {fold} has no final checkpoint, so its {file.name} was used."
+    for fold in fold_folders(folder):
+        if all_wanted and fold.isdecimal() and fold not in used:
+            yield f"Fold {fold} has no final or best checkpoint, so it was left out."
+
+
+def previous_stage_folder(folder: Place, stage: str) -> Place:
+    """The sibling with the same trainer and plans, or else the only one of that configuration."""
+    siblings = [
+        place
+        for place in children(above(folder))
+        if place.name.endswith(f"__{stage}") and is_trainer_folder(place)
+    ]
+    name = f"{folder.name.rpartition('__')[0] or '<trainer>__<plans>'}__{stage}"
+    siblings = [place for place in siblings if place.name == name] or siblings
+    if len(siblings) != 1:
+        raise ModelError(
+            f"{folder} is the second stage of a cascade, and needs the masks of its first stage. "
+            f"Put that model's folder beside it, named {name}."
+        )
+    return siblings[0]

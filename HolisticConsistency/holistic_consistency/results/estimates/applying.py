@@ -1,0 +1,196 @@
+"""Choosing a calibration, and applying it to a result or a scored folder. No network runs."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+from holistic_consistency.core.arguments import PathLike
+from holistic_consistency.core.errors import HolisticConsistencyError, InputError, StorageError
+from holistic_consistency.results.case import FAILURE, StoredCase, case_folder
+from holistic_consistency.results.estimates.calibration import (
+    COVERAGE,
+    MODELS_OWN,
+    NONE,
+    Calibration,
+    read_calibration,
+)
+from holistic_consistency.results.estimates.coverage import WARNED, Seen
+from holistic_consistency.results.record import (
+    CHECK,
+    LIKELY_FINE,
+    LIKELY_WRONG,
+    CaseEstimate,
+    CaseResult,
+    Estimate,
+    StructureResult,
+)
+from holistic_consistency.results.replacing import amend_run
+from holistic_consistency.results.report.placeholder import withdraw_report
+from holistic_consistency.results.setup import GIVEN, Setup, listed
+from holistic_consistency.results.worklist import (
+    WorklistEntry,
+    case_names,
+    read_worklist,
+    write_worklist,
+)
+from holistic_consistency.results.writing import write_result_file
+
+# A structure is very weak below this combined score, or this far below its case's.
+_WEAK_SCORE, _WEAK_GAP = 0.5, 0.25
+
+
+def with_estimates(result: CaseResult, calibration: Calibration | None) -> CaseResult:
+    """The caller has checked that the calibration fits. None takes the estimates away."""
+    structures = tuple(
+        replace(item, estimate=_of_structure(item, calibration) if calibration else None)
+        for item in result.structures
+    )
+    result = replace(result, structures=structures, estimate_note=None)
+    return replace(result, estimate=_of_case(result, calibration) if calibration else None)
+
+
+def objection(result: CaseResult, seen: Seen) -> str | None:
+    """Why no score could make this case likely fine.
+
+    It needs no labels, so the safe threshold is tested on just the cases that pass it.
+    """
+    score = result.scores.get("combined")
+    if score is None:
+        return "The mask is empty, so its Dice is 0 if the scan holds anything to find."
+    # The model's own mask ends with the region, whose size is checked if the scan has a spacing.
+    if result.region and (result.target == GIVEN or not result.scan.has_spacing):
+        return "Only a region of interest was scored. The estimate says nothing of the rest."
+    scored = [item for item in result.structures if item.hc is not None]
+    if lost := [item.name for item in scored if not item.voxels]:
+        return f"The mask lacks {listed(lost)}, which some members see."
+    least = max(_WEAK_SCORE, score - _WEAK_GAP)
+    if weak := [item.name for item in scored if (item.scores.get("combined") or 0) < least]:
+        return f"The combined score of {listed(weak)} is very low."
+    return WARNED if seen.is_warned(result) else None
+
+
+def _of_structure(structure: StructureResult, calibration: Calibration) -> Estimate | None:
+    curve = calibration.structures.get(structure.name)
+    if curve is None or structure.hc is None:
+        return None
+    return curve.estimate(structure.scores.get("combined") if structure.voxels else None)
+
+
+def _of_case(result: CaseResult, calibration: Calibration) -> CaseEstimate:
+    score, min_dice = result.scores.get("combined"), calibration.need.min_dice
+    estimate, guarantee = calibration.case.estimate(score), calibration.guarantee
+    cautions = tuple(calibration.seen.cautions(result))
+    objected = objection(result, calibration.seen)
+    passes = bool(guarantee and not objected and (score or 0) >= guarantee.threshold)
+    wrong = [s.name for s in result.structures if s.estimate and s.estimate.high < min_dice]
+
+    suggestion = CHECK
+    if estimate.high < min_dice:
+        suggestion, reason = LIKELY_WRONG, f"The whole interval lies below a Dice of {min_dice:g}."
+    elif objected:
+        reason = objected
+    elif wrong:
+        reason = f"The whole interval of {listed(wrong)} lies below a Dice of {min_dice:g}."
+    elif cautions:
+        reason = cautions[0]
+    elif guarantee and passes:
+        suggestion = LIKELY_FINE
+        reason = f"It passes the safe threshold: {guarantee.claim(min_dice)}."
+    elif guarantee:
+        reason = "Its combined score is below the safe threshold."
+    elif estimate.low < min_dice:
+        reason = f"The interval reaches below a Dice of {min_dice:g}."
+    else:
+        reason = "This calibration has no safe threshold, so it calls no case likely fine."
+    return CaseEstimate(
+        **asdict(estimate),
+        suggestion=suggestion,
+        reason=reason,
+        coverage=COVERAGE,
+        calibration=calibration.record,
+        cautions=cautions,
+        percentile=round(calibration.seen.percentile(score or 0.0), 4),
+        held_back=passes and suggestion != LIKELY_FINE,
+    )
+
+
+def apply_calibration(
+    results_folder: Path,
+    calibration_file: str | os.PathLike[str],
+    *,
+    mask_source: str | None = None,
+) -> list[WorklistEntry]:
+    """Replace each case's estimates, rebuild worklist.csv and return its rows.
+
+    Run IDs, masks and decisions stay. If the calibration does not fit every case, nothing is
+    changed. The text "none" removes the estimates. An outdated report.html is withdrawn,
+    and the caller may write a new one.
+    """
+    path = Path(calibration_file)
+    calibration = None if calibration_file == NONE else read_calibration(path)
+    setups = {
+        Setup.of(case.result, mask_source): case.folder for case in finished_cases(results_folder)
+    }
+    if not setups:
+        raise InputError(f"{results_folder} holds no scored case. Score some scans into it first.")
+    if calibration:
+        for setup, folder in setups.items():
+            calibration.require(setup, path, str(folder if len(setups) > 1 else results_folder))
+    withdrawn = False
+    for case in finished_cases(results_folder):
+        # One that was scored otherwise meanwhile is left as it is.
+        if Setup.of(case.result, mask_source) in setups:
+            estimated = with_estimates(case.result, calibration)
+            if estimated != case.result:
+                if not withdrawn:
+                    withdraw_report(results_folder)
+                    withdrawn = True
+                # So that `score` doesn't take these for the model's own, and replace them.
+                chosen = estimated.settings | {"calibration": str(path) if calibration else None}
+                estimated = replace(estimated, settings=chosen)
+                amend_run(case.folder, estimated.run, partial(write_result_file, result=estimated))
+    entries = read_worklist(results_folder)
+    write_worklist(results_folder, entries)
+    return entries
+
+
+def finished_cases(results_folder: Path) -> Iterator[StoredCase]:
+    """By name. The others are those that the worklist shows as failed."""
+    for name in sorted(case_names(results_folder)):
+        folder, case = case_folder(results_folder, name), None
+        with contextlib.suppress(StorageError):
+            case = None if (folder / FAILURE).exists() else StoredCase.open(folder)
+        if case:
+            yield case
+
+
+class CalibrationChoice:
+    """A named calibration must fit. The model's own is passed over, with a note, if it doesn't."""
+
+    def __init__(self, named: PathLike | None, model_path: Path) -> None:
+        self._is_named = named is not None
+        folder = model_path.parent if model_path.is_file() else model_path
+        self._path = folder / MODELS_OWN if named is None else Path(named).expanduser()
+        self._calibration, self._fault = None, None
+        if named == NONE or not (self._is_named or self._path.is_file()):
+            return
+        try:
+            self._calibration = read_calibration(self._path)
+        except HolisticConsistencyError as error:
+            if self._is_named:
+                raise
+            self._fault = str(error)
+
+    def for_run(self, setup: Setup) -> tuple[Calibration | None, str | None]:
+        """The calibration to apply, or why the model's own is passed over."""
+        fault = self._fault
+        if self._calibration:
+            if self._is_named:
+                self._calibration.require(setup, self._path, "this run")
+            fault = self._calibration.mismatch(setup)
+        if fault:
+            return None, f"The model's own calibration is not used. {fault}"
+        return self._calibration, None

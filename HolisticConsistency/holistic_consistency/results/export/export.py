@@ -1,0 +1,203 @@
+"""Exporting a result folder's reviewed masks."""
+
+import contextlib
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from holistic_consistency.core.errors import HolisticConsistencyError, InputError
+from holistic_consistency.results.export.folder import CASES_TABLE, DECISION_LOG, Destination, Entry
+from holistic_consistency.results.export.formats import (
+    DATASET,
+    FORMATS,
+    TRAINING_LABELS,
+    Format,
+    ReviewedCase,
+    are_alike,
+    commonest,
+    write_dataset_json,
+)
+from holistic_consistency.results.export.numbering import Numbering, structures_from
+from holistic_consistency.results.export.ownership import recognised, results_id, why_kept
+from holistic_consistency.results.export.selection import OPTIONAL_GROUPS, Candidate, candidates_in
+from holistic_consistency.results.export.tables import (
+    ExportedCase,
+    earlier_cases,
+    for_sharing,
+    rows_in,
+    write_cases,
+    write_decision_log,
+)
+from holistic_consistency.results.scans import ScanFinder
+
+
+def export_folder(
+    results: Path,
+    folder: Path,
+    *,
+    format: str,
+    include: Collection[str],
+    scans: Path | None,
+    progress: Callable[[float, str], None],
+) -> list[ExportedCase]:
+    """Write the accepted masks, and those of the groups to `include`, into `folder`."""
+    layout, finder = FORMATS[format], ScanFinder(scans)
+    candidates = candidates_in(results, include, whole_only=layout.is_training_set)
+    chosen = [c for c in candidates if c.group in ("accepted", *include) and not c.error]
+    export = _Export(folder, results_id(results), layout, candidates, chosen)
+    with export.destination.staging():
+        for index, item in enumerate(chosen):
+            progress(index / len(chosen), item.name)
+            with export.failing_alone(item):
+                export.stage(item, finder)
+        export.place_masks()
+        export.place_tables()
+    return list(export.rows.values())
+
+
+class _Export:
+    """Nothing in the folder changes until every new mask is whole."""
+
+    def __init__(
+        self,
+        folder: Path,
+        own_id: str,
+        layout: Format,
+        candidates: Sequence[Candidate],
+        chosen: Sequence[Candidate],
+    ) -> None:
+        self._own_id, self._layout = own_id, layout
+        self._candidates, self._chosen = candidates, chosen
+        self.destination = Destination(folder, own_id)
+        self._folder, self._manifest = folder, self.destination.manifest
+        self.rows = {
+            item.name: ExportedCase(item.name, item.group, notes=item.note, error=item.error)
+            for item in candidates
+        }
+        self._staged: dict[str, Entry] = {}
+        self._placed: set[str] = set()
+
+        files = self._manifest.case_files()
+        planned = [CASES_TABLE, DECISION_LOG, *[DATASET] * layout.is_training_set]
+        planned += [name for item in chosen for name in layout.files(item.name, 1)]
+        self.destination.refuse_strangers(planned, [*files, *self._manifest.tables])
+        # Any earlier mask may have to stay, so its values are kept.
+        self._earlier = structures_from(self._manifest.labels if files else {})
+        values = sorted(structure.value for structure in self._earlier)
+        if layout.is_training_set and values != list(range(1, len(values) + 1)):
+            raise InputError(
+                f"{folder} holds masks whose label values have gaps, which a training set can't "
+                "have. Choose another folder."
+            )
+        self._numbering = Numbering(
+            (item.structures for item in chosen), self._earlier, consecutive=layout.is_training_set
+        )
+        self._channels = self._set_channels() if self._training_masks() else []
+
+    @contextlib.contextmanager
+    def failing_alone(self, item: Candidate) -> Iterator[None]:
+        try:
+            yield
+        except HolisticConsistencyError as error:
+            self.rows[item.name] = replace(self.rows[item.name], error=str(error))
+        except Exception as error:  # Libraries raise many kinds at a file that they don't expect.
+            cause = f"It can't be exported ({type(error).__name__}: {error}). Check its files."
+            self.rows[item.name] = replace(self.rows[item.name], error=cause)
+
+    def stage(self, item: Candidate, finder: ScanFinder) -> None:
+        stored, mask, grid = item.read()
+        names = self._layout.files(item.name, len(stored.result.scan.channels))
+        spelled = [structure.name for structure in mask.structures]
+        mask = self._numbering.renumbered(mask)
+        case = ReviewedCase(stored, mask, grid, finder, item.decision, spelled)
+        channels = self._layout.write([self.destination.stage / name for name in names], case)
+        if channels:
+            self._channels = self._channels or list(channels)
+            if not are_alike(channels, self._channels):
+                raise InputError(
+                    f"Its channels ({', '.join(channels)}) are not those of the training set "
+                    f"({', '.join(self._channels)}). Export it into another folder."
+                )
+        hashes = self.destination.staged_hashes(names)
+        self._staged[item.name] = Entry(
+            names[0],
+            item.group,
+            bool(item.decision and item.decision.edited),
+            stored.result.scan.sha256,
+            hashes.pop(names[0]),
+            self._own_id,
+            item.decision.id if item.decision else None,
+            hashes,
+            channels or (),
+        )
+
+    def place_masks(self) -> None:
+        ready = []
+        for item in self._chosen:
+            if entry := self._staged.get(item.name):
+                with self.failing_alone(item):
+                    if why := self._why_kept(item):
+                        raise InputError(f"{why} Move that away, or export into another folder.")
+                    ours = self._manifest.files_of(item.name)
+                    self.destination.refuse_strangers(entry.hashes, ours)
+                    ready.append(item)
+        if ready:
+            self._manifest.labels = self._numbering.labels
+            self.destination.announce({item.name: self._staged[item.name] for item in ready})
+        for item in ready:
+            with self.failing_alone(item):
+                self.destination.place(item.name, entry := self._staged[item.name])
+                self._placed.add(item.name)
+                row = replace(self.rows[item.name], file=entry.file, edited=entry.edited)
+                self.rows[item.name] = row
+        # An export that failed altogether takes nothing away.
+        if self._placed or not self._chosen:
+            self._withdraw_those_left_out()
+
+    def place_tables(self) -> None:
+        stage, tables = self.destination.stage, [CASES_TABLE, DECISION_LOG]
+        standing = set(self._manifest.case_files()) - {row.file or "" for row in self.rows.values()}
+        rows = [
+            *earlier_cases(self._folder / CASES_TABLE, own_cases=self.rows, standing=standing),
+            *(for_sharing(self.rows[item.name], item) for item in self._candidates),
+        ]
+        write_cases(stage / CASES_TABLE, rows)
+        folders = (item.folder for item in self._candidates)
+        write_decision_log(stage / DECISION_LOG, folders, rows_in(self._folder / DECISION_LOG))
+        if count := self._training_masks():
+            structures = structures_from(self._manifest.labels)
+            write_dataset_json(stage, structures, self._set_channels(), count)
+            tables.append(DATASET)
+        self.destination.place_tables(tables, outdated={DATASET} - set(tables))
+
+    def _withdraw_those_left_out(self) -> None:
+        chosen = {item.name for item in self._chosen}
+        for item in self._candidates:
+            is_left_out = item.group in OPTIONAL_GROUPS and item.name not in chosen
+            if is_left_out and not item.error and self._manifest.files_of(item.name):
+                with self.failing_alone(item):
+                    if why := self._why_kept(item):
+                        notes = f"{item.note} {why} It stays there.".strip()
+                        self.rows[item.name] = replace(self.rows[item.name], notes=notes)
+                    else:
+                        self.destination.withdraw(item.name)
+
+    def _why_kept(self, item: Candidate) -> str:
+        names = self._manifest.unhashed.get(item.name)
+        if names and (found := recognised(self._folder, names, item, self._earlier)):
+            self._manifest.cases[item.name] = replace(found, results_id=self._own_id)
+            del self._manifest.unhashed[item.name]
+        return why_kept(self._folder, self._manifest, item, self._own_id)
+
+    def _training_masks(self) -> int:
+        names = (name for name in self._manifest.case_files() if name.startswith(TRAINING_LABELS))
+        return sum((self._folder / name).exists() for name in names)
+
+    def _set_channels(self) -> list[str]:
+        """Those of the training set as it stands."""
+        if named := commonest(e.channels for e in self._manifest.cases.values() if e.channels):
+            return named
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            return list(json.loads((self._folder / DATASET).read_bytes())["channel_names"].values())
+        return []

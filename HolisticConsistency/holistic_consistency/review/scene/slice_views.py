@@ -1,0 +1,78 @@
+"""What the slice views show, set through their nodes so that no widget is needed."""
+
+from collections.abc import Sequence
+
+import slicer
+
+from holistic_consistency.review.scene.channels import channels_of
+from holistic_consistency.review.scene.nodes import nodes_of_class
+
+_ALPHA_BLENDING = 0
+
+
+def composites(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLSliceCompositeNode]:
+    return nodes_of_class(scene, "vtkMRMLSliceCompositeNode")
+
+
+def shows(view: slicer.vtkMRMLSliceCompositeNode, volume: slicer.vtkMRMLVolumeNode) -> bool:
+    """Any of a scan's channels counts."""
+    ids = {channel.GetID() for channel in channels_of(volume)}
+    in_front = view.GetForegroundVolumeID() in ids and view.GetForegroundOpacity() > 0
+    return bool(in_front or view.GetBackgroundVolumeID() in ids)
+
+
+def channel_on_show(scan: slicer.vtkMRMLVolumeNode) -> slicer.vtkMRMLVolumeNode:
+    """The first of the scan's channels that is a view's background, or else the scan."""
+    behind = {view.GetBackgroundVolumeID() for view in composites(scan.GetScene())}
+    return next((channel for channel in channels_of(scan) if channel.GetID() in behind), scan)
+
+
+def any_shows(scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLVolumeNode) -> bool:
+    """Views that the layout leaves out don't count, where a layout says which those are."""
+    slices = nodes_of_class(scene, "vtkMRMLSliceNode")
+    placed = {node.GetLayoutName() for node in slices if node.IsMappedInLayout()}
+    views = [view for view in composites(scene) if view.GetLayoutName() in placed]
+    return any(shows(view, volume) for view in views or composites(scene))
+
+
+def show_scan(scene: slicer.vtkMRMLScene, scan: slicer.vtkMRMLVolumeNode) -> None:
+    """A view that has one of its channels as the background keeps that one."""
+    ids, chosen = {channel.GetID() for channel in channels_of(scan)}, channel_on_show(scan)
+    for view in composites(scene):
+        if view.GetBackgroundVolumeID() not in ids:
+            view.SetBackgroundVolumeID(chosen.GetID())
+
+
+def show_background(scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLVolumeNode) -> None:
+    for view in composites(scene):
+        view.SetBackgroundVolumeID(volume.GetID())
+
+
+def show_foreground(
+    scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLVolumeNode, opacity: float
+) -> None:
+    for view in composites(scene):
+        set_foreground(view, volume, opacity)
+
+
+def set_foreground(
+    view: slicer.vtkMRMLSliceCompositeNode, volume: slicer.vtkMRMLVolumeNode, opacity: float
+) -> None:
+    view.SetForegroundVolumeID(volume.GetID())
+    view.SetForegroundOpacity(opacity)
+    view.SetCompositing(_ALPHA_BLENDING)
+
+
+def hide_foreground(scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLVolumeNode) -> None:
+    for view in composites(scene):
+        if view.GetForegroundVolumeID() == volume.GetID():
+            view.SetForegroundVolumeID(None)
+
+
+def jump(scene: slicer.vtkMRMLScene, world: Sequence[float], *, centred: bool) -> None:
+    """Move every slice through a point. Unless `centred`, each keeps its pan."""
+    for view in nodes_of_class(scene, "vtkMRMLSliceNode"):
+        if centred:
+            view.JumpSliceByCentering(*world)
+        else:
+            view.JumpSliceByOffsetting(*world)

@@ -1,0 +1,154 @@
+"""The structure under review, as a surface in the 3D views."""
+
+import math
+from time import monotonic
+
+import numpy as np
+import slicer
+import vtk
+
+from holistic_consistency.images.grid import Box, Grid
+from holistic_consistency.review.scene import overlays
+from holistic_consistency.review.scene.geometry import fill, vtk_matrix
+from holistic_consistency.review.scene.nodes import is_in, nodes_of_class, remove_node, set_visible
+from holistic_consistency.review.scene.state import ROLE_ATTRIBUTE, SCAN, ResultState
+from holistic_consistency.scoring.comparison import Comparison
+
+SURFACE = "surface"
+# A larger structure is drawn from coarser cells, so that a liver holds nobody up.
+_MOST_CELLS = 80**3
+# It is redrawn in a pause, not between two dabs of a brush.
+_PAUSE_SECONDS = 0.5
+_MARGIN = 1.15
+
+
+class Surface:
+    """Like the passing outlines, it is not saved with the scene, and no list of nodes offers it."""
+
+    def __init__(self, scene: slicer.vtkMRMLScene) -> None:
+        self._scene = scene
+        self._node: slicer.vtkMRMLModelNode | None = None
+        self._subject: object = None
+        self._version: object = None
+        # Views whose box and letters we hid: close up, they lie across the structure.
+        self._bared: dict[slicer.vtkMRMLViewNode, tuple[int, int]] = {}
+
+    def follow(
+        self, state: ResultState | None, comparison: Comparison | None, last_edit: float
+    ) -> None:
+        scan = state.node(SCAN) if state else None
+        names = [structure.name for structure in comparison.structures] if comparison else []
+        if not (state and scan and comparison and state.structure in names and self._is_in_view):
+            self.remove()
+            return
+        index = names.index(state.structure)
+        subject, version = (comparison, index), (comparison.revision, state.get("grid"))
+        is_new = subject != self._subject or not is_in(self._scene, self._node)
+        node = self._node = self._node if is_in(self._scene, self._node) else self._add_node()
+        assert node is not None
+        node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
+        if is_new or (version != self._version and monotonic() - last_edit >= _PAUSE_SECONDS):
+            self._subject, self._version = subject, version
+            box = comparison.mask.box_of(index)
+            mesh = surface_of(comparison.mask.inside(index, box), box, state.grid) if box else None
+            node.SetName(state.node_name(names[index]))
+            node.SetAndObservePolyData(mesh or vtk.vtkPolyData())
+            node.GetDisplayNode().SetColor(*comparison.structures[index].rgb)
+            if is_new and mesh:
+                _frame(node)
+        set_visible(node, not overlays.is_put_away(state))
+
+    def remove(self) -> None:
+        if is_in(self._scene, self._node):
+            remove_node(self._scene, self._node)
+        self._node = self._subject = None
+        while self._bared:
+            view, (box, letters) = self._bared.popitem()
+            view.SetBoxVisible(box)
+            view.SetAxisLabelsVisible(letters)
+
+    @property
+    def _is_in_view(self) -> bool:
+        views = nodes_of_class(self._scene, "vtkMRMLViewNode")
+        return any(view.IsMappedInLayout() for view in views)
+
+    def _add_node(self) -> slicer.vtkMRMLModelNode:
+        node = slicer.vtkMRMLModelNode()
+        node.SetHideFromEditors(True)
+        node.SetSaveWithScene(False)
+        node.SetAttribute(ROLE_ATTRIBUTE, SURFACE)
+        self._scene.AddNode(node)
+        node.CreateDefaultDisplayNodes()
+        node.GetDisplayNode().SetSaveWithScene(False)
+        for view in nodes_of_class(self._scene, "vtkMRMLViewNode"):
+            self._bared.setdefault(view, (view.GetBoxVisible(), view.GetAxisLabelsVisible()))
+            view.SetBoxVisible(False)
+            view.SetAxisLabelsVisible(False)
+        return node
+
+
+def surface_of(inside: np.ndarray, box: Box, grid: Grid) -> vtk.vtkPolyData:
+    """`inside` fills `box` of the grid. A cell counts if any voxel does, so no island is lost."""
+    steps = _cell_size(inside.shape, grid.spacing)
+    for axis, step in enumerate(steps):
+        along = np.moveaxis(inside, axis, 0)
+        cells = along[::step].copy()
+        for offset in range(1, step):
+            rest = along[offset::step]
+            cells[: len(rest)] |= rest
+        inside = np.moveaxis(cells, 0, axis)
+    image = vtk.vtkImageData()
+    # The empty border closes the surface.
+    fill(image, np.pad(inside, 1).view(np.uint8), (-1, -1, -1))
+    image.SetSpacing(steps[::-1])
+    image.SetOrigin([p.start + (step - 1) / 2 for p, step in zip(box, steps, strict=True)][::-1])
+
+    contour = vtk.vtkDiscreteFlyingEdges3D()
+    contour.SetInputData(image)
+    contour.SetValue(0, 1)
+    contour.ComputeNormalsOff()
+    contour.ComputeGradientsOff()
+    contour.ComputeScalarsOff()
+    smooth = vtk.vtkWindowedSincPolyDataFilter()
+    smooth.SetInputConnection(contour.GetOutputPort())
+    smooth.SetNumberOfIterations(12)
+    smooth.SetPassBand(0.05)
+    smooth.NormalizeCoordinatesOn()
+    to_ras = vtk.vtkTransform()
+    to_ras.SetMatrix(vtk_matrix(grid.affine))
+    placed = vtk.vtkTransformPolyDataFilter()
+    placed.SetInputConnection(smooth.GetOutputPort())
+    placed.SetTransform(to_ras)
+    normals = vtk.vtkPolyDataNormals()
+    normals.SetInputConnection(placed.GetOutputPort())
+    normals.SplittingOff()
+    normals.ConsistencyOff()
+    normals.Update()
+    return normals.GetOutput()
+
+
+def _cell_size(shape: tuple[int, ...], spacing: tuple[float, ...]) -> list[int]:
+    """In voxels along each axis. The finest axis is coarsened first."""
+    steps = [1, 1, 1]
+    while math.prod(shape) > _MOST_CELLS * math.prod(steps):
+        open_axes = [axis for axis in range(3) if steps[axis] < shape[axis]]
+        steps[min(open_axes, key=lambda axis: steps[axis] * spacing[axis])] += 1
+    return steps
+
+
+def _frame(node: slicer.vtkMRMLModelNode) -> None:
+    """Each camera keeps its direction."""
+    bounds = np.zeros(6)
+    node.GetRASBounds(bounds)
+    centre = (bounds[::2] + bounds[1::2]) / 2
+    radius = _MARGIN * float(np.linalg.norm(bounds[1::2] - bounds[::2])) / 2
+    for holder in nodes_of_class(node.GetScene(), "vtkMRMLCameraNode"):
+        camera = holder.GetCamera()
+        distance = radius / math.sin(math.radians(camera.GetViewAngle()) / 2)
+        position = centre - distance * np.array(camera.GetDirectionOfProjection())
+        was_modifying = holder.StartModify()
+        holder.SetFocalPoint(*centre)
+        holder.SetPosition(*position)
+        holder.SetParallelScale(radius)
+        holder.EndModify(was_modifying)
+        holder.ResetClippingRange()

@@ -1,1 +1,0 @@
-"""Training a deep ensemble through nnU-Net itself."""

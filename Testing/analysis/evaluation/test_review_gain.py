@@ -1,0 +1,150 @@
+"""What a reviewer gains from the order, the heatmaps and the hot spots."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from holistic_consistency.analysis.evaluation.bootstrap import resampled_counts
+from holistic_consistency.analysis.evaluation.pointing import (
+    auroc,
+    heatmap_figures,
+    hot_spot_figures,
+)
+from holistic_consistency.analysis.evaluation.ranking import SHARES, review_gain, summed_over_lowest
+from holistic_consistency.analysis.evaluation.wrong_voxels import (
+    HotSpotHits,
+    RandomRegions,
+    WrongVoxels,
+    find_wrong_voxels,
+)
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.review.live_case import LiveCase
+from support.drawn_cases import ensemble, write_drawn_case
+from support.results import DOUBTED, MORE_LIVER, REGIONS, STRUCTURES, labels, write_result
+
+quick = settings(max_examples=25, derandomize=True, deadline=None)
+tied = st.sampled_from([0.0, 0.5, 0.9])
+
+
+def gain_of(dice, scores, empty=()):
+    dice = np.array(dice, float)
+    empty = np.isin(np.arange(len(dice)), empty)
+    columns = {"hc": np.array(scores, float), "ideal": dice}
+    return review_gain(columns, "hc", dice=dice, empty=empty, counts=np.ones((len(dice), 1)))
+
+
+def values(figures):
+    return [figure["value"] for figure in figures]
+
+
+def test_the_gain_of_the_worklist_of_chance_and_of_the_ideal_order():
+    found = gain_of([0.5, 0.0, 1.0, 0.8, 0.7], [0.1, 0.2, 0.9, 0.3, 0.4])
+    assert values(found["worklist"]["dice"][::4]) == pytest.approx([0.6, 0.7, 0.9, 0.94, 1, 1])
+    assert values(found["ideal"]["dice"][::4]) == pytest.approx([0.6, 0.8, 0.9, 0.96, 1, 1])
+    assert values(found["random"]["dice"]) == pytest.approx(0.6 + 0.4 * SHARES)
+    shares = [found[order]["share_of_ideal_20"] for order in ("worklist", "random", "ideal")]
+    assert values(shares) == pytest.approx([0.5, 0.4, 1])
+    assert found["differences"]["ideal"]["value"] == pytest.approx(-0.5)
+
+
+def test_empty_masks_come_first_and_perfect_ones_leave_nothing_to_gain():
+    found = gain_of([0.5, 0.0, 1.0, 0.8, 0.7], [0, 0, 0.9, 0.3, 0.4], empty=[1])
+    assert found["worklist"]["share_of_ideal_20"]["value"] == pytest.approx(1)
+    assert gain_of([1] * 5, range(5))["worklist"]["share_of_ideal_20"]["value"] is None
+
+
+@quick
+@given(st.lists(st.tuples(tied, tied), min_size=5, max_size=5))
+def test_the_gain_is_its_mean_over_every_order_of_the_ties(rows):
+    scores, dice = np.array(rows).T
+    everyone = map(list, itertools.permutations(range(5)))
+    gains = [np.cumsum(1 - dice[o]) / 5 for o in everyone if (np.diff(scores[o]) >= 0).all()]
+    found = values(gain_of(dice, scores)["worklist"]["dice"][4::4])
+    assert found == pytest.approx(dice.mean() + np.mean(gains, axis=0))
+
+
+def test_a_resample_gains_as_its_cases_written_out():
+    scores, risks = np.random.default_rng(0).random((2, 31)).round(1)
+    counts = resampled_counts([f"s{n // 3}" for n in range(31)], 10)
+    found = summed_over_lowest(scores, risks, counts, SHARES)
+    for sums, column in zip(found.T, counts.T.astype(int), strict=True):
+        plain = np.repeat(scores, column), np.repeat(risks, column), np.ones((column.sum(), 1))
+        assert sums == pytest.approx(summed_over_lowest(*plain, SHARES)[:, 0])
+
+
+@pytest.mark.parametrize("shape", [(70, 20, 140), (1, 150, 140)])
+def test_auroc_is_that_of_the_voxels_in_the_mask_or_the_truth(tmp_path, shape):
+    random, region = np.random.default_rng(0), ((0, shape[0]), (2, shape[1]), (3, 135))
+    ours = np.zeros(shape, np.uint8)
+    ours[..., 5:15, 100:] = 1
+    theirs, member = np.roll(ours, 3, axis=1), np.roll(ours, 1, axis=1)
+    theirs[..., 130:] *= 5
+    doubt = (random.integers(40, size=shape) + 10 * (ours != theirs)).astype(np.uint8)
+    mask, members = Mask.from_labels(ours, STRUCTURES), ensemble(2, ())
+    stored = write_drawn_case(tmp_path, mask, members, [ours, member], doubt=doubt, region=region)
+    ours, theirs, member, doubt = (one[stored.result.box] for one in (ours, theirs, member, doubt))
+    found = find_wrong_voxels(stored, Mask.from_labels(theirs, STRUCTURES))
+
+    wrong, right = ours != theirs, (ours == theirs) & (ours > 0)
+    pairs = wrong.sum() * right.sum()
+    areas = [stats.mannwhitneyu(h[wrong], h[right])[0] / pairs for h in (member != ours, doubt)]
+    assert auroc(found.histograms) == pytest.approx(areas)
+    figures = heatmap_figures([found, None], np.ones((2, 1)))
+    assert (figures["n"], figures["wrong_voxels"]) == (1, wrong.sum())
+    assert figures["wrong_with_dissent"]["value"] == pytest.approx((member != ours)[wrong].mean())
+
+
+def test_pooling_counts_voxels_and_the_mean_counts_cases():
+    histograms = np.zeros((3, 2, 2, 256))
+    histograms[0, :, 0, 0] = histograms[0, :, 1, 9] = 3
+    histograms[1, :, :, 0] = 1
+    histograms[2, :, 0, 0] = 4
+    doubt = heatmap_figures([WrongVoxels(h, None) for h in histograms], np.ones((3, 1)))["doubt"]
+    assert doubt["auroc"]["value"] == pytest.approx(3 / 4 + 1 / 4 / 2)
+    assert (doubt["mean_auroc"]["value"], doubt["mean_auroc"]["n"]) == (0.75, 2)
+
+
+@pytest.mark.parametrize("structures", [STRUCTURES, REGIONS])
+def test_the_hot_spots_are_the_reviewers_and_beat_chance_only_if_they_are_right(
+    tmp_path, structures
+):
+    stored = write_result(tmp_path, structures=structures)
+    shown = [spot.voxels for spot, _ in LiveCase.open(stored).hot_spots.ranked()[:3]]
+    for extra, is_found in ((MORE_LIVER, True), (DOUBTED, True), (np.s_[2:5, 5:15, 4:14], False)):
+        drawn = labels()
+        drawn[extra] = 1
+        truth = Mask.from_labels(drawn, structures)
+        # Another arrangement of layers, as a truth with one file for each structure has.
+        apart = Mask(structures, np.stack([*truth.layers[::-1]]), truth.layer_of[::-1])
+        hits = find_wrong_voxels(stored, apart).hot_spots
+        assert hits == find_wrong_voxels(stored, truth).hot_spots
+        assert (hits.count, hits.voxels) == (len(shown), len(np.unique(np.concatenate(shown))))
+        assert hits.wrong == np.isin(np.flatnonzero(drawn != labels()), np.concatenate(shown)).sum()
+        assert (hits.wrong > hits.wrong_at_random) == is_found
+
+
+def test_a_case_without_hot_spots_finds_nothing_and_an_empty_mask_is_left_out(tmp_path):
+    truth = Mask.from_labels(labels(), STRUCTURES)
+    empty = find_wrong_voxels(write_result(tmp_path, empty=True), truth)
+    histograms = np.zeros((2, 2, 256))
+    histograms[:, 1, 0] = 100
+    cases = [WrongVoxels(histograms, HotSpotHits(*row)) for row in ((3, 80, 60, 20), (0, 0, 0, 0))]
+    found = hot_spot_figures([*cases, empty], np.ones((3, 1)))
+    assert (found["n"], found["with_fewer_than_three"], found["with_none"]) == (2, 1, 1)
+    assert values(found["found"].values()) == pytest.approx([0.3, 0.1, 0.2])
+    assert values(found["precision"].values()) == pytest.approx([0.75, 0.25, 0.5])
+
+
+@quick
+@given(st.sampled_from([(1, 9, 30), (6, 7, 8)]), st.integers(0, 269), st.integers(1, 130))
+def test_random_regions_are_the_nearest_free_voxels_even_in_a_corner(shape, centre, size):
+    spacing = (3.0, 0.7, 1.0)
+    drawn = RandomRegions(shape, spacing, np.array([centre]), 0).draw([size, 0, size])
+    places = np.indices(shape).reshape(3, -1).T * spacing
+    distances = np.linalg.norm(places - places[centre], axis=1)
+    assert len(set(drawn.tolist())) == 2 * size
+    assert distances[drawn] == pytest.approx(np.sort(distances)[: 2 * size])

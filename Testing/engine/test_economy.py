@@ -1,0 +1,77 @@
+"""The fast path for many classes against the exact one, on outputs like a trained network's."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from holistic_consistency import Settings
+from holistic_consistency.core.progress import StepCounter, silent
+from holistic_consistency.engine.assessment import assess
+from holistic_consistency.engine.predict.network_ensemble import NetworkPrediction
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.models.model import Head, Network
+from support.predictors import CPU, Stub, predictor_for
+
+CLASSES, SHAPE, PATCH = 20, (37, 75, 70), (24, 48, 48)
+HEADS = tuple(Head.on_shrunken_labels(n, (2**n,) * 3) for n in (1, 2))
+
+
+def balls(seed):
+    """The input is each voxel's place. Each member has the balls a little elsewhere."""
+    places = np.random.default_rng(0).uniform(5, np.subtract(SHAPE, 5), (CLASSES - 1, 3))
+    places += np.random.default_rng(seed).normal(0, 0.8, places.shape)
+    centres = torch.tensor(places).float()[None, :, :, None, None, None]
+
+    def outputs(tiles):
+        inside = 12 * torch.tanh((8 - (tiles[:, None] - centres).square().sum(2).sqrt()) / 5)
+        logits = torch.cat([-inside.amax(1, keepdim=True), inside], dim=1)
+        sizes = [[length // head.stride[0] for length in PATCH] for head in HEADS]
+        return [logits, *(functional.interpolate(logits, s, mode="nearest-exact") for s in sizes)]
+
+    return Network(seed, "balls", Stub(outputs), HEADS)
+
+
+@pytest.fixture(scope="module")
+def both():
+    networks, found = (balls(1), balls(2)), []
+    for exact in (True, False):
+        predictor = predictor_for(
+            networks[0],
+            torch.from_numpy(np.indices(SHAPE)).float(),
+            PATCH,
+            channels=CLASSES,
+            scan_shape=(45, 90, 64),
+            device=replace(CPU, exact=exact),
+        )
+        predictor = replace(predictor, model=replace(predictor.model, networks=networks))
+        structures = predictor.model.labelling.structures
+        prediction = NetworkPrediction(predictor, structures, Settings(), StepCounter(silent, 1))
+        mask = Mask.from_labels(prediction.target_labels().dense(), structures)
+        found.append((prediction, mask, assess(mask, prediction)))
+    return found
+
+
+def test_the_fast_path_keeps_few_classes_in_a_block(both):
+    exact, fast = (np.mean([len(b.channels) for b in found[0]._logits]) for found in both)
+    assert exact == CLASSES
+    assert fast < CLASSES / 3
+
+
+def test_the_masks_are_the_same(both):
+    (exact, exact_mask, _), (fast, fast_mask, _) = both
+    assert np.array_equal(exact.member_labels[0].dense(), fast.member_labels[0].dense())
+    shared = exact_mask.sizes(exact_mask.layers == fast_mask.layers)
+    assert (2 * shared / (exact_mask.sizes() + fast_mask.sizes())).min() >= 0.995
+
+
+def test_the_scores_and_the_doubt_are_the_same(both):
+    exact, fast = (found[2] for found in both)
+    assert 0.7 < exact.core.hc < 0.95
+    for name in ("hc_core", "combined", "soft_dice", "pairwise_dice"):
+        assert fast.case_scores()[name] == pytest.approx(exact.case_scores()[name], abs=0.005)
+    same = both[0][1].layers[0] == both[1][1].layers[0]
+    doubts = [found.confidence.doubt[same].astype(int) for found in (exact, fast)]
+    np.testing.assert_allclose(*doubts, atol=10)

@@ -1,0 +1,225 @@
+"""DICOM SEG, read back by dcmqi and highdicom, which share no code with the writer."""
+
+import json
+import shutil
+import subprocess
+import sysconfig
+
+import highdicom
+import numpy as np
+import pydicom
+import pytest
+from pydicom.sr.codedict import codes
+
+from holistic_consistency import export, score
+from holistic_consistency.images.dicom.seg import read_dicom_seg
+from holistic_consistency.images.itk_files import read_with_itk
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.reading import read_image
+from holistic_consistency.images.seg_nrrd import write_seg_nrrd
+from holistic_consistency.images.structure import Structure
+from holistic_consistency.models.totalsegmentator import TASKS
+from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.decisions import write_decision
+from holistic_consistency.results.export.terminology import terms_for
+from holistic_consistency.results.segments import segments_of
+from holistic_consistency.review.edits import edits_between
+from support.command_line import run_command
+from support.results import write_result
+from support.scans import phantom
+from support.seg_sources import binaries_on, write_slices
+from support.shared import shared_path
+
+STRUCTURES = [Structure.of_label(*item) for item in (("liver", 2), ("kidney_left", 5), ("cyst", 9))]
+ADDED = Structure.of_label("Läsion 肝", 40)
+
+
+def review(tmp_path, scan, *, empty=False):
+    """Score the scan, then change the kidney and add a lesion. Gives the voxels and their grid."""
+    grid = read_image(scan).grid
+    noise = np.zeros(grid.shape) if empty else phantom(grid.shape, seed=3)
+    drawn = [noise > 130, (noise > 20) & (noise < 70), noise < 0]
+    drawn[0][1] = drawn[1][1] = False
+    (tmp_path / "members").mkdir()
+    for name in "ab":
+        mask = Mask.from_binaries(drawn, STRUCTURES)
+        write_seg_nrrd(tmp_path / "members" / f"{scan.name}_{name}.seg.nrrd", mask, grid)
+    [entry] = score(scan, model=f"masks:{tmp_path}/members", out=tmp_path / "results")
+    case = StoredCase.open(case_folder(tmp_path / "results", entry.case))
+    if not empty:
+        drawn[1][0, :2, :3] ^= True
+        drawn.append(noise > 120)
+    mask = Mask.from_binaries(drawn, [*STRUCTURES, ADDED][: len(drawn)])
+    edits = edits_between(case.read_mask()[0], grid, segments_of(mask))
+    write_decision(case, "accepted", edits=edits)
+    return {s.name: one for s, one in zip(mask.structures, drawn, strict=True) if one.any()}, grid
+
+
+def exported(tmp_path, **options):
+    [row] = export(tmp_path / "results", out=tmp_path / "out", format="dicom-seg", **options)
+    return tmp_path / "out" / row.file if row.file else row.error
+
+
+def assert_dcmqi_reads(path, expected, grid):
+    program = shutil.which("segimage2itkimage", path=sysconfig.get_path("scripts"))
+    assert program, "Install dcmqi, which is in the test extra."
+    out = path.parent.parent / "dcmqi"
+    out.mkdir()
+    options = ["--inputDICOM", path, "--outputDirectory", out, "--outputType", "nrrd"]
+    subprocess.run([program, *options], check=True, capture_output=True)
+    files = json.loads((out / "meta.json").read_text("utf-8"))["segmentAttributes"]
+    found = {}
+    for number, segments in enumerate(files, 1):
+        image = read_with_itk(out / f"{number}.nrrd")
+        for n, segment in enumerate(segments):
+            fields = {"Name": segment["SegmentLabel"], "Layer": 0, "LabelValue": segment["labelID"]}
+            image.header.update({f"Segment{n}_{key}": value for key, value in fields.items()})
+        found |= binaries_on(image, grid)
+    np.testing.assert_equal(found, expected)
+
+
+@pytest.mark.parametrize("order", [(3, 0, 6, 1, 5, 2, 4), (6, 5, 4, 3, 2, 1, 0)])
+def test_each_frame_refers_to_its_own_slice(tmp_path, order):
+    sources = [pydicom.dcmread(path) for path in write_slices(tmp_path / "scan", order=order)]
+    expected, grid = review(tmp_path, tmp_path / "scan")
+    path = exported(tmp_path)
+    assert_dcmqi_reads(path, expected, grid)
+    np.testing.assert_equal(binaries_on(read_dicom_seg(path), grid), expected)
+    seg = highdicom.seg.segread(path)
+    by_source = seg.get_pixels_by_source_instance(
+        [source.SOPInstanceUID for source in sources], assert_missing_frames_are_empty=True
+    )
+    assert np.array_equal(by_source, np.stack(list(expected.values()), -1))
+    for keyword in ("PatientName", "PatientID", "StudyInstanceUID", "FrameOfReferenceUID"):
+        assert seg.get(keyword) == sources[0].get(keyword)
+    assert seg.ReferencedSeriesSequence[0].SeriesInstanceUID == sources[0].SeriesInstanceUID
+
+
+def test_segments_say_what_they_are_and_who_made_them(tmp_path):
+    write_slices(tmp_path / "scan", identity={})
+    review(tmp_path, tmp_path / "scan")
+    run = run_command("export", tmp_path / "results", "--out", tmp_path, "--format", "dicom-seg")
+    assert "patient's identity" in " ".join(run.out.split())
+    seg = highdicom.seg.segread(tmp_path / "scan.dcm")
+    assert (seg.PatientName, seg.PatientID, seg.AccessionNumber) == ("", "", "")
+    liver, kidney, added = segments = [seg.get_segment_description(n) for n in (1, 2, 3)]
+    assert [s.algorithm_type.value for s in segments] == ["AUTOMATIC", "SEMIAUTOMATIC", "MANUAL"]
+    assert [s.segmented_property_type.meaning for s in segments] == ["Liver", "Kidney", "Tissue"]
+    [side] = kidney.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence
+    assert (side.CodeValue, added.segment_label) == (codes.SCT.Left.value, ADDED.name)
+    # highdicom takes D65 for white where the standard has D50, which shifts a colour slightly.
+    colour = highdicom.color.CIELabColor.from_dicom_value(liver.RecommendedDisplayCIELabValue)
+    assert np.abs(np.subtract(colour.to_rgb(), np.multiply(STRUCTURES[0].rgb, 255))).max() < 16
+
+
+def test_an_empty_mask_is_still_a_segmentation(tmp_path):
+    write_slices(tmp_path / "scan")
+    review(tmp_path, tmp_path / "scan", empty=True)
+    seg = highdicom.seg.segread(exported(tmp_path))
+    assert seg.NumberOfFrames == 1 and not seg.pixel_array.any()
+
+
+def test_a_moved_series_is_found_and_another_is_refused(tmp_path):
+    write_slices(tmp_path / "scan")
+    review(tmp_path, tmp_path / "scan")
+    (tmp_path / "archive").mkdir()
+    moved = (tmp_path / "scan").rename(tmp_path / "archive" / "scan")
+    assert "--scans" in exported(tmp_path)
+    write_slices(tmp_path / "scan", seed=1)
+    assert "--scans" in exported(tmp_path)
+    seg = pydicom.dcmread(exported(tmp_path, scans=tmp_path / "archive"))
+    assert seg.StudyInstanceUID == pydicom.dcmread(moved / "0.dcm").StudyInstanceUID
+
+
+def test_a_missing_slice_gets_no_frame(tmp_path):
+    heights = (0, 1, 2, 3, 5, 6, 7)
+    uids = [
+        pydicom.dcmread(p).SOPInstanceUID for p in write_slices(tmp_path / "s", heights=heights)
+    ]
+    expected, _ = review(tmp_path, tmp_path / "s")
+    seg = highdicom.seg.segread(exported(tmp_path))
+    found = seg.get_pixels_by_source_instance(uids, assert_missing_frames_are_empty=True)
+    assert np.array_equal(found, np.stack(list(expected.values()), -1)[list(heights)])
+
+
+def test_a_resampled_series_fails_with_the_reason(tmp_path):
+    write_slices(tmp_path / "scan", heights=(0, 1, 2, 3, 4.4, 5.8, 7.2))
+    review(tmp_path, tmp_path / "scan")
+    assert "resampled for scoring" in exported(tmp_path)
+    assert not list((tmp_path / "out").glob("*.dcm"))
+
+
+def test_a_series_with_a_blanked_uid_fails_with_the_reason(tmp_path):
+    write_slices(tmp_path / "scan", identity={"StudyInstanceUID": ""})
+    review(tmp_path, tmp_path / "scan")
+    assert "has no StudyInstanceUID" in exported(tmp_path)
+
+
+def test_a_series_with_no_preamble_is_exported(tmp_path):
+    for path in write_slices(tmp_path / "scan"):
+        image = pydicom.dcmread(path)
+        image.preamble, image.file_meta = None, pydicom.FileMetaDataset()
+        pydicom.dcmwrite(path, image, implicit_vr=True, little_endian=True, force_encoding=True)
+    expected, grid = review(tmp_path, tmp_path / "scan")
+    np.testing.assert_equal(binaries_on(read_dicom_seg(exported(tmp_path)), grid), expected)
+
+
+def test_an_earlier_file_with_no_recorded_hash_is_known_by_its_voxels(tmp_path):
+    write_slices(tmp_path / "scan")
+    review(tmp_path, tmp_path / "scan")
+    path, manifest = exported(tmp_path), tmp_path / "out/export.json"
+    content = json.loads(manifest.read_text())
+    manifest.write_text(json.dumps({key: content[key] for key in ("format", "labels", "files")}))
+    assert exported(tmp_path) == path
+
+
+def test_an_exported_file_can_be_scored_as_a_mask(tmp_path):
+    write_slices(tmp_path / "scan")
+    expected, _ = review(tmp_path, tmp_path / "scan")
+    model, out = f"masks:{tmp_path}/members", tmp_path / "again"
+    [entry] = score(tmp_path / "scan", model=model, masks=exported(tmp_path), out=out)
+    mask, _ = StoredCase.open(case_folder(out, entry.case)).read_mask()
+    assert np.array_equal(mask.binary(1), expected["kidney_left"])
+
+
+def test_a_scan_that_is_not_dicom_fails_with_the_reason(tmp_path):
+    write_decision(write_result(tmp_path / "results"), "accepted")
+    assert "not scored from DICOM" in exported(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "series", ["ct-3slice", "23x38x3/image", "23x38x3/multiframe/mf.dcm"], ids=str
+)
+def test_real_series(tmp_path, series):
+    expected, grid = review(tmp_path, shared_path(f"data/files/dcmqi/{series}"))
+    path = exported(tmp_path)
+    assert_dcmqi_reads(path, expected, grid)
+    if "multiframe" in series:
+        source = pydicom.dcmread(shared_path(f"data/files/dcmqi/{series}"))
+        for groups in pydicom.dcmread(path).PerFrameFunctionalGroupsSequence:
+            number = groups.DerivationImageSequence[0].SourceImageSequence[0].ReferencedFrameNumber
+            own = source.PerFrameFunctionalGroupsSequence[number - 1]
+            places = [g.PlanePositionSequence[0].ImagePositionPatient for g in (groups, own)]
+            assert np.allclose(*places)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "side"),
+    [
+        ("Right Kidney", "Kidney", "Right"),
+        ("rib_left_12", "Rib", "Left"),
+        ("vertebrae_T10", "T10 vertebra", None),
+        ("Anterior hippocampus", "Hippocampus", None),
+        ("liver vessels", "Tissue", None),
+        ("left", "Tissue", None),
+    ],
+)
+def test_terms(name, kind, side):
+    terms = terms_for(name)
+    assert (terms.kind.meaning, terms.side and terms.side.meaning) == (kind, side)
+
+
+def test_few_of_totalsegmentators_names_lack_a_term():
+    names = {name for task in TASKS.values() for part in task.datasets.values() for name in part}
+    generic = {name for name in names if terms_for(name).kind == codes.SCT.Tissue}
+    assert generic == {"portal_vein_and_splenic_vein", "intervertebral_discs"}

@@ -1,0 +1,39 @@
+import pytest
+
+from serve.visitor import Visitor, chromium
+from support import results
+from support.scenes import require_renderer
+
+
+@pytest.fixture(scope="module")
+def browser():
+    require_renderer()
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens windows. None may end with a fault, or have asked any other server for anything."""
+    opened = []
+
+    def open_window(server, name=None):
+        opened.append((Visitor(browser, server.new_address()), server.origin.removeprefix("http")))
+        if name:
+            opened[-1][0].give_name(name)
+        return opened[-1][0]
+
+    yield open_window
+    for visitor, origin in opened:
+        visitor.page.close()
+        assert not visitor.faults
+        assert len(visitor.requests) > 3
+        assert all(url.startswith((f"http{origin}/", f"ws{origin}/")) for url in visitor.requests)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Three cases of one score, so they are listed by name."""
+    for case in ("first", "second", "third"):
+        results.write_result(tmp_path / "résultats", case=case)
+    return tmp_path / "résultats"
