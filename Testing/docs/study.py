@@ -38,7 +38,6 @@ def write_study(folder, model):
         case = StoredCase.open(folder / "results/cases" / drawn.case)
         write_decision(case, "accepted", reviewer="Ada", corrected_in_full=True)
     hc.calibrate(folder / "results", truth=folder / "labels", out=folder / "calibration.json")
-    shutil.copytree(folder / "scans", folder / "labelled")
     for copy in ("new", "new-scans"):
         write_scan(folder / copy / "new.nii.gz", phantom(seed=CASES))
     (folder / "scans.csv").write_text(*examples(ROOT / "docs/scoring.md", "csv"))

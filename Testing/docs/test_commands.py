@@ -10,6 +10,7 @@ import pytest
 import typer
 from distributed.cli import dask_scheduler, dask_worker
 
+import holistic_consistency as hc
 from docs import study
 from docs.pages import MANUAL, ROOT, commands
 from holistic_consistency.cli.main import app
@@ -21,9 +22,9 @@ from support.wheels import serving
 
 # These need a cluster, nnU-Net's preprocessed data or a download. Other tests run their like.
 ONLY_PARSED = ("--scheduler", "train-nnunet", "--encoder")
-OTHER_PROGRAMS = ("source", "ssh", "nnUNetv2_plan_and_preprocess")
+OTHER_PROGRAMS = ("ssh", "nnUNetv2_plan_and_preprocess")
 # Pages that calibrate need all the scans. The others start with two, and with no results.
-NEED_RESULTS = ("browser", "calibration", "exporting", "tutorial")
+NEED_RESULTS = ("browser", "calibration", "exporting", "guide-cohort")
 ADDITIONS = {
     "comparing": study.add_compared_models,
     "other-networks": study.add_other_network,
@@ -66,8 +67,7 @@ def check(words, folder):
         case ["dask", name, *rest]:
             {"scheduler": dask_scheduler, "worker": dask_worker}[name].main.make_context(name, rest)
         case ["pip", "install", project]:
-            extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-            assert project in [f".[{extra}]" for extra in extras["optional-dependencies"]]
+            check_requirement(project)
         case ["python", script, *rest]:
             # Benchmarks need hours and data sets, and run.py is what runs these tests.
             source = ROOT / ("tools/extension_archive.py" if "archive" in rest else script)
@@ -76,6 +76,15 @@ def check(words, folder):
                 assert re.search(f'"(--)?{option[2:]}"', text), words
         case _:
             assert words[0] in OTHER_PROGRAMS, f"Nothing checks this command: {words}"
+
+
+def check_requirement(requirement):
+    """It is a clone, today's wheel or a Git address, with extras that exist."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    start, extras, end = re.split(r"[][]", requirement)
+    assert set(extras.split(",")) <= set(project["optional-dependencies"])
+    wheel = f"{hc.__name__}-{hc.__version__}-py3-none-any.whl"
+    assert start + end in ("path/to/clone", wheel, f"{project['name']} @ git+ADDRESS")
 
 
 def review(results, options):
