@@ -17,21 +17,21 @@ from halves import head_of
 import holistic_consistency
 from holistic_consistency.demo.cohort import write_demo_scans
 from holistic_consistency.demo.files import MODEL_FOLDER, MODEL_NAME
-from holistic_consistency.engine.training.dataset import LabelledCase, find_dataset
+from holistic_consistency.engine.training.dataset import LabelledScan, find_dataset
 from holistic_consistency.models.described.description import Description
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.scoring.consistency import count_overlap
 
 RESAMPLES = 10_000
 
 
-def dice_by_structure(stored: StoredCase, reference: np.ndarray) -> dict[str, float]:
+def dice_by_structure(stored: Case, reference: np.ndarray) -> dict[str, float]:
     mask, _ = stored.read_mask()
     dice = count_overlap(mask, [reference]).dice[0].tolist()
     return {structure.name: value for structure, value in zip(mask.structures, dice, strict=True)}
 
 
-def measure(case: LabelledCase, stored: StoredCase) -> dict[str, float]:
+def measure(case: LabelledScan, stored: Case) -> dict[str, float]:
     dice = dice_by_structure(stored, case.read()[1])
     dice["mean of the structures"] = fmean(dice.values())
     figures = {f"Dice, {name}": value for name, value in dice.items()}
@@ -51,8 +51,8 @@ def report_on_demo_scans() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scans, out = write_demo_scans(Path(folder, "scans")), Path(folder, "results")
         for entry in reversed(holistic_consistency.score(scans, model=MODEL_NAME, out=out)):
-            clean = StoredCase.open(case_folder(out, entry.case.split("_simulated_")[0]))
-            stored = StoredCase.open(case_folder(out, entry.case))
+            clean = Case.open(case_folder(out, entry.case.split("_simulated_")[0]))
+            stored = Case.open(case_folder(out, entry.case))
             dice = dice_by_structure(stored, clean.read_mask()[0].to_labels())
             print(f"| {entry.case} | {entry.hc or 0:.2f} | {fmean(dice.values()):.2f} |")
 
@@ -69,7 +69,7 @@ def report_on_labelled_scans(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as out:
         holistic_consistency.score([case.images[0] for case in cases], model=MODEL_NAME, out=out)
         for case in cases:
-            stored = StoredCase.open(case_folder(Path(out), case.name))
+            stored = Case.open(case_folder(Path(out), case.name))
             for name, value in measure(case, stored).items():
                 columns[name].append(value)
 

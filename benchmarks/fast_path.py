@@ -17,14 +17,14 @@ from faults import cases_in, write_degraded
 from tables import print_table
 
 from holistic_consistency import Settings
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.demo.cohort import degraded
 from holistic_consistency.demo.files import MODEL_NAME
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.reading import read_image
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.scoring.consistency import count_overlap
 
 SCORES = ("hc_core", "combined", "soft_dice")
@@ -40,8 +40,8 @@ def compared(model: Path | str, scans: Sequence[Path], out: Path) -> list[object
     dice, gaps = [], []
     for number, scan in enumerate(scans):
         for name, scorer in scorers.items():
-            scorer.score(CaseInput(str(number), (scan,)), out / name)
-        exact, fast = (StoredCase.open(case_folder(out / name, str(number))) for name in scorers)
+            scorer.score(ScanInput(str(number), (scan,)), out / name)
+        exact, fast = (Case.open(case_folder(out / name, str(number))) for name in scorers)
         overlap = count_overlap(exact.read_mask()[0], [fast.read_mask()[0].to_labels()])
         dice.append(overlap.dice[0][overlap.mask + overlap.members[0] > 0])
         ours, theirs = (

@@ -8,18 +8,18 @@ from experiment import write_csv
 from halves import head_of
 
 from holistic_consistency.demo.cohort import KINDS, degraded, labels_after
-from holistic_consistency.engine.training.dataset import LabelledCase, find_dataset
+from holistic_consistency.engine.training.dataset import LabelledScan, find_dataset
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.reading import read_image
 
 SEED = 0
 
 
-def cases_in(folder: Path) -> list[LabelledCase]:
+def cases_in(folder: Path) -> list[LabelledScan]:
     return sorted(find_dataset(folder).cases, key=lambda case: case.name)
 
 
-def write_clean(cases: Sequence[LabelledCase], out: Path) -> Path:
+def write_clean(cases: Sequence[LabelledScan], out: Path) -> Path:
     rows = [
         {"case": case.name, "image": case.images[0].resolve(), "subject": head_of(case.name)}
         for case in cases
@@ -27,7 +27,7 @@ def write_clean(cases: Sequence[LabelledCase], out: Path) -> Path:
     return write_csv(out / "cases.csv", rows)
 
 
-def write_degraded(cases: Sequence[LabelledCase], out: Path, *, every_fault: bool = False) -> Path:
+def write_degraded(cases: Sequence[LabelledScan], out: Path, *, every_fault: bool = False) -> Path:
     """One copy of each scan with a random fault, or one with each. The truth is in out/labels."""
     random, rows = np.random.default_rng(SEED), list[dict[str, object]]()
     for case in cases:

@@ -17,9 +17,9 @@ import SimpleITK as sitk
 import torch
 from nnunetv2.inference.predict_from_raw_data import nnUNetPredictor
 
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.engine.scorer import Scorer
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.scoring.consistency import count_overlap
 
 
@@ -48,8 +48,8 @@ def main() -> None:
                 sitk.WriteImage(image, scan)
                 theirs = predictor.predict_single_npy_array(*reader.read_images([str(scan)]))
                 for scorer in scorers:
-                    scorer.score(CaseInput("case", (scan,)), out)
-                    mask, _ = StoredCase.open(case_folder(out, "case")).read_mask()
+                    scorer.score(ScanInput("case", (scan,)), out)
+                    mask, _ = Case.open(case_folder(out, "case")).read_mask()
                     mode = "--exact" if scorer.settings.exact else scorer.ensemble.device.precision
                     lowest[variant, mode].append(count_overlap(mask, [theirs]).dice.min())
     print("Dice of each case's worst structure")

@@ -14,7 +14,7 @@ from speed_launch import MASK
 from speed_sizes import Workload
 
 from holistic_consistency.images.reading import read_image
-from holistic_consistency.results.case import CASES, StoredCase
+from holistic_consistency.results.case import CASES, Case
 
 _LAUNCHER = Path(__file__).with_name("speed_launch.py")
 _PACKAGE = Path(__file__).parents[1] / "HolisticConsistency"
@@ -37,8 +37,8 @@ class Run:
     notes: dict[str, float]
     reused: bool = False
 
-    def cases(self) -> list[StoredCase]:
-        return [StoredCase.open(folder) for folder in sorted((self.out / CASES).glob("[!.]*"))]
+    def cases(self) -> list[Case]:
+        return [Case.open(folder) for folder in sorted((self.out / CASES).glob("[!.]*"))]
 
     def labels(self) -> np.ndarray:
         if (self.out / MASK).exists():

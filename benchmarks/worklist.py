@@ -29,11 +29,11 @@ from holistic_consistency.images.grid import Grid  # noqa: E402
 from holistic_consistency.images.mask import Mask  # noqa: E402
 from holistic_consistency.images.structure import default_color  # noqa: E402
 from holistic_consistency.results.arrays import Difference  # noqa: E402
-from holistic_consistency.results.case import RESULT, StoredCase, case_folder  # noqa: E402
+from holistic_consistency.results.case import RESULT, Case, case_folder  # noqa: E402
 from holistic_consistency.results.decisions import write_decision  # noqa: E402
 from holistic_consistency.results.record import CaseResult, StructureResult  # noqa: E402
 from holistic_consistency.results.writing import (  # noqa: E402
-    CaseArrays,
+    ResultArrays,
     write_case,
     write_result_file,
 )
@@ -85,7 +85,7 @@ def write_large_case(folder: Path, pattern: CaseResult, shape: tuple[int, ...], 
     result, grid = random_result(pattern, count), Grid(shape, np.eye(4))
     mask = Mask.from_labels(labels, result.structures)
     members = [Difference.between(labels, labels)] * len(result.members)
-    arrays = CaseArrays(grid, mask, labels, labels, members, labels.astype(np.int16))
+    arrays = ResultArrays(grid, mask, labels, labels, members, labels.astype(np.int16))
     write_case(folder, replace(result, mask_sha256=mask.sha256()), arrays)
     return grid
 
@@ -95,7 +95,7 @@ def measure_listing(out: Path, pattern: CaseResult, cases: int) -> None:
     for sample in samples:
         result = random_result(pattern, STRUCTURES)
         write_result_file(sample, result)
-        write_decision(StoredCase(sample, result), "accepted", reviewer="Ada")
+        write_decision(Case(sample, result), "accepted", reviewer="Ada")
     folders = {case_folder(out, f"case_{n:05}"): samples[n % len(samples)] for n in range(cases)}
     for folder, sample in folders.items():
         folder.mkdir(parents=True)

@@ -6,8 +6,9 @@ from typing import Any
 
 import qt
 
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import ESTIMATE_TITLE, counted, format_score
-from holistic_consistency.review.rows import ORDER_TITLES, STATUS_TITLES, Row
+from holistic_consistency.review.rows import ORDER_TITLES, STATUS_TITLES
 from holistic_consistency.review.scene.cohort_review import CohortReview
 from HolisticConsistencyLib.cases import after_asking
 from HolisticConsistencyLib.section import Section
@@ -117,8 +118,8 @@ class WorklistSection(Section):
         asked_for = bool(structure) or self._query.order == "structure"
         table.setColumnHidden(_WEAKEST, estimates and not asked_for)
         for line, item in enumerate(page):
-            figure, tip = f"{item.figure} {item.suggestion}".strip(), plain_tip(item.details)
-            scores = (figure, format_score(item.entry.hc), item.structure_figure(structure))
+            figure, tip = f"{item.figure} {item.shown_suggestion}".strip(), plain_tip(item.details)
+            scores = (figure, format_score(item.hc), item.structure_figure(structure))
             for index, text in enumerate((item.case, item.status_text, *scores)):
                 set_cell(table, line, index, text, number=index >= _SCORE).setToolTip(tip)
         self._mark_open_case()

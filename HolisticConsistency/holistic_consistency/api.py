@@ -30,7 +30,7 @@ from holistic_consistency.results.export.export import export_folder
 from holistic_consistency.results.export.formats import FORMATS
 from holistic_consistency.results.export.selection import OPTIONAL_GROUPS
 from holistic_consistency.results.export.tables import ExportedCase
-from holistic_consistency.results.worklist import WorklistEntry
+from holistic_consistency.results.row import Row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -222,7 +222,7 @@ class ScoredCase:
     notes: str
 
 
-def scored_cases(entries: list[WorklistEntry]) -> list[ScoredCase]:
+def scored_cases(entries: list[Row]) -> list[ScoredCase]:
     columns = [column.name for column in fields(ScoredCase)]
     return [ScoredCase(**{name: getattr(entry, name) for name in columns}) for entry in entries]
 

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import write_image
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from support.command_line import run_command
 from support.nnunet_models import edit_checkpoint, make_plans, write_nnunet
 from support.scans import phantom
@@ -30,7 +30,7 @@ def ct_model(folder):
 
 
 def stored(out, case):
-    return StoredCase.open(case_folder(out, case))
+    return Case.open(case_folder(out, case))
 
 
 def test_each_warning_reaches_its_own_result_and_no_other(tmp_path):

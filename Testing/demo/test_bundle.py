@@ -10,7 +10,7 @@ from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.orientation import Reordering, orientation_of
 from holistic_consistency.images.reading import name_without_extensions, read_image
 from holistic_consistency.models.described.description import Description
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 
 HIPPOCAMPUS = Path(__file__).parents[3] / "shared" / "data" / "hippocampus"
 
@@ -18,7 +18,7 @@ HIPPOCAMPUS = Path(__file__).parents[3] / "shared" / "data" / "hippocampus"
 def scored(paths, out):
     holistic_consistency.score(paths, model="demo", out=out)
     names = [name_without_extensions(path) for path in paths]
-    return {name: StoredCase.open(case_folder(out, name)) for name in names}
+    return {name: Case.open(case_folder(out, name)) for name in names}
 
 
 def dice(case, other):

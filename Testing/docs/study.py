@@ -9,7 +9,7 @@ from monai.networks.nets import DynUNet
 
 import holistic_consistency as hc
 from docs.pages import ROOT, examples
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
 from support.scans import phantom, read_voxels, write_scan
 from support.training_sets import red_disc, two_balls, write, write_picture
@@ -35,7 +35,7 @@ def write_study(folder, model):
             write_scan(folder / kind / f"{name}.nii.gz", _cut(mask, slices))
         write_scan(folder / "labels" / f"{name}.nii.gz", _cut(mask, 1 + number % 5))
     for drawn in hc.audit(folder / "results", size=30):
-        case = StoredCase.open(folder / "results/cases" / drawn.case)
+        case = Case.open(folder / "results/cases" / drawn.case)
         write_decision(case, "accepted", reviewer="Ada", corrected_in_full=True)
     hc.calibrate(folder / "results", truth=folder / "labels", out=folder / "calibration.json")
     for copy in ("new", "new-scans"):

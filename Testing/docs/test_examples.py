@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from docs.pages import MANUAL, ROOT, examples
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 
 API, FORMATS = ROOT / "docs/python-api.md", ROOT / "docs/file-formats.md"
 
@@ -42,7 +42,7 @@ def test_stored_files_can_be_read_without_this_package(tmp_path, monkeypatch):
     folder = shutil.copytree(ROOT / "Testing/formats/format1/results/cases/clean", tmp_path / "a")
     monkeypatch.chdir(folder)
     member, draft = map(run, examples(FORMATS, "python"))
-    case = StoredCase.open(folder)
+    case = Case.open(folder)
     labels = case.read_mask()[0].to_labels()
     difference = case.read_member(case.result.members[1])
     assert np.array_equal(np.flatnonzero(member["member"] != labels), difference.indices)

@@ -5,12 +5,12 @@ import torch
 
 from holistic_consistency import Settings, score
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.predict import devices
 from holistic_consistency.engine.predict.devices import choose_device
 from holistic_consistency.engine.predict.fallbacks import with_fallbacks
 from holistic_consistency.engine.scorer import Scorer
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from support.nnunet_models import write_nnunet
 from support.scans import dice, phantom, write_scan
 
@@ -83,10 +83,10 @@ def test_a_full_card_leads_down_to_the_cpu(tiny_model, tmp_path, monkeypatch):
     torch.cuda.empty_cache()
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (0, total))
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda: 0)
-    result = scorer.score(CaseInput("a", (scan,)), tmp_path)
+    result = scorer.score(ScanInput("a", (scan,)), tmp_path)
     assert (result.device.name, result.device.reason) == ("cpu", "the GPU ran out of memory")
     monkeypatch.undo()
-    assert scorer.score(CaseInput("a", (scan,)), tmp_path).device.name == "cuda"
+    assert scorer.score(ScanInput("a", (scan,)), tmp_path).device.name == "cuda"
 
 
 @pytest.mark.parametrize("exact", [True, False])
@@ -101,7 +101,7 @@ def test_a_gpu_gives_the_cpus_result(tiny_model, tmp_path, name, exact):
         Settings(device=name, exact=exact, dropout_runs=1),
     ):
         score(scan, model=tiny_model, out=tmp_path / settings.device, settings=settings)
-        cases.append(StoredCase.open(tmp_path / settings.device / "cases" / "a"))
+        cases.append(Case.open(tmp_path / settings.device / "cases" / "a"))
     assert cases[1].result.device.name == name
     assert cases[1].result.scores == pytest.approx(cases[0].result.scores, abs=0.005)
     assert dice(*(case.read_mask()[0].binary(0) for case in cases)) >= 0.99
@@ -119,6 +119,6 @@ def test_a_gpu_gives_the_cpus_result_with_many_classes(tmp_path, name, change):
     for device, changed in (("cpu", {}), (name, change)):
         scorer = Scorer(model, Settings(device=device, dropout_runs=2, save_confidence=True))
         scorer.ensemble.first_device = replace(scorer.ensemble.first_device.in_float32(), **changed)
-        results.append(scorer.score(CaseInput(device, (scan,)), tmp_path))
+        results.append(scorer.score(ScanInput(device, (scan,)), tmp_path))
     assert results[1].device.name == name
     assert results[1].scores == pytest.approx(results[0].scores, abs=0.005)

@@ -12,7 +12,7 @@ from holistic_consistency import score
 from holistic_consistency.core.arguments import ORIENTATIONS
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.core.job import Job
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.demo.files import LEFT_SCAN, MODEL_FOLDER
 from holistic_consistency.engine import orientation_finder
 from holistic_consistency.engine.cohort import cluster_tasks
@@ -27,7 +27,7 @@ from holistic_consistency.models.model import (
     Network,
     Preprocessing,
 )
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.setup import Setup
 from holistic_consistency.results.wording import describe_orientation, orientation_caution
 from support.scans import phantom, write_scan
@@ -113,7 +113,7 @@ def scan(tmp_path):
 def scored(scans, model, out, **settings):
     """The stored cases, in the order of the scans."""
     score(scans, model=model, out=out, settings=Settings(device="cpu", exact=True, **settings))
-    return [StoredCase.open(out / "cases" / path.name.split(".")[0]) for path in scans]
+    return [Case.open(out / "cases" / path.name.split(".")[0]) for path in scans]
 
 
 def found(case):
@@ -129,8 +129,8 @@ def test_all_48_storage_orders_give_one_mask_after_one_trial(model, scan, tmp_pa
     scorer = Scorer(model(SIDED, (1, 2)), Settings(device="cpu", exact=True))
     assert len(set(ORIENTATIONS)) == 48
     for code in ORIENTATIONS[::-1]:
-        scorer.score(CaseInput(code, (scan(code, code),)), tmp_path / "out")
-        case = StoredCase.open(tmp_path / "out" / "cases" / code)
+        scorer.score(ScanInput(code, (scan(code, code),)), tmp_path / "out")
+        case = Case.open(tmp_path / "out" / "cases" / code)
         assert np.array_equal(in_ras(case), ORGANS * np.repeat([1, 2], 8))
     assert len(trials) == 1
 
@@ -209,7 +209,7 @@ def test_a_damaged_or_unwritable_memory_only_costs_another_trial(model, scan, tm
 
 
 def test_a_worker_takes_the_cohorts_choice(model, scan, tmp_path, home, trials):
-    settings, case = Settings(device="cpu"), CaseInput("a", (scan("a", "LPS"),))
+    settings, case = Settings(device="cpu"), ScanInput("a", (scan("a", "LPS"),))
     scorer = Scorer(model(), settings)
     scorer.finder.fix_for([case], scorer.ensemble.first_device, lambda *_: None)
     shutil.rmtree(home)
@@ -217,7 +217,7 @@ def test_a_worker_takes_the_cohorts_choice(model, scan, tmp_path, home, trials):
     request = {"job": job.to_json(), "identity": cluster_tasks.identity(scorer, case)}
     request = json.loads(json.dumps(request | {"cohort": "c", "files": None}))
     assert cluster_tasks.score(request) == cluster_tasks.leave(request) == {}
-    assert found(StoredCase.open(tmp_path / "out" / "cases" / "a")) == "RAS"
+    assert found(Case.open(tmp_path / "out" / "cases" / "a")) == "RAS"
     assert len(trials) == 1
 
 

@@ -8,13 +8,13 @@ from PIL import Image as Picture
 
 from holistic_consistency import Settings, score
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.inputs.finding import find_cases
 from holistic_consistency.engine.inputs.scans import read_scan
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.models.model import Channel
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
 from holistic_consistency.results.wording import describe_orientation
 from support.dicom_series import PATIENT_ID, write_series
@@ -67,9 +67,9 @@ def test_dicom_cases_hold_nothing_of_the_patient_and_open_after_a_move(tiny_mode
     assert not any(word.encode() in stored for word in ("Secret", PATIENT_ID, "1.2.3.4.5.6.7"))
     old.rename(tmp_path / "new")
     with pytest.raises(ScanMissingError):
-        ScanFinder().read(StoredCase.open(out / "cases/Jürgen 1_series1"))
+        ScanFinder().read(Case.open(out / "cases/Jürgen 1_series1"))
     for name, slices in (("Jürgen 1_series1", 6), ("Jürgen 1_series2", 9), ("gaps", 5)):
-        case = StoredCase.open(out / "cases" / name)
+        case = Case.open(out / "cases" / name)
         _, image = ScanFinder(tmp_path).read(case)
         assert (image.grid.matches(case.read_mask()[1]), image.grid.shape[0]) == (True, slices)
 
@@ -104,7 +104,7 @@ def test_grey_and_colour_stand_for_each_other_only_where_nothing_is_lost(tmp_pat
 
     def read(pixels, channels):
         Picture.fromarray(pixels).save(tmp_path / "a.png")
-        return read_scan(CaseInput("a", (tmp_path / "a.png",)), channels).voxels[:, 0].tolist()
+        return read_scan(ScanInput("a", (tmp_path / "a.png",)), channels).voxels[:, 0].tolist()
 
     assert read(grey, RGB) == read(np.dstack([grey] * 4), RGB) == [grey.tolist()] * 3
     assert read(np.dstack([grey] * 3), MR[:1]) == [grey.tolist()]
@@ -125,7 +125,7 @@ def test_a_colour_picture_is_segmented_as_nnunet_does(tmp_path):
         Picture.open(nnunet_mask(nnunet_predictor(model), [path], tmp_path / "m.png"))
     )
     score(path, model=model, out=tmp_path, settings=Settings(exact=True))
-    case = StoredCase.open(tmp_path / "cases/a")
+    case = Case.open(tmp_path / "cases/a")
     ours = case.read_mask()[0].to_labels()[0]
     assert len(np.unique(theirs)) > 1
     assert all(dice(ours == value, theirs == value) >= 0.995 for value in np.unique(theirs))
@@ -147,7 +147,7 @@ def test_voxels_that_the_model_cannot_take_are_refused(tmp_path, shape, value, c
     voxels.flat[5] = value
     write_image(tmp_path / "a.nrrd", voxels, grid)
     with pytest.raises(InputError, match=cause):
-        read_scan(CaseInput("a", (tmp_path / "a.nrrd",)), MR[:1])
+        read_scan(ScanInput("a", (tmp_path / "a.nrrd",)), MR[:1])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -165,10 +165,10 @@ def test_a_list_as_a_spreadsheet_saves_it(tmp_path, encoding, separator):
     text = "\r\n".join(rows).replace("|", separator)
     (tmp_path / "a.csv").write_bytes(text.encode(encoding))
     assert find_cases([tmp_path / "a.csv"]) == [
-        CaseInput(
+        ScanInput(
             "Müller", (tmp_path / "scans/Müller 1.nii",), subject="007", is_named_in_list=True
         ),
-        CaseInput(
+        ScanInput(
             "b; c, d", (tmp_path / "scans/b.nii", tmp_path / "scans/c.nii"), is_named_in_list=True
         ),
     ]

@@ -13,7 +13,7 @@ import torch
 
 import holistic_consistency
 import support.scans
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from support.scans import phantom, write_scan
 
 GPU = "cuda" if torch.cuda.is_available() else "cpu:0"
@@ -41,7 +41,7 @@ def test_a_cohort_goes_on_in_a_new_process(tiny_model, tmp_path, errors, device,
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    first, second = (StoredCase.open(out / "cases" / name).result for name in "ab")
+    first, second = (Case.open(out / "cases" / name).result for name in "ab")
     assert (first.device.name, second.device.name) == (device, GPU)
     said = [[text for text in one.warnings if "GPU" in text] for one in (first, second)]
     assert said == [

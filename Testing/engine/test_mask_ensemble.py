@@ -5,7 +5,7 @@ import pytest
 from PIL import Image as Picture
 
 from holistic_consistency import score
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring.majority import majority
 from support.command_line import run_command
@@ -29,7 +29,7 @@ def study(tmp_path):
 
 def test_the_majority_is_scored_when_no_mask_is_given(study):
     score(study / "scans", model=f"masks:{study / 'folds'}", out=study)
-    case = StoredCase.open(study / "cases" / "a")
+    case = Case.open(study / "cases" / "a")
     assert np.array_equal(case.read_mask()[0].to_labels(), slab(6))
     assert case.result.hc == pytest.approx((8 / 10 + 1 + 12 / 14) / 3)
     # Any one of them makes a voxel possible, and it takes all three to be sure.
@@ -95,7 +95,7 @@ def test_a_picture_is_measured_in_pixels(tmp_path):
         mask[5:15, 5 : 5 + width] = 1
         Picture.fromarray(mask).save(tmp_path / "others" / f"a_{name}.png")
     score(tmp_path / "a.png", model=f"masks:{tmp_path / 'others'}", out=tmp_path)
-    case = StoredCase.open(tmp_path / "cases" / "a")
+    case = Case.open(tmp_path / "cases" / "a")
     assert (case.result.structures[0].voxels, case.result.structures[0].volume_ml) == (100, None)
     assert "100 pixels" in (tmp_path / "report.html").read_text(encoding="utf-8")
     live = LiveCase.open(case)

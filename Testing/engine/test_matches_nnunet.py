@@ -9,11 +9,11 @@ import SimpleITK as sitk
 import torch
 
 from holistic_consistency.core.progress import silent
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.models.loading import load_model
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from support.nnunet_models import (
     make_plans,
     nnunet_mask,
@@ -80,8 +80,8 @@ KINDS = {
 
 
 def our_labels(scorer, images, out):
-    scorer.score(CaseInput("case", tuple(images)), out)
-    return StoredCase.open(out / "cases" / "case").read_mask()[0].to_labels()
+    scorer.score(ScanInput("case", tuple(images)), out)
+    return Case.open(out / "cases" / "case").read_mask()[0].to_labels()
 
 
 def assert_same_mask(ours, theirs):
@@ -194,7 +194,7 @@ def test_trained_model_on_real_scans(tmp_path):
 def test_outputs_lie_on_the_scans_own_grid(tiny_model, tmp_path):
     geometry = {"spacing": (2.5, 0.7, 0.7), "origin": (3, -40, 12), "direction": OBLIQUE}
     scan = write_scan(tmp_path / "scan.nii.gz", phantom((5, 9, 7), margin=1), **geometry)
-    Scorer(tiny_model, Settings()).score(CaseInput("case", (scan,)), tmp_path)
+    Scorer(tiny_model, Settings()).score(ScanInput("case", (scan,)), tmp_path)
     expected = sitk.ReadImage(scan)
     for name in ("segmentation.seg.nrrd", "disagreement.nrrd", "doubt.nrrd"):
         image = sitk.ReadImage(tmp_path / "cases" / "case" / name)

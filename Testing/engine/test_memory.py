@@ -9,7 +9,7 @@ import torch
 
 from holistic_consistency import Settings
 from holistic_consistency.core.errors import HolisticConsistencyError
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.predict import memory, predictor
 from holistic_consistency.engine.predict import tiles as blending
 from holistic_consistency.engine.predict.devices import Device
@@ -20,7 +20,7 @@ from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.model import Channel, NetworkError
 from holistic_consistency.models.unet import Encoder
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from support.nnunet_models import write_nnunet
 from support.scans import phantom, write_scan
 
@@ -35,13 +35,13 @@ def model(tmp_path_factory):
 
 @pytest.fixture
 def run(model, tmp_path):
-    case = CaseInput("a", (write_scan(tmp_path / "a.nii.gz", phantom((20, 24, 22))),))
+    case = ScanInput("a", (write_scan(tmp_path / "a.nii.gz", phantom((20, 24, 22))),))
 
     def run(device=None, said=None, **settings):
         scorer = Scorer(model, Settings(**{"exact": True, "device": "cpu"} | settings))
         scorer.ensemble.first_device = device or scorer.ensemble.first_device
         scorer.score(case, tmp_path, lambda _, message: (said or []).append(message))
-        stored = StoredCase.open(tmp_path / "cases/a")
+        stored = Case.open(tmp_path / "cases/a")
         return stored.result, stored.read_mask()[0].layers
 
     return run
@@ -207,5 +207,5 @@ def test_the_sums_held_do_not_grow_with_the_scans_length(model, tmp_path, monkey
 
     monkeypatch.setattr(blending.Blend, "add", watched)
     scan = write_scan(tmp_path / "a.nii.gz", np.tile(phantom((20, 16, 16)), (8, 1, 1)))
-    Scorer(model, Settings(members=("0",))).score(CaseInput("a", (scan,)), tmp_path)
+    Scorer(model, Settings(members=("0",))).score(ScanInput("a", (scan,)), tmp_path)
     assert max(held) == 32

@@ -19,7 +19,7 @@ from holistic_consistency.engine.predict.opening import open_ensemble
 from holistic_consistency.models.described.schema import HeadSection
 from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.model import Network
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from support.command_line import run_command
 from support.described_models import CODE, network, with_arguments, write_model, write_slice
 from support.predictors import aligned_head, dense_logits, predictor_for
@@ -42,7 +42,7 @@ def run(scan, model, *options):
 def scored(scan, model, *options):
     ended = run(scan, model, "--allow-code", "--exact", *options)
     assert ended.status == 0, ended.out + ended.err
-    return StoredCase.open(case_folder(model / "out", scan.name.partition(".")[0]))
+    return Case.open(case_folder(model / "out", scan.name.partition(".")[0]))
 
 
 def labels_of(case):

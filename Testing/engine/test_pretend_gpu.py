@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from holistic_consistency import Settings
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.engine.scorer import Scorer
 from support.nnunet_models import write_nnunet
@@ -32,12 +32,12 @@ def test_no_step_mixes_devices(tmp_path, organs, sums_on_host):
     scan = write_scan(tmp_path / "a.nii.gz", phantom((20, 18, 16)), spacing=(1.3, 0.8, 1))
     scorer = Scorer(model, Settings(device="cpu", dropout_runs=1, save_confidence=True))
     scorer.ensemble.first_device = Device("cpu", torch.float32, False, "")
-    expected = scorer.score(CaseInput("cpu", (scan,)), tmp_path)
+    expected = scorer.score(ScanInput("cpu", (scan,)), tmp_path)
 
     device = Device(NAME, torch.float32, False, "", batch=2, sums_on_host=sums_on_host)
     scorer.ensemble.first_device = device
     with PretendGpu() as gpu:
-        result = scorer.score(CaseInput("gpu", (scan,)), tmp_path)
+        result = scorer.score(ScanInput("gpu", (scan,)), tmp_path)
     assert result.device.name == NAME, result.warnings
     assert "conv3d" in gpu.operations
     assert ("softmax" in gpu.operations) != sums_on_host

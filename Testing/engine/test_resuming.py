@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from holistic_consistency import Settings, score
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.cohort.case_names import with_distinct_names
 from holistic_consistency.engine.cohort.scoring import score_cohort
 from holistic_consistency.engine.inputs import fingerprints
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.outcome import latest_decision
 from holistic_consistency.scoring import other_scores
@@ -64,7 +64,7 @@ def study(tmp_path):
             return redone(self.out, lambda: score(inputs or self.scans, **options))
 
         def open(self, case):
-            return StoredCase.open(self.out / "cases" / case)
+            return Case.open(self.out / "cases" / case)
 
     made = Study()
     for seed, case in enumerate("ab"):
@@ -98,7 +98,7 @@ def test_the_command_skips_what_is_finished_and_says_so(tiny_model, tmp_path):
 
 
 def test_ctrl_c_keeps_and_lists_what_is_finished(study):
-    cases, said = [CaseInput(name, (study.scans / f"{name}.nii",)) for name in "ab"], []
+    cases, said = [ScanInput(name, (study.scans / f"{name}.nii",)) for name in "ab"], []
     shutil.rmtree(study.out)
 
     def press(fraction, message):
@@ -114,7 +114,7 @@ def test_ctrl_c_keeps_and_lists_what_is_finished(study):
 
 
 def test_a_run_that_is_cut_short_passes_no_old_result_off_as_new(study):
-    cases, said = [CaseInput(name, (study.scans / f"{name}.nii",)) for name in "ab"], []
+    cases, said = [ScanInput(name, (study.scans / f"{name}.nii",)) for name in "ab"], []
     summaries, left_by_a_kill = [study.out / "worklist.csv", study.out / "report.html"], []
     for seed, name in enumerate("ab", start=5):
         write_scan(study.scans / f"{name}.nii", phantom(seed=seed))
@@ -136,13 +136,13 @@ def test_unchanged_files_are_not_read(study, monkeypatch):
     os.utime(study.scans / "a.nii", (1, 1))
     assert not study.again()
     if os.name != "nt":
-        monkeypatch.setattr(fingerprints.CaseFiles, "content", None)
+        monkeypatch.setattr(fingerprints.InputFiles, "content", None)
         assert not study.again()
 
 
 def test_a_file_that_was_just_written_is_not_judged_by_its_times(study, monkeypatch):
     monkeypatch.setattr(fingerprints, "SETTLED_SECONDS", 3600)
-    assert fingerprints.CaseFiles(CaseInput("a", (study.scans / "a.nii",))).stamp() is None
+    assert fingerprints.InputFiles(ScanInput("a", (study.scans / "a.nii",))).stamp() is None
 
 
 def test_moved_scans_are_kept_and_found(study, tmp_path):
@@ -179,7 +179,7 @@ def test_settings_recipe_and_region_count_and_decisions_stay(study, monkeypatch)
     assert latest_decision(study.open("a")).id == decision.id
 
     def score_within(region):
-        case = CaseInput("a", (study.scans / "a.nii",), region=region)
+        case = ScanInput("a", (study.scans / "a.nii",), region=region)
         arguments = [case], f"masks:{study.folds}", study.out, Settings()
         return redone(study.out, lambda: score_cohort(*arguments))
 
@@ -230,8 +230,8 @@ def test_many_scans_of_one_name_keep_their_cases(tiny_model, tmp_path, monkeypat
     scans = [write_scan(tmp_path / f"p{n}/ct/scan.nii", phantom(seed=n)) for n in range(4)]
     out = tmp_path / "out"
     score(scans, model=tiny_model, out=out)
-    opened, real = [], StoredCase.open
-    monkeypatch.setattr(StoredCase, "open", lambda folder: opened.append(folder) or real(folder))
-    named = with_distinct_names([CaseInput("scan", (scan,)) for scan in scans[::-1]], out)
+    opened, real = [], Case.open
+    monkeypatch.setattr(Case, "open", lambda folder: opened.append(folder) or real(folder))
+    named = with_distinct_names([ScanInput("scan", (scan,)) for scan in scans[::-1]], out)
     assert [case.name for case in named] == ["ct_scan_4", "ct_scan_3", "ct_scan_2", "ct_scan"]
     assert len(opened) == len(set(opened))

@@ -10,7 +10,7 @@ from holistic_consistency import export, score
 from holistic_consistency.engine.cohort import scoring
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results import replacing
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.outcome import outcome_of
 from holistic_consistency.results.segments import segments_of
@@ -36,7 +36,7 @@ class Study:
         return f"masks:{self.folder / 'folds'}"
 
     def open(self, case="ct"):
-        return StoredCase.open(self.out / "cases" / case)
+        return Case.open(self.out / "cases" / case)
 
     def correct(self, verdict="accepted", reviewer="Ada", corner=2):
         case = self.open()

@@ -9,10 +9,10 @@ import torch
 from scipy import special
 
 from holistic_consistency.core.errors import HolisticConsistencyError
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.engine.predict import blocks
 from holistic_consistency.engine.scorer import Scorer
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from support.nnunet_models import edit_checkpoint, nnunet_predictor, write_nnunet
 from support.scans import dice, phantom, read_voxels, write_scan
 
@@ -22,9 +22,9 @@ def run(tiny_model, tmp_path):
     default_scan = write_scan(tmp_path / "scan.nii.gz", phantom((14, 18, 20)), spacing=(1.5, 1, 1))
 
     def run(*, model=tiny_model, scan=default_scan, mask=None, region=None, **settings):
-        case = CaseInput(f"case{len(list(tmp_path.glob('cases/*')))}", (scan,), mask, region)
+        case = ScanInput(f"case{len(list(tmp_path.glob('cases/*')))}", (scan,), mask, region)
         Scorer(model, Settings(exact=True, **settings)).score(case, tmp_path)
-        return StoredCase.open(tmp_path / "cases" / case.name)
+        return Case.open(tmp_path / "cases" / case.name)
 
     return run
 

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from holistic_consistency.core.errors import InputError, ModelError
 from holistic_consistency.core.progress import silent
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.engine.predict.opening import open_ensemble
 from holistic_consistency.engine.predict.totalsegmentator import ZoomedScan
 from holistic_consistency.engine.scorer import Scorer
@@ -19,7 +19,7 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.totalsegmentator import Part
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from support.nnunet_models import edit_checkpoint
 from support.scans import dice, phantom, read_voxels, write_scan
 from support.totalsegmentator_oracle import MODES, run_totalsegmentator, write_home
@@ -72,8 +72,8 @@ def test_the_mask_and_the_names_are_totalsegmentators(name, home, their_masks, t
     from totalsegmentator.map_to_binary import class_map
 
     scorer = Scorer(f"totalsegmentator:{name}", Settings(**EXACT))
-    result = scorer.score(CaseInput("case", (home / f"{name}.nii.gz",)), tmp_path)
-    ours = StoredCase.open(tmp_path / "cases/case").read_mask()[0].to_labels()
+    result = scorer.score(ScanInput("case", (home / f"{name}.nii.gz",)), tmp_path)
+    ours = Case.open(tmp_path / "cases/case").read_mask()[0].to_labels()
     theirs = their_masks[name]
     assert {s.value: s.name for s in result.structures} == class_map[MODES[name][0]]
     assert [member.kind for member in result.members] == ["model", "sub-model"]
@@ -186,11 +186,11 @@ def test_what_is_missing_or_changed_is_named(home, tmp_path, monkeypatch):
     scorer = Scorer("totalsegmentator:total_mr", Settings())
     flat = write_scan(tmp_path / "flat.nii.gz", phantom((1, 16, 16)))
     with pytest.raises(InputError, match="needs a 3D scan"):
-        scorer.score(CaseInput("flat", (flat,)), tmp_path / "out")
+        scorer.score(ScanInput("flat", (flat,)), tmp_path / "out")
     (folder,) = tmp_path.glob("Dataset851*/*")
     edit_checkpoint(folder, lambda c: c["network_weights"]["decoder.seg_layers.1.bias"].zero_())
     with pytest.raises(ModelError, match="changed during the run"):
-        scorer.score(CaseInput("case", (home / "total_mr.nii.gz",)), tmp_path / "out")
+        scorer.score(ScanInput("case", (home / "total_mr.nii.gz",)), tmp_path / "out")
     with pytest.raises(ModelError, match="nothing to compare"):
         open_ensemble("totalsegmentator:total_mr", Settings())
 
@@ -199,5 +199,5 @@ def test_what_is_missing_or_changed_is_named(home, tmp_path, monkeypatch):
 def test_an_absurd_spacing_is_warned_of(tmp_path, step, warned):
     write_scan(tmp_path / "a.nii.gz", phantom((6, 6, 6), margin=1), spacing=(step, 6, 6))
     scorer = Scorer("totalsegmentator:total_fastest", Settings(**EXACT))
-    result = scorer.score(CaseInput("a", (tmp_path / "a.nii.gz",)), tmp_path)
+    result = scorer.score(ScanInput("a", (tmp_path / "a.nii.gz",)), tmp_path)
     assert ("Check the unit" in " ".join(result.warnings)) == warned

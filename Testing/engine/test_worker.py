@@ -13,10 +13,10 @@ import pytest
 from holistic_consistency.core import worker_client
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.core.job import Job
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.user_folder import ENGINE_VARIABLE
 from holistic_consistency.engine import worker
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from support.results import scan_paths
 from support.scans import write_scan
 
@@ -32,7 +32,7 @@ def start(tmp_path):
         (first := tmp_path / "first").mkdir()
         for name, code in modules.items():
             (first / f"{name}.py").write_text(code, encoding="utf-8")
-        job = job or Job(CaseInput("case", (tmp_path / "scan.nrrd",)), "demo", tmp_path, Settings())
+        job = job or Job(ScanInput("case", (tmp_path / "scan.nrrd",)), "demo", tmp_path, Settings())
         environment = os.environ | {"PYTHONPATH": str(first)} | (variables or {})
         clients.append(
             worker_client.WorkerClient(
@@ -84,7 +84,7 @@ def test_a_run_takes_one_process_no_network_and_any_letters(
     monkeypatch.setattr(worker_client, "WORKER_SCRIPT", package / "inference" / "worker.py")
     model = shutil.copytree(tiny_model, home / "modèle")
     scan = write_scan(home / "größe.nii.gz")
-    job = Job(CaseInput("größe", (scan,)), str(model), home / "结果", Settings())
+    job = Job(ScanInput("größe", (scan,)), str(model), home / "结果", Settings())
     ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0", "TMPDIR": str(home)}
     client = start(job, ascii_only, home, sitecustomize=TELL_PID + WATCH)
     process, helpers = psutil.Process(pid_of(client)), set()
@@ -99,7 +99,7 @@ def test_a_run_takes_one_process_no_network_and_any_letters(
     poll_until(client, has_ended)
     assert client.done, client.log
     assert "seen:" not in client.log and not helpers
-    assert scan_paths(StoredCase.open(job.out / "cases" / "größe"))[0].samefile(scan)
+    assert scan_paths(Case.open(job.out / "cases" / "größe"))[0].samefile(scan)
     assert "größe" in (job.out / "worklist.csv").read_text(encoding="utf-8")
 
 

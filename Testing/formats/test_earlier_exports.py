@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import holistic_consistency as hc
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import read_decisions, write_decision
 from support.results import write_result
 from support.scans import read_voxels
@@ -22,7 +22,7 @@ def exports(tmp_path):
 
 
 def decide_noisy(results, verdict):
-    case = StoredCase.open(results / "cases/noisy")
+    case = Case.open(results / "cases/noisy")
     earlier = [decision.id for decision in read_decisions(case.folder)]
     write_decision(case, verdict, reviewer="Reader A", overrules=earlier)
 

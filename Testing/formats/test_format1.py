@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 import holistic_consistency as hc
 from holistic_consistency.results.audit import draw_audit, read_corrections
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.estimates.calibration import read_calibration
 from holistic_consistency.results.outcome import outcome_of
@@ -45,7 +45,7 @@ def test_the_worklist(results):
 
 
 def test_a_case(stored, results):
-    case = StoredCase.open(results / "cases/noisy")
+    case = Case.open(results / "cases/noisy")
     result, (mask, grid) = case.result, case.read_mask()
     assert (result.hc, result.hc_sum) == (HC["noisy"], 2.998353288493104)
     assert (result.estimate.dice, result.estimate.coverage) == (0.8387433337085747, 0.9)
@@ -68,8 +68,7 @@ def test_a_case(stored, results):
 
 def test_the_decisions_and_the_history(results):
     clean, noisy, rescored = (
-        outcome_of(StoredCase.open(results / "cases" / name))
-        for name in ("clean", "noisy", "rescored")
+        outcome_of(Case.open(results / "cases" / name)) for name in ("clean", "noisy", "rescored")
     )
     assert (clean.status, clean.rejected_structures) == ("accepted", ("Dark",))
     assert clean.decision.estimate.suggestion == "likely fine"
@@ -78,7 +77,7 @@ def test_the_decisions_and_the_history(results):
     assert noisy.corrected.changed_voxels == {"Bright": 8}
     assert rescored.status == "earlier mask"
     [earlier] = rescored.earlier
-    old = StoredCase.open(results / "cases/rescored/history" / earlier.run)
+    old = Case.open(results / "cases/rescored/history" / earlier.run)
     assert old.result.hc == earlier.hc == 0.7398781166818772
     assert old.result.mask_key == earlier.mask_key
     assert old.read_mask()[0].sha256() == earlier.mask_sha256

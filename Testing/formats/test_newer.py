@@ -12,7 +12,7 @@ from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import read_json, write_json
 from holistic_consistency.engine.training.fitting import Checkpoint
 from holistic_consistency.engine.training.unfinished import unfinished_training
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.review.scene.cohort_review import CohortReview
 from holistic_consistency.review.scene.state import state_nodes
 from support.command_line import run_command
@@ -93,7 +93,7 @@ def test_scoring_keeps_the_run_that_a_newer_decision_may_have_judged(stored, res
     before = {path: path.read_bytes() for path in (*others, *results.glob("*/clean/decisions/*"))}
     hc.score(stored / "scans/clean.nii.gz", model=stored / "model", out=results, force=True)
     assert {path: path.read_bytes() for path in before} == before
-    assert StoredCase.open(results / "cases/clean/history/20261225T192007-ad2c8a98").read_mask()
+    assert Case.open(results / "cases/clean/history/20261225T192007-ad2c8a98").read_mask()
 
 
 def test_an_export_leaves_a_newer_one_whole(results, tmp_path):

@@ -45,11 +45,11 @@ def finish(installer, cancel_at=None):
 
 def score(out, name):
     from holistic_consistency.core.job import Job
-    from holistic_consistency.core.settings import CaseInput, Settings
+    from holistic_consistency.core.settings import ScanInput, Settings
     from holistic_consistency.core.worker_client import WorkerClient
     from holistic_consistency.install.store import engine_environment
 
-    job = Job(CaseInput(name, (SCAN,)), "demo", out, Settings(copy_scans=True))
+    job = Job(ScanInput(name, (SCAN,)), "demo", out, Settings(copy_scans=True))
     worker = WorkerClient(job, out.parent, python=sys.executable, environment=engine_environment())
     while not (worker.done or worker.error):
         worker.poll()
@@ -62,14 +62,14 @@ def score(out, name):
 
 def read_as_slicer_does(out):
     from holistic_consistency.images.bundled_reading import read_with_bundled
-    from holistic_consistency.results.case import StoredCase
+    from holistic_consistency.results.case import Case
     from holistic_consistency.results.scans import ScanFinder
 
     for layer in ("core", "scoring", "results", "install", "review"):
         package = importlib.import_module(f"holistic_consistency.{layer}")
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
-    case = StoredCase.open(out / "cases" / "first")
+    case = Case.open(out / "cases" / "first")
     assert case.read_mask()[1].shape == ScanFinder().read(case)[1].grid.shape
     assert read_with_bundled(out.parent / "dicom").grid.shape == (6, 12, 14)
     assert "torch" not in sys.modules

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from holistic_consistency.core.job import Job
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.user_folder import ENGINE_VARIABLE
 from holistic_consistency.core.worker_client import WorkerClient
 from holistic_consistency.install.probing import Probe, problems_in
@@ -86,7 +86,7 @@ def test_problems_of_other_computers(change, expected, blocks):
 def test_the_worker_takes_its_packages_from_the_engine_and_asks_for_a_repair(tmp_path):
     for name in ("numpy", "torch"):
         (tmp_path / f"{name}.py").write_text("raise OSError('a library is missing')")
-    job = Job(CaseInput("case", (tmp_path / "scan.nrrd",)), "demo", tmp_path, Settings())
+    job = Job(ScanInput("case", (tmp_path / "scan.nrrd",)), "demo", tmp_path, Settings())
     environment = os.environ | {ENGINE_VARIABLE: str(tmp_path)}
     worker = WorkerClient(job, tmp_path, python=sys.executable, environment=environment)
     while not (worker.done or worker.error):

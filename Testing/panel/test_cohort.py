@@ -5,7 +5,7 @@ import shutil
 import pytest
 import slicer
 
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import read_decisions, write_decision
 from holistic_consistency.review.keys import KEYS
 from holistic_consistency.review.scene.cohort_review import CohortReview
@@ -131,7 +131,7 @@ def test_a_colleagues_case_is_skipped_and_opens_only_after_a_yes(bob, user, fold
 
 def test_a_disagreement_shows_and_can_be_settled(ada, folder):
     decision = ada.panel.decision
-    write_decision(StoredCase.open(folder / "cases" / "b"), "rejected", reviewer="Bob")
+    write_decision(Case.open(folder / "cases" / "b"), "rejected", reviewer="Bob")
     ada.wait_until(lambda: "Rejected by Bob." in ada.reads(), seconds=60)
     ada.click(decision.accept)
     assert ada.listed()["b"] == "Disputed"
@@ -231,7 +231,7 @@ def test_an_accepted_mask_stands_beside_a_new_runs_until_that_is_taken(ada, fold
     ada.click(ada.panel.decision.take_new)
     ada.click(ada.panel.decision.accept)
     newest = read_decisions(folder / "cases/b")[-1]
-    assert not newest.departs_from(StoredCase.open(folder / "cases/b").result)
+    assert not newest.departs_from(Case.open(folder / "cases/b").result)
 
 
 def test_a_decision_is_taken_back_with_its_edits_and_its_comment(ada, folder):

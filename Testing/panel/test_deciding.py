@@ -2,12 +2,12 @@
 
 import pytest
 
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.outcome import latest_decision
 
 
 def saved(case):
-    return latest_decision(StoredCase.open(case))
+    return latest_decision(Case.open(case))
 
 
 def takes_keys(user, editor):

@@ -11,7 +11,7 @@ from holistic_consistency.analysis.calibration.labelled import LabelledCase
 from holistic_consistency.demo.files import MODEL_FOLDER
 from holistic_consistency.results.audit import draw_audit, read_corrections
 from holistic_consistency.results.audit_file import read_audit
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.estimates.calibration import (
     MODELS_OWN,
@@ -103,7 +103,7 @@ def test_an_audit_from_the_draw_to_the_next_step(user, folder):
 
 def test_a_colleagues_calibration_and_draw_are_followed(user, folder):
     user.open_folder(folder)
-    restate(StoredCase.open(folder / "cases" / "wrong"), 0.3, suggestion="check")
+    restate(Case.open(folder / "cases" / "wrong"), 0.3, suggestion="check")
     user.wait_until(lambda: "Estimated Dice 0.40" in user.reads(), seconds=30)
     draw_audit(folder, 3)
     user.cohort.refresh()
@@ -116,7 +116,7 @@ def test_a_calibration_is_applied_to_the_open_folder_and_edits_stay(user, tmp_pa
         write_estimated_cohort(tmp_path / "cohort", calibrated=False),
         tmp_path / "c.json",
     )
-    result = StoredCase.open(folder / "cases" / "fine").result
+    result = Case.open(folder / "cases" / "fine").result
     scores = np.linspace(0.3, 0.9, 40)
     dice = scores + 0.02 * np.sin(np.arange(40))
     labelled = [LabelledCase(result, {"liver": value}, str(value)) for value in dice]

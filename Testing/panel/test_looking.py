@@ -8,7 +8,7 @@ import pytest
 
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.record import StructureResult
 
 
@@ -26,7 +26,7 @@ def drawn(user):
 
 
 def test_a_click_on_a_row_moves_the_views_into_that_structure(reviewer, case):
-    stored = StoredCase.open(case)
+    stored = Case.open(case)
     mask, grid = stored.read_mask()
     view = reviewer.view().mrmlSliceNode()
     for structure in stored.result.structures:
@@ -108,7 +108,7 @@ def test_the_legend_is_clear_below_the_threshold(reviewer):
 
 def test_an_absent_structure_comes_last_and_says_so(user, case):
     absent = StructureResult("Amygdala", (9,), 9, "#ff0000", hc=None, hc_sum=None, volume_ml=0)
-    mask, grid = StoredCase.open(case).read_mask()
+    mask, grid = Case.open(case).read_mask()
     mask = Mask.from_labels(mask.to_labels(), [absent, *mask.structures])
     write_seg_nrrd(case / "segmentation.seg.nrrd", mask, grid)
     structures = [asdict(structure) for structure in mask.structures]
@@ -121,7 +121,7 @@ def test_an_absent_structure_comes_last_and_says_so(user, case):
 
 def test_names_and_comments_stay_text_and_never_widen_the_dock(user, case):
     name = "<h1>big</h1>" + "x" * 200
-    model = asdict(StoredCase.open(case).result.model) | {"name": name}
+    model = asdict(Case.open(case).result.model) | {"name": name}
     change_result(case, warnings=[name], model=model)
     volume = user.load_demo()
     volume.SetName(name)

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.wording import explain_score, format_ml, format_score
 
 
@@ -34,7 +34,7 @@ def test_one_button_shows_the_stored_score(user, tmp_path):
     user.wait_until(lambda: user.sees(panel.running.run))
 
     [folder] = (tmp_path / "home" / "Documents" / "HolisticConsistency" / "cases").iterdir()
-    result = StoredCase.open(folder).result
+    result = Case.open(folder).result
     weakest = min(result.structures, key=lambda structure: structure.hc)
     assert seen == sorted(seen) and len(seen) >= 1
     assert panel.score.score.text == format_score(result.hc)

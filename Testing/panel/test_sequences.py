@@ -3,19 +3,19 @@
 import pytest
 
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import Edits, write_decision
 from holistic_consistency.results.outcome import outcome_of
 from support.results import STRAIGHT, STRUCTURES, with_less_liver
 
 
 def outcome(folder):
-    return outcome_of(StoredCase.open(folder / "cases/b"))
+    return outcome_of(Case.open(folder / "cases/b"))
 
 
 def accept_less_liver(folder, reviewer):
     edits = Edits(Mask.from_labels(with_less_liver(9), STRUCTURES), STRAIGHT, {"liver": 900})
-    case = StoredCase.open(folder / "cases/b")
+    case = Case.open(folder / "cases/b")
     write_decision(case, "accepted", reviewer=reviewer, edits=edits)
 
 

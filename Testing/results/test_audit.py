@@ -11,10 +11,10 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.results import audit
 from holistic_consistency.results.audit import draw_audit, read_corrections
 from holistic_consistency.results.audit_file import read_audit
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.decisions import write_decision
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.segments import segments_of
-from holistic_consistency.results.worklist import WorklistEntry
 from holistic_consistency.review.edits import edits_between
 from support.command_line import run_command
 from support.results import STRUCTURES, with_less_liver, write_cohort, write_result
@@ -37,7 +37,7 @@ def test_a_sample_grows_but_is_never_redrawn(tmp_path):
 
 
 def test_every_pair_of_cases_is_as_likely_as_any_other(tmp_path, monkeypatch):
-    entries = [WorklistEntry(f"case_{n}", "scored", n / 5) for n in range(5)]
+    entries = [Row(f"case_{n}", "scored", n / 5) for n in range(5)]
     monkeypatch.setattr(audit, "read_worklist", lambda _: entries)
     monkeypatch.setattr(audit, "write_json", lambda *_: None)
     monkeypatch.setattr(audit, "write_worklist", lambda *_: None)
@@ -104,7 +104,7 @@ def test_the_command_draws_then_tells_the_progress_and_the_next_step(tmp_path):
     assert run_command("audit", out, "--size", 30).status == 2
     assert "0 of 2 corrected in full" in run_command("audit", out, "--size", 2).out
     for done, name in enumerate(read_audit(out).cases, start=1):
-        write_decision(StoredCase.open(case_folder(out, name)), **IN_FULL)
+        write_decision(Case.open(case_folder(out, name)), **IN_FULL)
         said = run_command("audit", out).out
         assert f"{done} of 2 corrected in full" in said
         assert ("--audit --out" in said) == (done == 2)

@@ -10,7 +10,7 @@ from holistic_consistency import Settings, score
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import write_json
 from holistic_consistency.results import replacing
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.worklist import read_worklist
 from support.results import scan_paths
 from support.scans import phantom, write_scan
@@ -33,28 +33,28 @@ def study(tiny_model, tmp_path):
 
 
 def test_a_run_that_nobody_judged_is_replaced(study):
-    before = StoredCase.open(study.case).result
+    before = Case.open(study.case).result
     study.score(seed=1)
-    assert StoredCase.open(study.case).result.scan.sha256 != before.scan.sha256
+    assert Case.open(study.case).result.scan.sha256 != before.scan.sha256
     assert not (study.case / "history").exists()
     assert not list(study.out.rglob(".*"))
 
 
 def test_a_judged_run_moves_to_the_history(study, tiny_model):
-    before = StoredCase.open(study.case).result
+    before = Case.open(study.case).result
     write_json(study.case / "decisions" / "one.json", {"run": before.run})
     score(study.scan, model=tiny_model, out=study.out, force=True)
-    kept = StoredCase.open(study.case / "history" / before.run)
+    kept = Case.open(study.case / "history" / before.run)
     assert kept.read_mask()[0].sha256() == before.mask_sha256
 
 
 def test_a_failed_run_shows_no_old_result_and_loses_none(study, tiny_model):
-    before = StoredCase.open(study.case).result
+    before = Case.open(study.case).result
     study.scan.write_bytes(b"no longer an image")
     assert score(study.scan, model=tiny_model, out=study.out)[0].status == "failed"
     assert {path.name for path in study.case.iterdir()} == {"failure.json", "history"}
     assert "<img" not in (study.out / "report.html").read_text(encoding="utf-8")
-    assert StoredCase.open(study.case / "history" / before.run).result == before
+    assert Case.open(study.case / "history" / before.run).result == before
     assert study.score()[0].hc == before.hc
 
 
@@ -82,21 +82,21 @@ def test_an_interruption_at_any_rename_leaves_a_whole_result_or_none(study, monk
         entry = read_worklist(study.out)[0]
         outcomes.add("none" if entry.hc is None else "old" if entry.hc == old else "new")
         if entry.hc is not None:
-            case = StoredCase.open(study.case)
+            case = Case.open(study.case)
             assert case.read_mask()[0].shape == case.read_heatmap("doubt").shape
     assert outcomes == {"old", "none", "new", "finished"}
 
 
 def test_a_moved_study_finds_its_scan(study, tmp_path):
     moved = shutil.move(tmp_path / "study", tmp_path / "moved")
-    assert scan_paths(StoredCase.open(moved / "out/cases/a"))[0].samefile(moved / "a.nii.gz")
+    assert scan_paths(Case.open(moved / "out/cases/a"))[0].samefile(moved / "a.nii.gz")
 
 
 def test_copied_scans_travel_with_the_folder(study, tmp_path):
     study.score(copy_scans=True)
     moved = shutil.move(study.out, tmp_path / "moved")
     study.scan.unlink()
-    assert scan_paths(StoredCase.open(moved / "cases/a")) == [moved / "cases/a/scan.nrrd"]
+    assert scan_paths(Case.open(moved / "cases/a")) == [moved / "cases/a/scan.nrrd"]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_a_newer_or_damaged_result_is_refused(study, change, cause):
     path = study.case / "result.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(StorageError, match=cause):
-        StoredCase.open(study.case)
+        Case.open(study.case)
     if cause == "damaged":
         assert read_worklist(study.out)[0].status == "failed"
 
@@ -116,13 +116,13 @@ def test_scoring_a_cases_own_copy_of_its_scan_keeps_the_copy(study, tiny_model):
     study.scan.unlink()
     (study.out / "again.csv").write_text("case,image\na,cases/a/scan.nrrd\n")
     assert score(study.out / "again.csv", model=tiny_model, out=study.out)[0].hc == before.hc
-    assert scan_paths(StoredCase.open(study.case)) == [study.case / "scan.nrrd"]
+    assert scan_paths(Case.open(study.case)) == [study.case / "scan.nrrd"]
 
 
 def test_another_scan_of_the_same_name_never_replaces_a_case(study, tiny_model, tmp_path):
-    before = StoredCase.open(study.case).result
+    before = Case.open(study.case).result
     other = write_scan(tmp_path / "south" / "a.nii.gz", phantom(seed=1))
     assert score(other, model=tiny_model, out=study.out)[0].case == "south_a"
-    assert StoredCase.open(study.case).result == before
+    assert Case.open(study.case).result == before
     score([study.scan, other], model=tiny_model, out=study.out)
     assert {entry.case for entry in read_worklist(study.out)} == {"a", "south_a"}

@@ -6,9 +6,9 @@ import nibabel
 import numpy as np
 import pytest
 
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.inputs.scans import read_scan, scan_record
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
 from support.results import OBLIQUE, scan, write_result
 
@@ -24,9 +24,9 @@ def write_nifti(path, voxels, scaling=(None, None), order="<"):
 
 
 def scored(out, *paths):
-    case, given = write_result(out), CaseInput("phantom", paths)
+    case, given = write_result(out), ScanInput("phantom", paths)
     record = scan_record(given, read_scan(given, ()), (), case.folder, copied=False)
-    return StoredCase(case.folder, replace(case.result, scan=record))
+    return Case(case.folder, replace(case.result, scan=record))
 
 
 @pytest.mark.parametrize("kind", [np.int16, np.uint8, np.float32])

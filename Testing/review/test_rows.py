@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from holistic_consistency.results import worklist
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.summary import read_summary, write_with_summary
 from holistic_consistency.review.keys import KEYS
@@ -16,7 +16,7 @@ from support.results import write_cohort
 @pytest.fixture
 def out(tmp_path):
     write_cohort(tmp_path)
-    write_decision(StoredCase.open(tmp_path / "cases" / "worst"), "rejected")
+    write_decision(Case.open(tmp_path / "cases" / "worst"), "rejected")
     return tmp_path
 
 
@@ -42,7 +42,7 @@ def test_rows_are_sorted_and_filtered(out, query, cases):
 
 def test_the_summary_spares_the_whole_result_and_says_the_same(out, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.delattr(worklist, "StoredCase")
+        patched.delattr(worklist, "Case")
         quick = Listing(out, "").rows
         # As after a copy that keeps no times.
         for path in out.glob("cases/*/result.json"):
@@ -57,11 +57,11 @@ def test_the_summary_spares_the_whole_result_and_says_the_same(out, monkeypatch)
 
 def test_a_changed_result_is_never_listed_from_its_summary(out):
     path = out / "cases" / "best" / "result.json"
-    before = Listing(out, "").rows["best"].entry
+    before = Listing(out, "").rows["best"]
     path.write_bytes(path.read_bytes().replace(b'\n "hc": 0.', b'\n "hc": 1.'))
-    assert Listing(out, "").rows["best"].entry == replace(before, hc=pytest.approx(before.hc + 1))
+    assert Listing(out, "").rows["best"] == replace(before, hc=pytest.approx(before.hc + 1))
     path.write_bytes(path.read_bytes()[:-200])
-    assert "damaged" in Listing(out, "").rows["best"].entry.notes
+    assert "damaged" in Listing(out, "").rows["best"].notes
 
 
 def test_a_summary_can_be_of_any_length(tmp_path):

@@ -8,9 +8,9 @@ import pytest
 
 from holistic_consistency.core import worker_client
 from holistic_consistency.core.job import Job
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.worker_client import Progress, WorkerClient
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from support.scans import write_scan
 
 
@@ -22,7 +22,7 @@ def start(tmp_path, monkeypatch):
         if code:
             (tmp_path / "worker.py").write_text(code, encoding="utf-8")
             monkeypatch.setattr(worker_client, "WORKER_SCRIPT", tmp_path / "worker.py")
-        job = job or Job(CaseInput("case", (tmp_path / "scan.nrrd",)), "demo", tmp_path, Settings())
+        job = job or Job(ScanInput("case", (tmp_path / "scan.nrrd",)), "demo", tmp_path, Settings())
         clients.append(WorkerClient(job, tmp_path, python=sys.executable, **options))
         return clients[-1]
 
@@ -146,7 +146,7 @@ def test_the_worker_keeps_its_model_until_something_changes(start, tiny_model, t
     scan = write_scan(tmp_path / "scan.nrrd")
 
     def job(name, image=scan, **settings):
-        return Job(CaseInput(name, (image,)), str(model), out, Settings(**settings))
+        return Job(ScanInput(name, (image,)), str(model), out, Settings(**settings))
 
     def loads_for(next_job=None):
         if next_job:
@@ -174,7 +174,7 @@ def test_the_worker_keeps_its_model_until_something_changes(start, tiny_model, t
     with (model / "dataset.json").open("a") as file:
         file.write(" ")
     assert loads_for(job("d")) == 1
-    hashes = {StoredCase.open(out / "cases" / name).result.model.sha256 for name in "cd"}
+    hashes = {Case.open(out / "cases" / name).result.model.sha256 for name in "cd"}
     assert len(hashes) == 2
     shutil.copytree(model / "fold_1", model / "fold_2")
     assert loads_for(job("e")) == 1

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.decisions import read_decided_mask, read_decisions, write_decision
 from holistic_consistency.review.claims import Claims
 from serve.visitor import DEADLINE_SECONDS, Server, Visitor
@@ -25,7 +25,7 @@ def decisions(folder, case):
 
 
 def stored_labels(folder, case):
-    stored = StoredCase.open(case_folder(folder, case))
+    stored = Case.open(case_folder(folder, case))
     return read_decided_mask(stored, decisions(folder, case)[-1])[0].to_labels()
 
 
@@ -310,7 +310,7 @@ def test_a_click_on_a_case_that_was_scored_again_shows_the_new_result(folder, vi
 
 
 def test_an_accepted_mask_stands_until_the_new_runs_is_taken(folder, visit):
-    write_decision(StoredCase.open(folder / "cases/first"), "accepted", reviewer="Ada")
+    write_decision(Case.open(folder / "cases/first"), "accepted", reviewer="Ada")
     again = results.write_result(folder, case="first", drawn=results.with_less_liver(7))
     with Server(folder) as server:
         ada = visit(server, "Ada")

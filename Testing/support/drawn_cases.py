@@ -5,7 +5,7 @@ import numpy as np
 from holistic_consistency.core.files import now, unique_name
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.results.arrays import Difference
-from holistic_consistency.results.case import SCAN_COPY, StoredCase, case_folder
+from holistic_consistency.results.case import SCAN_COPY, Case, case_folder
 from holistic_consistency.results.record import (
     SCORED,
     CaseResult,
@@ -14,7 +14,7 @@ from holistic_consistency.results.record import (
     ScanRecord,
     StructureResult,
 )
-from holistic_consistency.results.writing import CaseArrays, write_case
+from holistic_consistency.results.writing import ResultArrays, write_case
 from holistic_consistency.scoring.consistency import (
     MODEL_WEIGHT,
     SUB_MODEL_WEIGHT,
@@ -82,7 +82,7 @@ def write_drawn_case(
         seconds=0.0,
     )
     blank = np.zeros(mask.shape, np.uint8)
-    arrays = CaseArrays(
+    arrays = ResultArrays(
         grid,
         mask,
         pasted(disagreement(judged, (labels[box] for labels in label_maps), core), blank),
@@ -91,4 +91,4 @@ def write_drawn_case(
         (base > 0) * np.int16(100),
     )
     write_case(folder, result, arrays)
-    return StoredCase.open(folder)
+    return Case.open(folder)

@@ -10,7 +10,7 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.arrays import Difference
-from holistic_consistency.results.case import SCAN_COPY, StoredCase, case_folder
+from holistic_consistency.results.case import SCAN_COPY, Case, case_folder
 from holistic_consistency.results.record import (
     NOTHING_FOUND,
     SCORED,
@@ -25,7 +25,7 @@ from holistic_consistency.results.record import (
 )
 from holistic_consistency.results.scans import ScanFinder, scan_sha256
 from holistic_consistency.results.writing import (
-    CaseArrays,
+    ResultArrays,
     write_case,
     write_failure,
     write_result_file,
@@ -137,8 +137,8 @@ def write_result(
     doubt[DOUBTED] = 255
     differences = [Difference.between(mask.to_labels(), member) for member in members]
     votes = disagreement(mask, members, consistency)
-    write_case(folder, result, CaseArrays(grid, mask, votes, doubt, differences, scan()))
-    return StoredCase.open(folder)
+    write_case(folder, result, ResultArrays(grid, mask, votes, doubt, differences, scan()))
+    return Case.open(folder)
 
 
 def restate(case, combined, *, suggestion=None, cautions=()):
@@ -169,7 +169,7 @@ def restate(case, combined, *, suggestion=None, cautions=()):
         estimate=whole,
     )
     write_result_file(case.folder, result)
-    return StoredCase.open(case.folder)
+    return Case.open(case.folder)
 
 
 def write_estimated_cohort(out, *, calibrated=True):

@@ -14,7 +14,7 @@ from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import read_json, write_json
 from holistic_consistency.install.store import remove_unused
 from holistic_consistency.models.named.scratch import scratch_folder
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from support.results import write_result
 
 MODULE = Path(holistic_consistency.__file__).parents[1]
@@ -55,8 +55,8 @@ def test_a_case_is_written_and_replaced_beside_a_virus_scanner(tmp_path, hold):
     first = write_result(tmp_path)
     write_json(first.folder / "decisions" / "one.json", {"run": first.result.run})
     second = write_result(tmp_path)
-    assert StoredCase.open(second.folder).result.run == second.result.run != first.result.run
-    assert StoredCase.open(first.folder / "history" / first.result.run).read_mask()
+    assert Case.open(second.folder).result.run == second.result.run != first.result.run
+    assert Case.open(first.folder / "history" / first.result.run).read_mask()
     assert not (second.folder / "replacing").exists()
 
 

@@ -13,7 +13,7 @@ import SimpleITK as sitk
 from holistic_consistency.core import long_paths
 from holistic_consistency.core.files import write_json
 from holistic_consistency.demo.files import LEFT_SCAN
-from holistic_consistency.results.case import ROOM, StoredCase, case_folder
+from holistic_consistency.results.case import ROOM, Case, case_folder
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.replacing import amend_run
 from holistic_consistency.results.scans import ScanFinder
@@ -101,7 +101,7 @@ def test_a_long_name_in_a_deep_folder_is_scored_twice_and_exported(tmp_path, lim
         run = run_command("score", scan, "--model", "demo", "--out", out, "--force")
         assert run.status == 0, run.out + run.err
     assert [(entry.case, entry.status) for entry in read_worklist(out)] == [(name, "scored")]
-    case = StoredCase.open(case_folder(out, name))
+    case = Case.open(case_folder(out, name))
     assert case.result.scan.relative_paths == (f"../../../{scan.name}",)
     assert ScanFinder().read(case)[0][0].resolve() == scan
     run = run_command("export", out, "--out", exported, "--include", "unreviewed")
@@ -115,7 +115,7 @@ def test_a_folder_of_format_1_opens_where_it_is_too_deep(tmp_path, limit):
     limit()
     assert read_worklist(out) == expected
     for name in ("clean", "noisy", "rescored"):
-        case = StoredCase.open(case_folder(out, name))
+        case = Case.open(case_folder(out, name))
         assert case.read_mask()[1].shape == ScanFinder().read(case)[1].grid.shape
         assert all(case.read_member(member) for member in case.result.members)
         assert read_decisions(case.folder)

@@ -9,6 +9,7 @@ from rich.table import Table
 from holistic_consistency.cli.terminal import console
 from holistic_consistency.results.record import FAILED
 from holistic_consistency.results.report.cohort import explain_ranking
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import (
     ESTIMATE_TITLE,
     NO_ESTIMATE,
@@ -17,13 +18,13 @@ from holistic_consistency.results.wording import (
     format_estimate,
     format_score,
 )
-from holistic_consistency.results.worklist import WORKLIST, WorklistEntry, ranking_basis
+from holistic_consistency.results.worklist import WORKLIST, ranking_basis
 
 _MOST_ROWS = 20
 _ENDLESS = 10_000
 
 
-def print_ranking(entries: Sequence[WorklistEntry]) -> None:
+def print_ranking(entries: Sequence[Row]) -> None:
     output = console()
     calibrated = any(entry.estimate for entry in entries)
     table = _table(entries[:_MOST_ROWS], calibrated, stacked=False)
@@ -40,7 +41,7 @@ def print_ranking(entries: Sequence[WorklistEntry]) -> None:
     _print_notes(entries)
 
 
-def _table(entries: Sequence[WorklistEntry], calibrated: bool, *, stacked: bool) -> Table:
+def _table(entries: Sequence[Row], calibrated: bool, *, stacked: bool) -> Table:
     """`stacked` puts the weakest structure under its case, so that a narrow terminal fits both."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("#", justify="right")
@@ -65,7 +66,7 @@ def _table(entries: Sequence[WorklistEntry], calibrated: bool, *, stacked: bool)
     return table
 
 
-def _print_notes(entries: Sequence[WorklistEntry]) -> None:
+def _print_notes(entries: Sequence[Row]) -> None:
     errors = console(errors=True)
     warned = defaultdict(list)
     for entry in entries:

@@ -18,7 +18,7 @@ from holistic_consistency.cli.terminal import comma_list, console, progress_bar,
 from holistic_consistency.demo.files import MODEL_NAME
 
 if TYPE_CHECKING:
-    from holistic_consistency.core.settings import CaseInput, Settings
+    from holistic_consistency.core.settings import ScanInput, Settings
 
 
 def score(
@@ -116,7 +116,7 @@ def score(
 
 
 def score_and_print(
-    cases: Sequence["CaseInput"],
+    cases: Sequence["ScanInput"],
     model: str,
     out: Path,
     settings: "Settings",

@@ -22,7 +22,7 @@ from typing import Any
 
 from holistic_consistency.core.files import read_json, write_json
 from holistic_consistency.core.records import from_fields
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 
 WORKER_SCRIPT = Path(__file__).parents[1] / "engine" / "worker.py"
 
@@ -31,7 +31,7 @@ WORKER_SCRIPT = Path(__file__).parents[1] / "engine" / "worker.py"
 class Job:
     """Score `case` with `model` (a folder, or "demo") into the result folder `out`."""
 
-    case: CaseInput
+    case: ScanInput
     model: str
     out: Path
     settings: Settings
@@ -64,7 +64,7 @@ class Job:
             "mask": case["mask"] and Path(case["mask"]),
         }
         return cls(
-            from_fields(CaseInput, case | paths),
+            from_fields(ScanInput, case | paths),
             content["model"],
             Path(content["out"]),
             from_fields(Settings, content["settings"]),

@@ -62,7 +62,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class CaseInput:
+class ScanInput:
     """One scan to score. `images` holds one file, or one for each channel.
 
     `region` is [start, stop) along k, j and i of the scan's grid.

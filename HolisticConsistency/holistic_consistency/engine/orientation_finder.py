@@ -14,7 +14,7 @@ from holistic_consistency.core.arguments import ORIENTATIONS
 from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
 from holistic_consistency.core.files import names_in, read_json, write_json
 from holistic_consistency.core.progress import Progress, part_of
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.core.user_folder import user_folder
 from holistic_consistency.engine.inputs.scans import read_scan
 from holistic_consistency.engine.predict.devices import Device
@@ -75,7 +75,7 @@ class OrientationFinder:
                     raise
         return self._leader(own)[0]
 
-    def fix_for(self, cases: Sequence[CaseInput], device: Device, progress: Progress) -> None:
+    def fix_for(self, cases: Sequence[ScanInput], device: Device, progress: Progress) -> None:
         """From a few of these cases. If they contradict each other, each case is asked itself."""
         ambiguous, is_asked = None, False
         sample = _spread([case for case in cases if not case.problem])

@@ -16,7 +16,7 @@ from holistic_consistency.core.files import now, unique_name
 from holistic_consistency.core.job import Job
 from holistic_consistency.core.long_paths import usual
 from holistic_consistency.core.progress import Progress, part_of, silent
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.version import VERSION
 from holistic_consistency.engine import plausibility
 from holistic_consistency.engine.assessment import Assessment, Differences, assess, mask_of, pasted
@@ -42,7 +42,7 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.mask_files import read_mask
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import Structure, comparable_name
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.estimates.applying import CalibrationChoice, with_estimates
 from holistic_consistency.results.estimates.calibration import Calibration
 from holistic_consistency.results.record import NOTHING_FOUND, SCORED, CaseResult
@@ -50,7 +50,7 @@ from holistic_consistency.results.report.picture import case_picture
 from holistic_consistency.results.setup import GIVEN, Setup
 from holistic_consistency.results.writing import (
     AnotherScanError,
-    CaseArrays,
+    ResultArrays,
     write_case,
     write_failure,
 )
@@ -78,14 +78,14 @@ class Scorer:
         self.structures = _chosen(self.ensemble.structures, settings.structures)
         self._choice = CalibrationChoice(settings.calibration, Path(self.ensemble.record.path))
 
-    def calibration_for(self, case: CaseInput) -> tuple[Calibration | None, str | None]:
+    def calibration_for(self, case: ScanInput) -> tuple[Calibration | None, str | None]:
         """Or else why the model's own is passed over. A named one that doesn't fit is an error."""
         ensemble, names = self.ensemble, [structure.name for structure in self.structures]
         masks = GIVEN if case.mask else self.settings.target
         setup = Setup.of_run(ensemble.record, ensemble.size, names, self._settings_used(), masks)
         return self._choice.for_run(setup)
 
-    def check_calibration(self, cases: Sequence[CaseInput]) -> list[str]:
+    def check_calibration(self, cases: Sequence[ScanInput]) -> list[str]:
         """Call it before the first case starts. It returns what to tell the user."""
         kinds = {bool(case.mask): case for case in cases if not case.problem}
         chosen = [self.calibration_for(case) for case in kinds.values()]
@@ -101,7 +101,7 @@ class Scorer:
         if self.finder:
             self.finder.fixed = Choice(*job.found_orientation) if job.found_orientation else None
 
-    def score(self, case: CaseInput, out: Path, progress: Progress = silent) -> CaseResult:
+    def score(self, case: ScanInput, out: Path, progress: Progress = silent) -> CaseResult:
         """Score and store a case. A failure is stored too, in place of any earlier result."""
         losses: tuple[str, ...] = ()
         if self._successor is None:
@@ -115,10 +115,10 @@ class Scorer:
         with _failure_stored(case, folder):
             job = Job(case, self._model, out, settings, sum_up=False, gpu_losses=losses)
             self._successor.score(self.with_orientation(job), progress)
-        return StoredCase.open(folder).result
+        return Case.open(folder).result
 
     def score_here(
-        self, case: CaseInput, out: Path, progress: Progress, gpu_losses: Sequence[str] = ()
+        self, case: ScanInput, out: Path, progress: Progress, gpu_losses: Sequence[str] = ()
     ) -> CaseResult:
         """As `score`, but a GpuLostError is raised, with nothing stored.
 
@@ -142,12 +142,12 @@ class Scorer:
 
     def _compute(
         self,
-        case: CaseInput,
+        case: ScanInput,
         folder: Path,
         progress: Progress,
         first_device: Device,
         notes: Sequence[str],
-    ) -> tuple[CaseResult, CaseArrays]:
+    ) -> tuple[CaseResult, ResultArrays]:
         started = time.monotonic()
         ensemble, settings = self.ensemble, self.settings
         progress(0.0, "Reading the scan")
@@ -191,7 +191,7 @@ class Scorer:
         # The earlier run's copy goes with that run, and may be the only one.
         is_a_copy = usual(case.images[0].resolve()).is_relative_to(usual(folder.resolve()))
         copied = settings.copy_scans or is_a_copy or not scan.loads_in_slicer
-        arrays = CaseArrays(
+        arrays = ResultArrays(
             scan.grid,
             mask,
             pasted(found.disagreement, background, box),
@@ -239,7 +239,7 @@ class Scorer:
         return result, arrays
 
     def _implausible(
-        self, case: CaseInput, scan: Image, region: Image, mask: Mask
+        self, case: ScanInput, scan: Image, region: Image, mask: Mask
     ) -> Iterator[str]:
         training = self.ensemble.training
         yield from plausibility.intensity_warnings(scan, self.ensemble.channels)
@@ -267,7 +267,7 @@ class Scorer:
 
 
 @contextlib.contextmanager
-def _failure_stored(case: CaseInput, folder: Path) -> Iterator[None]:
+def _failure_stored(case: ScanInput, folder: Path) -> Iterator[None]:
     try:
         yield
     except (GpuLostError, AnotherScanError):

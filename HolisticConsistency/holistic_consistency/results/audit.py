@@ -13,7 +13,7 @@ from holistic_consistency.core.files import now, write_json
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.audit_file import AUDIT, Audit, read_audit
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.decisions import Decision, read_decided_mask
 from holistic_consistency.results.outcome import Outcome, outcome_of
 from holistic_consistency.results.record import FAILED
@@ -28,7 +28,7 @@ class Correction:
     """An audit case. It has a `decision` that declares it corrected in full, or a `why_not`."""
 
     name: str
-    case: StoredCase | None = None
+    case: Case | None = None
     decision: Decision | None = None
     why_not: str | None = None
 
@@ -86,7 +86,7 @@ def read_corrections(folder: Path) -> list[Correction]:
 
 def _correction_of(folder: Path, name: str) -> Correction:
     try:
-        case = StoredCase.open(case_folder(folder, Path(name).name))
+        case = Case.open(case_folder(folder, Path(name).name))
     except StorageError as error:
         return Correction(name, why_not=str(error))
     outcome = outcome_of(case)

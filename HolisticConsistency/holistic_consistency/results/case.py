@@ -56,14 +56,14 @@ def read_failure(folder: Path) -> str | None:
 
 
 @dataclass(frozen=True)
-class StoredCase:
+class Case:
     """A finished case. Its arrays are read when they are asked for."""
 
     folder: Path
     result: CaseResult
 
     @classmethod
-    def open(cls, folder: Path) -> "StoredCase":
+    def open(cls, folder: Path) -> "Case":
         path = folder / RESULT
         if not path.exists():
             cause = read_failure(folder) or "Its run did not finish. Score it again."

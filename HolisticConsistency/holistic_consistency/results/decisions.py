@@ -28,7 +28,7 @@ from holistic_consistency.images.itk_files import read_with_itk
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import read_seg_nrrd, write_seg_nrrd
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.results.case import DECISIONS, StoredCase
+from holistic_consistency.results.case import DECISIONS, Case
 from holistic_consistency.results.record import CaseEstimate, CaseResult, case_estimate
 from holistic_consistency.results.runs import runs_of
 from holistic_consistency.results.wording import format_estimate, format_score
@@ -112,7 +112,7 @@ def reviewer_file_name(name: str) -> str:
 
 
 def write_decision(
-    case: StoredCase,
+    case: Case,
     verdict: Verdict,
     *,
     reviewer: str = "",
@@ -213,9 +213,7 @@ def read_decisions(folder: Path) -> list[Decision]:
     return read_history(folder)[0]
 
 
-def judged_run(
-    case: StoredCase, decision: Decision, runs: Sequence[StoredCase] | None = None
-) -> StoredCase | None:
+def judged_run(case: Case, decision: Decision, runs: Sequence[Case] | None = None) -> Case | None:
     """This run, or another of the same scan. None if the decision was made on another scan.
 
     `runs` are the case's, if they are at hand.
@@ -230,7 +228,7 @@ def is_by(decision: Decision, reviewer: str) -> bool:
     return reviewer_key(decision.reviewer) == reviewer_key(reviewer)
 
 
-def read_decided_mask(case: StoredCase, decision: Decision) -> tuple[Mask, Grid]:
+def read_decided_mask(case: Case, decision: Decision) -> tuple[Mask, Grid]:
     """The mask as the reviewer left it, edited or not, with the structures of `judged_run`."""
     if (run := judged_run(case, decision)) is None:
         raise InputError(f"That decision was not made on this scan of {case.result.case}.")
@@ -268,7 +266,7 @@ def describe_what_was_shown(decision: Decision) -> str:
     return ", ".join(parts)
 
 
-def _run_among(runs: Sequence[StoredCase], decision: Decision) -> StoredCase | None:
+def _run_among(runs: Sequence[Case], decision: Decision) -> Case | None:
     return next((run for run in runs if decision.is_on(run.result.run, run.result.mask_key)), None)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import explained_write_errors
-from holistic_consistency.results.case import DECISIONS, HISTORY, StoredCase, case_folder
+from holistic_consistency.results.case import DECISIONS, HISTORY, Case, case_folder
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.replacing import INPUTS, new_stage
 from holistic_consistency.results.runs import runs_of
@@ -31,7 +31,7 @@ def restore_displaced(result_folder: Path) -> None:
                     _restore(own, case_folder(result_folder, f"{name}_{scan[:8]}"))
 
 
-def _restore(runs: list[StoredCase], target: Path) -> None:
+def _restore(runs: list[Case], target: Path) -> None:
     """`runs` are of one scan, newest first."""
     home = runs[0].home
     decisions = [

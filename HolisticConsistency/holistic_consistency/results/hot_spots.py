@@ -16,7 +16,7 @@ from holistic_consistency.core.files import FORMAT
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.arrays import UNREADABLE, Difference, write_arrays
-from holistic_consistency.results.case import HOT_SPOTS, StoredCase
+from holistic_consistency.results.case import HOT_SPOTS, Case
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.scoring.comparison import Comparison, Evidence
 from holistic_consistency.scoring.hot_spots import METHOD, HotSpots, Regions
@@ -68,7 +68,7 @@ def write_hot_spots(folder: Path, run: str, comparison: Comparison) -> None:
     )
 
 
-def read_first_places(case: StoredCase) -> list[Place] | None:
+def read_first_places(case: Case) -> list[Place] | None:
     """None if they must be searched for."""
     with contextlib.suppress(*UNREADABLE), _opened(case) as arrays:
         known = range(len(case.result.structures))
@@ -79,7 +79,7 @@ def read_first_places(case: StoredCase) -> list[Place] | None:
     return None
 
 
-def read_regions(case: StoredCase, shape: tuple[int, ...]) -> Regions | None:
+def read_regions(case: Case, shape: tuple[int, ...]) -> Regions | None:
     """None if they must be searched for."""
     with contextlib.suppress(*UNREADABLE), _opened(case) as arrays:
         structures, kinds, counts = arrays["regions"].astype(int)
@@ -95,7 +95,7 @@ def read_regions(case: StoredCase, shape: tuple[int, ...]) -> Regions | None:
 
 
 @contextlib.contextmanager
-def _opened(case: StoredCase) -> Iterator[Any]:
+def _opened(case: Case) -> Iterator[Any]:
     with (case.folder / HOT_SPOTS).open("rb") as file, np.load(file) as arrays:
         found = [arrays[name].item() for name in ("format", "method", "run")]
         if found != [FORMAT, METHOD, case.result.run]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from holistic_consistency.images.structure import Structure, comparable_name
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import (
     Decision,
     Verdict,
@@ -57,7 +57,7 @@ class Outcome:
     is_carried_over: bool = False
 
 
-def outcome_of(case: StoredCase) -> Outcome:
+def outcome_of(case: Case) -> Outcome:
     decisions, unreadable = read_history(case.home)
     result, carried = case.result, _carried_over(case, decisions)
     # Deciding each structure of the run that was on show then decides the case.
@@ -72,7 +72,7 @@ def outcome_of(case: StoredCase) -> Outcome:
     return outcome
 
 
-def latest_decision(case: StoredCase, reviewer: str | None = None) -> Decision | None:
+def latest_decision(case: Case, reviewer: str | None = None) -> Decision | None:
     """The one whose mask a review shows: that which would be exported.
 
     The reviewer gets their own in a dispute, and if they have worked on since.
@@ -91,7 +91,7 @@ def that_count(decisions: Sequence[Decision], outcome: Outcome) -> list[Decision
     return [one for one in decisions if one.id not in void]
 
 
-def rejections_by(case: StoredCase, reviewer: str) -> dict[str, Decision]:
+def rejections_by(case: Case, reviewer: str) -> dict[str, Decision]:
     """The reviewer's rejections of single structures, on any run.
 
     One on a mask that was replaced may not count now, but it would beside their next acceptance.
@@ -185,7 +185,7 @@ class _Opinion:
         return self.latest.reviewer or "an unnamed reviewer"
 
 
-def _carried_over(case: StoredCase, decisions: Sequence[Decision]) -> dict[str, StoredCase]:
+def _carried_over(case: Case, decisions: Sequence[Decision]) -> dict[str, Case]:
     """The IDs of decisions on other masks of this scan that still count, with the runs judged.
 
     Whoever rejected such a mask said nothing of the new one.
@@ -193,7 +193,7 @@ def _carried_over(case: StoredCase, decisions: Sequence[Decision]) -> dict[str, 
     others = [item for item in decisions if not item.is_on(case.result.run, case.result.mask_key)]
     runs = runs_of(case.home) if others else []
     judged = {item.id: run for item in others if (run := judged_run(case, item, runs))}
-    carried: dict[str, StoredCase] = {}
+    carried: dict[str, Case] = {}
     for key in {reviewer_key(item.reviewer) for item in others}:
         own = [item for item in others if item.id in judged and is_by(item, key)]
         scored = [one.name for one in judged[own[-1].id].result.weakest_first] if own else []

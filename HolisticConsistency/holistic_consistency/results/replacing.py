@@ -177,7 +177,7 @@ def _is_for_another_scan(new: Path, folder: Path) -> bool:
     if names_in(new.with_name("old")) or not (held := last_run(folder)):
         return False
     try:
-        scan = case.StoredCase.open(new).result.scan
+        scan = case.Case.open(new).result.scan
     except StorageError:
         return False
     return not may_replace(held, scan.sha256, scan.original_paths)
@@ -215,7 +215,7 @@ def _may_be_judged(old: Path, folder: Path) -> bool:
         decisions = [read_json(folder / case.DECISIONS / name) for name in names]
         if not decisions:
             return False
-        result = case.StoredCase.open(old).result
+        result = case.Case.open(old).result
         kept = {run.result.mask_key for run in runs_of(folder)}
         return any(
             one["run"] == result.run or one.get("mask_key") in {result.mask_key} - kept

@@ -5,36 +5,36 @@ from pathlib import Path
 
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import names_in, refuse_newer
-from holistic_consistency.results.case import DECISIONS, FAILURE, HISTORY, RESULT, StoredCase
+from holistic_consistency.results.case import DECISIONS, FAILURE, HISTORY, RESULT, Case
 
 DRAFTS = "drafts"
 
 
-def runs_of(folder: Path) -> list[StoredCase]:
+def runs_of(folder: Path) -> list[Case]:
     """Those that can be read: the present one, and then the others, newest first."""
     earlier, present = [], []
     for name in names_in(folder / HISTORY):
         with contextlib.suppress(StorageError):
-            earlier.append(StoredCase.open(folder / HISTORY / name))
+            earlier.append(Case.open(folder / HISTORY / name))
     with contextlib.suppress(StorageError):
-        present.append(StoredCase.open(folder))
+        present.append(Case.open(folder))
     return present + sorted(earlier, key=lambda run: run.result.created, reverse=True)
 
 
-def last_run(folder: Path) -> StoredCase | None:
+def last_run(folder: Path) -> Case | None:
     """The one whose scan the case belongs to, even if a later run failed."""
     try:
-        return StoredCase.open(folder)
+        return Case.open(folder)
     except StorageError:
         with contextlib.suppress(StorageError):
             return next(iter(runs_of(folder)), None)
         return None
 
 
-def run_to_review(folder: Path) -> StoredCase:
+def run_to_review(folder: Path) -> Case:
     """The present run. If the latest one failed, a case that someone worked on keeps its last."""
     try:
-        return StoredCase.open(folder)
+        return Case.open(folder)
     except StorageError:
         refuse_newer(folder / RESULT)
         if (folder / FAILURE).exists() and has_reviewers_work(folder) and (run := last_run(folder)):
@@ -50,7 +50,7 @@ def has_reviewers_work(folder: Path) -> bool:
         return True
 
 
-def may_replace(held: StoredCase, scan_sha256: str | None, places: tuple[str, ...]) -> bool:
+def may_replace(held: Case, scan_sha256: str | None, places: tuple[str, ...]) -> bool:
     """Whether a run on this scan, read from `places`, may take the case from the run `held`.
 
     A file that was replaced takes its case along, unless someone has worked on the old scan.

@@ -15,7 +15,7 @@ from holistic_consistency.images.bundled_reading import read_with_bundled
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.itk_files import read_with_itk
-from holistic_consistency.results.case import SCAN_COPY, StoredCase
+from holistic_consistency.results.case import SCAN_COPY, Case
 
 # Thousands of scans can share one file name, and each try reads a whole scan.
 _NAMESAKES_TRIED = 5
@@ -46,7 +46,7 @@ class ScanFinder:
         if self._folder and not self._folder.is_dir():
             raise InputError(f"{folder} is not a folder. Choose the one that holds the scans.")
 
-    def read(self, case: StoredCase) -> tuple[list[Path], Image]:
+    def read(self, case: Case) -> tuple[list[Path], Image]:
         """The scan's files or DICOM folders, and the image in the first, with no nibabel."""
         scan = case.result.scan
         if scan.relative_paths == (SCAN_COPY,) and (case.folder / SCAN_COPY).exists():
@@ -71,7 +71,7 @@ class ScanFinder:
         advice = "Choose the folder that holds the scans (--scans), or score the case again."
         raise ScanMissingError(" ".join([f"{missing}{elsewhere}.", *refusals[:1], advice]))
 
-    def _candidates(self, case: StoredCase) -> Iterator[list[Path]]:
+    def _candidates(self, case: Case) -> Iterator[list[Path]]:
         scan = case.result.scan
         for recorded in (scan.relative_paths, scan.absolute_paths):
             yield [reachable(usual(case.home) / path) for path in recorded]

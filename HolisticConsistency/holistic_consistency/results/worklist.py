@@ -7,9 +7,9 @@ import math
 import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, astuple, dataclass, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import damaged, names_in, refuse_newer
@@ -21,12 +21,12 @@ from holistic_consistency.results.case import (
     FAILURE,
     RESULT,
     ROOM,
-    StoredCase,
+    Case,
     case_folder,
     read_failure,
 )
-from holistic_consistency.results.record import FAILED, NOTHING_FOUND, CaseResult, Estimate
-from holistic_consistency.results.setup import Setup
+from holistic_consistency.results.record import FAILED, NOTHING_FOUND, CaseResult
+from holistic_consistency.results.row import COLUMNS, Row, StructureScores
 from holistic_consistency.results.sharing import names_in_result, shareable, shareable_model
 from holistic_consistency.results.summary import read_summary
 
@@ -36,118 +36,8 @@ _EDITION = 2
 _ON_TOP = {FAILED: 0, NOTHING_FOUND: 1}
 
 
-@dataclass(frozen=True)
-class WorklistEntry:
-    """One row of worklist.csv. `notes` holds the warnings, or why the case failed."""
-
-    case: str
-    status: str
-    hc: float | None = None
-    combined: float | None = None
-    # These need a calibration, and are of the mask as scored.
-    estimated_dice: float | None = None
-    estimate_low: float | None = None
-    estimate_high: float | None = None
-    suggestion: str | None = None
-    reason: str | None = None
-    # The structure with the lowest combined score.
-    weakest_structure: str | None = None
-    weakest_hc: float | None = None
-    weakest_combined: float | None = None
-    hc_mc: float | None = None
-    pairwise_dice: float | None = None
-    soft_dice: float | None = None
-    notes: str = ""
-    # Set where the model records no orientation, and so saw the voxels as they were stored.
-    stored_as: str | None = None
-    # The model's name, and the key of its Setup. Scores compare only where the key is equal.
-    setup: str | None = None
-    # The calibration's name and the start of its hash.
-    calibration: str | None = None
-
-    @property
-    def ranking_score(self) -> float | None:
-        """The combined score, or HC in a result that has none."""
-        return self.hc if self.combined is None else self.combined
-
-    @property
-    def weakest_score(self) -> float | None:
-        return self.weakest_hc if self.weakest_combined is None else self.weakest_combined
-
-    @property
-    def estimate(self) -> Estimate | None:
-        if self.estimated_dice is None or self.estimate_low is None or self.estimate_high is None:
-            return None
-        return Estimate(self.estimated_dice, self.estimate_low, self.estimate_high)
-
-    @classmethod
-    def of(cls, case: str, result: CaseResult) -> "WorklistEntry":
-        weakest = next(iter(result.weakest_first), None)
-        entry = cls(
-            case,
-            result.status,
-            result.hc,
-            result.scores.get("combined"),
-            weakest_structure=weakest.name if weakest else None,
-            weakest_hc=weakest.hc if weakest else None,
-            weakest_combined=weakest.scores.get("combined") if weakest else None,
-            hc_mc=result.scores.get("hc_mc"),
-            pairwise_dice=result.scores.get("pairwise_dice"),
-            soft_dice=result.scores.get("soft_dice"),
-            notes=" ".join(result.warnings),
-            stored_as=result.scan.orientation
-            if result.settings.get("sees_storage_order")
-            else None,
-            setup=f"{result.model.name} {Setup.of(result).key}",
-        )
-        if (estimate := result.estimate) is None:
-            return entry
-        return replace(
-            entry,
-            estimated_dice=estimate.dice,
-            estimate_low=estimate.low,
-            estimate_high=estimate.high,
-            suggestion=estimate.suggestion,
-            reason=estimate.reason,
-            notes=" ".join(dict.fromkeys((*result.warnings, *estimate.cautions))),
-            calibration=f"{estimate.calibration.name} {estimate.calibration.sha256[:8]}",
-        )
-
-    @classmethod
-    def failed(cls, case: str, reason: str) -> "WorklistEntry":
-        return cls(case, FAILED, notes=reason)
-
-
 # The case's name is its folder's.
-_STORED_COLUMNS = [column.name for column in fields(WorklistEntry)][1:]
-
-
-class StructureScores(NamedTuple):
-    """Ranking scores, packed as doubles, NaN where absent: a million floats are slow to make."""
-
-    names: tuple[str, ...] = ()
-    packed: bytes = b""
-
-    def get(self, name: str) -> float | None:
-        if name not in self.names:
-            return None
-        (score,) = struct.unpack_from("<d", self.packed, 8 * self.names.index(name))
-        return None if math.isnan(score) else score
-
-    def scored(self) -> list[str]:
-        pairs = zip(self.names, struct.iter_unpack("<d", self.packed), strict=True)
-        return [name for name, (score,) in pairs if not math.isnan(score)]
-
-
-class CaseSummary(NamedTuple):
-    """What a list needs of a case."""
-
-    entry: WorklistEntry
-    run: str = ""
-    mask_key: str = ""
-    structures: StructureScores = StructureScores()
-    # As JSON, for `case_estimate`. Few are ever needed whole.
-    estimate: dict[str, Any] | None = None
+_STORED_COLUMNS = COLUMNS[1:]
 
 
 def case_names(folder: Path) -> list[str]:
@@ -164,10 +54,10 @@ def case_names(folder: Path) -> list[str]:
         ) from error
 
 
-def read_worklist(folder: Path) -> list[WorklistEntry]:
+def read_worklist(folder: Path) -> list[Row]:
     """One case of a newer format refuses the folder: a list without it would mislead."""
-    summaries = (read_case_summary(f"{folder}/{CASES}/{case}", case) for case in case_names(folder))
-    entries = sorted((summary.entry for summary, _ in summaries), key=most_doubtful_first)
+    rows = (read_row(f"{folder}/{CASES}/{case}", case)[0] for case in case_names(folder))
+    entries = sorted(rows, key=most_doubtful_first)
     for entry in entries:
         if entry.status == FAILED:
             refuse_newer(case_folder(folder, entry.case) / RESULT)
@@ -175,26 +65,31 @@ def read_worklist(folder: Path) -> list[WorklistEntry]:
     return entries
 
 
-def read_case_summary(folder: str, case: str) -> tuple[CaseSummary, list[str]]:
+def read_row(folder: str, case: str) -> tuple[Row, list[str]]:
     """With the names of the folder's files. A case that can't be read counts as failed."""
     files: list[str] = []
     try:
         files = names_in(folder)
         if FAILURE in files and (failure := read_failure(reachable(Path(folder), ROOM))):
-            return CaseSummary(WorklistEntry.failed(case, failure)), files
+            return Row.failed(case, failure), files
         stored = read_summary(f"{folder}/{RESULT}")
         if not stored or stored.get("edition") != _EDITION:
             stored = _summarize(reachable(Path(folder), ROOM))
     except (StorageError, OSError) as error:
-        return CaseSummary(WorklistEntry.failed(case, str(error))), files
-    entry = WorklistEntry(case, *map(stored["entry"].get, _STORED_COLUMNS))
+        return Row.failed(case, str(error)), files
+    row = Row(case, *map(stored["entry"].get, _STORED_COLUMNS))
+    row.run, row.mask_key, row.stored_estimate = (
+        stored["run"],
+        stored["mask_key"],
+        stored["estimate"],
+    )
     packed = base64.b64decode(stored["structure_scores"])
-    scores = StructureScores(_names(stored["structures"]), packed)
-    return CaseSummary(entry, stored["run"], stored["mask_key"], scores, stored["estimate"]), files
+    row.structures = StructureScores(_names(stored["structures"]), packed)
+    return row, files
 
 
 def summary_of(result: CaseResult) -> dict[str, Any]:
-    entry = WorklistEntry.of(result.case, result)
+    entry = Row.of(result.case, result)
     scores = [math.nan if item.hc is None else item.ranking_score for item in result.structures]
     return {
         "edition": _EDITION,
@@ -210,22 +105,21 @@ def summary_of(result: CaseResult) -> dict[str, Any]:
     }
 
 
-def write_worklist(folder: Path, entries: Iterable[WorklistEntry]) -> None:
-    columns = [column.name for column in fields(WorklistEntry)]
+def write_worklist(folder: Path, entries: Iterable[Row]) -> None:
     sample = audit_cases(folder)
     shared = shareable_entries(folder, entries)
-    rows = ((*astuple(entry), "yes" if entry.case in sample else "") for entry in shared)
-    write_table(folder / WORKLIST, [*columns, "audit"], rows)
+    rows = ((*entry.cells, "yes" if entry.case in sample else "") for entry in shared)
+    write_table(folder / WORKLIST, [*COLUMNS, "audit"], rows)
 
 
-def shareable_entries(folder: Path, entries: Iterable[WorklistEntry]) -> Iterator[WorklistEntry]:
+def shareable_entries(folder: Path, entries: Iterable[Row]) -> Iterator[Row]:
     # For each set-up, so that few results are opened.
     names: dict[str | None, list[str]] = {}
     for entry in entries:
         notes = shareable(entry.notes, [entry.case, *names.get(entry.setup, ())])
         if notes != entry.notes:
             with contextlib.suppress(StorageError):
-                result = StoredCase.open(case_folder(folder, entry.case)).result
+                result = Case.open(case_folder(folder, entry.case)).result
                 names[entry.setup] = names_in_result(result)
                 notes = shareable(entry.notes, [entry.case, *names[entry.setup]])
         model, _, digest = (entry.setup or "").rpartition(" ")
@@ -233,13 +127,13 @@ def shareable_entries(folder: Path, entries: Iterable[WorklistEntry]) -> Iterato
         yield replace(entry, notes=notes, setup=setup)
 
 
-def most_doubtful_first(entry: WorklistEntry) -> tuple[int, float, str]:
+def most_doubtful_first(entry: Row) -> tuple[int, float, str]:
     """A sort key. Failed and empty cases are the most doubtful of all."""
     on_top = _ON_TOP.get(entry.status, len(_ON_TOP))
     return on_top, entry.ranking_score or 0.0, entry.case
 
 
-def ranking_basis(entries: Iterable[WorklistEntry]) -> str:
+def ranking_basis(entries: Iterable[Row]) -> str:
     """What these cases are ordered by, to follow the word "by"."""
     lacking = {entry.combined is None for entry in entries if entry.hc is not None}
     if len(lacking) > 1:
@@ -247,7 +141,7 @@ def ranking_basis(entries: Iterable[WorklistEntry]) -> str:
     return "HC" if lacking == {True} else "combined score"
 
 
-def cautions(entries: Sequence[WorklistEntry]) -> list[str]:
+def cautions(entries: Sequence[Row]) -> list[str]:
     """What makes a ranking of these cases misleading."""
     found = []
     if len(orientations := sorted({entry.stored_as for entry in entries if entry.stored_as})) > 1:
@@ -266,7 +160,7 @@ def cautions(entries: Sequence[WorklistEntry]) -> list[str]:
 
 
 def _summarize(folder: Path) -> dict[str, Any]:
-    result = StoredCase.open(folder).result
+    result = Case.open(folder).result
     try:
         summary = summary_of(result)
         for name in ("hc", "combined", "estimated_dice", "estimate_low", "estimate_high"):

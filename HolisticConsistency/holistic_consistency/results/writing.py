@@ -28,7 +28,7 @@ _MOST_DIFFERING = 2**26
 
 
 @dataclass(frozen=True, eq=False)
-class CaseArrays:
+class ResultArrays:
     """All on `grid`. `members` are in the order of the result's members, and may be read twice."""
 
     grid: Grid
@@ -48,7 +48,7 @@ class AnotherScanError(StorageError):
     """The case's name belongs to another scan, so nothing was stored."""
 
 
-def write_case(folder: Path, result: CaseResult, arrays: CaseArrays) -> None:
+def write_case(folder: Path, result: CaseResult, arrays: ResultArrays) -> None:
     _refuse_newer_run(folder)
     replace_run(folder, lambda stage: _write_run(stage, result, arrays))
     if (held := last_run(folder)) and held.result.scan.sha256 != result.scan.sha256:
@@ -78,7 +78,7 @@ def _refuse_newer_run(folder: Path) -> None:
         refuse_newer_member(path)
 
 
-def _write_run(folder: Path, result: CaseResult, arrays: CaseArrays) -> None:
+def _write_run(folder: Path, result: CaseResult, arrays: ResultArrays) -> None:
     with atomic_write(folder / case.SEGMENTATION) as temporary:
         write_seg_nrrd(temporary, arrays.mask, arrays.grid)
     images = {
@@ -101,7 +101,7 @@ def _write_run(folder: Path, result: CaseResult, arrays: CaseArrays) -> None:
     if differing <= _MOST_DIFFERING:
         # They only save the reviewer's time, which is not worth a result.
         with contextlib.suppress(MemoryError):
-            members = map(case.StoredCase(folder, result).read_member, result.members)
+            members = map(case.Case(folder, result).read_member, result.members)
             comparison = compare(result, arrays.mask, arrays.grid, arrays.doubt, members)
             write_hot_spots(folder, result.run, comparison)
     write_result_file(folder, result)

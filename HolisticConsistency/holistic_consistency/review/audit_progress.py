@@ -10,8 +10,8 @@ from pathlib import Path
 from holistic_consistency.results.audit import USUAL_SIZE
 from holistic_consistency.results.audit_file import Audit
 from holistic_consistency.results.record import FAILED
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import counted
-from holistic_consistency.review.rows import Row
 
 DRAW_QUESTION = "A sample can be enlarged later, but never redrawn. Colleagues share it."
 _OFFER = (
@@ -36,7 +36,7 @@ class AuditProgress:
 
     @classmethod
     def of(cls, folder: Path, audit: Audit | None, rows: Mapping[str, Row]) -> "AuditProgress":
-        scored = {case for case, row in rows.items() if row.entry.status != FAILED}
+        scored = {case for case, row in rows.items() if row.status != FAILED}
         if audit is None:
             return cls(folder, largest=len(scored))
         present = [rows[case] for case in audit.cases if case in scored]

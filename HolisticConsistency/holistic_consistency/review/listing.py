@@ -6,21 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
-from typing import Any
 
 from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.core.files import names_in
 from holistic_consistency.results.case import CASES, DECISIONS, case_folder
 from holistic_consistency.results.decisions import read_history
-from holistic_consistency.results.outcome import Outcome, add_up, outcome_of
+from holistic_consistency.results.outcome import add_up, outcome_of
 from holistic_consistency.results.record import CaseEstimate, case_estimate
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.runs import DRAFTS, run_to_review
 from holistic_consistency.results.summary import read_ahead
-from holistic_consistency.results.worklist import case_names, read_case_summary
+from holistic_consistency.results.worklist import case_names, read_row
 from holistic_consistency.review.drafts import drafts_of
-from holistic_consistency.review.rows import Row
 
-_UNREVIEWED = Outcome()
 # Between two passes through the folder, and for each step of one.
 _REST_SECONDS = 10.0
 _STEP_SECONDS = 0.015
@@ -31,9 +29,7 @@ class Listing:
 
     def __init__(self, folder: Path, reviewer: str) -> None:
         self.rows: dict[str, Row] = {}
-        self.runs: dict[str, str] = {}
         self.version = 0
-        self._estimates: dict[str, dict[str, Any] | None] = {}
         self._folder = folder
         self._cases = str(folder / CASES)
         self._reviewer = reviewer
@@ -74,7 +70,7 @@ class Listing:
         return self._read(case)
 
     def estimate_of(self, case: str) -> CaseEstimate | None:
-        return case_estimate(self._estimates[case])
+        return case_estimate(self.rows[case].stored_estimate)
 
     def set_reviewer(self, reviewer: str) -> None:
         self._reviewer = reviewer
@@ -99,39 +95,31 @@ class Listing:
         self._waiting = case_names(self._folder)
         for case in self.rows.keys() - set(self._waiting):
             del self.rows[case]
-            self.runs.pop(case, None)
-            self._estimates.pop(case, None)
             self.version += 1
 
     def _read(self, case: str) -> Row:
         folder = f"{self._cases}/{case}"
-        summary, files = read_case_summary(folder, case)
-        self._estimates[case] = summary.estimate
-        outcome, run = _UNREVIEWED, summary.run
+        row, files = read_row(folder, case)
         if DECISIONS in files:
             decisions, unreadable = read_history(folder)
             in_parts = any(decision.structure for decision in decisions)
-            scored = summary.structures.scored() if in_parts else []
-            outcome = add_up(decisions, summary.run, summary.mask_key, scored, unreadable)
+            scored = row.structures.scored() if in_parts else []
+            row.outcome = add_up(decisions, row.run, row.mask_key, scored, unreadable)
         # Only then does it take the case's whole runs, which are slow to read.
-        if outcome.earlier or outcome.rejected_structures or (not run and DRAFTS in files):
+        outcome = row.outcome
+        if outcome.earlier or outcome.rejected_structures or (not row.run and DRAFTS in files):
             with contextlib.suppress(StorageError):
                 last = run_to_review(case_folder(self._folder, case))
-                outcome, run = outcome_of(last), last.result.run
+                row.outcome, row.run = outcome_of(last), last.result.run
         drafts = []
         if DRAFTS in files or case in self._drafts:
             try:
                 drafts = self._drafts[case] = names_in(f"{folder}/{DRAFTS}")
             except StorageError:
                 self._drafts.pop(case, None)
-        if self.runs.get(case) != run:
-            self.runs[case] = run
-            self.version += 1
-        has_draft = bool(drafts and drafts_of(self._reviewer, drafts))
-        claim, audit = self._claims.get(case), self._audit.get(case)
-        return self._put(
-            Row(summary.entry, outcome, summary.structures, claim, has_draft, audit, bool(run))
-        )
+        row.has_draft = bool(drafts and drafts_of(self._reviewer, drafts))
+        row.claimed_by, row.audit = self._claims.get(case), self._audit.get(case)
+        return self._put(row)
 
     def _put(self, row: Row) -> Row:
         if self.rows.get(row.case) != row:

@@ -10,7 +10,7 @@ from holistic_consistency.images.grid import Box, Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.appraisal import Agreement, StructureAgreement
 from holistic_consistency.results.arrays import Difference
-from holistic_consistency.results.case import StoredCase, heatmap_path, member_path
+from holistic_consistency.results.case import Case, heatmap_path, member_path
 from holistic_consistency.results.hot_spots import compare, read_regions
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.review import guide_words
@@ -32,7 +32,7 @@ class LiveCase:
     uncounted: np.ndarray
 
     @classmethod
-    def open(cls, case: StoredCase, scored: tuple[Mask, Grid] | None = None) -> "LiveCase":
+    def open(cls, case: Case, scored: tuple[Mask, Grid] | None = None) -> "LiveCase":
         """`scored` is what `case.read_mask` gave, if that is at hand."""
         result = case.result
         mask, grid = scored or case.read_mask()

@@ -1,4 +1,4 @@
-"""The worklist as a reviewer sees it: its rows, their order and filters, and the progress made."""
+"""The order and filters of a reviewer's worklist, and the progress made through it."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.results.outcome import REVIEW_TITLES, Outcome, ReviewStatus
-from holistic_consistency.results.record import FAILED, NOTHING_FOUND, SCORED
-from holistic_consistency.results.wording import COMBINED_TITLE, describe_estimate, format_score
+from holistic_consistency.results.outcome import REVIEW_TITLES, ReviewStatus
+from holistic_consistency.results.record import FAILED, NOTHING_FOUND
+from holistic_consistency.results.row import Row
+from holistic_consistency.results.wording import COMBINED_TITLE
 from holistic_consistency.results.worklist import (
-    StructureScores,
-    WorklistEntry,
     most_doubtful_first,
 )
 
@@ -32,94 +31,7 @@ STATUS_TITLES: dict[str, str] = {
     NOTHING_FOUND: "Nothing found",
     **{str(status): title for status, title in REVIEW_TITLES.items()},
 }
-_UNDECIDED = ("unreviewed", "earlier mask", "partly reviewed")
 _STATUS_RANK = {status: rank for rank, status in enumerate(REVIEW_TITLES)}
-
-
-@dataclass(frozen=True)
-class Row:
-    """`entry` has the scores, and in `notes` the warnings or why the case failed."""
-
-    entry: WorklistEntry
-    outcome: Outcome
-    structures: StructureScores
-    # A colleague who has the case open.
-    claimed_by: str | None = None
-    # Whether this reviewer has autosaved edits waiting in it.
-    has_draft: bool = False
-    # Its place in the audit sample, in the order drawn.
-    audit: int | None = None
-    # Whether a run is there to show. A failed one leaves the last, if someone had worked on it.
-    has_run: bool = False
-
-    @property
-    def case(self) -> str:
-        return self.entry.case
-
-    @property
-    def can_open(self) -> bool:
-        return self.entry.status != FAILED or self.has_run
-
-    @property
-    def to_review(self) -> bool:
-        return self.can_open and self.outcome.status in _UNDECIDED
-
-    @property
-    def to_correct(self) -> bool:
-        """An audit case that isn't done. Its estimate would anchor the reviewer: don't show it."""
-        return self.audit is not None and self.can_open and not self.outcome.corrected
-
-    @property
-    def figure(self) -> str:
-        """The estimated Dice, or else the combined score, from which the estimate follows."""
-        entry = self.entry
-        if self.to_correct and (entry.calibration or entry.combined is not None):
-            return "withheld"
-        return format_score(entry.estimated_dice if entry.calibration else entry.combined)
-
-    @property
-    def suggestion(self) -> str:
-        return "" if self.to_correct else self.entry.suggestion or ""
-
-    @property
-    def details(self) -> str:
-        """All that the list knows of the case, in lines."""
-        entry = self.entry
-        lines = [self.case, self.status_text]
-        if not self.to_correct:
-            if estimate := entry.estimate:
-                lines += [f"{describe_estimate(estimate)}, as scored: {entry.suggestion}"]
-                lines += [entry.reason or ""]
-            if entry.combined is not None:
-                lines.append(f"{COMBINED_TITLE} {format_score(entry.combined)}")
-        if entry.weakest_structure:
-            lines.append(f"Weakest: {entry.weakest_structure}, {self.structure_figure(None)}")
-        # A calibration's cautions can quote the score. The warnings show once the case is open.
-        if not (self.to_correct and entry.calibration):
-            lines.append(entry.notes)
-        return "\n".join(filter(None, lines))
-
-    @property
-    def status_text(self) -> str:
-        """For one status column, such as "Nothing found, accepted" or "Unreviewed, open by Ada"."""
-        parts = [] if self.entry.status == SCORED else [self.entry.status]
-        if self.can_open and not (parts and self.outcome.status == "unreviewed"):
-            parts.append(REVIEW_TITLES[self.outcome.status].lower())
-        if self.audit is not None:
-            # First, where a narrow column still shows it.
-            parts.insert(0, "audited" if self.outcome.corrected else "to audit")
-        parts += [f"open by {self.claimed_by}"] * bool(self.claimed_by)
-        parts += ["autosaved edits"] * self.has_draft
-        parts += ["damaged decision"] * bool(self.outcome.unreadable)
-        text = ", ".join(parts)
-        return text[:1].upper() + text[1:]
-
-    def score_of(self, structure: str | None) -> float | None:
-        """That structure's ranking score, or with None the weakest one's."""
-        return self.structures.get(structure) if structure else self.entry.weakest_score
-
-    def structure_figure(self, structure: str | None) -> str:
-        return format_score(None if self.to_correct else self.score_of(structure))
 
 
 @dataclass(frozen=True)
@@ -144,7 +56,7 @@ class Query:
             raise InputError(f"Filter by one of {', '.join(STATUS_TITLES)}, not {self.status!r}.")
 
     def admits(self, row: Row) -> bool:
-        score = row.score_of(self.structure) if self.structure else row.entry.ranking_score
+        score = row.score_of(self.structure) if self.structure else row.ranking_score
         return (
             (self.status is None or _has_status(row, self.status))
             and (not self.structure or score is not None)
@@ -157,15 +69,15 @@ class Query:
 
         def by_structure(row: Row) -> tuple[int, float, str]:
             score = row.score_of(self.structure)
-            return most_doubtful_first(row.entry)[0], 2.0 if score is None else score, row.case
+            return most_doubtful_first(row)[0], 2.0 if score is None else score, row.case
 
         keys: dict[Order, Callable[[Row], Any]] = {
-            "score": lambda row: most_doubtful_first(row.entry),
+            "score": lambda row: most_doubtful_first(row),
             "structure": by_structure,
             "status": lambda row: (
                 row.can_open,
                 _STATUS_RANK[row.outcome.status],
-                most_doubtful_first(row.entry),
+                most_doubtful_first(row),
             ),
             "name": lambda row: (row.case.casefold(), row.case),
         }
@@ -202,7 +114,7 @@ class Tally:
     def of(cls, rows: Iterable[Row]) -> "Tally":
         rows = list(rows)
         counts = Counter(row.outcome.status for row in rows if row.can_open)
-        failed = sum(row.entry.status == FAILED for row in rows)
+        failed = sum(row.status == FAILED for row in rows)
         return cls({status: counts[status] for status in REVIEW_TITLES}, failed)
 
     @property
@@ -230,4 +142,4 @@ def _has_status(row: Row, status: str) -> bool:
         return row.to_review
     if status == AUDIT_SAMPLE:
         return row.audit is not None
-    return status == row.entry.status or (row.can_open and status == row.outcome.status)
+    return status == row.status or (row.can_open and status == row.outcome.status)

@@ -16,11 +16,12 @@ from holistic_consistency.results.decisions import reviewer_file_name
 from holistic_consistency.results.displaced import restore_displaced
 from holistic_consistency.results.estimates.coverage import cases_to_check, cautions_among
 from holistic_consistency.results.record import FAILED
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.worklist import cautions, most_doubtful_first, ranking_basis
 from holistic_consistency.review.audit_progress import AuditProgress
 from holistic_consistency.review.claims import Claims
 from holistic_consistency.review.listing import Listing
-from holistic_consistency.review.rows import AUDIT_SAMPLE, Query, Row, Tally
+from holistic_consistency.review.rows import AUDIT_SAMPLE, Query, Tally
 
 REVIEWERS = "reviewers"
 _LOOK_SECONDS = 3.0
@@ -78,24 +79,22 @@ class SharedList:
             rows = self._listing.rows
             checked = cases_to_check(rows) if self.has_estimates else []
             estimates = [
-                self._listing.estimate_of(case)
-                for case in checked
-                if rows[case].entry.status != FAILED
+                self._listing.estimate_of(case) for case in checked if rows[case].status != FAILED
             ]
-            return cautions([row.entry for row in rows.values()]) + cautions_among(estimates)
+            return cautions(list(rows.values())) + cautions_among(estimates)
 
         return self._view("cautions", found)
 
     @property
     def order_text(self) -> str:
         def text() -> str:
-            return self.query.describe_order(ranking_basis(row.entry for row in self._in_order))
+            return self.query.describe_order(ranking_basis(self._in_order))
 
         return self._view("order text", text)
 
     @property
     def has_estimates(self) -> bool:
-        return self._view("estimates", lambda: any(row.entry.calibration for row in self._in_order))
+        return self._view("estimates", lambda: any(row.calibration for row in self._in_order))
 
     @property
     def audit(self) -> AuditProgress:
@@ -111,8 +110,8 @@ class SharedList:
         """Its place among all the folder's cases, whatever the query, and their number."""
 
         def place() -> int:
-            own, rows = most_doubtful_first(row.entry), self._listing.rows.values()
-            return 1 + sum(most_doubtful_first(other.entry) < own for other in rows)
+            own, rows = most_doubtful_first(row), self._listing.rows.values()
+            return 1 + sum(most_doubtful_first(other) < own for other in rows)
 
         return self._view(f"rank of {row.case}", place), len(self._listing.rows)
 
@@ -120,7 +119,7 @@ class SharedList:
         return self._listing.rows.get(case)
 
     def holds(self, case: str, run: str) -> bool:
-        return self._listing.runs.get(case) == run
+        return case in self._listing.rows and self._listing.rows[case].run == run
 
     def set_query(self, query: Query) -> None:
         if query != self.query:

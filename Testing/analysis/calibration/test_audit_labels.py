@@ -9,7 +9,7 @@ from holistic_consistency.core.progress import silent
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.audit import draw_audit
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import Edits, write_decision
 from holistic_consistency.results.estimates.calibration import Need
 from holistic_consistency.results.writing import write_result_file
@@ -31,7 +31,7 @@ def test_only_a_finished_audit_calibrates(study):
     assert "no audit sample" in run_command(*command).err
     assert "either" in run_command(*command, "--truth", study.truth).err
     sample = draw_audit(study.results, 34).cases
-    cases = {path.name: StoredCase.open(path) for path in (study.results / "cases").iterdir()}
+    cases = {path.name: Case.open(path) for path in (study.results / "cases").iterdir()}
     glanced_at, rescored, rejected = sample[:3]
     for name in {*cases} - {glanced_at, rejected}:
         correct(study, cases[name])

@@ -10,7 +10,7 @@ from dataclasses import astuple, replace
 import pytest
 
 import holistic_consistency
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.estimates.applying import finished_cases
 from holistic_consistency.results.estimates.calibration import read_calibration, write_calibration
@@ -23,7 +23,7 @@ from support.scans import phantom, write_scan
 
 
 def case(folder, name="patient03"):
-    return StoredCase.open(folder / "cases" / name)
+    return Case.open(folder / "cases" / name)
 
 
 def change(stored, **fields):

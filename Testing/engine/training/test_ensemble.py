@@ -12,7 +12,7 @@ from holistic_consistency.engine.training.ensemble import train_ensemble
 from holistic_consistency.engine.training.options import TrainingOptions
 from holistic_consistency.models.described.description import Description
 from holistic_consistency.models.loading import load_model
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from support.training_sets import BRIGHT, DARK, two_balls, write, write_nnunet_set, write_plain_set
 
 BRIEFLY = TrainingOptions(members=1, steps=2, device="cpu")
@@ -41,7 +41,7 @@ def test_the_command_learns_a_phantom_that_score_then_segments(tmp_path):
     voxels, truth = two_balls(seed=99)
     scan = write(tmp_path / "unseen.nrrd", voxels)
     holistic_consistency.score(scan, model=model, out=tmp_path / "out")
-    case = StoredCase.open(case_folder(tmp_path / "out", "unseen"))
+    case = Case.open(case_folder(tmp_path / "out", "unseen"))
     assert sorted(description.training.field_of_view) == sorted(voxels.shape)
     assert description.training.spacing == (1, 1, 1)
     labels = case.read_mask()[0].to_labels()

@@ -9,7 +9,7 @@ import pytest
 
 import holistic_consistency
 from holistic_consistency.models.weights import read_checkpoint
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from support.command_line import run_command
 from support.nnunet_models import make_plans, nnunet_predictor
 from support.training_sets import two_balls, write
@@ -83,7 +83,7 @@ def test_nnunet_trains_a_deep_ensemble_that_inspect_recognises_and_score_uses(
     scan = write(tmp_path / "unseen.nii.gz", two_balls(9)[0])
     mask = write(tmp_path / "mask.nii.gz", two_balls(9)[1].clip(0, 1))
     holistic_consistency.score(scan, model=model, masks=mask, out=tmp_path / "results")
-    result = StoredCase.open(case_folder(tmp_path / "results", "unseen")).result
+    result = Case.open(case_folder(tmp_path / "results", "unseen")).result
     assert len(result.members) == 4
     assert 0 <= result.hc < 1
 

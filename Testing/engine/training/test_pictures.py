@@ -18,7 +18,7 @@ from holistic_consistency.engine.training.pictures import draw_picture
 from holistic_consistency.engine.training.planning import plan_model, survey_case
 from holistic_consistency.models.described.description import Description
 from holistic_consistency.models.resnet_unet import ResNetEncoder
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from support.command_line import run_command
 from support.training_sets import red_disc, write_picture, write_picture_set, write_plain_set
 
@@ -48,7 +48,7 @@ def test_the_command_learns_colour_pictures_that_score_then_segments(tmp_path):
     picture = write_picture(tmp_path / "unseen.png", pixels)
     settings = Settings(dropout_runs=1)
     holistic_consistency.score(picture, model=model, out=tmp_path / "out", settings=settings)
-    case = StoredCase.open(case_folder(tmp_path / "out", "unseen"))
+    case = Case.open(case_folder(tmp_path / "out", "unseen"))
     found = case.read_mask()[0].to_labels()[0]
     assert 2 * (found & truth).sum() / (found.sum() + truth.sum()) > 0.8
     assert 0.5 < case.result.hc < 1

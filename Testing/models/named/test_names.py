@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from holistic_consistency import HolisticConsistencyError, Settings, score
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.demo.files import LEFT_SCAN, MODEL_FOLDER
 from holistic_consistency.engine.kept_scorer import KeptScorer
 from holistic_consistency.engine.predict.opening import open_ensemble
@@ -38,7 +38,7 @@ def test_add_list_use_and_remove(trainer, tmp_path, store):
 def test_its_own_calibration_still_fits():
     add_model("hippocampus", str(MODEL_FOLDER))
     scorer = Scorer("hippocampus", Settings())
-    calibration, _ = scorer.calibration_for(CaseInput("left", (LEFT_SCAN,)))
+    calibration, _ = scorer.calibration_for(ScanInput("left", (LEFT_SCAN,)))
     assert calibration.setup.model_sha256 == scorer.ensemble.record.sha256
 
 

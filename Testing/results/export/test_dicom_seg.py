@@ -19,7 +19,7 @@ from holistic_consistency.images.reading import read_image
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.models.totalsegmentator import TASKS
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.export.terminology import terms_for
 from holistic_consistency.results.segments import segments_of
@@ -45,7 +45,7 @@ def review(tmp_path, scan, *, empty=False):
         mask = Mask.from_binaries(drawn, STRUCTURES)
         write_seg_nrrd(tmp_path / "members" / f"{scan.name}_{name}.seg.nrrd", mask, grid)
     [entry] = score(scan, model=f"masks:{tmp_path}/members", out=tmp_path / "results")
-    case = StoredCase.open(case_folder(tmp_path / "results", entry.case))
+    case = Case.open(case_folder(tmp_path / "results", entry.case))
     if not empty:
         drawn[1][0, :2, :3] ^= True
         drawn.append(noise > 120)
@@ -178,7 +178,7 @@ def test_an_exported_file_can_be_scored_as_a_mask(tmp_path):
     expected, _ = review(tmp_path, tmp_path / "scan")
     model, out = f"masks:{tmp_path}/members", tmp_path / "again"
     [entry] = score(tmp_path / "scan", model=model, masks=exported(tmp_path), out=out)
-    mask, _ = StoredCase.open(case_folder(out, entry.case)).read_mask()
+    mask, _ = Case.open(case_folder(out, entry.case)).read_mask()
     assert np.array_equal(mask.binary(1), expected["kidney_left"])
 
 

@@ -11,7 +11,7 @@ from holistic_consistency import HolisticConsistencyError, export, score
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.segments import segments_of
 from holistic_consistency.results.writing import write_failure
@@ -87,7 +87,7 @@ def test_the_manifest_says_what_each_mask_is(folder, tmp_path):
             "file": "unseen.nii.gz",
             "status": "unreviewed",
             "edited": False,
-            "scan_sha256": StoredCase.open(folder / "cases/unseen").result.scan.sha256,
+            "scan_sha256": Case.open(folder / "cases/unseen").result.scan.sha256,
             "sha256": hashlib.sha256((tmp_path / "out/unseen.nii.gz").read_bytes()).hexdigest(),
         }.items()
     )
@@ -108,7 +108,7 @@ def test_exporting_again_removes_what_is_no_longer_accepted(folder, tmp_path):
     assert masks_in(out) == {"edited", "plain", "partly", "bad", "unseen", "disputed"}
     assert 5 in read_voxels(out / "partly.nii.gz")
     (out / "mine.nii.gz").touch()
-    write_decision(StoredCase.open(folder / "cases/plain"), "rejected", reviewer="a")
+    write_decision(Case.open(folder / "cases/plain"), "rejected", reviewer="a")
     results.write_result(folder, case="edited", grid=results.OBLIQUE, empty=True)
     export(folder, out=out)
     assert masks_in(out) == {"edited", "partly", "mine"}

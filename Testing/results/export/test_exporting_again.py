@@ -12,7 +12,7 @@ import pytest
 from holistic_consistency import HolisticConsistencyError, export
 from holistic_consistency.core import busy_files
 from holistic_consistency.images.itk_files import write_image
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.export.folder import file_sha256
 from support import results
@@ -26,7 +26,7 @@ def accepted(folder, *names, **options):
 
 
 def reject(folder, name):
-    write_decision(StoredCase.open(folder / "cases" / name), "rejected")
+    write_decision(Case.open(folder / "cases" / name), "rejected")
 
 
 def masks(out):
@@ -86,7 +86,7 @@ def test_a_copy_of_the_folder_leaves_what_was_accepted_since(first, out, tmp_pat
     results.write_result(first, case="c")
     export(first, out=out)
     copy = shutil.copytree(first, tmp_path / "copy")
-    write_decision(StoredCase.open(first / "cases/c"), "accepted")
+    write_decision(Case.open(first / "cases/c"), "accepted")
     export(first, out=out)
     shutil.rmtree(copy / "cases/a")
     export(copy, out=out)

@@ -7,7 +7,7 @@ import pytest
 from rich.console import Console
 
 from holistic_consistency.cli.ranking import print_ranking
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.export.tables import write_decision_log
 from holistic_consistency.results.report.cohort import write_report
@@ -84,7 +84,7 @@ def test_the_report_cautions_about_the_cohort(tmp_path, capsys):
 
 
 def test_the_decision_log_has_what_was_on_show(tmp_path):
-    case = StoredCase.open(write_estimated_cohort(tmp_path) / "cases" / "unsure")
+    case = Case.open(write_estimated_cohort(tmp_path) / "cases" / "unsure")
     write_decision(case, "rejected")
     write_decision(case, "accepted", corrected_in_full=True, estimate_withheld=True)
     # The log must not take its figures from the result as it is now.

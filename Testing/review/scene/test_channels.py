@@ -12,7 +12,7 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import read_with_itk, write_image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.decisions import read_decided_mask
 from holistic_consistency.review.scene.channels import channels_of
 from holistic_consistency.review.scene.geometry import slices_reversed, voxels_of
@@ -118,7 +118,7 @@ def test_a_picture_is_scored_as_on_the_command_line_and_shown_as_it_is(
     )
     model = write_nnunet(tmp_path / "model", plans)
     [entry] = score(tmp_path / name, model=model, out=tmp_path / "command")
-    expected = StoredCase.open(case_folder(tmp_path / "command", entry.case))
+    expected = Case.open(case_folder(tmp_path / "command", entry.case))
     view = stage.add_view()
 
     bench.start(volume=load(stage, tmp_path / name), model=str(model), out=tmp_path / "panel")
@@ -175,5 +175,5 @@ def test_a_mask_drawn_on_a_picture_is_scored_edited_and_stored_pixel_by_pixel(
     assert read_with_itk(bench.folder / "scan.nrrd").voxels[:, 0, 0, 0].tolist() == [7, 7, 7]
     paint(bench.begin_editing(), "label_1", grid, np.s_[:, 30:33, 2:6])
     drawn[:, 30:33, 2:6] = 1
-    stored, stored_grid = read_decided_mask(StoredCase.open(bench.folder), bench.decide("accepted"))
+    stored, stored_grid = read_decided_mask(Case.open(bench.folder), bench.decide("accepted"))
     assert np.array_equal(stored.to_labels(), drawn) and stored_grid.spacing == (1, 1, 1)

@@ -9,7 +9,7 @@ import pytest
 from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.results import replacing
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.writing import write_failure, write_result_file
 from holistic_consistency.review import claims, listing, shared_list
 from holistic_consistency.review.rows import Query
@@ -325,7 +325,7 @@ def test_a_draft_that_cannot_be_restored_is_kept_until_discarded(
 
 
 def test_a_missing_scan_is_asked_for_and_costs_no_decision(sit_down, out, tmp_path):
-    case = StoredCase.open(out / "cases" / "worst")
+    case = Case.open(out / "cases" / "worst")
     (case.folder / "scan.nrrd").unlink()
     scan = replace(case.result.scan, relative_paths=(), absolute_paths=("D:\\old\\worst.nii.gz",))
     write_result_file(case.folder, replace(case.result, scan=scan))

@@ -17,7 +17,7 @@ from holistic_consistency.demo.files import LEFT_SCAN
 from holistic_consistency.images.itk_files import read_with_itk
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import segments_in
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.review.scene.geometry import voxels_of, vtk_matrix
 from holistic_consistency.review.scene.nodes import is_in, is_visible, nodes_of_class
 from holistic_consistency.review.scene.segmentations import add_segmentation
@@ -214,7 +214,7 @@ def test_the_real_worker_scores_a_scan_and_then_its_edited_mask(stage, bench, ou
     assert bench.error is None, bench.log
     assert fractions == sorted(fractions)
     assert fractions[-1] > 0
-    first = StoredCase.open(bench.folder)
+    first = Case.open(bench.folder)
     assert np.array_equal(read_with_itk(scan_paths(first)[0]).voxels, image.voxels)
     view.fit()
     assert (np.ptp(view.render()[:, :250], axis=-1) > 0).sum() > 500

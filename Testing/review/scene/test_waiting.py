@@ -11,7 +11,7 @@ import pytest
 
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.images.itk_files import write_image
-from holistic_consistency.results.case import SCAN_COPY, StoredCase
+from holistic_consistency.results.case import SCAN_COPY, Case
 from holistic_consistency.results.decisions import read_decisions, write_decision
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
 from holistic_consistency.results.writing import write_result_file
@@ -72,7 +72,7 @@ def during(bench, monkeypatch, module, name, mishap):
 
 def test_the_next_case_opens_without_reading_its_arrays(review, monkeypatch):
     for name in ("read_mask", "read_heatmap", "read_member"):
-        monkeypatch.delattr(StoredCase, name)
+        monkeypatch.delattr(Case, name)
     assert review.next_case()
     assert review.workbench.result.case == "b"
     assert review.workbench.opened.live.result().result.case == "b"
@@ -82,7 +82,7 @@ def test_the_next_case_opens_without_reading_its_arrays(review, monkeypatch):
 def test_a_case_that_was_left_frees_its_arrays_at_once(stage, bench, case, is_damaged):
     if is_damaged:
         (case.folder / "doubt.nrrd").write_text("")
-    guide, masks, read_mask = Guide(stage.scene, bench), [], StoredCase.read_mask
+    guide, masks, read_mask = Guide(stage.scene, bench), [], Case.read_mask
 
     def noted(stored):
         mask, grid = read_mask(stored)
@@ -91,7 +91,7 @@ def test_a_case_that_was_left_frees_its_arrays_at_once(stage, bench, case, is_da
 
     gc.disable()
     try:
-        with mock.patch.object(StoredCase, "read_mask", noted):
+        with mock.patch.object(Case, "read_mask", noted):
             bench.open_case(case.folder)
             settle(guide)
         bench.close_case()
@@ -116,7 +116,7 @@ def test_a_case_that_was_scored_again_since_shows_its_new_run(review, tmp_path):
 
 
 def test_a_colleagues_decision_since_is_heeded(review, tmp_path):
-    decision = write_decision(StoredCase.open(tmp_path / "cases/b"), "rejected", reviewer="Bo")
+    decision = write_decision(Case.open(tmp_path / "cases/b"), "rejected", reviewer="Bo")
     review.open_case("b")
     assert review.workbench.decision == decision
 
@@ -189,7 +189,7 @@ def test_a_stroke_while_another_mask_is_read_is_not_lost(review, bench, monkeypa
 
 def test_a_heatmap_is_not_added_to_a_scene_that_has_closed(stage, review, bench, monkeypatch):
     with (
-        during(bench, monkeypatch, StoredCase, "read_heatmap", lambda: stage.scene.Clear(False)),
+        during(bench, monkeypatch, Case, "read_heatmap", lambda: stage.scene.Clear(False)),
         pytest.raises(background.InterruptedActionError),
     ):
         bench.set_heatmap("doubt")

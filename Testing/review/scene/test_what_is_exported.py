@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from holistic_consistency import export
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.review.scene.cohort_review import CohortReview
 from holistic_consistency.review.scene.workbench import UnsavedEditsError
@@ -61,7 +61,7 @@ def test_rejecting_every_structure_leaves_nothing_to_accept(sit_down, out):
     with pytest.raises(InputError, match="Every structure is rejected"):
         ada.decide("accepted")
     # As format 1 stored it.
-    write_decision(StoredCase.open(out / "cases/a"), "accepted", reviewer="Ada")
+    write_decision(Case.open(out / "cases/a"), "accepted", reviewer="Ada")
     assert exported(out) is None
 
 

@@ -22,7 +22,7 @@ from holistic_consistency.core.progress import Progress
 from holistic_consistency.core.version import VERSION
 from holistic_consistency.results.audit import draw_audit
 from holistic_consistency.results.audit_file import Audit, read_audit
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.estimates import coverage
 from holistic_consistency.results.estimates.applying import (
     apply_calibration,
@@ -39,10 +39,11 @@ from holistic_consistency.results.estimates.calibration import (
 from holistic_consistency.results.estimates.coverage import Range, Seen
 from holistic_consistency.results.record import LIKELY_FINE
 from holistic_consistency.results.report.cohort import write_report
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.setup import GIVEN, Setup
 from holistic_consistency.results.sharing import shareable
 from holistic_consistency.results.wording import counted
-from holistic_consistency.results.worklist import WorklistEntry, case_names, read_worklist
+from holistic_consistency.results.worklist import case_names, read_worklist
 
 _QUANTILES = 11
 # A warning is usual if this share of the subjects had it, and this many.
@@ -158,9 +159,7 @@ def fit_calibration(
     return Fit(calibration, search, labels, spared, sum(objected))
 
 
-def estimate_folder(
-    folder: Path, calibration: str | Path, mask_source: str | None
-) -> list[WorklistEntry]:
+def estimate_folder(folder: Path, calibration: str | Path, mask_source: str | None) -> list[Row]:
     """Give an already scored folder its estimates, or with "none" remove them. No network runs."""
     entries = apply_calibration(folder, calibration, mask_source=mask_source)
     write_report(folder, entries)
@@ -179,7 +178,7 @@ def _check_destination(path: Path) -> None:
         )
 
 
-def _common_setup(folder: Path, cases: Sequence[StoredCase], mask_source: str | None) -> Setup:
+def _common_setup(folder: Path, cases: Sequence[Case], mask_source: str | None) -> Setup:
     if not cases:
         raise InputError(f"{folder} holds no scored case. Score some scans into it first.")
     setups = {Setup.of(case.result, mask_source): case.folder.name for case in reversed(cases)}

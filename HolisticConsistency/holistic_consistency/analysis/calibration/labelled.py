@@ -18,7 +18,7 @@ from holistic_consistency.core.errors import HolisticConsistencyError, InputErro
 from holistic_consistency.core.progress import Progress
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.audit import Correction, read_corrections
-from holistic_consistency.results.case import StoredCase, read_failure
+from holistic_consistency.results.case import Case, read_failure
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.setup import listed
 from holistic_consistency.results.wording import counted
@@ -57,7 +57,7 @@ class Labels:
     notes: list[str] = field(default_factory=list)
 
 
-def from_truth(cases: Sequence[StoredCase], folder: Path, progress: Progress) -> Labels:
+def from_truth(cases: Sequence[Case], folder: Path, progress: Progress) -> Labels:
     truths, labels = TruthFolder(folder, [case.folder.name for case in cases]), Labels()
     measures: dict[str, Measure] = {}
     warned: dict[str, str] = {}
@@ -65,7 +65,7 @@ def from_truth(cases: Sequence[StoredCase], folder: Path, progress: Progress) ->
     if unaccepted := exported_unaccepted(truths, cases):
         raise _no_truth(folder, unaccepted, "were exported with no reviewer's acceptance")
 
-    def measure(case: StoredCase, paths: Sequence[Path]) -> dict[str, float]:
+    def measure(case: Case, paths: Sequence[Path]) -> dict[str, float]:
         mask, grid = case.read_mask()
         drawn, warnings = read_truths(case.result, paths, grid)
         if warnings:
@@ -95,7 +95,7 @@ def from_truth(cases: Sequence[StoredCase], folder: Path, progress: Progress) ->
     return labels
 
 
-def from_audit(cases: Sequence[StoredCase], folder: Path, progress: Progress) -> Labels:
+def from_audit(cases: Sequence[Case], folder: Path, progress: Progress) -> Labels:
     """All of the sample or nothing: the cases that get finished first are the easy ones.
 
     A rejected case is unfinished too. No Dice can stand in for its own: with 0, the line sinks and
@@ -136,7 +136,7 @@ def _no_truth(folder: Path, names: Sequence[str], cause: str) -> InputError:
 
 
 def _measure(
-    cases: Sequence[StoredCase], measures: Mapping[str, Measure], labels: Labels, progress: Progress
+    cases: Sequence[Case], measures: Mapping[str, Measure], labels: Labels, progress: Progress
 ) -> None:
     subjects = _subjects([case.result for case in cases])
     trained = {
@@ -163,7 +163,7 @@ def _subjects(results: Sequence[CaseResult]) -> list[str]:
     return [by_scan.get(item.scan.sha256, f"scan {item.scan.sha256}") for item in results]
 
 
-def _corrected(case: StoredCase, correction: Correction) -> dict[str, float]:
+def _corrected(case: Case, correction: Correction) -> dict[str, float]:
     """Structures that the reviewer added are not the model's to find, and don't count."""
     (mask, _), (truth, _), box = case.read_mask(), correction.read_mask(), case.result.box
     return _dice_of(mask.cropped(box), truth.cropped(box))

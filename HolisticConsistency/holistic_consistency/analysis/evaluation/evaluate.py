@@ -32,14 +32,15 @@ from holistic_consistency.core.errors import HolisticConsistencyError, InputErro
 from holistic_consistency.core.files import explained_write_errors, now, write_json
 from holistic_consistency.core.progress import Progress, part_of
 from holistic_consistency.core.version import VERSION
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.estimates.applying import finished_cases
 from holistic_consistency.results.estimates.calibration import Need
 from holistic_consistency.results.estimates.coverage import cautions_among
 from holistic_consistency.results.record import FAILED, CaseEstimate
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.setup import listed
 from holistic_consistency.results.sharing import FILE, place_digest, shareable
-from holistic_consistency.results.worklist import WorklistEntry, cautions, read_worklist
+from holistic_consistency.results.worklist import cautions, read_worklist
 
 # Two structures with swapped numbers still touch, so their Dice is a little above 0.
 _NO_OVERLAP = 0.2
@@ -210,7 +211,7 @@ def _make_shareable(content: dict[str, Any], cases: list[str]) -> None:
 
 def _measure(
     folder: Path,
-    entries: list[WorklistEntry],
+    entries: list[Row],
     truths: TruthFolder,
     tolerance: float,
     consensus: str,
@@ -226,7 +227,7 @@ def _measure(
             if not (paths := truths.masks_of(entry.case)):
                 cohort.no_truth.append(entry.case)
                 continue
-            stored = StoredCase.open(case_folder(folder, entry.case))
+            stored = Case.open(case_folder(folder, entry.case))
             case, bins = measure_case(stored, paths, tolerance=tolerance, consensus=consensus)
         except HolisticConsistencyError as error:
             cohort.failed[entry.case] = str(error)

@@ -25,7 +25,7 @@ from holistic_consistency.analysis.evaluation.wrong_voxels import (
 )
 from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.record import NOTHING_FOUND, CaseResult, Estimate, StructureResult
 
 HC = "hc"
@@ -70,7 +70,7 @@ class MeasuredCase(Measured):
 
 
 def measure_case(
-    stored: StoredCase, truths: Sequence[Path], *, tolerance: float, consensus: str
+    stored: Case, truths: Sequence[Path], *, tolerance: float, consensus: str
 ) -> tuple[MeasuredCase | None, np.ndarray]:
     """With its `calibration.binned` voxels. None if the truth and the mask are both empty."""
     result = stored.result
@@ -127,7 +127,7 @@ def measure_case(
 
 
 def _with_agreement(
-    case: MeasuredCase, stored: StoredCase, whole: Mask, drawn: Sequence[Mask]
+    case: MeasuredCase, stored: Case, whole: Mask, drawn: Sequence[Mask]
 ) -> MeasuredCase:
     box, base = stored.result.box, whole.to_labels()
     models = [

@@ -17,7 +17,7 @@ from holistic_consistency.analysis.evaluation.wording import summary
 from holistic_consistency.analysis.evaluation.wrong_voxels import HEATMAPS
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.images.image import Image
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.report.pages import write_page
 from holistic_consistency.results.scans import ScanFinder
 
@@ -108,7 +108,7 @@ def _optional_plots(evaluation: wording.Figures, cases: Sequence[MeasuredCase]) 
 def _miss(
     folder: Path, case: MeasuredCase, place: int, truths: TruthFolder, consensus: str
 ) -> _Miss:
-    stored = StoredCase.open(case_folder(folder, case.case))
+    stored = Case.open(case_folder(folder, case.case))
     mask, grid = stored.read_mask()
     box = stored.result.box
     truth = consensus_of(read_truths(stored.result, truths.masks_of(case.case), grid)[0], consensus)

@@ -16,7 +16,7 @@ from holistic_consistency.images.mask import MAX_LABEL, Mask
 from holistic_consistency.images.mask_files import read_mask
 from holistic_consistency.images.mask_sources import masks_in
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.export.folder import CASES_TABLE, Manifest, file_sha256
 from holistic_consistency.results.outcome import outcome_of
 from holistic_consistency.results.record import CaseResult
@@ -105,7 +105,7 @@ class _Exported:
     sha256: str | None = None
 
 
-def exported_unaccepted(truths: TruthFolder, cases: Iterable[StoredCase]) -> list[str]:
+def exported_unaccepted(truths: TruthFolder, cases: Iterable[Case]) -> list[str]:
     """The cases whose truth an export wrote with no reviewer's acceptance, and nobody changed.
 
     Raises InputError if an export records that a truth is another scan's.
@@ -134,7 +134,7 @@ def exported_unaccepted(truths: TruthFolder, cases: Iterable[StoredCase]) -> lis
     return list(dict.fromkeys(found))
 
 
-def repeats_scored_mask(case: StoredCase, mask: Mask, drawn: Sequence[Mask]) -> bool:
+def repeats_scored_mask(case: Case, mask: Mask, drawn: Sequence[Mask]) -> bool:
     """Whether a rater's truth is the scored `mask`, which nobody declared right as it stands."""
     if not any(_are_equal(mask, truth) for truth in drawn):
         return False

@@ -9,7 +9,7 @@ from scipy import ndimage
 from holistic_consistency.core.files import damaged
 from holistic_consistency.images.grid import Box, bounding_box
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.results.case import StoredCase, heatmap_path
+from holistic_consistency.results.case import Case, heatmap_path
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring import voxel_sets as sets
 
@@ -159,7 +159,7 @@ class WrongVoxels:
         return int(self.histograms[0, 1].sum())
 
 
-def find_wrong_voxels(stored: StoredCase, truth: Mask) -> WrongVoxels:
+def find_wrong_voxels(stored: Case, truth: Mask) -> WrongVoxels:
     """`truth` fills the part of the scan that was scored."""
     live = LiveCase.open(stored)
     evidence = live.comparison.evidence

@@ -13,9 +13,9 @@ from pathlib import Path, PureWindowsPath
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.files import names_in, read_json
 from holistic_consistency.core.long_paths import usual
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.cohort.resuming import UNREADABLE
-from holistic_consistency.engine.inputs.fingerprints import CaseFiles
+from holistic_consistency.engine.inputs.fingerprints import InputFiles
 from holistic_consistency.engine.inputs.scans import read_scan
 from holistic_consistency.images.dicom.series import chosen_series
 from holistic_consistency.images.pictures import is_picture
@@ -30,8 +30,8 @@ _MAX_NAME_BYTES = 200
 
 
 def with_distinct_names(
-    cases: Sequence[CaseInput], out: Path, channels: Sequence[Channel] = ()
-) -> list[CaseInput]:
+    cases: Sequence[ScanInput], out: Path, channels: Sequence[Channel] = ()
+) -> list[ScanInput]:
     """Names that every file system takes, and keeps apart even if it ignores letter case.
 
     A scan keeps the case that it has, wherever it lies now and whatever is scored with it. A name
@@ -72,7 +72,7 @@ def with_distinct_names(
     return named
 
 
-def _longer_names(plain: str, case: CaseInput) -> list[str]:
+def _longer_names(plain: str, case: ScanInput) -> list[str]:
     """Those that its case may have. A new one gets the first: a folder can name a patient."""
     with_folder = _folder_name(f"{case.images[0].parent.name}_{plain}")
     return [f"{plain}_scan", with_folder] if case.is_named_in_list else [with_folder]
@@ -108,7 +108,7 @@ class _StoredScans:
                     for mark in re.finditer("_", whole):
                         self._unread_ends[whole[mark.end() :]].append(name)
 
-    def in_place(self, plain: str, case: CaseInput) -> Iterator[str]:
+    def in_place(self, plain: str, case: ScanInput) -> Iterator[str]:
         """Cases that were read from this path. One that was worked on keeps to its very scan."""
         longer, place = _longer_names(plain, case), str(_place_of(case))
         numbered = (name for stem in longer for name in self._numbered_after(stem).get(place, ()))
@@ -129,7 +129,7 @@ class _StoredScans:
         # A scan that can't be read fails beside what was reviewed.
         yield from (name for name in judged[::-1] if self._hash_of(case) is None)
 
-    def elsewhere(self, plain: str, case: CaseInput) -> Iterator[str]:
+    def elsewhere(self, plain: str, case: ScanInput) -> Iterator[str]:
         """Cases whose scan was moved or copied to this path."""
         longer = _longer_names(plain, case)
         found = self._scans_of(plain, *longer).items()
@@ -143,7 +143,7 @@ class _StoredScans:
             if self._hash_of(case) is None and not any(map(os.path.exists, scan.original_paths)):
                 yield name
 
-    def was_read_from(self, name: str, case: CaseInput) -> bool:
+    def was_read_from(self, name: str, case: ScanInput) -> bool:
         scan = self._scans_of(name).get(name)
         return scan is not None and scan.original_paths[:1] == (str(_place_of(case)),)
 
@@ -166,7 +166,7 @@ class _StoredScans:
                     self._with_strays.add(stem)
         return self._ends[stem]
 
-    def _strays(self, plain: str, case: CaseInput) -> list[str]:
+    def _strays(self, plain: str, case: ScanInput) -> list[str]:
         """Cases that hold this scan, from a file of this name that is no longer where it was."""
         ends = self._ending_in(plain)
         found = ends.get(self._hash_of(case) or "", []) if plain in self._with_strays else []
@@ -180,17 +180,17 @@ class _StoredScans:
             and _may_be_series(scan, case)
         ]
 
-    def _holds(self, name: str, stored: ScanRecord, case: CaseInput) -> bool:
+    def _holds(self, name: str, stored: ScanRecord, case: ScanInput) -> bool:
         # The same bytes are the same scan, but a picture is read as each model needs it.
         with contextlib.suppress(*UNREADABLE, KeyError):
-            note, files = read_json(case_folder(self._out, name) / INPUTS), CaseFiles(case)
+            note, files = read_json(case_folder(self._out, name) / INPUTS), InputFiles(case)
             if not is_picture(case.images[0]) and (
                 note["stamp"] == (files.stamp() or "") or note["content"] == files.content()
             ):
                 return True
         return self._hash_of(case) == stored.sha256
 
-    def _hash_of(self, case: CaseInput) -> str | None:
+    def _hash_of(self, case: ScanInput) -> str | None:
         if (key := (case.images, case.series)) not in self._hashes:
             self._hashes[key] = None
             # Whatever is wrong with the scan is told when it is scored.
@@ -208,17 +208,17 @@ class _StoredScans:
         return {name: scan for name in names if (scan := self._scans[name])}
 
 
-def _place_of(case: CaseInput) -> Path:
+def _place_of(case: ScanInput) -> Path:
     path = case.images[0]
     return path if "\0" in str(path) else usual(path.resolve())
 
 
-def _may_be_series(stored: ScanRecord, case: CaseInput) -> bool:
+def _may_be_series(stored: ScanRecord, case: ScanInput) -> bool:
     """A DICOM SEG refers to one series, so equal voxels won't do. One that can't be read may be."""
     return stored.series in (None, case.series) or _series_key(case) in (stored.series, None)
 
 
-def _series_key(case: CaseInput) -> str | None:
+def _series_key(case: ScanInput) -> str | None:
     with contextlib.suppress(InputError):
         return chosen_series(case.images[0], case.series).key
     return None

@@ -10,7 +10,7 @@ from typing import Any
 
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.core.job import Job
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.cohort.resuming import UNREADABLE, files_of, score_resumably
 from holistic_consistency.engine.inputs.fingerprints import digest
 from holistic_consistency.engine.kept_scorer import free_spare_memory
@@ -65,14 +65,14 @@ def leave(request: Message) -> Message:
     return {}
 
 
-def files_seen(scorer: Scorer, case: CaseInput) -> str | None:
+def files_seen(scorer: Scorer, case: ScanInput) -> str | None:
     try:
         return digest(files_of(scorer, case).sizes())
     except UNREADABLE:
         return None
 
 
-def identity(scorer: Scorer, case: CaseInput) -> dict[str, str | None]:
+def identity(scorer: Scorer, case: ScanInput) -> dict[str, str | None]:
     """What must be the same on every machine."""
     calibration = None if case.problem else scorer.calibration_for(case)[0]
     return {

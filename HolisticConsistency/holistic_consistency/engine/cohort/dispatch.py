@@ -18,7 +18,7 @@ from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
 from holistic_consistency.core.job import Job
 from holistic_consistency.core.progress import Progress
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.version import VERSION
 from holistic_consistency.demo.files import MODEL_NAME
 from holistic_consistency.engine.cohort.cluster_tasks import SHARE, Message, files_seen, identity
@@ -44,7 +44,7 @@ _ALIKE = "Give the scheduler and all workers the same Python environment as this
 class _Task:
     future: "Future[Message]"
     # None while the worker joins.
-    case: CaseInput | None
+    case: ScanInput | None
     mark: Path | None = None
 
 
@@ -68,7 +68,7 @@ class Dispatch:
             settings = replace(settings, calibration=_absolute(str(settings.calibration)))
         self._settings = settings
         self._cohort = secrets.token_hex(8)
-        self._waiting: deque[CaseInput] = deque()
+        self._waiting: deque[ScanInput] = deque()
         self._busy: dict[str, _Task] = {}
         self._joined: set[str] = set()
         self._refused: dict[str, str] = {}
@@ -78,7 +78,7 @@ class Dispatch:
         self._done = 0
         self._patience = time.monotonic() + WITHOUT_WORKERS_SECONDS
 
-    def score(self, cases: Sequence[CaseInput], progress: Progress) -> dict[str, str]:
+    def score(self, cases: Sequence[ScanInput], progress: Progress) -> dict[str, str]:
         """Returns why each failed case did."""
         self._waiting.extend(case for case in cases if not case.problem)
         for case in (case for case in cases if case.problem):
@@ -132,7 +132,7 @@ class Dispatch:
                 reply = {"refused": f"Its {self._out} is not this machine's. {SHARE}"}
             self._take(worker, task.case, reply)
 
-    def _take(self, worker: str, case: CaseInput | None, reply: Message | None) -> None:
+    def _take(self, worker: str, case: ScanInput | None, reply: Message | None) -> None:
         if reply is None:
             self._note_death(worker, case)
         elif "refused" in reply:
@@ -152,7 +152,7 @@ class Dispatch:
                 if self._debug:
                     raise HolisticConsistencyError(f"On {worker}:\n{reply['traceback']}")
 
-    def _note_death(self, worker: str, case: CaseInput | None) -> None:
+    def _note_death(self, worker: str, case: ScanInput | None) -> None:
         self._joined.discard(worker)
         self._deaths[name := case.name if case else None] += 1
         self._tell(f"Warning: The worker at {worker} was lost, with {name or 'the model loading'}.")
@@ -171,7 +171,7 @@ class Dispatch:
                 f"and check their memory. {_RESUME}"
             )
 
-    def _fail(self, case: CaseInput, reason: str) -> None:
+    def _fail(self, case: ScanInput, reason: str) -> None:
         if self._debug:
             raise HolisticConsistencyError(reason)
         self._failures[case.name] = reason

@@ -8,12 +8,12 @@ from pathlib import Path
 from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.core.files import names_in, read_json, write_json
 from holistic_consistency.core.progress import Progress, silent
-from holistic_consistency.core.settings import CaseInput
-from holistic_consistency.engine.inputs.fingerprints import CaseFiles, digest
+from holistic_consistency.core.settings import ScanInput
+from holistic_consistency.engine.inputs.fingerprints import InputFiles, digest
 from holistic_consistency.engine.inputs.scans import scan_places
 from holistic_consistency.engine.predict.mask_ensemble import MaskEnsemble
 from holistic_consistency.engine.scorer import Scorer
-from holistic_consistency.results.case import SCAN_COPY, StoredCase, case_folder
+from holistic_consistency.results.case import SCAN_COPY, Case, case_folder
 from holistic_consistency.results.estimates.applying import with_estimates
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.replacing import INPUTS, RUN_FILES, amend_run
@@ -34,13 +34,13 @@ class State(Enum):
     UPDATED = auto()
 
 
-def files_of(scorer: Scorer, case: CaseInput) -> CaseFiles:
+def files_of(scorer: Scorer, case: ScanInput) -> InputFiles:
     ensemble, name = scorer.ensemble, case.known_as or case.name
-    return CaseFiles(case, ensemble.masks_of(name) if isinstance(ensemble, MaskEnsemble) else ())
+    return InputFiles(case, ensemble.masks_of(name) if isinstance(ensemble, MaskEnsemble) else ())
 
 
 def score_resumably(
-    scorer: Scorer, case: CaseInput, out: Path, progress: Progress = silent
+    scorer: Scorer, case: ScanInput, out: Path, progress: Progress = silent
 ) -> None:
     """`Scorer.score`, with a note of what the result came from."""
     # Taken first: a file that changes during the run then differs from the note.
@@ -57,14 +57,14 @@ def score_resumably(
             amend_run(folder, result.run, lambda stage: write_json(stage / INPUTS, note))
 
 
-def resume(scorer: Scorer, case: CaseInput, out: Path) -> State:
+def resume(scorer: Scorer, case: ScanInput, out: Path) -> State:
     """Bring the case's result up to date, if that takes no network."""
     folder = case_folder(out, case.name)
     try:
         note, files = read_json(folder / INPUTS), files_of(scorer, case)
         if case.problem or note["method"] != _method(scorer, case):
             return State.TO_SCORE
-        result, stamp = StoredCase.open(folder).result, files.stamp()
+        result, stamp = Case.open(folder).result, files.stamp()
         if note["run"] != result.run or note["stored"] != _stored(folder):
             return State.TO_SCORE
         if scorer.finder and scorer.finder.outdates(result):
@@ -89,7 +89,7 @@ def resume(scorer: Scorer, case: CaseInput, out: Path) -> State:
     return State.FINISHED if present == result else State.UPDATED
 
 
-def _method(scorer: Scorer, case: CaseInput) -> str:
+def _method(scorer: Scorer, case: ScanInput) -> str:
     """All that decides a result, apart from the case's files."""
     settings = asdict(scorer.settings)
     deciding = {
@@ -108,7 +108,7 @@ def _stored(folder: Path) -> str:
     return digest([(path.name, path.stat().st_size) for path in paths if path.is_file()])
 
 
-def _as_if_scored_now(scorer: Scorer, case: CaseInput, folder: Path, old: CaseResult) -> CaseResult:
+def _as_if_scored_now(scorer: Scorer, case: ScanInput, folder: Path, old: CaseResult) -> CaseResult:
     copied = (folder / SCAN_COPY).exists()
     result = replace(
         old,

@@ -10,7 +10,7 @@ from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.core.files import explained_write_errors
 from holistic_consistency.core.progress import Progress, part_of, silent
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.engine.cohort import cluster
 from holistic_consistency.engine.cohort.case_names import with_distinct_names
 from holistic_consistency.engine.cohort.dispatch import Dispatch
@@ -21,13 +21,9 @@ from holistic_consistency.results.displaced import restore_displaced
 from holistic_consistency.results.replacing import tidy
 from holistic_consistency.results.report.cohort import tidy_summaries, write_summaries
 from holistic_consistency.results.report.placeholder import REPORT
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import counted
-from holistic_consistency.results.worklist import (
-    WORKLIST,
-    WorklistEntry,
-    cautions,
-    read_case_summary,
-)
+from holistic_consistency.results.worklist import WORKLIST, cautions, read_row
 from holistic_consistency.results.writing import NAME_TAKEN
 
 Tell = Callable[[str], None]
@@ -36,13 +32,13 @@ Tell = Callable[[str], None]
 @dataclass(frozen=True)
 class ScoredCohort:
     # The cases that were asked for, most doubtful first.
-    entries: list[WorklistEntry]
+    entries: list[Row]
     # What makes a ranking of the whole folder misleading.
     cautions: list[str]
 
 
 def score_cohort(
-    cases: Sequence[CaseInput],
+    cases: Sequence[ScanInput],
     model: str | Path,
     out: Path,
     settings: Settings,
@@ -107,12 +103,12 @@ def score_cohort(
         finally:
             entries = write_summaries(out)
     # A failure counts even where the disk refused to record it.
-    failed = [WorklistEntry.failed(name, reason) for name, reason in failures.items()]
+    failed = [Row.failed(name, reason) for name, reason in failures.items()]
     scored = {case.name for case in cases} - set(failures)
     return ScoredCohort([*failed, *(e for e in entries if e.case in scored)], cautions(entries))
 
 
-def _introduction(scorer: Scorer, cases: Sequence[CaseInput], *, runs_here: bool) -> Iterator[str]:
+def _introduction(scorer: Scorer, cases: Sequence[ScanInput], *, runs_here: bool) -> Iterator[str]:
     ensemble = scorer.ensemble
     model, device = ensemble.record, ensemble.device
     models = counted(ensemble.size, "model")
@@ -123,7 +119,7 @@ def _introduction(scorer: Scorer, cases: Sequence[CaseInput], *, runs_here: bool
 
 
 def _find_orientation(
-    scorer: Scorer, cases: Sequence[CaseInput], progress: Progress, tell: Tell
+    scorer: Scorer, cases: Sequence[ScanInput], progress: Progress, tell: Tell
 ) -> None:
     if finder := scorer.finder:
         finder.fix_for(cases, scorer.ensemble.first_device, progress)
@@ -136,7 +132,7 @@ def _find_orientation(
             )
 
 
-def _with_members(scorer: Scorer, case: CaseInput) -> CaseInput:
+def _with_members(scorer: Scorer, case: ScanInput) -> ScanInput:
     """Masks for a single scan go to the first case, whichever cases are skipped or sent away."""
     try:
         if not case.problem:
@@ -147,8 +143,8 @@ def _with_members(scorer: Scorer, case: CaseInput) -> CaseInput:
 
 
 def _unfinished(
-    scorer: Scorer, cases: Sequence[CaseInput], out: Path, progress: Progress, tell: Tell
-) -> list[CaseInput]:
+    scorer: Scorer, cases: Sequence[ScanInput], out: Path, progress: Progress, tell: Tell
+) -> list[ScanInput]:
     states = []
     for number, case in enumerate(cases, start=1):
         progress(0.0, f"Looking for finished cases: {number:,} of {len(cases):,}")
@@ -168,7 +164,7 @@ def _unfinished(
 
 def _stored_runs(out: Path, names: Iterable[str]) -> dict[str, str]:
     """For those of these cases that have a result."""
-    runs = {name: read_case_summary(str(case_folder(out, name)), name)[0].run for name in names}
+    runs = {name: read_row(str(case_folder(out, name)), name)[0].run for name in names}
     return {name: run for name, run in runs.items() if run}
 
 
@@ -180,7 +176,7 @@ def _remove_summaries(out: Path) -> None:
 
 
 def _score_here(
-    scorer: Scorer, cases: Sequence[CaseInput], out: Path, progress: Progress, *, debug: bool
+    scorer: Scorer, cases: Sequence[ScanInput], out: Path, progress: Progress, *, debug: bool
 ) -> dict[str, str]:
     """Returns why each failed case did."""
     failures = {}

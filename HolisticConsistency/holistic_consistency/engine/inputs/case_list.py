@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.core.tables import Row, read_with_each_separator
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import comparable_name
@@ -17,7 +17,7 @@ _IMAGE_COLUMN = re.compile(r"image([0-9]*)")
 _OTHER_COLUMNS = ("case", "mask", "subject", "source", "series")
 
 
-def read_manifest(path: Path) -> list[CaseInput]:
+def read_manifest(path: Path) -> list[ScanInput]:
     """A row that can't be used becomes a case that fails, with the row's number."""
     header, rows = _table(path)
     for column in _OTHER_COLUMNS:
@@ -41,7 +41,7 @@ def read_manifest(path: Path) -> list[CaseInput]:
         elif any("\0" in cell for cell in cells):
             problem = "holds a zero byte. Type it again"
         cases.append(
-            CaseInput(
+            ScanInput(
                 named.get("case")
                 or (name_without_extensions(images[0]) if images else f"row {number}"),
                 images or (path,),

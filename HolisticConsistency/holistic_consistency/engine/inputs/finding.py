@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.inputs.case_list import MANIFEST_EXTENSIONS, read_manifest
 from holistic_consistency.engine.inputs.scans import cases_of_files
 from holistic_consistency.images.bundled_reading import is_dicom
@@ -19,7 +19,7 @@ from holistic_consistency.images.pictures import is_picture
 from holistic_consistency.images.reading import is_image_file, name_without_extensions
 
 
-def cases_under(root: Path) -> list[CaseInput]:
+def cases_under(root: Path) -> list[ScanInput]:
     """Named after folders and series' numbers, and after nothing that describes the patient."""
     folders: list[Path] = []
 
@@ -45,34 +45,34 @@ def cases_under(root: Path) -> list[CaseInput]:
     return cases
 
 
-def cases_of_dicom_files(files: Sequence[Path]) -> list[CaseInput]:
+def cases_of_dicom_files(files: Sequence[Path]) -> list[ScanInput]:
     """One slice stands for its whole series, as it does in Slicer."""
-    whole: dict[Path, CaseInput] = {}
+    whole: dict[Path, ScanInput] = {}
     for folder in {file.parent for file in files}:
         with contextlib.suppress(InputError):
             for series, case in zip(series_in(folder), _series_cases(folder), strict=False):
                 if len(series.frames) == len(series.files) > 1:
                     whole |= dict.fromkeys(series.files, case)
-    return [whole.get(file) or CaseInput(name_without_extensions(file), (file,)) for file in files]
+    return [whole.get(file) or ScanInput(name_without_extensions(file), (file,)) for file in files]
 
 
-def _series_cases(folder: Path) -> Iterator[CaseInput]:
+def _series_cases(folder: Path) -> Iterator[ScanInput]:
     try:
         found = series_in(folder)
         if not found and damaged_files(folder):
-            yield CaseInput(folder.name, (folder,))
+            yield ScanInput(folder.name, (folder,))
     except InputError as error:
-        yield CaseInput(folder.name, (folder,), problem=str(error))
+        yield ScanInput(folder.name, (folder,), problem=str(error))
         return
     numbers = Counter(series.number for series in found)
     for series in found:
         number = series.number if series.number and numbers[series.number] == 1 else series.key
         if len(found) == 1:
-            yield CaseInput(folder.name, (folder,), series=series.key)
+            yield ScanInput(folder.name, (folder,), series=series.key)
         elif file := _only_named_file(series):
-            yield CaseInput(name_without_extensions(file), (file,), series=series.key)
+            yield ScanInput(name_without_extensions(file), (file,), series=series.key)
         else:
-            yield CaseInput(f"{folder.name}_series{number}", (folder,), series=series.key)
+            yield ScanInput(f"{folder.name}_series{number}", (folder,), series=series.key)
 
 
 def _only_named_file(series: Series) -> Path | None:
@@ -80,7 +80,7 @@ def _only_named_file(series: Series) -> Path | None:
     return files[0] if len(files) == 1 and files[0].suffix.lower() == ".dcm" else None
 
 
-def find_cases(inputs: Sequence[Path], masks: Path | None = None) -> list[CaseInput]:
+def find_cases(inputs: Sequence[Path], masks: Path | None = None) -> list[ScanInput]:
     """Each input is an image, a DICOM folder, a folder of either, or a CSV.
 
     An input that can't be used becomes a case that fails, unless it is the only one.
@@ -89,7 +89,7 @@ def find_cases(inputs: Sequence[Path], masks: Path | None = None) -> list[CaseIn
         raise InputError("No scan was given. Name an image, a folder of images or a CSV.")
     if not any(path.exists() for path in inputs):
         raise InputError(f"{inputs[0]} does not exist. Check the path.")
-    cases: list[CaseInput] = []
+    cases: list[ScanInput] = []
     files, dicom_files = [], []
     for path in map(_absolute, inputs):
         try:
@@ -104,7 +104,7 @@ def find_cases(inputs: Sequence[Path], masks: Path | None = None) -> list[CaseIn
         except InputError as error:
             if len(inputs) == 1:
                 raise
-            cases.append(CaseInput(name_without_extensions(path), (path,), problem=str(error)))
+            cases.append(ScanInput(name_without_extensions(path), (path,), problem=str(error)))
     cases += [*cases_of_files(files), *cases_of_dicom_files(dicom_files)]
     cases = list(dict.fromkeys(cases))
     return _with_masks(cases, _absolute(masks)) if masks else cases
@@ -114,7 +114,7 @@ def _absolute(path: Path) -> Path:
     return path.resolve() if path.name in ("", "..") else path.absolute()
 
 
-def _cases_in(folder: Path) -> list[CaseInput]:
+def _cases_in(folder: Path) -> list[ScanInput]:
     try:
         files = sorted(path for path in folder.iterdir() if is_image_file(path))
     except OSError as error:
@@ -134,7 +134,7 @@ def _cases_in(folder: Path) -> list[CaseInput]:
     )
 
 
-def _with_masks(cases: list[CaseInput], masks: Path) -> list[CaseInput]:
+def _with_masks(cases: list[ScanInput], masks: Path) -> list[ScanInput]:
     if not masks.exists():
         raise InputError(f"{masks} does not exist. Check the path of the masks.")
     if not masks.is_dir():
@@ -151,7 +151,7 @@ def _with_masks(cases: list[CaseInput], masks: Path) -> list[CaseInput]:
         raise InputError(f"{masks} holds no mask in a supported format. Check the path.")
     counts = Counter(case.name for case in cases if not case.mask)
 
-    def with_mask(case: CaseInput) -> CaseInput:
+    def with_mask(case: ScanInput) -> ScanInput:
         own = found[_spelled(case.name)]
         if not own and case.name == name_without_extensions(case.images[0]).removesuffix("_0000"):
             own = found[_spelled(f"{case.name}_0000")]

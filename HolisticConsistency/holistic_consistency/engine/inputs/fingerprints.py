@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from holistic_consistency.core.files import names_in
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.images.dicom.series import chosen_series, damaged_files
 from holistic_consistency.images.mask_sources import structure_files
 
@@ -24,10 +24,10 @@ _DATA_FILE = re.compile(rb"^(?:data ?file *:|ElementDataFile *=) *(.*?)\s*$", re
 
 
 @dataclass(frozen=True)
-class CaseFiles:
+class InputFiles:
     """A file that can't be read raises OSError, ValueError or InputError."""
 
-    case: CaseInput
+    case: ScanInput
     # The masks that stand in for networks, if any do.
     members: Sequence[Path] = ()
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.long_paths import usual
-from holistic_consistency.core.settings import CaseInput
+from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.images.grid import Box
 from holistic_consistency.images.image import Image, check_size
 from holistic_consistency.images.orientation import orientation_of
@@ -27,7 +27,7 @@ from holistic_consistency.results.wording import counted
 _MAX_CHANNELS = 16
 
 
-def cases_of_files(files: Sequence[Path]) -> list[CaseInput]:
+def cases_of_files(files: Sequence[Path]) -> list[ScanInput]:
     """A case for each file, or for each set of channels. A missing channel keeps its place."""
     numbers = defaultdict(set)
     for file in files:
@@ -44,7 +44,7 @@ def cases_of_files(files: Sequence[Path]) -> list[CaseInput]:
             last = max(numbers[channel_file(file, 0)])
             if last < counts[file.parent]:
                 name, images = name[:-5], [channel_file(file, n) for n in range(last + 1)]
-        cases.append(CaseInput(name, tuple(images)))
+        cases.append(ScanInput(name, tuple(images)))
     return list(dict.fromkeys(cases))
 
 
@@ -59,7 +59,7 @@ def channel_file(path: Path, number: int) -> Path:
     return path.with_name(f"{name[:-4]}{number:04}{path.name[len(name) :]}")
 
 
-def read_scan(case: CaseInput, channels: Sequence[Channel]) -> Image:
+def read_scan(case: ScanInput, channels: Sequence[Channel]) -> Image:
     if case.problem:
         raise InputError(case.problem)
     for number, path in enumerate(case.images):
@@ -97,7 +97,7 @@ def read_scan(case: CaseInput, channels: Sequence[Channel]) -> Image:
     )
 
 
-def region_box(case: CaseInput, scan: Image) -> Box:
+def region_box(case: ScanInput, scan: Image) -> Box:
     region = case.region or [(0, size) for size in scan.grid.shape]
     bounds = zip(region, scan.grid.shape, strict=True)
     if not all(0 <= start < stop <= size for (start, stop), size in bounds):
@@ -106,7 +106,7 @@ def region_box(case: CaseInput, scan: Image) -> Box:
 
 
 def scan_record(
-    case: CaseInput, scan: Image, channels: Sequence[Channel], folder: Path, *, copied: bool
+    case: ScanInput, scan: Image, channels: Sequence[Channel], folder: Path, *, copied: bool
 ) -> ScanRecord:
     return ScanRecord(
         **scan_places(case, folder, copied=copied),
@@ -121,7 +121,7 @@ def scan_record(
     )
 
 
-def scan_places(case: CaseInput, folder: Path, *, copied: bool) -> dict[str, Any]:
+def scan_places(case: ScanInput, folder: Path, *, copied: bool) -> dict[str, Any]:
     """The fields of a ScanRecord that change when the scan or the case's folder moves."""
     folder, originals = usual(folder), [usual(path.resolve()) for path in case.images]
     paths = [(folder / SCAN_COPY).resolve()] if copied else originals
@@ -148,7 +148,7 @@ def _lacks_channel(path: Path, number: int, channels: Sequence[Channel]) -> Inpu
     )
 
 
-def _wrong_channels(case: CaseInput, voxels: np.ndarray, channels: Sequence[Channel]) -> InputError:
+def _wrong_channels(case: ScanInput, voxels: np.ndarray, channels: Sequence[Channel]) -> InputError:
     first, count = case.images[0], len(case.images)
     advice = "Give it the scans that it was trained for."
     if channel_number(first) == 0 and len(voxels) == count:

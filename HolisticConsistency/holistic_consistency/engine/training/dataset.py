@@ -19,7 +19,7 @@ from holistic_consistency.images.structure import comparable_name
 
 
 @dataclass(frozen=True)
-class LabelledCase:
+class LabelledScan:
     """`images` holds one file, or one for each channel."""
 
     name: str
@@ -72,7 +72,7 @@ class Dataset:
     """The names of labels and channels are known only where a dataset.json gives them."""
 
     folder: Path
-    cases: tuple[LabelledCase, ...]
+    cases: tuple[LabelledScan, ...]
     label_names: dict[int, str] | None = None
     channel_names: tuple[str, ...] | None = None
 
@@ -93,7 +93,7 @@ def find_dataset(folder: Path) -> Dataset:
     )
 
 
-def _paired(images: Path, labels: Path, suffixes: list[str]) -> tuple[LabelledCase, ...]:
+def _paired(images: Path, labels: Path, suffixes: list[str]) -> tuple[LabelledScan, ...]:
     scans, cases = _files_by_name(images), []
     if all(is_picture(path) and name.endswith(suffixes[0]) for name, path in scans.items()):
         # nnU-Net keeps red, green and blue in the first channel's file.
@@ -103,7 +103,7 @@ def _paired(images: Path, labels: Path, suffixes: list[str]) -> tuple[LabelledCa
             raise InputError(
                 f"{path} has no scan named {missing[0]} in {images}. Add it, or remove the labels."
             )
-        cases.append(LabelledCase(name, tuple(scans.pop(name + end) for end in suffixes), path))
+        cases.append(LabelledScan(name, tuple(scans.pop(name + end) for end in suffixes), path))
     if scans:
         raise InputError(
             f"{next(iter(scans.values()))} has no label map in {labels}. "

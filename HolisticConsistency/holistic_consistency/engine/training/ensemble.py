@@ -17,7 +17,7 @@ from holistic_consistency.core.errors import InputError, ModelError
 from holistic_consistency.core.files import atomic_write, explained_write_errors
 from holistic_consistency.engine.training.dataset import (
     Dataset,
-    LabelledCase,
+    LabelledScan,
     find_dataset,
     read_subjects,
 )
@@ -184,8 +184,8 @@ def _deciding_options(
 
 
 def _reported(
-    cases: Sequence[LabelledCase], stage: str, report: Reporter
-) -> Iterator[LabelledCase]:
+    cases: Sequence[LabelledScan], stage: str, report: Reporter
+) -> Iterator[LabelledScan]:
     for done, case in enumerate(cases, start=1):
         yield case
         report(TrainingProgress(stage, done, len(cases)))

@@ -8,7 +8,7 @@ import numpy as np
 from holistic_consistency.core.files import explained_write_errors
 from holistic_consistency.engine.predict.prepared_scan import prepare_scan
 from holistic_consistency.engine.predict.resampling import source_positions
-from holistic_consistency.engine.training.dataset import LabelledCase
+from holistic_consistency.engine.training.dataset import LabelledScan
 from holistic_consistency.engine.training.plan import Plan
 from holistic_consistency.images.grid import Box
 from holistic_consistency.images.mask import MAX_LABEL
@@ -31,7 +31,7 @@ class Example:
         return np.array(voxels), np.array(np.load(self.classes_file, mmap_mode="r")[box])
 
 
-def prepare_example(case: LabelledCase, plan: Plan, folder: Path) -> Example:
+def prepare_example(case: LabelledScan, plan: Plan, folder: Path) -> Example:
     """The scan takes the very steps that it would take when scored, and its labels follow it."""
     scan, labels = case.read()
     prepared = prepare_scan(scan, plan.preprocessing)

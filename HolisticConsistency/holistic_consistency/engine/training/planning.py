@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.engine.training.dataset import Dataset, LabelledCase
+from holistic_consistency.engine.training.dataset import Dataset, LabelledScan
 from holistic_consistency.engine.training.encoder import read_encoder
 from holistic_consistency.engine.training.options import (
     PATCHES_IN_A_BATCH,
@@ -33,7 +33,7 @@ _PICTURE_SAMPLES = 500
 class CaseSurvey:
     """`shape` is that of the scan's nonzero part. It and `spacing` follow the network's axes."""
 
-    case: LabelledCase
+    case: LabelledScan
     shape: tuple[int, ...]
     spacing: tuple[float, ...]
     # Of the whole scan, in millimetres.
@@ -48,7 +48,7 @@ class CaseSurvey:
     warnings: tuple[str, ...]
 
 
-def survey_case(case: LabelledCase, orientation: str) -> CaseSurvey:
+def survey_case(case: LabelledScan, orientation: str) -> CaseSurvey:
     scan, labels, label_names = case.read_with_names()
     is_flat = len(labels) == 1
     reordering = Reordering.to_orientation(scan.grid, orientation)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from holistic_consistency.core.arguments import PathLike
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError, StorageError
-from holistic_consistency.results.case import FAILURE, StoredCase, case_folder
+from holistic_consistency.results.case import FAILURE, Case, case_folder
 from holistic_consistency.results.estimates.calibration import (
     COVERAGE,
     MODELS_OWN,
@@ -29,13 +29,9 @@ from holistic_consistency.results.record import (
 )
 from holistic_consistency.results.replacing import amend_run
 from holistic_consistency.results.report.placeholder import withdraw_report
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.setup import GIVEN, Setup, listed
-from holistic_consistency.results.worklist import (
-    WorklistEntry,
-    case_names,
-    read_worklist,
-    write_worklist,
-)
+from holistic_consistency.results.worklist import case_names, read_worklist, write_worklist
 from holistic_consistency.results.writing import write_result_file
 
 # A structure is very weak below this combined score, or this far below its case's.
@@ -122,7 +118,7 @@ def apply_calibration(
     calibration_file: str | os.PathLike[str],
     *,
     mask_source: str | None = None,
-) -> list[WorklistEntry]:
+) -> list[Row]:
     """Replace each case's estimates, rebuild worklist.csv and return its rows.
 
     Run IDs, masks and decisions stay. If the calibration does not fit every case, nothing is
@@ -157,12 +153,12 @@ def apply_calibration(
     return entries
 
 
-def finished_cases(results_folder: Path) -> Iterator[StoredCase]:
+def finished_cases(results_folder: Path) -> Iterator[Case]:
     """By name. The others are those that the worklist shows as failed."""
     for name in sorted(case_names(results_folder)):
         folder, case = case_folder(results_folder, name), None
         with contextlib.suppress(StorageError):
-            case = None if (folder / FAILURE).exists() else StoredCase.open(folder)
+            case = None if (folder / FAILURE).exists() else Case.open(folder)
         if case:
             yield case
 

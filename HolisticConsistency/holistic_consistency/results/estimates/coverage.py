@@ -12,7 +12,7 @@ from statistics import fmean
 import numpy as np
 
 from holistic_consistency.core.errors import StorageError
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.record import (
     LIKELY_FINE,
     CaseEstimate,
@@ -146,7 +146,7 @@ def cohort_cautions(folder: Path) -> list[str]:
     estimates = []
     for name in cases_to_check(case_names(folder)):
         with contextlib.suppress(StorageError):
-            estimates.append(StoredCase.open(case_folder(folder, name)).result.estimate)
+            estimates.append(Case.open(case_folder(folder, name)).result.estimate)
     return cautions_among(estimates)
 
 

@@ -13,7 +13,7 @@ from holistic_consistency.images.dicom.seg import frame_affine, frame_group, pla
 from holistic_consistency.images.dicom.series import series_files
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.reading import IMAGE_EXTENSIONS
-from holistic_consistency.results.case import SCAN_COPY, StoredCase
+from holistic_consistency.results.case import SCAN_COPY, Case
 from holistic_consistency.results.scans import ScanFinder
 
 _OTHER_FORMAT = "Export it with --format seg.nrrd."
@@ -45,7 +45,7 @@ class Source:
     thickness: float | None
 
 
-def scored_files(case: StoredCase, scans: ScanFinder) -> list[Path]:
+def scored_files(case: Case, scans: ScanFinder) -> list[Path]:
     """The DICOM files of the first channel, once the scan's hash has been checked."""
     scan = case.result.scan
     originals = scan.original_paths or scan.absolute_paths
@@ -57,7 +57,7 @@ def scored_files(case: StoredCase, scans: ScanFinder) -> list[Path]:
     if scan.relative_paths == (SCAN_COPY,):
         # The copy has the voxels, but not the UIDs.
         scan = replace(scan, relative_paths=(), absolute_paths=originals)
-    paths, _ = scans.read(StoredCase(case.folder, replace(case.result, scan=scan)))
+    paths, _ = scans.read(Case(case.folder, replace(case.result, scan=scan)))
     return series_files(paths[0].resolve(), scan.series)
 
 

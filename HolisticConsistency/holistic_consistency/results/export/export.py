@@ -13,7 +13,7 @@ from holistic_consistency.results.export.formats import (
     FORMATS,
     TRAINING_LABELS,
     Format,
-    ReviewedCase,
+    MaskToExport,
     are_alike,
     commonest,
     write_dataset_json,
@@ -110,7 +110,7 @@ class _Export:
         names = self._layout.files(item.name, len(stored.result.scan.channels))
         spelled = [structure.name for structure in mask.structures]
         mask = self._numbering.renumbered(mask)
-        case = ReviewedCase(stored, mask, grid, finder, item.decision, spelled)
+        case = MaskToExport(stored, mask, grid, finder, item.decision, spelled)
         channels = self._layout.write([self.destination.stage / name for name in names], case)
         if channels:
             self._channels = self._channels or list(channels)

@@ -19,7 +19,7 @@ from holistic_consistency.images.nifti import write_nifti
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import Decision
 from holistic_consistency.results.export.numbering import flattened
 from holistic_consistency.results.scans import ScanFinder
@@ -72,8 +72,8 @@ TRAINING_LABELS = "labelsTr/"
 
 
 @dataclass(frozen=True, eq=False)
-class ReviewedCase:
-    stored: StoredCase
+class MaskToExport:
+    stored: Case
     mask: Mask
     grid: Grid
     scans: ScanFinder
@@ -90,11 +90,11 @@ class Format:
     """
 
     files: Callable[[str, int], list[str]]
-    write: Callable[[Sequence[Path], ReviewedCase], tuple[str, ...] | None]
+    write: Callable[[Sequence[Path], MaskToExport], tuple[str, ...] | None]
     is_training_set: bool = False
 
 
-def _write_nifti(paths: Sequence[Path], case: ReviewedCase) -> None:
+def _write_nifti(paths: Sequence[Path], case: MaskToExport) -> None:
     originals = case.stored.result.scan.original_paths
     like = Path(originals[0]) if originals else None
     with atomic_write(paths[0]) as temporary:
@@ -103,12 +103,12 @@ def _write_nifti(paths: Sequence[Path], case: ReviewedCase) -> None:
         )
 
 
-def _write_seg_nrrd(paths: Sequence[Path], case: ReviewedCase) -> None:
+def _write_seg_nrrd(paths: Sequence[Path], case: MaskToExport) -> None:
     with atomic_write(paths[0]) as temporary:
         write_seg_nrrd(temporary, case.mask, case.grid)
 
 
-def _write_dicom_seg(paths: Sequence[Path], case: ReviewedCase) -> None:
+def _write_dicom_seg(paths: Sequence[Path], case: MaskToExport) -> None:
     # pydicom's dictionary of terms takes a while to load.
     from holistic_consistency.results.export import dicom_seg
     from holistic_consistency.results.export.dicom_source import scored_files, source_of
@@ -135,7 +135,7 @@ def _training_files(name: str, channels: int) -> list[str]:
     return [f"{TRAINING_LABELS}{name}.nii.gz", *images]
 
 
-def _write_training_case(paths: Sequence[Path], case: ReviewedCase) -> tuple[str, ...]:
+def _write_training_case(paths: Sequence[Path], case: MaskToExport) -> tuple[str, ...]:
     if case.stored.result.region and case.stored.result.target != "given":
         raise InputError(
             "Only a region of it was segmented, so training would take the rest for background. "

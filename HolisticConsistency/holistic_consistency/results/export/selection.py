@@ -8,7 +8,7 @@ from holistic_consistency.core.errors import StorageError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.decisions import Decision, judged_run, read_decided_mask
 from holistic_consistency.results.displaced import restore_displaced
 from holistic_consistency.results.outcome import left_out, outcome_of
@@ -34,7 +34,7 @@ class Candidate:
     note: str = ""
     error: str = ""
 
-    def read(self) -> tuple[StoredCase, Mask, Grid]:
+    def read(self) -> tuple[Case, Mask, Grid]:
         """The case has the result that was judged, and knows where the scan lies now."""
         case = run_to_review(self.folder)
         mask, grid = read_decided_mask(case, self.decision) if self.decision else case.read_mask()
@@ -95,5 +95,5 @@ def candidates_in(folder: Path, include: Collection[str], *, whole_only: bool) -
     return candidates
 
 
-def _judged(case: StoredCase, decision: Decision | None) -> CaseResult:
+def _judged(case: Case, decision: Decision | None) -> CaseResult:
     return ((decision and judged_run(case, decision)) or case).result

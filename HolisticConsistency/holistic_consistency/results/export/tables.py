@@ -8,7 +8,7 @@ from pathlib import Path
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.long_paths import reachable
 from holistic_consistency.core.tables import write_table
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.export.selection import Candidate
 from holistic_consistency.results.record import FAILED, CaseEstimate
@@ -91,7 +91,7 @@ def write_decision_log(
 
 def _rows(folder: Path) -> Iterator[tuple[object, ...]]:
     try:
-        result = StoredCase.open(folder).result
+        result = Case.open(folder).result
     except StorageError:
         result = None
     for decision in read_decisions(folder):

@@ -13,16 +13,16 @@ from holistic_consistency.core.errors import StorageError
 from holistic_consistency.results import sharing, wording
 from holistic_consistency.results.appraisal import appraise
 from holistic_consistency.results.audit_file import audit_cases
-from holistic_consistency.results.case import PICTURE, StoredCase, case_folder
+from holistic_consistency.results.case import PICTURE, Case, case_folder
 from holistic_consistency.results.estimates.coverage import cohort_cautions
 from holistic_consistency.results.overlays import hex_of, ramp
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.report import placeholder
 from holistic_consistency.results.report.pages import write_page
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import format_size
 from holistic_consistency.results.worklist import (
     WORKLIST,
-    WorklistEntry,
     cautions,
     ranking_basis,
     read_worklist,
@@ -32,7 +32,7 @@ from holistic_consistency.results.worklist import (
 REPORT = placeholder.REPORT
 
 
-def write_report(folder: Path, entries: Sequence[WorklistEntry]) -> None:
+def write_report(folder: Path, entries: Sequence[Row]) -> None:
     write_page(
         folder / REPORT,
         "cohort.html",
@@ -54,7 +54,7 @@ def write_report(folder: Path, entries: Sequence[WorklistEntry]) -> None:
     )
 
 
-def explain_ranking(entries: Sequence[WorklistEntry]) -> str:
+def explain_ranking(entries: Sequence[Row]) -> str:
     """What the scores in a list of these cases mean."""
     hc = f"HC, from 0 to 1, is how closely the models agree with a mask. {wording.NOT_A_DICE}"
     if all(entry.combined is None for entry in entries):
@@ -62,22 +62,20 @@ def explain_ranking(entries: Sequence[WorklistEntry]) -> str:
     return f"{hc} {wording.COMBINED_EXPLAINED} It is the figure beside the weakest structure."
 
 
-def _explanation(folder: Path, entries: Sequence[WorklistEntry]) -> str:
+def _explanation(folder: Path, entries: Sequence[Row]) -> str:
     """What the estimates mean, or how to get some."""
     for entry in (entry for entry in entries if entry.estimate):
         with contextlib.suppress(StorageError):
-            return appraise(StoredCase.open(case_folder(folder, entry.case)).result).explanation
+            return appraise(Case.open(case_folder(folder, entry.case)).result).explanation
     return wording.NO_ESTIMATE
 
 
-def _cases(
-    folder: Path, entries: Sequence[WorklistEntry]
-) -> Iterator[tuple[WorklistEntry, CaseResult | None, str]]:
+def _cases(folder: Path, entries: Sequence[Row]) -> Iterator[tuple[Row, CaseResult | None, str]]:
     """One at a time, so that memory doesn't grow with the cohort."""
     for entry in entries:
         case = case_folder(folder, entry.case)
         try:
-            result = StoredCase.open(case).result
+            result = Case.open(case).result
         except StorageError:
             yield entry, None, ""
             continue
@@ -88,7 +86,7 @@ def _cases(
 _TRIES = 3
 
 
-def write_summaries(folder: Path) -> list[WorklistEntry]:
+def write_summaries(folder: Path) -> list[Row]:
     for _ in range(_TRIES - 1):
         try:
             return _write(folder)
@@ -106,7 +104,7 @@ def tidy_summaries(folder: Path) -> None:
             busy_files.discard(path)
 
 
-def _write(folder: Path) -> list[WorklistEntry]:
+def _write(folder: Path) -> list[Row]:
     entries = read_worklist(folder)
     write_worklist(folder, entries)
     write_report(folder, entries)

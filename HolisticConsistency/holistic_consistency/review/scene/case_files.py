@@ -14,7 +14,7 @@ import vtk
 from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.results.case import Heatmap, StoredCase, heatmap_path
+from holistic_consistency.results.case import Case, Heatmap, heatmap_path
 from holistic_consistency.results.hot_spots import Place, first_places, read_first_places
 from holistic_consistency.results.overlays import to_percent
 from holistic_consistency.results.scans import ScanFinder
@@ -42,7 +42,7 @@ class LoadedMask:
         return cls(mask, grid, layer_images(mask), digest(segments_of(mask)))
 
 
-def load_heatmap(case: StoredCase, kind: Heatmap, shape: tuple[int, ...]) -> vtk.vtkImageData:
+def load_heatmap(case: Case, kind: Heatmap, shape: tuple[int, ...]) -> vtk.vtkImageData:
     """In percent."""
     levels = case.read_heatmap(kind)
     if levels.shape != shape or levels.dtype != "uint8":
@@ -57,7 +57,7 @@ class CaseFiles:
     It holds no decision: those are read when the case is shown, so a colleague's is never missed.
     """
 
-    def __init__(self, case: StoredCase, scans: ScanFinder | None, kind: Heatmap | None) -> None:
+    def __init__(self, case: Case, scans: ScanFinder | None, kind: Heatmap | None) -> None:
         self.case, self.kind = case, kind
         self._scans = scans
         self._scan_stamp: object = None
@@ -67,7 +67,7 @@ class CaseFiles:
         self.heatmap = background.start(self._load_heatmap)
         self.live = background.start(self._load_live)
 
-    def still_serve(self, case: StoredCase, scans: ScanFinder | None) -> bool:
+    def still_serve(self, case: Case, scans: ScanFinder | None) -> bool:
         """Whether reading them again would give the same. What failed is worth another try."""
         ours, parts = self.case.result, (self.scan, self.mask, self.heatmap, self.live)
         return (
@@ -111,7 +111,7 @@ class CaseFiles:
         return load_live(self.case, self.mask.result())
 
 
-def load_live(case: StoredCase, scored: LoadedMask | None = None) -> LiveCase:
+def load_live(case: Case, scored: LoadedMask | None = None) -> LiveCase:
     live = LiveCase.open(case, (scored.mask, scored.grid) if scored else None)
     # Otherwise the first jump and the first stroke would wait for these.
     for name in ("scipy.ndimage", "scipy.sparse.csgraph"):

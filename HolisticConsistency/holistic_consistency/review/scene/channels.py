@@ -11,7 +11,7 @@ from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.bundled_reading import read_with_bundled
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.pictures import with_channels
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.record import ScanRecord
 from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.review.scene.nodes import is_in, remove_node
@@ -82,7 +82,7 @@ class LoadedScan:
     readings: list[Reading]
 
 
-def load_scan(case: StoredCase, scans: ScanFinder) -> LoadedScan:
+def load_scan(case: Case, scans: ScanFinder) -> LoadedScan:
     """The case's scan in colour, or else each of its channels. It needs no scene."""
     name, record = case.result.case, case.result.scan
     paths, image = scans.read(case)

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Literal
 
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.decisions import Decision, read_decisions
 from holistic_consistency.results.outcome import Outcome, outcome_of
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
-from holistic_consistency.results.worklist import WorklistEntry
 from holistic_consistency.review import background
 from holistic_consistency.review.audit_progress import AuditProgress
-from holistic_consistency.review.rows import AUDIT_SAMPLE, Query, Row, Tally
+from holistic_consistency.review.rows import AUDIT_SAMPLE, Query, Tally
 from holistic_consistency.review.scene.autosave import Autosave
 from holistic_consistency.review.scene.changes import Changes
 from holistic_consistency.review.scene.workbench import UnsavedEditsError, Workbench
@@ -178,7 +178,7 @@ class CohortCases:
             self._check_name()
             row = self._listed.reread(case)
             if not row.can_open:
-                raise InputError(f"{case} has no result to review. {row.entry.notes}")
+                raise InputError(f"{case} has no result to review. {row.notes}")
             if row.claimed_by and not anyway:
                 raise CaseClaimedError(f"{row.claimed_by} has {case} open.")
             self._leave(unsaved)
@@ -278,10 +278,10 @@ class CohortCases:
         if self._open and self._list:
             folder = self._open.state.folder
             self._history, self._last_seen = read_decisions(folder), self.workbench.decision
-            self._outcome = outcome_of(StoredCase(folder, self._open.state.result))
+            self._outcome = outcome_of(Case(folder, self._open.state.result))
             with contextlib.suppress(HolisticConsistencyError):
-                entry, state = self._list.reread(folder.name).entry, self._open.state
-                if entry != WorklistEntry.of(entry.case, state.result):
+                row, state = self._list.reread(folder.name), self._open.state
+                if row.cells != Row.of(row.case, state.result).cells:
                     state.take_estimate()
 
     def _on_leaving(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.results.appraisal import Appraisal, appraise
 from holistic_consistency.results.audit import why_not_corrected
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.decisions import Decision, Verdict, is_by
 from holistic_consistency.results.estimates.applying import apply_calibration
 from holistic_consistency.results.outcome import Outcome, rejections_by, that_count
@@ -34,10 +34,8 @@ class CohortReview(CohortCases):
             notices.append(self._open.problem)
             if (row := self.row) and row.claimed_by:
                 notices.append(f"{row.claimed_by} has this case open too.")
-            if row and row.can_open and row.entry.status == FAILED:
-                notices.append(
-                    f"The latest run failed, so this is the one before. {row.entry.notes}"
-                )
+            if row and row.can_open and row.status == FAILED:
+                notices.append(f"The latest run failed, so this is the one before. {row.notes}")
             if self.rescored:
                 notices.append(
                     "This case has been scored again, or removed, so this is its earlier result. "
@@ -182,7 +180,7 @@ class CohortReview(CohortCases):
             return []
         key = (state, state.decision, self._reviewer, self._history)
         if self._rejected[0] != key:
-            case = StoredCase(state.folder, state.result)
+            case = Case(state.folder, state.result)
             self._rejected = key, list(rejections_by(case, self._reviewer))
         return self._rejected[1]
 

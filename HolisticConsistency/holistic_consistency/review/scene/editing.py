@@ -11,7 +11,7 @@ import slicer
 from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import Decision, read_decided_mask
 from holistic_consistency.results.segments import DrawnSegment, digest, segments_of
 from holistic_consistency.review import background
@@ -26,11 +26,11 @@ from holistic_consistency.review.scene.state import COPY, MASK, SCAN, ResultStat
 _SCORED, _DECIDED = "scored_digest", "decided_digest"
 
 
-def load_decided(case: StoredCase, decision: Decision) -> LoadedMask:
+def load_decided(case: Case, decision: Decision) -> LoadedMask:
     return LoadedMask.of(*_decided_mask(case, decision))
 
 
-def _decided_mask(case: StoredCase, decision: Decision) -> tuple[Mask, Grid]:
+def _decided_mask(case: Case, decision: Decision) -> tuple[Mask, Grid]:
     mask, grid = read_decided_mask(case, decision)
     if not decision.is_on(case.result.run, case.result.mask_key):
         # The new run's model may have other structures, or number them otherwise.
@@ -145,7 +145,7 @@ def remove_masks(state: ResultState) -> None:
     state.remove(MASK)
 
 
-def to_decide(state: ResultState) -> tuple[StoredCase, list[DrawnSegment] | None]:
+def to_decide(state: ResultState) -> tuple[Case, list[DrawnSegment] | None]:
     """The case as it was shown, and the copy's segments, which later strokes leave alone."""
     recover_copy(state)
     if (scored := state.node(MASK)) and state.node(COPY) and _was_edited_directly(state):

@@ -8,7 +8,7 @@ import slicer
 
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.images.grid import Box
-from holistic_consistency.results.case import Heatmap, StoredCase
+from holistic_consistency.results.case import Case, Heatmap
 from holistic_consistency.results.overlays import HEATMAP_TITLES, to_percent
 from holistic_consistency.review import background
 from holistic_consistency.review.guidance import HeatmapFilter
@@ -71,7 +71,7 @@ class LiveHeatmap:
         if boxes is None:
             # Into new voxels, since the views go on showing the old meanwhile.
             is_unlimited = limits == HeatmapFilter()
-            stored = StoredCase(self._state.folder, self._state.result) if is_unlimited else None
+            stored = Case(self._state.folder, self._state.result) if is_unlimited else None
             voxels[:] = background.run(self._whole, kind, structure, limits.side, stored)
         else:
             self._fill(voxels, boxes, kind, structure, limits.side)
@@ -83,7 +83,7 @@ class LiveHeatmap:
         set_legend_title(node, "\n".join(line for line in lines if line))
 
     def _whole(
-        self, kind: Heatmap, structure: int | None, side: Side, stored: StoredCase | None
+        self, kind: Heatmap, structure: int | None, side: Side, stored: Case | None
     ) -> np.ndarray:
         comparison, region = self._comparison, self._comparison.evidence.region
         voxels, boxes = np.zeros(comparison.shape, np.uint8), sets.tiles(region)
@@ -95,7 +95,7 @@ class LiveHeatmap:
             # Reading is quicker than counting, if the folder still holds this run.
             with contextlib.suppress(HolisticConsistencyError):
                 levels = stored.read_heatmap(kind)
-                is_this_run = StoredCase.open(stored.folder).result.run == stored.result.run
+                is_this_run = Case.open(stored.folder).result.run == stored.result.run
                 if is_this_run and levels.shape == voxels.shape:
                     voxels, boxes = to_percent(levels), self._edited_tiles()
         self._fill(voxels, boxes, kind, structure, side)

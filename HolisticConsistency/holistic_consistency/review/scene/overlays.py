@@ -9,7 +9,7 @@ import vtk
 
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.overlays import (
     HEATMAP_TITLES,
     HeatmapView,
@@ -220,7 +220,7 @@ def _seen_by_a_member(state: ResultState, structure_name: str) -> Patch:
     return background.run(_first_drawing, state.case(), scored[0])
 
 
-def _first_drawing(case: StoredCase, structure: Structure) -> Patch:
+def _first_drawing(case: Case, structure: Structure) -> Patch:
     """Of a structure, among the members."""
     base = case.read_mask()[0].to_labels()
     for member in case.result.members:

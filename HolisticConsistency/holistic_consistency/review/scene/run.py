@@ -11,13 +11,13 @@ from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import InputError, ModelError
 from holistic_consistency.core.files import explained_write_errors, unique_name
 from holistic_consistency.core.job import Job
-from holistic_consistency.core.settings import CaseInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.worker_client import WorkerClient
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import MAX_LABEL
 from holistic_consistency.images.pictures import picture_grid
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
-from holistic_consistency.results.case import StoredCase, case_folder
+from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.overlays import HEATMAP_TITLES
 from holistic_consistency.results.segments import NOTHING, digest, mask_of
 from holistic_consistency.review.region import Region, region_within
@@ -88,7 +88,7 @@ class Run:
                 )
             scans = tuple(_export_channels(volumes, grid, self._temporary, as_pictures))
             known_as = volume.GetName() if model.startswith("masks:") else None
-            case = CaseInput(name, scans, mask if segmentation else None, region, known_as=known_as)
+            case = ScanInput(name, scans, mask if segmentation else None, region, known_as=known_as)
             job = Job(case, model, out, replace(settings, copy_scans=True))
             if idle:
                 idle.send(job, self._temporary)
@@ -99,7 +99,7 @@ class Run:
             self._tidy(keep_case=False)
             raise
 
-    def poll(self) -> StoredCase | None:
+    def poll(self) -> Case | None:
         """The case once it is complete. Raises if there will be none."""
         self.worker.poll()
         if self.worker.error:
@@ -120,7 +120,7 @@ class Run:
                     "The segmentation changed during the run, so the result was dropped. "
                     "Score it again."
                 )
-        return StoredCase.open(self.folder)
+        return Case.open(self.folder)
 
     def end(self, *, keep_case: bool) -> bool:
         """Whether the worker stays for another run. If it was still at work, it is stopped."""

@@ -11,7 +11,7 @@ import vtk
 
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError, StorageError
 from holistic_consistency.images.grid import Grid
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.hot_spots import Place
 from holistic_consistency.results.outcome import latest_decision
 from holistic_consistency.results.overlays import HeatmapView
@@ -53,7 +53,7 @@ class Opened:
 
 def add_result(
     scene: slicer.vtkMRMLScene,
-    case: StoredCase,
+    case: Case,
     files: CaseFiles,
     scan: slicer.vtkMRMLScalarVolumeNode | None,
     heatmap: HeatmapView,

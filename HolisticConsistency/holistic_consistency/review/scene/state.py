@@ -12,7 +12,7 @@ import slicer
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.records import from_fields
 from holistic_consistency.images.grid import Grid
-from holistic_consistency.results.case import FAILURE, RESULT, StoredCase
+from holistic_consistency.results.case import FAILURE, RESULT, Case
 from holistic_consistency.results.decisions import Decision
 from holistic_consistency.results.overlays import HEATMAP_TITLES, HeatmapView
 from holistic_consistency.results.record import CaseResult
@@ -55,7 +55,7 @@ class ResultState:
             ) from error
 
     @classmethod
-    def create(cls, scene: slicer.vtkMRMLScene, case: StoredCase) -> "ResultState":
+    def create(cls, scene: slicer.vtkMRMLScene, case: Case) -> "ResultState":
         node = scene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", "Holistic Consistency result")
         node.SetAttribute(ROLE_ATTRIBUTE, _STATE)
         node.SetParameter("format", json.dumps(SCENE_FORMAT))
@@ -121,23 +121,23 @@ class ResultState:
         self.result = self.case().result
         self.set("result", self.result.to_json())
 
-    def case(self) -> StoredCase:
+    def case(self) -> Case:
         """The folder, if it still holds this very run."""
         case = self._stored()
         if case.result.run != self.result.run:
             raise StorageError(f"{self.folder} has been scored again. Open its new result.")
         return case
 
-    def judged_case(self) -> StoredCase:
+    def judged_case(self) -> Case:
         """This run, if the folder still holds its mask, even from another run. Not its members."""
         if (stored := self._stored()).result.mask_key != self.result.mask_key:
             raise StorageError(
                 f"{self.folder} has been scored again, and has another mask now. "
                 "Open its new result."
             )
-        return StoredCase(stored.folder, self.result)
+        return Case(stored.folder, self.result)
 
-    def _stored(self) -> StoredCase:
+    def _stored(self) -> Case:
         # Path's `exists` raises if it is locked out.
         if not any(map(os.path.exists, (self.folder / RESULT, self.folder / FAILURE))):
             raise StorageError(f"The result is no longer in {self.folder}. Put the folder back.")

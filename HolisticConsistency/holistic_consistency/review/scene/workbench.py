@@ -12,7 +12,7 @@ import vtk
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.core.settings import Settings
 from holistic_consistency.core.worker_client import Progress
-from holistic_consistency.results.case import StoredCase
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import Decision, Verdict, withdraw, write_decision
 from holistic_consistency.results.outcome import latest_decision, rejections_by
 from holistic_consistency.results.runs import run_to_review
@@ -379,7 +379,7 @@ class Workbench(Viewer):
 
     def _open(
         self,
-        case: StoredCase,
+        case: Case,
         scan: slicer.vtkMRMLScalarVolumeNode | None,
         scans: ScanFinder | None,
         reviewer: str | None,

@@ -13,11 +13,12 @@ from holistic_consistency.results.decisions import (
 from holistic_consistency.results.outcome import describe_outcome
 from holistic_consistency.results.overlays import HEATMAP_TITLES
 from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import format_score
 from holistic_consistency.review import guidance
 from holistic_consistency.review.audit_progress import DRAW_QUESTION
 from holistic_consistency.review.keys import KEYS
-from holistic_consistency.review.rows import ORDER_TITLES, STATUS_TITLES, Query, Row
+from holistic_consistency.review.rows import ORDER_TITLES, STATUS_TITLES, Query
 from holistic_consistency.serve.browser.desk import PAGE_ROWS, Desk
 
 # A whole-body scan can have thousands. The list moves on as the reviewer does.
@@ -82,18 +83,18 @@ def _worklist(desk: Desk) -> dict[str, Any]:
 
 
 def _row(row: Row, query: Query) -> dict[str, Any]:
-    structure = query.structure or row.entry.weakest_structure
+    structure = query.structure or row.weakest_structure
     asked_for = query.structure or query.order == "structure"
     detail = [row.status_text] * (row.status_text != "Unreviewed")
     if structure and (asked_for or not detail):
         detail.insert(0, f"{row.structure_figure(query.structure)} {structure}")
     return {
         "case": row.case,
-        "hc": format_score(row.entry.hc),
+        "hc": format_score(row.hc),
         "figure": row.figure,
-        "suggestion": row.suggestion,
+        "suggestion": row.shown_suggestion,
         "detail": ", ".join(detail),
-        "status": row.outcome.status if row.can_open else row.entry.status,
+        "status": row.outcome.status if row.can_open else row.status,
         "details": row.details,
     }
 
