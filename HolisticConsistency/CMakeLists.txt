@@ -221,6 +221,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/models/nnunet/loading.py
   holistic_consistency/models/nnunet/plans.py
   holistic_consistency/models/outline.py
+  holistic_consistency/models/reference.py
   holistic_consistency/models/resnet_unet.py
   holistic_consistency/models/totalsegmentator.py
   holistic_consistency/models/unet.py
@@ -259,6 +260,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/report/pages.py
   holistic_consistency/results/report/picture.py
   holistic_consistency/results/report/placeholder.py
+  holistic_consistency/results/row.py
   holistic_consistency/results/runs.py
   holistic_consistency/results/scans.py
   holistic_consistency/results/segments.py

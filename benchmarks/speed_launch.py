@@ -42,7 +42,7 @@ def plain(scan: str, model: str, out: str, device: str, mirror: str) -> None:
         "holistic_consistency.engine.predict.preparation"
     ).plain_labels
     image = read_image(Path(scan))
-    labels = plain_labels(model, image, Settings(device=device, mirror=mirror == "--mirror"))
+    labels = plain_labels(Path(model), image, Settings(device=device, mirror=mirror == "--mirror"))
     write_image(Path(out) / MASK, labels, image.grid)
 
 

@@ -18,6 +18,7 @@ from holistic_consistency.models.named.store import (
     model_names,
 )
 from holistic_consistency.models.outline import ModelOutline, outline_of
+from holistic_consistency.models.reference import ModelReference
 from HolisticConsistencyLib.preferences import remember_choice, remember_path
 from HolisticConsistencyLib.widgets import (
     button,
@@ -101,11 +102,11 @@ class ModelChoice:
         if self.stored_name:
             return str(self._named.path) if self._named else None
         if kind == _TOTALSEGMENTATOR:
-            return f"{kind}:{self.task.currentData}"
+            return str(ModelReference("totalsegmentator", self.task.currentData))
         if path is None or (self._configurations and not self.configuration.currentData):
             return None
         if kind == _MASKS:
-            return f"{kind}:{path}"
+            return str(ModelReference("masks", str(path)))
         return str(path / self.configuration.currentData if self._configurations else path)
 
     @property

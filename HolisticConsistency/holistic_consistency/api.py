@@ -23,7 +23,7 @@ from holistic_consistency.engine.cohort.scoring import score_cohort
 from holistic_consistency.engine.inputs.finding import find_cases
 from holistic_consistency.engine.training.ensemble import train_ensemble
 from holistic_consistency.engine.training.options import TrainingOptions
-from holistic_consistency.models.named.store import resolve_model
+from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.results.audit import read_corrections
 from holistic_consistency.results.estimates.calibration import Need
 from holistic_consistency.results.export.export import export_folder
@@ -333,7 +333,7 @@ def score(
     scheduler = optional(arguments.text, "scheduler", scheduler)
     cohort = score_cohort(
         find_cases(scans, masks),
-        resolve_model(model),
+        ModelReference.parse(model),
         out,
         settings or Settings(),
         force=force,

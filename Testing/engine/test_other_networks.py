@@ -19,6 +19,7 @@ from holistic_consistency.engine.predict.opening import open_ensemble
 from holistic_consistency.models.described.schema import HeadSection
 from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.model import Network
+from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.results.case import Case, case_folder
 from support.command_line import run_command
 from support.described_models import CODE, network, with_arguments, write_model, write_slice
@@ -172,7 +173,12 @@ def test_half_precision_is_used_only_if_the_description_asks(
         "holistic_consistency.engine.predict.devices._has_native_bfloat16", lambda: True
     )
     settings = Settings(device="cpu", allow_code=True)
-    assert open_ensemble(write_model(tmp_path, **fields), settings).device.precision == precision
+    assert (
+        open_ensemble(
+            ModelReference.parse(write_model(tmp_path, **fields)), settings
+        ).device.precision
+        == precision
+    )
 
 
 def test_probabilities_in_place_of_logits_are_noticed(tmp_path):

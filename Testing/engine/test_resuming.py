@@ -12,6 +12,7 @@ from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.cohort.case_names import with_distinct_names
 from holistic_consistency.engine.cohort.scoring import score_cohort
 from holistic_consistency.engine.inputs import fingerprints
+from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.outcome import latest_decision
@@ -107,7 +108,14 @@ def test_ctrl_c_keeps_and_lists_what_is_finished(study):
 
     with pytest.raises(KeyboardInterrupt):
         model = f"masks:{study.folds}"
-        score_cohort(cases, model, study.out, Settings(), progress=press, tell=said.append)
+        score_cohort(
+            cases,
+            ModelReference.parse(model),
+            study.out,
+            Settings(),
+            progress=press,
+            tell=said.append,
+        )
     assert said[-1].startswith("Stopped.")
     assert "\na,scored," in (study.out / "worklist.csv").read_text(encoding="utf-8")
     assert study.again() == {"b"}
@@ -126,7 +134,14 @@ def test_a_run_that_is_cut_short_passes_no_old_result_off_as_new(study):
 
     with pytest.raises(KeyboardInterrupt):
         model = f"masks:{study.folds}"
-        score_cohort(cases, model, study.out, Settings(), progress=press, tell=said.append)
+        score_cohort(
+            cases,
+            ModelReference.parse(model),
+            study.out,
+            Settings(),
+            progress=press,
+            tell=said.append,
+        )
     assert not left_by_a_kill
     assert all(path.exists() for path in summaries)
     assert "still listed for 1 case that this run was to score again, such as b." in said[-2]
@@ -180,7 +195,7 @@ def test_settings_recipe_and_region_count_and_decisions_stay(study, monkeypatch)
 
     def score_within(region):
         case = ScanInput("a", (study.scans / "a.nii",), region=region)
-        arguments = [case], f"masks:{study.folds}", study.out, Settings()
+        arguments = [case], ModelReference("masks", str(study.folds)), study.out, Settings()
         return redone(study.out, lambda: score_cohort(*arguments))
 
     assert score_within(None) == {"a"}

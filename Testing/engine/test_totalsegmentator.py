@@ -18,6 +18,7 @@ from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.models.loading import load_model
+from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.models.totalsegmentator import Part
 from holistic_consistency.results.case import Case
 from support.nnunet_models import edit_checkpoint
@@ -126,7 +127,7 @@ def test_doubt_and_soft_dice_are_those_of_the_plain_nnunet(home, tmp_path):
     (folder,) = home.glob("nnunet/results/Dataset297*/*")
     found = []
     for model in ("totalsegmentator:total_fast", folder):
-        ensemble = open_ensemble(model, Settings(**EXACT, mirror=False))
+        ensemble = open_ensemble(ModelReference.parse(model), Settings(**EXACT, mirror=False))
         prediction = ensemble.predict(
             "case", scan, ensemble.structures, ensemble.first_device, silent
         )
@@ -153,7 +154,7 @@ def test_a_later_part_takes_its_probability_from_an_earlier_one(home, tmp_path):
         for folder in sorted(home.glob("nnunet/results/Dataset29[45]*"))
     )
     merged = np.concatenate([muscles[1:] * ribs[0], ribs[1:]])
-    ensemble = open_ensemble("totalsegmentator:total", Settings(**EXACT))
+    ensemble = open_ensemble(ModelReference.parse("totalsegmentator:total"), Settings(**EXACT))
     prediction = ensemble.predict(
         "case", scan, ensemble.structures[68:], ensemble.first_device, silent
     )
@@ -177,10 +178,10 @@ def test_dropout_runs_differ_and_repeat(home):
 
 def test_what_is_missing_or_changed_is_named(home, tmp_path, monkeypatch):
     with pytest.raises(ModelError, match="Choose from total, total_fast"):
-        open_ensemble("totalsegmentator:teeth", Settings())
+        open_ensemble(ModelReference.parse("totalsegmentator:teeth"), Settings())
     monkeypatch.setenv("TOTALSEG_WEIGHTS_PATH", str(tmp_path))
     with pytest.raises(ModelError, match=r"Dataset850.*Run this task once"):
-        open_ensemble("totalsegmentator:total_mr", Settings())
+        open_ensemble(ModelReference.parse("totalsegmentator:total_mr"), Settings())
 
     shutil.copytree(home / "nnunet/results", tmp_path, dirs_exist_ok=True)
     scorer = Scorer("totalsegmentator:total_mr", Settings())
@@ -192,7 +193,7 @@ def test_what_is_missing_or_changed_is_named(home, tmp_path, monkeypatch):
     with pytest.raises(ModelError, match="changed during the run"):
         scorer.score(ScanInput("case", (home / "total_mr.nii.gz",)), tmp_path / "out")
     with pytest.raises(ModelError, match="nothing to compare"):
-        open_ensemble("totalsegmentator:total_mr", Settings())
+        open_ensemble(ModelReference.parse("totalsegmentator:total_mr"), Settings())
 
 
 @pytest.mark.parametrize(("step", "warned"), [(0.006, True), (6, False), (40, True)])

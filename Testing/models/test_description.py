@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import save_file
 
 from holistic_consistency.core.errors import ModelError
+from holistic_consistency.demo.files import MODEL_FOLDER
 from holistic_consistency.models.described.description import Description
 from holistic_consistency.models.loading import load_model
 from support.described_models import CODE, network, with_arguments, write_model
@@ -150,4 +151,4 @@ def test_what_is_known_of_the_training_reaches_the_model(tmp_path):
     write_model(tmp_path, members=members, training={"spacing": [1, 2], "cases": ["c"]})
     training = load_model(tmp_path, members=["1"], allow_code=True).training
     assert (training.spacing, training.cases) == ((1, 2), {"b", "c"})
-    assert load_model("demo", members=["0"]).training.field_of_view == (35, 50, 35)
+    assert load_model(MODEL_FOLDER, members=["0"]).training.field_of_view == (35, 50, 35)

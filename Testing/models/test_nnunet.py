@@ -92,7 +92,7 @@ def test_weights_that_dont_fit_are_named(folder):
     [
         ("plans.json", None, "is not a model"),
         ("dataset.json", None, "dataset.json is missing"),
-        ("plans.json", b"{", "can't be read as JSON"),
+        ("plans.json", b"{", "is not valid JSON"),
         ("plans.json", b"{}", "lacks what nnU-Net writes"),
         ("fold_1/checkpoint_final.pth", b"", "not a readable checkpoint"),
         ("fold_1/checkpoint_final.pth", b"PK\x03\x04 cut short", "not a readable checkpoint"),

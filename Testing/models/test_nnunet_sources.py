@@ -13,6 +13,7 @@ from holistic_consistency.engine.predict.opening import open_ensemble
 from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.nnunet import plans as nnunet_plans
 from holistic_consistency.models.nnunet.cases import training_data
+from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.models.unet import UNet
 from holistic_consistency.models.weights import without_aliases
 from support.nnunet_models import edit_checkpoint, nnunet_network, write_cascade
@@ -195,13 +196,13 @@ def test_too_many_classes_or_members_are_refused(folder, tmp_path):
     edit_json(folder / "dataset.json", lambda d: d.update(labels={str(n): n for n in range(1002)}))
     for model in (folder, f"masks:{folder}"):
         with pytest.raises(ModelError, match="1001 structures, and the limit is 1000"):
-            open_ensemble(model, Settings())
+            open_ensemble(ModelReference.parse(model), Settings())
     for fold in range(2, 101):
         (folder / f"fold_{fold}").mkdir()
         (folder / f"fold_{fold}/checkpoint_final.pth").touch()
     for model in (folder, f"masks:{folder}"):
         with pytest.raises(ModelError, match="101 members, and the limit is 100"):
-            open_ensemble(model, Settings())
+            open_ensemble(ModelReference.parse(model), Settings())
 
 
 @pytest.mark.parametrize(

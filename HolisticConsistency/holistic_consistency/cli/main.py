@@ -10,7 +10,7 @@ from holistic_consistency.cli.calibrate import audit, calibrate, estimate
 from holistic_consistency.cli.doctor import doctor
 from holistic_consistency.cli.evaluate import compare, evaluate
 from holistic_consistency.cli.export import export
-from holistic_consistency.cli.models import inspect, models, taking_names
+from holistic_consistency.cli.models import inspect, models
 from holistic_consistency.cli.review import review
 from holistic_consistency.cli.score import demo, score
 from holistic_consistency.cli.terminal import PlainCommand, console, switches
@@ -28,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    taking_names(score),
+    score,
     review,
     export,
     evaluate,

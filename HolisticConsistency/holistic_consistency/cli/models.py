@@ -1,9 +1,7 @@
 """The `models` and `inspect` commands."""
 
-import functools
 import os
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -76,18 +74,6 @@ def remove(name: Name) -> None:
     console().print(f"Removed {name}.")
 
 
-def taking_names(command: Callable[..., None]) -> Callable[..., None]:
-    """Hands a command the path of a named --model: a cluster's workers have other homes."""
-
-    @functools.wraps(command)
-    def resolved(*, model: str, **others: Any) -> None:
-        from holistic_consistency.models.named.store import resolve_model
-
-        command(model=str(resolve_model(model)), **others)
-
-    return resolved
-
-
 def inspect(
     folder: Annotated[str | None, typer.Argument(metavar="MODEL", help=options.MODEL_HELP)] = None,
     model: Annotated[str | None, typer.Option(hidden=True)] = None,
@@ -100,9 +86,10 @@ def inspect(
         raise InputError("Name the model to inspect: a name, a folder, or 'demo'.")
     from holistic_consistency.core.settings import Settings
     from holistic_consistency.engine.predict.opening import open_ensemble
+    from holistic_consistency.models.reference import ModelReference
 
     settings = Settings(members=comma_list(members), device="cpu", allow_code=allow_code)
-    ensemble = open_ensemble(named, settings)
+    ensemble = open_ensemble(ModelReference.parse(named), settings)
     output = console()
     for title, lines in ensemble.facts():
         for index, line in enumerate(lines):

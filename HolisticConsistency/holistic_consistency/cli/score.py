@@ -126,13 +126,14 @@ def score_and_print(
     """Returns the exit status."""
     from holistic_consistency.cli.ranking import print_ranking
     from holistic_consistency.engine.cohort.scoring import score_cohort
+    from holistic_consistency.models.reference import ModelReference
     from holistic_consistency.results.record import FAILED
     from holistic_consistency.results.report.cohort import REPORT
 
     with progress_bar() as progress:
         scored = score_cohort(
             cases,
-            model,
+            ModelReference.parse(model),
             out,
             settings,
             progress=progress,

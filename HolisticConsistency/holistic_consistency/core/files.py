@@ -5,13 +5,13 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from holistic_consistency.core import busy_files
-from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.errors import HolisticConsistencyError, InputError, StorageError
 from holistic_consistency.core.long_paths import reachable, usual
 
 # What every kind of file starts with. Never raise it, or older versions would refuse them all.
@@ -76,10 +76,30 @@ def write_json(path: Path, content: Mapping[str, Any], *, newest: int = FORMAT) 
         temporary.write_text(text + "\n", encoding="utf-8")
 
 
-def _read_bytes(path: Path | str) -> bytes:
-    # Paths are also taken as text, which is much quicker for ten thousand files.
-    with open(reachable(path), "rb", buffering=0) as file:  # noqa: PTH123
-        return file.readall()
+def load_json(
+    path: Path | str,
+    error: type[HolisticConsistencyError] = InputError,
+    *,
+    content: bytes | None = None,
+    pairs: Callable[[list[tuple[str, Any]]], Any] | None = None,
+) -> Any:
+    """Any JSON file, in UTF-8, -16 or -32. Raises `error`, with the file and the cause.
+
+    `content` is the file's bytes, if it lies in a zip. `pairs` is `json`'s `object_pairs_hook`.
+    """
+    try:
+        if content is None:
+            # Paths are also taken as text, which is much quicker for ten thousand files.
+            with open(reachable(path), "rb", buffering=0) as file:  # noqa: PTH123
+                content = file.readall()
+        return json.loads(content, object_pairs_hook=pairs)
+    except OSError as cause:
+        raise error(f"{path} can't be read ({cause.strerror}). Check the path.") from cause
+    except (ValueError, RecursionError) as cause:
+        hint = " Write paths with / and not \\." if "escape" in str(cause) else ""
+        raise error(
+            f"{path} is not valid JSON ({cause}). Correct it there, and save it as UTF-8.{hint}"
+        ) from cause
 
 
 def names_in(folder: Path | str) -> list[str]:
@@ -97,11 +117,11 @@ def names_in(folder: Path | str) -> list[str]:
 def read_json(path: Path | str, remedy: str = _REMEDY, *, newest: int = FORMAT) -> dict[str, Any]:
     """The content that `write_json` stored, without its format number."""
     try:
-        content = json.loads(_read_bytes(path))
-    except OSError as error:
-        raise StorageError(f"{path} can't be read ({error.strerror}). Check the path.") from error
-    except ValueError as error:
-        raise damaged(path, error, remedy) from error
+        content = load_json(path, StorageError)
+    except StorageError as error:
+        if isinstance(error.__cause__, OSError):
+            raise
+        raise damaged(path, error.__cause__, remedy) from error
     number = content.pop("format", None) if isinstance(content, dict) else None
     check_format(path, number, remedy, newest=newest)
     return content

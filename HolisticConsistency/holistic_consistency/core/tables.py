@@ -1,39 +1,66 @@
 """CSV files: reading them as spreadsheets save them, and writing them safe to open in one."""
 
+import contextlib
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from pathlib import Path
-
-import charset_normalizer
 
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.files import atomic_write
+from holistic_consistency.core.long_paths import reachable
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
-Row = tuple[int, list[str]]
+_SEPARATORS = ",;\t|"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Windows' "Copy as path" adds quotes, and DOS ends a file with Ctrl-Z.
+_LITTER = '"\x1a\0\ufeff\u200b\u202a\u202c'
+
+# A line's number, from 1, and its cells.
+Line = tuple[int, list[str]]
 
 
-def read_with_each_separator(path: Path) -> list[list[Row]]:
-    """The rows that aren't empty, with their line numbers. The caller picks by the header."""
+def read_with_each_separator(path: Path) -> list[list[Line]]:
+    """A user's table, in any usual encoding, split in each usual way. Pick by the header.
+
+    Empty lines are left out, and so are the spaces and quotes that typing leaves around a cell.
+    """
+    import charset_normalizer
+
+    with _explained(path):
+        found = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()
+        return [list(_lines(str(found or ""), separator, tidy=True)) for separator in _SEPARATORS]
+
+
+def read_table(path: Path) -> list[dict[str, str]]:
+    """Exactly what `write_table` wrote, by column. No file gives no rows."""
+    if not reachable(path).exists():
+        return []
+    with _explained(path):
+        # Not guessed, which could garble a comment that is then written again.
+        text = reachable(path).read_bytes().decode("utf-8-sig", "replace")
+        readings = [[cells for _, cells in _lines(text, one, tidy=False)] for one in _SEPARATORS]
+    # A spreadsheet may have saved it with another separator.
+    lines = max(readings, key=lambda lines: len(lines[0]) if lines else 0)
+    return [dict(zip(lines[0], chain(cells, repeat("")), strict=False)) for cells in lines[1:]]
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
     try:
-        text = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()
-        return [list(_rows(str(text or ""), separator)) for separator in ",;\t|"]
+        yield
     except (OSError, csv.Error) as error:
         raise InputError(f"{path} can't be read ({error}). Save it as CSV in UTF-8.") from error
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+def _lines(text: str, separator: str, *, tidy: bool) -> Iterator[Line]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=tidy)
     for cells in reader:
-        # Windows' "Copy as path" adds quotes, and DOS ends a file with Ctrl-Z.
-        cleaned = [cell.strip().strip('"\x1a\0\ufeff\u200b\u202a\u202c') for cell in cells]
-        if any(cleaned):
-            yield reader.line_num, cleaned
-
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+        kept = [cell.strip().strip(_LITTER) for cell in cells] if tidy else cells
+        if any(kept):
+            yield reader.line_num, kept
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

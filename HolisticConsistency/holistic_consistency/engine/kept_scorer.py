@@ -11,7 +11,7 @@ import torch
 
 from holistic_consistency.core.settings import Settings
 from holistic_consistency.engine.scorer import Scorer
-from holistic_consistency.models.named.store import resolve_model
+from holistic_consistency.models.reference import ModelReference
 
 Stamp = tuple[int, ...] | None
 
@@ -25,26 +25,23 @@ class KeptScorer:
 
     def __init__(self) -> None:
         self._scorer: Scorer | None = None
-        self._asked: tuple[str, Settings] | None = None
+        self._asked: tuple[ModelReference, Settings] | None = None
         self._files: dict[Path, Stamp] = {}
         self._names: list[Path] = []
         self._is_loading = False
         sys.addaudithook(self._note_opening)
 
-    def holds(self, model: str, settings: Settings) -> bool:
-        # A name can come to mean other files.
-        model = str(resolve_model(model))
+    def holds(self, model: ModelReference, settings: Settings) -> bool:
         return (
             self._scorer is not None
             and self._asked == (model, settings)
             # Masks that stand in for networks are listed on loading, and belong to their scans.
-            and not model.startswith("masks:")
+            and model.kind != "masks"
             and all(_stamp(path) == stamp for path, stamp in self._files.items())
-            and self._names == sorted(_names_around(model, self._scorer))
+            and self._names == sorted(_names_around(self._scorer))
         )
 
-    def load(self, model: str, settings: Settings) -> None:
-        model = str(resolve_model(model))
+    def load(self, model: ModelReference, settings: Settings) -> None:
         self._scorer, self._files = None, {}
         free_spare_memory()
         self._is_loading = True
@@ -55,7 +52,7 @@ class KeptScorer:
         # Without the temporary files, which have gone again.
         self._files = {path: stamp for path, stamp in self._files.items() if path.is_file()}
         self._scorer, self._asked = scorer, (model, settings)
-        self._names = sorted(_names_around(model, scorer))
+        self._names = sorted(_names_around(scorer))
 
     @property
     def scorer(self) -> Scorer:
@@ -84,9 +81,9 @@ def _stamp(path: Path) -> Stamp:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
-def _names_around(model: str, scorer: Scorer) -> Iterator[Path]:
+def _names_around(scorer: Scorer) -> Iterator[Path]:
     """A new fold, checkpoint or calibration changes no file that was opened."""
-    for path in {Path(model).expanduser(), Path(scorer.ensemble.record.path)}:
+    for path in filter(None, {scorer.model.path, Path(scorer.ensemble.record.path)}):
         with contextlib.suppress(OSError):
             if path.is_file():
                 yield from path.parent.glob("*.json")

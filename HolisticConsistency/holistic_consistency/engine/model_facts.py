@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from holistic_consistency.demo.files import MODEL_FOLDER, MODEL_NAME
-from holistic_consistency.models.named.store import resolve_model
 from holistic_consistency.models.outline import outline_of
+from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.results.wording import counted
 
 
@@ -15,18 +14,17 @@ def facts_of(model: str, progress: object) -> list[str]:
     from holistic_consistency.engine.predict.opening import open_ensemble
     from holistic_consistency.results.estimates.calibration import MODELS_OWN
 
-    if model.startswith("masks:"):
+    reference = ModelReference.parse(model)
+    if reference.kind == "masks":
         return ["a folder of masks, which was not opened"]
-    resolved = resolve_model(model)
-    path = MODEL_FOLDER if model == MODEL_NAME else Path(resolved).expanduser()
-    if outline_of(path).runs_code:
+    if reference.path and outline_of(reference.path).runs_code:
         return ["one that runs its own code, so it was not loaded"]
-    ensemble = open_ensemble(resolved, Settings(device="cpu"))
+    ensemble = open_ensemble(reference, Settings(device="cpu"))
     record = ensemble.record
     kind = ensemble.model.summary if isinstance(ensemble, NetworkEnsemble) else record.name
     folder = Path(record.path).parent if Path(record.path).is_file() else Path(record.path)
-    given = "by name" if isinstance(resolved, Path) else "by path"
-    given = model if model == MODEL_NAME or model.startswith("totalsegmentator:") else given
+    given = "by name" if reference.is_named else "by path"
+    given = given if reference.kind == "files" else str(reference)
     return [
         f"{given}; it loads; hash {record.sha256[:12]}",
         kind,

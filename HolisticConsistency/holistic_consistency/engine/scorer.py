@@ -42,6 +42,7 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.mask_files import read_mask
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import Structure, comparable_name
+from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.estimates.applying import CalibrationChoice, with_estimates
 from holistic_consistency.results.estimates.calibration import Calibration
@@ -60,10 +61,10 @@ from holistic_consistency.scoring.other_scores import RECIPE
 class Scorer:
     """Whatever is wrong with the model or the settings is raised here, before any case starts."""
 
-    def __init__(self, model: str | Path, settings: Settings) -> None:
-        self.settings, self._model = settings, str(model)
+    def __init__(self, model: ModelReference | str | Path, settings: Settings) -> None:
+        self.model, self.settings = ModelReference.parse(model), settings
         self._successor: Successor | None = None
-        self.ensemble = open_ensemble(model, settings)
+        self.ensemble = open_ensemble(self.model, settings)
         # None where the orientation is declared or given, or doesn't matter.
         self.finder: OrientationFinder | None = None
         if isinstance(self.ensemble, NetworkEnsemble):
@@ -113,7 +114,7 @@ class Scorer:
         # If the card itself has gone, the CPU takes over, as after any other failure of a GPU.
         settings = replace(self.settings, device="auto")
         with _failure_stored(case, folder):
-            job = Job(case, self._model, out, settings, sum_up=False, gpu_losses=losses)
+            job = Job(case, str(self.model), out, settings, sum_up=False, gpu_losses=losses)
             self._successor.score(self.with_orientation(job), progress)
         return Case.open(folder).result
 

@@ -89,11 +89,14 @@ class Engine:
         """False if the GPU was lost, so that a new process must take the job."""
         from holistic_consistency.core.job import Job
         from holistic_consistency.engine.predict.fallbacks import GpuLostError
+        from holistic_consistency.models.reference import ModelReference
 
         job = Job.read(job_file)
-        if not self._kept.holds(job.model, job.settings):
+        # For each job, since a name can come to mean other files.
+        model = ModelReference.parse(job.model)
+        if not self._kept.holds(model, job.settings):
             say("progress", fraction=0.0, message="Loading the model")
-            self._kept.load(job.model, job.settings)
+            self._kept.load(model, job.settings)
 
         def report(done: float, message: str) -> None:
             say("progress", fraction=done, message=message)

@@ -1,7 +1,6 @@
 """PNG, JPEG, BMP and TIFF, as nnU-Net reads them: a pixel is 1 wide, whatever the file's DPI."""
 
 import contextlib
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from PIL import ExifTags, ImageOps, ImageSequence
 from PIL import Image as Picture
 
 from holistic_consistency.core.errors import InputError
+from holistic_consistency.core.files import load_json
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image, check_grid, check_size
 from holistic_consistency.images.itk_files import read_with_itk
@@ -129,7 +129,7 @@ def _page(picture: Picture.Image, number: int, palette_as_labels: bool) -> np.nd
 def _stated_spacing(path: Path) -> tuple[float, ...] | None:
     """nnU-Net keeps a TIFF stack's spacing in a file beside it, named after the case."""
     for name in (path.stem, re.sub(r"_\d{4}$", "", path.stem)):
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            k, j, i = json.loads(path.with_name(f"{name}.json").read_bytes())["spacing"]
+        with contextlib.suppress(InputError, ValueError, KeyError, TypeError):
+            k, j, i = load_json(path.with_name(f"{name}.json"))["spacing"]
             return float(k), float(j), float(i)
     return None

@@ -1,7 +1,5 @@
 """The installed engines of one kind of Python, and the record that says which is current."""
 
-import contextlib
-import json
 import os
 import platform
 import re
@@ -19,10 +17,10 @@ from holistic_consistency.core import busy_files
 from holistic_consistency.core.child_process import with_python
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import (
-    check_format,
     damaged,
     explained_write_errors,
     read_json,
+    refuse_newer,
     write_json,
 )
 from holistic_consistency.core.user_folder import ENGINE_VARIABLE, IN_USE, user_folder
@@ -71,9 +69,7 @@ class Store:
 
     def refuse_newer(self) -> None:
         """A damaged record may be replaced, but not that of a newer extension."""
-        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-            if isinstance(number := json.loads(self._record.read_bytes())["format"], int):
-                check_format(self._record, number)
+        refuse_newer(self._record)
 
     def make_current(self, engine: Engine) -> None:
         record = {"folder": engine.folder.name, "versions": engine.versions}

@@ -1,7 +1,6 @@
 """A model's files, on disk or in a zip. A zip is read in place, so nothing is ever written."""
 
 import contextlib
-import json
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from holistic_consistency.core.errors import ModelError
+from holistic_consistency.core.files import load_json
 from holistic_consistency.models import limits
 from holistic_consistency.models.outline import tidy_names
 
@@ -54,13 +54,14 @@ def content_of(file: Place) -> bytes:
         return stream.read(file.root.getinfo(file.at).file_size)
 
 
-def read_json(file: Place, kind: type = dict) -> Any:
+def json_in(file: Place, kind: type = dict) -> Any:
+    """A model's JSON file, as a `kind`. Raises ModelError."""
     if not file.is_file():
         raise ModelError(f"{file} is missing. Copy it from the training's results folder.")
     try:
-        return kind(json.loads(content_of(file)))
-    except (OSError, ValueError, TypeError, RecursionError) as error:
-        raise ModelError(f"{file} can't be read as JSON ({error}). Copy it again.") from error
+        return kind(load_json(str(file), ModelError, content=content_of(file)))
+    except (OSError, ValueError, TypeError) as error:
+        raise ModelError(f"{file} can't be read ({error}). Copy it again.") from error
 
 
 def _check_header(entries: list[zipfile.ZipInfo], file: Path) -> None:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from holistic_consistency.core.errors import ModelError
-from holistic_consistency.demo import files as demo
 from holistic_consistency.models.archive import Place, above, opened
 from holistic_consistency.models.described.description import (
     DESCRIPTION,
@@ -23,14 +22,14 @@ from holistic_consistency.results.wording import counted
 
 
 def load_model(
-    model: str | Path,
+    path: Path,
     *,
     members: Sequence[str] | None = None,
     ensemble_kind: str | None = None,
     allow_code: bool = False,
 ) -> Model:
-    """`model` is a folder, checkpoint, zip or "demo". `ensemble_kind` overrules what it shows."""
-    folder = demo.MODEL_FOLDER if model == demo.MODEL_NAME else Path(model).expanduser().absolute()
+    """`path` is a folder, checkpoint or zip. `ensemble_kind` overrules what its files show."""
+    folder = path.absolute()
     if folder.name == DESCRIPTION and folder.is_file():
         folder = folder.parent
     if (folder / DESCRIPTION).is_file():

@@ -1,12 +1,14 @@
 """What a model's files tell before it is loaded. It needs no torch, so Slicer can ask."""
 
-import json
 import zipfile
 import zlib
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.core.files import load_json
 
 _Place = Path | zipfile.Path
 _PLANS, _DATASET, _DESCRIPTION = "plans.json", "dataset.json", "model.json"
@@ -47,7 +49,7 @@ def outline_of(path: Path) -> ModelOutline:
         return _of_nnunet(path)
     except (
         *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, RuntimeError),
-        *(zipfile.BadZipFile, zlib.error),
+        *(zipfile.BadZipFile, zlib.error, InputError),
     ):
         return ModelOutline()
 
@@ -100,4 +102,4 @@ def _of_description(own: dict[str, Any]) -> ModelOutline:
 
 def _read(place: _Place) -> Any:
     with place.open("rb") as file:
-        return json.loads(file.read(_MAX_JSON_BYTES))
+        return load_json(str(place), content=file.read(_MAX_JSON_BYTES))

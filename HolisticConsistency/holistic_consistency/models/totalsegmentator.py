@@ -9,7 +9,6 @@ from holistic_consistency.images.structure import Structure
 from holistic_consistency.models.model import Model
 from holistic_consistency.models.nnunet.loading import load_nnunet
 
-PREFIX = "totalsegmentator:"
 _TILE_STEP = 0.8
 
 

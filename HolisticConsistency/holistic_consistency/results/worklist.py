@@ -78,11 +78,8 @@ def read_row(folder: str, case: str) -> tuple[Row, list[str]]:
     except (StorageError, OSError) as error:
         return Row.failed(case, str(error)), files
     row = Row(case, *map(stored["entry"].get, _STORED_COLUMNS))
-    row.run, row.mask_key, row.stored_estimate = (
-        stored["run"],
-        stored["mask_key"],
-        stored["estimate"],
-    )
+    row.run, row.mask_key = stored["run"], stored["mask_key"]
+    row.stored_estimate = stored["estimate"]
     packed = base64.b64decode(stored["structure_scores"])
     row.structures = StructureScores(_names(stored["structures"]), packed)
     return row, files

@@ -124,7 +124,7 @@ def test_a_zip_that_points_outside_is_refused(trainer, tmp_path, store, entry):
     [
         ("plans.json", None, "plans.json is missing"),
         ("dataset.json", None, "dataset.json is missing"),
-        ("dataset.json", b"{", "dataset.json can't be read as JSON"),
+        ("dataset.json", b"{", "dataset.json is not valid JSON"),
         ("dataset.json", b"{}", "lacks what nnU-Net writes ('labels')"),
         ("fold_*/*.pth", None, "has no fold with a checkpoint"),
         ("fold_1/*.pth", b"", "checkpoint_final.pth is empty"),

@@ -12,7 +12,8 @@ from holistic_consistency.engine.kept_scorer import KeptScorer
 from holistic_consistency.engine.predict.opening import open_ensemble
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.models.named.adding import add_model
-from holistic_consistency.models.named.store import remove_model, resolve_model
+from holistic_consistency.models.named.store import remove_model
+from holistic_consistency.models.reference import ModelReference
 from support.command_line import run_command
 from support.scans import write_scan
 
@@ -43,8 +44,6 @@ def test_its_own_calibration_still_fits():
 
 
 def test_a_cluster_is_given_a_path_that_holds_in_another_home(trainer, tmp_path, monkeypatch):
-    from holistic_consistency.engine.cohort.dispatch import _absolute_model
-
     path, scan = add_model("liver", str(trainer)).model.path, write_scan(tmp_path / "a.nii.gz")
     with (
         mock.patch("holistic_consistency.api.score_cohort") as from_api,
@@ -55,28 +54,28 @@ def test_a_cluster_is_given_a_path_that_holds_in_another_home(trainer, tmp_path,
         run_command("score", scan, "--model", "liver", "--out", "out")
     monkeypatch.setenv("HOLISTIC_CONSISTENCY_HOME", str(tmp_path / "other"))
     for called in (from_api, from_command):
-        sent = _absolute_model(called.call_args.args[1])
+        sent = ModelReference.parse(str(called.call_args.args[1]))
         assert open_ensemble(sent, Settings()).record.path == str(path)
 
 
 def test_the_worker_notices_that_a_name_means_another_model(trainer):
     kept, settings = KeptScorer(), Settings()
     add_model("liver", str(trainer))
-    kept.load("name:liver", settings)
-    assert kept.holds("name:liver", settings)
+    kept.load(ModelReference.parse("name:liver"), settings)
+    assert kept.holds(ModelReference.parse("name:liver"), settings)
     remove_model("liver")
     add_model("liver", str(trainer / "fold_1"))
-    assert not kept.holds("name:liver", settings)
+    assert not kept.holds(ModelReference.parse("name:liver"), settings)
 
 
 def test_a_name_that_is_also_a_path_is_never_guessed(trainer):
     path = add_model("liver", str(trainer)).model.path
     shutil.copytree(trainer, "liver")
     with pytest.raises(HolisticConsistencyError, match="both a model's name and a path"):
-        resolve_model("liver")
-    assert resolve_model("name:liver") == path
-    assert resolve_model("./liver") == "./liver"
-    assert resolve_model(Path("liver")) == Path("liver")
+        ModelReference.parse("liver")
+    assert ModelReference.parse("name:liver").path == path
+    assert ModelReference.parse("./liver").path == Path("liver").absolute()
+    assert ModelReference.parse(Path("liver")).path == Path("liver").absolute()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.core.tables import Row, read_with_each_separator
+from holistic_consistency.core.tables import Line, read_with_each_separator
 from holistic_consistency.images.structure import comparable_name
 
 CASE_COLUMN = re.compile(r"(case|image|scan|file|subject|patient)(id|name)?|name|id")
@@ -23,7 +23,7 @@ class Sheet:
     """Every row is as long as the header."""
 
     header: list[str]
-    rows: list[Row]
+    rows: list[Line]
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -52,7 +52,7 @@ def read_sheet(path: Path) -> Sheet:
     return Sheet(header, rows)
 
 
-def _from_header(rows: list[Row]) -> list[Row]:
+def _from_header(rows: list[Line]) -> list[Line]:
     """Without the titles above the header: the row that names the cases, or the first full one."""
     filled = [sum(map(bool, cells)) for _, cells in rows]
     usual = statistics.median_low(filled or [0])
@@ -71,7 +71,7 @@ def _names_cases(cells: list[str]) -> bool:
     return len(titles) > 1 and any(map(CASE_COLUMN.fullmatch, titles))
 
 
-def _plausibility(rows: list[Row]) -> tuple[bool, int, int]:
+def _plausibility(rows: list[Line]) -> tuple[bool, int, int]:
     header = rows[0][1]
     return _names_cases(header), sum(len(cells) == len(header) for _, cells in rows), len(header)
 

@@ -1,7 +1,6 @@
 """Finding and reading the true masks, and telling them from masks that we made."""
 
 import contextlib
-import csv
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 
 from holistic_consistency.analysis.evaluation.accuracy import shared_boxes
 from holistic_consistency.core.errors import InputError
+from holistic_consistency.core.tables import read_table
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import MAX_LABEL, Mask
 from holistic_consistency.images.mask_files import read_mask
@@ -158,11 +158,9 @@ def _are_equal(mask: Mask, truth: Mask) -> bool:
 def _read_export(folder: Path) -> dict[Path, _Exported]:
     """Empty if the folder is no export. A cases.csv with other columns is a list of scans."""
     records = {}
-    with (
-        contextlib.suppress(OSError, csv.Error, KeyError),
-        (folder / CASES_TABLE).open(encoding="utf-8-sig", errors="replace", newline="") as file,
-    ):
-        for row in csv.DictReader(file):
+    # Someone else's cases.csv need not be readable.
+    with contextlib.suppress(InputError, KeyError):
+        for row in read_table(folder / CASES_TABLE):
             if row["file"] and "edited" in row:
                 # The table guards a name that looks like a formula with an apostrophe.
                 for name in (row["file"], row["file"].removeprefix("'")):

@@ -20,10 +20,8 @@ from holistic_consistency.core.job import Job
 from holistic_consistency.core.progress import Progress
 from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.version import VERSION
-from holistic_consistency.demo.files import MODEL_NAME
 from holistic_consistency.engine.cohort.cluster_tasks import SHARE, Message, files_seen, identity
 from holistic_consistency.engine.scorer import Scorer
-from holistic_consistency.models import totalsegmentator
 from holistic_consistency.results.case import CASES, case_folder
 from holistic_consistency.results.estimates.calibration import NONE
 from holistic_consistency.results.replacing import new_stage, tidy
@@ -55,7 +53,6 @@ class Dispatch:
         self,
         client: "Client",
         scorer: Scorer,
-        model: str | Path,
         settings: Settings,
         out: Path,
         tell: Callable[[str], None],
@@ -63,7 +60,7 @@ class Dispatch:
         debug: bool = False,
     ) -> None:
         self._client, self._scorer, self._tell, self._debug = client, scorer, tell, debug
-        self._model, self._out = _absolute_model(model), out.absolute()
+        self._model, self._out = str(scorer.model), out.absolute()
         if settings.calibration not in (None, NONE):
             settings = replace(settings, calibration=_absolute(str(settings.calibration)))
         self._settings = settings
@@ -262,16 +259,6 @@ def _removed(mark: Path) -> bool:
     except OSError:
         return False
     return True
-
-
-def _absolute_model(model: str | Path) -> str:
-    """Workers have other working folders."""
-    if isinstance(model, str):
-        if model == MODEL_NAME or model.startswith(totalsegmentator.PREFIX):
-            return model
-        if model.startswith("masks:"):
-            return f"masks:{_absolute(model.removeprefix('masks:'))}"
-    return _absolute(model)
 
 
 def _absolute(path: str | Path) -> str:

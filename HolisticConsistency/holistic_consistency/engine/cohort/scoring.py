@@ -16,6 +16,7 @@ from holistic_consistency.engine.cohort.case_names import with_distinct_names
 from holistic_consistency.engine.cohort.dispatch import Dispatch
 from holistic_consistency.engine.cohort.resuming import State, files_of, resume, score_resumably
 from holistic_consistency.engine.scorer import Scorer
+from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.results.case import CASES, case_folder
 from holistic_consistency.results.displaced import restore_displaced
 from holistic_consistency.results.replacing import tidy
@@ -39,7 +40,7 @@ class ScoredCohort:
 
 def score_cohort(
     cases: Sequence[ScanInput],
-    model: str | Path,
+    model: ModelReference,
     out: Path,
     settings: Settings,
     *,
@@ -54,7 +55,7 @@ def score_cohort(
         client, gpus = None, []
         if scheduler is not None:
             client = stack.enter_context(cluster.connected(scheduler, debug=debug))
-        elif len(cases) > 1 and not str(model).startswith("masks:"):
+        elif len(cases) > 1 and model.kind != "masks":
             gpus = cluster.gpus_to_share(settings.device, tell)
         # With workers, this copy only checks the model and the stored results.
         scorer = Scorer(model, replace(settings, device="cpu") if client or gpus else settings)
@@ -78,7 +79,7 @@ def score_cohort(
                 client = stack.enter_context(cluster.on_gpus(gpus[: len(waiting)], debug=debug))
             while waiting:
                 if client:
-                    dispatch = Dispatch(client, scorer, model, settings, out, tell, debug=debug)
+                    dispatch = Dispatch(client, scorer, settings, out, tell, debug=debug)
                     failures |= dispatch.score(waiting, progress)
                 else:
                     failures |= _score_here(scorer, waiting, out, progress, debug=debug)

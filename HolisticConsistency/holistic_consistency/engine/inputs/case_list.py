@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.settings import ScanInput
-from holistic_consistency.core.tables import Row, read_with_each_separator
+from holistic_consistency.core.tables import Line, read_with_each_separator
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import comparable_name
 
@@ -58,7 +58,7 @@ def read_manifest(path: Path) -> list[ScanInput]:
     return cases
 
 
-def _table(path: Path) -> tuple[list[str], list[Row]]:
+def _table(path: Path) -> tuple[list[str], list[Line]]:
     """The header is the first row with a column `image`, and that tells the separator too."""
     found = []
     for rows in read_with_each_separator(path):

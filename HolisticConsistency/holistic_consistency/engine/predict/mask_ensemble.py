@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from holistic_consistency.core.errors import InputError, ModelError
+from holistic_consistency.core.files import load_json
 from holistic_consistency.core.progress import Progress
 from holistic_consistency.core.settings import Settings
 from holistic_consistency.engine.predict.devices import Device, choose_device
@@ -153,7 +154,7 @@ class MaskEnsemble:
         for path in (self._folder / "dataset.json", self._members[0] / "dataset.json"):
             if path.is_file():
                 try:
-                    return labelling_of(json.loads(path.read_bytes())).structures
+                    return labelling_of(load_json(path, ModelError)).structures
                 except (KeyError, TypeError, ValueError, AttributeError) as error:
                     raise ModelError(
                         f"{path} lists no labels that can be read ({error})."

@@ -1,4 +1,4 @@
-"""From what the user names as a model to an ensemble."""
+"""From a model reference to an ensemble."""
 
 from pathlib import Path
 
@@ -7,25 +7,25 @@ from holistic_consistency.engine.predict.ensemble import Ensemble
 from holistic_consistency.engine.predict.mask_ensemble import MaskEnsemble
 from holistic_consistency.engine.predict.network_ensemble import NetworkEnsemble
 from holistic_consistency.engine.predict.totalsegmentator import TotalSegmentatorEnsemble
-from holistic_consistency.models import totalsegmentator
 from holistic_consistency.models.limits import check_structures
 from holistic_consistency.models.loading import load_model
-from holistic_consistency.models.named.store import resolve_model
+from holistic_consistency.models.reference import ModelReference
 
 
-def open_ensemble(model: str | Path, settings: Settings) -> Ensemble:
-    ensemble = _open(resolve_model(model), settings)
-    check_structures(len(ensemble.structures), model)
+def open_ensemble(model: ModelReference, settings: Settings) -> Ensemble:
+    """Load the model, or raise ModelError. No scan is needed."""
+    ensemble = _open(model, settings)
+    check_structures(len(ensemble.structures), str(model))
     return ensemble
 
 
-def _open(model: str | Path, settings: Settings) -> Ensemble:
-    if isinstance(model, str) and model.startswith(totalsegmentator.PREFIX):
-        return TotalSegmentatorEnsemble(model.removeprefix(totalsegmentator.PREFIX), settings)
-    if isinstance(model, str) and model.startswith("masks:"):
-        return MaskEnsemble(Path(model.removeprefix("masks:")).expanduser().absolute(), settings)
+def _open(model: ModelReference, settings: Settings) -> Ensemble:
+    if model.kind == "totalsegmentator":
+        return TotalSegmentatorEnsemble(model.target, settings)
+    if model.kind == "masks":
+        return MaskEnsemble(Path(model.target), settings)
     loaded = load_model(
-        model,
+        Path(model.target),
         members=settings.members,
         ensemble_kind=settings.ensemble_kind,
         allow_code=settings.allow_code,

@@ -118,7 +118,7 @@ def ensemble_labels(
     return predictor.labels_of(mean)
 
 
-def plain_labels(model: str | Path, scan: Image, settings: Settings) -> np.ndarray:
+def plain_labels(model: Path, scan: Image, settings: Settings) -> np.ndarray:
     loaded = load_model(model, members=settings.members, allow_code=settings.allow_code)
     device = choose_device(settings.device, exact=settings.exact, half=loaded.half_precision)
     return ensemble_labels(scan, loaded, device, silent, mirror=settings.mirror)

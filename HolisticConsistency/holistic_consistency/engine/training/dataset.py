@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from holistic_consistency.core.errors import InputError
+from holistic_consistency.core.files import load_json
 from holistic_consistency.core.tables import read_with_each_separator
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask_sources import read_labels
@@ -127,16 +128,10 @@ def _files_by_name(folder: Path) -> dict[str, Path]:
 
 def _read_names(path: Path) -> tuple[dict[int, str], tuple[str, ...]]:
     """The names of the labels, by value, and of the channels."""
+    content = load_json(path)
     try:
-        content = json.loads(path.read_bytes())
         labels, channels = dict(content["labels"].items()), content["channel_names"]
         channel_names = tuple(str(channels[key]) for key in sorted(channels, key=int))
-    except OSError as error:
-        raise InputError(f"{path} can't be read ({error.strerror}). Add it.") from error
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise InputError(
-            f"{path} is not valid JSON ({error}). Correct it there, and save it as UTF-8."
-        ) from error
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path} is not an nnU-Net v2 dataset.json ({error}). "

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from holistic_consistency.core.errors import InputError, ModelError, StorageError
-from holistic_consistency.core.files import atomic_write, names_in, write_json
+from holistic_consistency.core.files import atomic_write, load_json, names_in, write_json
 from holistic_consistency.engine.training.options import NnunetOptions
 from holistic_consistency.engine.training.unfinished import check_unchanged, locked
 from holistic_consistency.models.weights import sha256_of
@@ -30,8 +30,12 @@ def find_preprocessed(dataset: str, plans_name: str, configuration: str) -> Prep
     """`dataset` is a folder, or a name or number in nnUNet_preprocessed."""
     folder = _folder_of(dataset)
     file = folder / f"{plans_name}.json"
+    if not file.is_file():
+        raise InputError(
+            f"{file} is missing. {_PREPARE}, and give the data set's folder in nnUNet_preprocessed."
+        )
+    plans = load_json(file)
     try:
-        plans = json.loads(file.read_bytes())
         name, stored_as, known = plans["dataset_name"], plans["plans_name"], plans["configurations"]
         if configuration not in known:
             raise InputError(
@@ -42,11 +46,6 @@ def find_preprocessed(dataset: str, plans_name: str, configuration: str) -> Prep
             if parent := settings.pop("inherits_from", None):
                 settings = known[parent] | settings
         data = folder / settings["data_identifier"]
-    except OSError as error:
-        raise InputError(
-            f"{file} can't be read ({error.strerror}). {_PREPARE}, and give the data set's "
-            "folder in nnUNet_preprocessed."
-        ) from error
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file} holds no nnU-Net v2 plans ({error}). {_PREPARE}.") from error
     if name != folder.name:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from holistic_consistency.core.errors import ModelError, StorageError
-from holistic_consistency.core.files import FORMAT, check_format
+from holistic_consistency.core.files import FORMAT, check_format, load_json
 from holistic_consistency.models.described.schema import Section
 
 _READY = Path(__file__).parent / "ready"
@@ -55,21 +55,11 @@ def _content_of(path: Path) -> dict[str, Any]:
             raise mistake(path, repeated[0], "is given twice. Remove one")
         return dict(pairs)
 
+    content = load_json(path, ModelError, pairs=without_repeats)
+    if not isinstance(content, dict) or type(content.get("format")) is not int:
+        raise mistake(path, "format", f'must be a whole number. Write "format": {FORMAT}')
     try:
-        content = json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
-        if not isinstance(content, dict) or type(content.get("format")) is not int:
-            raise mistake(path, "format", f'must be a whole number. Write "format": {FORMAT}')
         check_format(path, content.pop("format"))
-    except OSError as error:
-        raise ModelError(f"{path} can't be read ({error.strerror}). Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise ModelError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except json.JSONDecodeError as error:
-        hint = " Write paths with / and not \\." if "escape" in error.msg else ""
-        raise ModelError(
-            f"{path} is not valid JSON at line {error.lineno}, column {error.colno} "
-            f"({error.msg}). Correct it there.{hint}"
-        ) from error
     except StorageError as error:
         raise ModelError(str(error)) from error
     return content

@@ -13,7 +13,6 @@ from typing import Any
 from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError, ModelError
 from holistic_consistency.core.files import explained_write_errors, now
-from holistic_consistency.demo.files import MODEL_NAME
 from holistic_consistency.models.archive import opened
 from holistic_consistency.models.named import store, transfer
 from holistic_consistency.models.named.contents import Contents, contents_of
@@ -26,6 +25,7 @@ from holistic_consistency.models.named.transfer import (
     is_url,
     shown_url,
 )
+from holistic_consistency.models.reference import kind_of
 
 
 def try_loading(path: Path, *, runs_code: bool) -> tuple[str, ...]:
@@ -62,8 +62,7 @@ def add_model(
     source, sha256 = source.strip(), transfer.clean_checksum(sha256) if sha256 else None
     if not source:
         raise InputError("No source is given. Give a model's folder, its zip, or a URL.")
-    is_built_in = source == MODEL_NAME or source.startswith(("totalsegmentator:", "masks:"))
-    if is_built_in and not os.path.lexists(source):
+    if kind_of(source) != "files" and not os.path.lexists(source):
         raise InputError(f"{source} needs no adding. Give it as the model, just as it is.")
     url = source if is_url(source) else None
     shown = shown_url(url) if url else os.path.abspath(Path(source).expanduser())  # noqa: PTH100

@@ -11,7 +11,7 @@ from typing import Any
 
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.core.files import check_format
-from holistic_consistency.models.archive import Place, above, children, read_json
+from holistic_consistency.models.archive import Place, above, children, json_in
 from holistic_consistency.models.limits import MAX_ZIP_ENTRIES
 from holistic_consistency.models.named.store import store_folder
 from holistic_consistency.models.nnunet import layout
@@ -60,7 +60,7 @@ _IMAGES = (
 
 def of_description(folder: Place, name: str) -> Contents:
     file, top = folder / DESCRIPTION, folder_name(folder, name)
-    description = read_json(file)
+    description = json_in(file)
     check_format(str(file), description.get("format"), 'write "format": 1 in it')
     try:
         weights = [member["weights"] for member in description["members"]]
@@ -179,7 +179,7 @@ def _add_trainer(
     contents: Contents, folder: Place, top: str, checkpoints: Mapping[str, Place]
 ) -> dict[str, Any]:
     """Returns the plans."""
-    plans, dataset = read_json(folder / "plans.json"), read_json(folder / "dataset.json")
+    plans, dataset = json_in(folder / "plans.json"), json_in(folder / "dataset.json")
     contents.keep(folder, top)
     wanted = ["plans.json", "dataset.json", _SPLITS]
     wanted += [f"fold_{fold}/{file.name}" for fold, file in checkpoints.items()]
@@ -200,7 +200,7 @@ def _summary(validation: Place, ending: str) -> bytes | None:
     """Of all the validation's output only the cases' names are read, so only they are kept."""
     names = {place.name for place in children(validation)}
     with contextlib.suppress(ModelError, KeyError, TypeError, ValueError):
-        cases = read_json(validation / "summary.json")["metric_per_case"]
+        cases = json_in(validation / "summary.json")["metric_per_case"]
         names |= {PureWindowsPath(case["prediction_file"]).name for case in cases}
     cases = [{"prediction_file": name} for name in sorted(names) if name.endswith(ending)]
     return json.dumps({"metric_per_case": cases}).encode() if cases else None

@@ -100,7 +100,7 @@ def list_models() -> tuple[list[NamedModel], list[str]]:
 
 def find_model(name: str) -> NamedModel:
     if not is_taken(name):
-        raise ModelError(f"No model is named {name!r}. {_choices()}")
+        raise ModelError(f"No model is named {name!r}. {names_in_words()}")
     file = folder_of(name) / ENTRY
     if not file.is_file():
         raise damaged(file.parent, f"it has no {ENTRY}", _REMEDY)
@@ -117,30 +117,6 @@ def find_model(name: str) -> NamedModel:
     return model
 
 
-def resolve_model(model: str | Path) -> str | Path:
-    """A name becomes an absolute path, which means the same in every process. The rest stays."""
-    if isinstance(model, Path):
-        return model
-    if model.startswith(PREFIX):
-        return find_model(model.removeprefix(PREFIX)).path
-    if fault_of(model):
-        return model
-    if not is_taken(model):
-        if not os.path.lexists(model):
-            raise ModelError(
-                f"The model {model} does not exist, as a path or as a name. Give a model's folder, "
-                f"totalsegmentator:TASK or demo. {_choices()}"
-            )
-        return model
-    path = find_model(model).path
-    if Path(model).exists() and not Path(model).samefile(folder_of(model)):
-        raise ModelError(
-            f"{model} is both a model's name and a path in {Path.cwd()}. Write {PREFIX}{model} "
-            f"for the named model, or .{os.sep}{model} for the path."
-        )
-    return path
-
-
 def check_free(name: str) -> None:
     check_name(name)
     if is_taken(name):
@@ -153,7 +129,7 @@ def check_free(name: str) -> None:
 def remove_model(name: str) -> None:
     """Only the copy in the store goes. A damaged one can be removed too."""
     if not is_taken(name):
-        raise ModelError(f"No model is named {name!r}, so none was removed. {_choices()}")
+        raise ModelError(f"No model is named {name!r}, so none was removed. {names_in_words()}")
     with explained_write_errors(folder_of(name)):
         discard(folder_of(name))
     sweep(store_folder())
@@ -165,7 +141,7 @@ def model_names() -> list[str]:
     return sorted(name for name in names if is_taken(name) and folder_of(name).is_dir())
 
 
-def _choices() -> str:
+def names_in_words() -> str:
     if names := model_names():
         return f"The named models are: {', '.join(names)}."
     return "No model has been added yet: see `holistic-consistency models add --help`."

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
 from holistic_consistency.core.errors import ModelError
-from holistic_consistency.models.archive import Place, above, children, read_json
+from holistic_consistency.models.archive import Place, above, children, json_in
 from holistic_consistency.models.model import TrainingData
 from holistic_consistency.models.nnunet.layout import fold_folders
 from holistic_consistency.models.nnunet.plans import Json
@@ -34,7 +34,7 @@ class Splits:
         }
         for file in _split_files(folder, str(plans.get("dataset_name"))):
             with contextlib.suppress(*_DAMAGED):
-                splits = {str(n): split for n, split in enumerate(read_json(file, list))}
+                splits = {str(n): split for n, split in enumerate(json_in(file, list))}
                 listed = {name: set(split["val"]) for name, split in splits.items()}
                 # The file may have been rewritten since, for another training.
                 if all(cases <= listed.get(name, cases) for name, cases in validated.items()):
@@ -79,7 +79,7 @@ def _validated(folder: Place, ending: str) -> set[str]:
     names = [place.name for place in children(folder)]
     # An exported model keeps only the summary.
     with contextlib.suppress(*_DAMAGED):
-        cases = read_json(folder / "summary.json")["metric_per_case"]
+        cases = json_in(folder / "summary.json")["metric_per_case"]
         names += [PureWindowsPath(case["prediction_file"]).name for case in cases]
     return {name.removesuffix(ending) for name in names if name.endswith(ending)}
 

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.images.grid import bounding_box
-from holistic_consistency.models.archive import Place, above, children, read_json
+from holistic_consistency.models.archive import Place, above, children, json_in
 from holistic_consistency.models.limits import check_structures
 from holistic_consistency.models.members import chosen_members
 from holistic_consistency.models.model import Head, Interpolation, Model, Network
@@ -66,7 +66,7 @@ class Postprocessing:
 
 
 def _groups_in(file: Place) -> tuple[tuple[int, ...], ...]:
-    content, groups = read_json(file), []
+    content, groups = json_in(file), []
     try:
         steps = zip(content["postprocessing_fns"], content["postprocessing_kwargs"], strict=True)
         for name, options in steps:
@@ -123,7 +123,7 @@ def _load(files: Mapping[str, Place], folder: Place | None, *, bare: bool = Fals
     folds, first_file = list(files), next(iter(files.values()))
     where = folder or first_file
     described_by = [folder / "plans.json", folder / "dataset.json"] if folder else []
-    descriptions = [read_json(file) for file in described_by]
+    descriptions = [json_in(file) for file in described_by]
     checkpoint = read_checkpoint(first_file)
     with _explained(where):
         made_with = checkpoint["init_args"]

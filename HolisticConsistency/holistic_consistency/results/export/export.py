@@ -1,12 +1,13 @@
 """Exporting a result folder's reviewed masks."""
 
 import contextlib
-import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
+from holistic_consistency.core.files import load_json
+from holistic_consistency.core.tables import read_table
 from holistic_consistency.results.export.folder import CASES_TABLE, DECISION_LOG, Destination, Entry
 from holistic_consistency.results.export.formats import (
     DATASET,
@@ -25,7 +26,6 @@ from holistic_consistency.results.export.tables import (
     ExportedCase,
     earlier_cases,
     for_sharing,
-    rows_in,
     write_cases,
     write_decision_log,
 )
@@ -164,7 +164,7 @@ class _Export:
         ]
         write_cases(stage / CASES_TABLE, rows)
         folders = (item.folder for item in self._candidates)
-        write_decision_log(stage / DECISION_LOG, folders, rows_in(self._folder / DECISION_LOG))
+        write_decision_log(stage / DECISION_LOG, folders, read_table(self._folder / DECISION_LOG))
         if count := self._training_masks():
             structures = structures_from(self._manifest.labels)
             write_dataset_json(stage, structures, self._set_channels(), count)
@@ -198,6 +198,6 @@ class _Export:
         """Those of the training set as it stands."""
         if named := commonest(e.channels for e in self._manifest.cases.values() if e.channels):
             return named
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-            return list(json.loads((self._folder / DATASET).read_bytes())["channel_names"].values())
+        with contextlib.suppress(InputError, LookupError, TypeError, AttributeError):
+            return list(load_json(self._folder / DATASET)["channel_names"].values())
         return []

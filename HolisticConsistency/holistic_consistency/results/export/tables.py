@@ -1,13 +1,11 @@
 """An export's tables: cases.csv and decisions.csv, with the rows kept from earlier exports."""
 
-import csv
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from pathlib import Path
 
 from holistic_consistency.core.errors import StorageError
-from holistic_consistency.core.long_paths import reachable
-from holistic_consistency.core.tables import write_table
+from holistic_consistency.core.tables import read_table, write_table
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.export.selection import Candidate
@@ -27,15 +25,6 @@ class ExportedCase:
     error: str = ""
 
 
-def rows_in(path: Path) -> list[dict[str, str]]:
-    """None of a table that is missing or can't be parsed."""
-    try:
-        with reachable(path).open(newline="", encoding="utf-8-sig", errors="replace") as file:
-            return list(csv.DictReader(file, restval=""))
-    except (FileNotFoundError, csv.Error):
-        return []
-
-
 def write_cases(path: Path, rows: Sequence[ExportedCase]) -> None:
     ordered = sorted(rows, key=lambda row: row.case)
     write_table(path, [column.name for column in fields(ExportedCase)], map(astuple, ordered))
@@ -52,7 +41,7 @@ def earlier_cases(
     path: Path, *, own_cases: Collection[str], standing: Collection[str]
 ) -> Iterator[ExportedCase]:
     """The rows of other result folders' cases, and those of the files that are `standing`."""
-    for row in rows_in(path):
+    for row in read_table(path):
         # A name that starts like a formula was written behind an apostrophe.
         case, file = (_unquoted(row.get(key, "")) for key in ("case", "file"))
         if file in standing or (case and not file and case not in own_cases):

@@ -17,6 +17,7 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import MAX_LABEL
 from holistic_consistency.images.pictures import picture_grid
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
+from holistic_consistency.models.reference import kind_of
 from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.overlays import HEATMAP_TITLES
 from holistic_consistency.results.segments import NOTHING, digest, mask_of
@@ -87,7 +88,7 @@ class Run:
                     segmentation, volume, grid, mask, stated
                 )
             scans = tuple(_export_channels(volumes, grid, self._temporary, as_pictures))
-            known_as = volume.GetName() if model.startswith("masks:") else None
+            known_as = volume.GetName() if kind_of(model) == "masks" else None
             case = ScanInput(name, scans, mask if segmentation else None, region, known_as=known_as)
             job = Job(case, model, out, replace(settings, copy_scans=True))
             if idle:
