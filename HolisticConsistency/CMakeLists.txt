@@ -79,6 +79,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/api.py
   holistic_consistency/cli/__init__.py
   holistic_consistency/cli/calibrate.py
+  holistic_consistency/cli/demo.py
   holistic_consistency/cli/doctor.py
   holistic_consistency/cli/evaluate.py
   holistic_consistency/cli/export.py
@@ -111,7 +112,6 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/demo/cohort.py
   holistic_consistency/demo/files.py
   holistic_consistency/engine/__init__.py
-  holistic_consistency/engine/assessment.py
   holistic_consistency/engine/cohort/__init__.py
   holistic_consistency/engine/cohort/case_names.py
   holistic_consistency/engine/cohort/cluster.py
@@ -126,13 +126,12 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/engine/inputs/finding.py
   holistic_consistency/engine/inputs/fingerprints.py
   holistic_consistency/engine/inputs/scans.py
-  holistic_consistency/engine/kept_scorer.py
+  holistic_consistency/engine/mask_scores.py
   holistic_consistency/engine/model_facts.py
   holistic_consistency/engine/orientation_finder.py
   holistic_consistency/engine/plausibility.py
   holistic_consistency/engine/predict/__init__.py
   holistic_consistency/engine/predict/blocks.py
-  holistic_consistency/engine/predict/confidence.py
   holistic_consistency/engine/predict/devices.py
   holistic_consistency/engine/predict/ensemble.py
   holistic_consistency/engine/predict/fallbacks.py
@@ -147,11 +146,13 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/engine/predict/preparation.py
   holistic_consistency/engine/predict/prepared_scan.py
   holistic_consistency/engine/predict/resampling.py
+  holistic_consistency/engine/predict/soft_overlap.py
   holistic_consistency/engine/predict/tiles.py
   holistic_consistency/engine/predict/totalsegmentator.py
   holistic_consistency/engine/probe.py
+  holistic_consistency/engine/replacement_worker.py
   holistic_consistency/engine/scorer.py
-  holistic_consistency/engine/successor.py
+  holistic_consistency/engine/scorer_cache.py
   holistic_consistency/engine/training/__init__.py
   holistic_consistency/engine/training/batches.py
   holistic_consistency/engine/training/dataset.py
@@ -199,7 +200,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/models/archive.py
   holistic_consistency/models/described/__init__.py
   holistic_consistency/models/described/description.py
-  holistic_consistency/models/described/foreign.py
+  holistic_consistency/models/described/network.py
   holistic_consistency/models/described/reading.py
   holistic_consistency/models/described/schema.py
   holistic_consistency/models/described/user_code.py
@@ -209,8 +210,8 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/models/members.py
   holistic_consistency/models/model.py
   holistic_consistency/models/named/__init__.py
+  holistic_consistency/models/named/add_task.py
   holistic_consistency/models/named/adding.py
-  holistic_consistency/models/named/addition.py
   holistic_consistency/models/named/contents.py
   holistic_consistency/models/named/scratch.py
   holistic_consistency/models/named/store.py
@@ -220,24 +221,23 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/models/nnunet/layout.py
   holistic_consistency/models/nnunet/loading.py
   holistic_consistency/models/nnunet/plans.py
-  holistic_consistency/models/outline.py
   holistic_consistency/models/reference.py
   holistic_consistency/models/resnet_unet.py
+  holistic_consistency/models/summary.py
   holistic_consistency/models/totalsegmentator.py
   holistic_consistency/models/unet.py
   holistic_consistency/models/weights.py
   holistic_consistency/results/__init__.py
-  holistic_consistency/results/appraisal.py
   holistic_consistency/results/arrays.py
   holistic_consistency/results/audit.py
   holistic_consistency/results/audit_file.py
   holistic_consistency/results/case.py
   holistic_consistency/results/decisions.py
-  holistic_consistency/results/displaced.py
   holistic_consistency/results/estimates/__init__.py
   holistic_consistency/results/estimates/applying.py
   holistic_consistency/results/estimates/calibration.py
   holistic_consistency/results/estimates/coverage.py
+  holistic_consistency/results/estimates/text.py
   holistic_consistency/results/export/__init__.py
   holistic_consistency/results/export/dicom_seg.py
   holistic_consistency/results/export/dicom_source.py
@@ -250,6 +250,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/export/tables.py
   holistic_consistency/results/export/terminology.py
   holistic_consistency/results/hot_spots.py
+  holistic_consistency/results/migration.py
   holistic_consistency/results/outcome.py
   holistic_consistency/results/overlays.py
   holistic_consistency/results/record.py
@@ -283,8 +284,8 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/review/keys.py
   holistic_consistency/review/listing.py
   holistic_consistency/review/live_case.py
+  holistic_consistency/review/query.py
   holistic_consistency/review/region.py
-  holistic_consistency/review/rows.py
   holistic_consistency/review/scene/__init__.py
   holistic_consistency/review/scene/activity.py
   holistic_consistency/review/scene/autosave.py
@@ -335,7 +336,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scoring/live_mask.py
   holistic_consistency/scoring/majority.py
   holistic_consistency/scoring/other_scores.py
-  holistic_consistency/scoring/runs.py
+  holistic_consistency/scoring/run_lengths.py
   holistic_consistency/scoring/votes.py
   holistic_consistency/scoring/voxel_sets.py
   holistic_consistency/serve/__init__.py

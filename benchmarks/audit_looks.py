@@ -7,11 +7,11 @@ import numpy as np
 from tables import print_table
 
 from holistic_consistency.analysis.calibration.threshold import find_threshold
-from holistic_consistency.results.estimates.calibration import Need
+from holistic_consistency.results.estimates.calibration import SafetyTarget
 
 ROUNDS, SEED = 500, 0
 LOOKS = range(30, 401, 10)
-NEED = Need()
+NEED = SafetyTarget()
 # Scores are uniform in this range.
 SPAN = (0.5, 1)
 # The chance of failure, from the lowest score (0) to the highest (1), as a line's corners.

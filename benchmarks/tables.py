@@ -8,7 +8,7 @@ import numpy as np
 from holistic_consistency.analysis.evaluation import wording
 from holistic_consistency.analysis.evaluation.bootstrap import resampled_counts
 from holistic_consistency.analysis.evaluation.measured import COMBINED, ESTIMATED, HC
-from holistic_consistency.analysis.evaluation.ranking import METRICS, Judge, filled_in
+from holistic_consistency.analysis.evaluation.ranking import METRICS, RankingMetrics, filled_in
 from holistic_consistency.analysis.evaluation.wording import with_interval
 
 Evaluation = Mapping[str, Any]
@@ -76,5 +76,5 @@ def values_of(evaluation: Evaluation, key: str) -> np.ndarray:
 
 
 def resampled_metric(evaluation: Evaluation, score: str, metric: str) -> np.ndarray:
-    judge = Judge(values_of(evaluation, "dice"), counts_of(evaluation))
+    judge = RankingMetrics(values_of(evaluation, "dice"), counts_of(evaluation))
     return np.asarray(judge.figures(filled_in(scores_of(evaluation, score)))[METRICS.index(metric)])

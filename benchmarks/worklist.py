@@ -37,7 +37,7 @@ from holistic_consistency.results.writing import (  # noqa: E402
     write_case,
     write_result_file,
 )
-from holistic_consistency.review.rows import Query  # noqa: E402
+from holistic_consistency.review.query import Query  # noqa: E402
 from holistic_consistency.review.scene.cohort_review import CohortReview  # noqa: E402
 from holistic_consistency.review.scene.workbench import Workbench  # noqa: E402
 

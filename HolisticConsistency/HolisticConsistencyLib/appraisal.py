@@ -20,7 +20,7 @@ _TINTS = {LIKELY_FINE: INFORMATION, CHECK: WARNING, LIKELY_WRONG: ERROR}
 _GREY = (128, 128, 128)
 
 
-class AppraisalSection(Section):
+class EstimateSection(Section):
     """`more` holds what can be long, to be placed under the decision."""
 
     def __init__(self, cohort: CohortReview) -> None:
@@ -34,7 +34,7 @@ class AppraisalSection(Section):
         self.sentence = plain_label(scale=0.9)
         self.cautions = notice(WARNING)
         self._card = row(self.headline, self.suggestion, stretched=self.headline)
-        self._card.setObjectName("Appraisal")
+        self._card.setObjectName("EstimateText")
         self._card.layout().setContentsMargins(10, 4, 10, 4)
         self.add(self._card)
         self.more = column(self.cautions, self.sentence)

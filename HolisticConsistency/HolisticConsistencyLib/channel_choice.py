@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import slicer
 
-from holistic_consistency.models.outline import ModelOutline
+from holistic_consistency.models.summary import ModelSummary
 from holistic_consistency.review.scene.channels import channels_filled, channels_of
 from HolisticConsistencyLib.node_choice import NodeChoice
 from HolisticConsistencyLib.widgets import button, column, plain_label, row, show_text
@@ -22,7 +22,7 @@ class ChannelChoice:
         self.add = button("Add a channel", "For a model that takes several scans, in its order.")
         self.remove = button("Remove the last", "Take the last channel away.")
         self._scene = scene
-        self._model = ModelOutline()
+        self._model = ModelSummary()
         self._may_add, self._added = False, 0
         self._captions = [plain_label()]
         self._pool: list[NodeChoice] = []
@@ -47,7 +47,7 @@ class ChannelChoice:
                 return f"Choose a volume for {title}."
         return None
 
-    def ask_for(self, model: ModelOutline, *, may_add: bool) -> None:
+    def ask_for(self, model: ModelSummary, *, may_add: bool) -> None:
         """`may_add` is for a model whose files don't name its channels."""
         if (model, may_add) != (self._model, self._may_add):
             self._model, self._may_add, self._added = model, may_add, 0

@@ -7,7 +7,7 @@ import qt
 import slicer
 
 from holistic_consistency.core.worker_client import Progress
-from holistic_consistency.engine.doctor import Checkup
+from holistic_consistency.engine.doctor import Doctor
 from holistic_consistency.models.named.store import PREFIX
 from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection, environment_for
@@ -39,7 +39,7 @@ class Diagnostics(Section):
         self.widget.layout().setContentsMargins(0, 0, 0, 0)
         self._models, self._advanced, self._failure = models, advanced, failure
         self._refused = refused
-        self._checkup: Checkup | None = None
+        self._checkup: Doctor | None = None
         self._is_cancelled = False
         self._error: str | None = None
         self.copy = button("Copy diagnostics", _TIP)
@@ -75,7 +75,7 @@ class Diagnostics(Section):
         self._is_cancelled = False
         self._copied.setVisible(False)
         python = self._refused() or self._advanced.python
-        self._checkup = Checkup(
+        self._checkup = Doctor(
             python=python,
             environment=environment_for(python),
             model=PREFIX + name if (name := self._models.stored_name) else self._models.model,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from holistic_consistency.install.builds import torch_index
-from holistic_consistency.install.installer import Assistant, Installer
+from holistic_consistency.install.installer import GuidedInstall, Installer
 from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection, environment_for
 from HolisticConsistencyLib.diagnostics import Diagnostics
@@ -33,7 +33,7 @@ class EngineSection(Section):
     ) -> None:
         super().__init__(workbench)
         self.on_change: list[Callable[[], None]] = []
-        self.assistant = assistant = Assistant(Installer(torch_index=torch_index()))
+        self.assistant = assistant = GuidedInstall(Installer(torch_index=torch_index()))
         self._advanced = advanced
         self._is_open = False
         # The Python of the last check, if the user had only proposed it.

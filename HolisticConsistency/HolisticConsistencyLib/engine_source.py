@@ -11,7 +11,7 @@ import qt
 
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.install import builds
-from holistic_consistency.install.installer import Assistant
+from holistic_consistency.install.installer import GuidedInstall
 from holistic_consistency.install.plan import Plan
 from holistic_consistency.install.probing import is_intel_mac
 from HolisticConsistencyLib.widgets import (
@@ -53,7 +53,7 @@ _ON_A_MAC = (
 class EngineSource:
     """`plan` is what `description` tells of, so nothing is installed that the user has not read."""
 
-    def __init__(self, assistant: Assistant) -> None:
+    def __init__(self, assistant: GuidedInstall) -> None:
         self.on_change: list[Callable[[], None]] = []
         self.plan: Plan | None = None
         self._assistant = assistant

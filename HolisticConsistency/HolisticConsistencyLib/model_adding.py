@@ -7,9 +7,9 @@ import qt
 
 from holistic_consistency.core.worker_client import Progress
 from holistic_consistency.models.named import store
-from holistic_consistency.models.named.addition import Addition
+from holistic_consistency.models.named.add_task import AddModelTask
 from holistic_consistency.models.named.store import fault_of
-from holistic_consistency.models.outline import outline_of
+from holistic_consistency.models.summary import summary_of_model
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection
@@ -47,7 +47,7 @@ class AddModelSection(Section):
     ) -> None:
         super().__init__(workbench)
         self._models, self._advanced = models, advanced
-        self._addition: Addition | None = None
+        self._addition: AddModelTask | None = None
         self._is_open = self._is_cancelled = False
         self._said: str | None = None
         self._error: str | None = None
@@ -161,7 +161,7 @@ class AddModelSection(Section):
     def _meet_source(self) -> None:
         for kind, field in self._fields.items():
             field.setVisible(kind == self.kind.currentData)
-        self._configurations = outline_of(self._path).configurations if self._path else ()
+        self._configurations = summary_of_model(self._path).configurations if self._path else ()
         offer_configurations(self.configuration, self._configurations)
 
     def _forget(self) -> None:
@@ -175,7 +175,7 @@ class AddModelSection(Section):
         self._forget()
         self._is_cancelled, is_url = False, self.kind.currentData == _URL
         typed = self.typed_configuration.text.strip()
-        self._addition = Addition(
+        self._addition = AddModelTask(
             self._name,
             self._source,
             sha256=self.checksum.text if is_url else None,

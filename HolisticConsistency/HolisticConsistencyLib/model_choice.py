@@ -17,8 +17,8 @@ from holistic_consistency.models.named.store import (
     list_models,
     model_names,
 )
-from holistic_consistency.models.outline import ModelOutline, outline_of
 from holistic_consistency.models.reference import ModelReference
+from holistic_consistency.models.summary import ModelSummary, summary_of_model
 from HolisticConsistencyLib.preferences import remember_choice, remember_path
 from HolisticConsistencyLib.widgets import (
     button,
@@ -73,7 +73,7 @@ class ModelChoice:
         self.allow_code.setToolTip("It can then do all that you can. Tick it only if you trust it.")
         self._paths = {_FOLDER: self.folder, _FILE: self.file, _MASKS: self.masks}
         self._configurations: tuple[str, ...] = ()
-        self.outline = ModelOutline()
+        self.outline = ModelSummary()
         remember_choice("Model", self.kind)
         remember_choice("Task", self.task)
         remember_path("ModelFolder", self.folder)
@@ -161,7 +161,9 @@ class ModelChoice:
 
     def _meet_model(self) -> None:
         kind, path = self.kind.currentData, self._path
-        self._configurations = outline_of(path).configurations if path and kind != _MASKS else ()
+        self._configurations = (
+            summary_of_model(path).configurations if path and kind != _MASKS else ()
+        )
         offer_configurations(self.configuration, self._configurations)
         self._named = self._fault = None
         try:
@@ -177,7 +179,7 @@ class ModelChoice:
 
     def _describe(self) -> None:
         model = self.model if self._is_own else None
-        self.outline = outline_of(Path(model)) if model else ModelOutline()
+        self.outline = summary_of_model(Path(model)) if model else ModelSummary()
         self.allow_code.setVisible(self.outline.runs_code)
         for listener in self.on_change:
             listener()

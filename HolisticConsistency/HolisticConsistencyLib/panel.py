@@ -15,7 +15,7 @@ from holistic_consistency.review.scene.guide import Guide
 from holistic_consistency.review.scene.scan_autosave import ScanAutosave
 from holistic_consistency.review.scene.workbench import Workbench
 from HolisticConsistencyLib.advanced import AdvancedSection
-from HolisticConsistencyLib.appraisal import AppraisalSection
+from HolisticConsistencyLib.appraisal import EstimateSection
 from HolisticConsistencyLib.audit import AuditSection
 from HolisticConsistencyLib.busy import is_waiting, working
 from HolisticConsistencyLib.cases import CaseSection
@@ -74,7 +74,7 @@ class Panel:
         self.audit = AuditSection(cohort)
         self.draft = DraftSection(cohort)
         self.score = ScoreSection(cohort, guide)
-        self.appraisal = AppraisalSection(cohort)
+        self.appraisal = EstimateSection(cohort)
         self.hot_spots = HotSpotSection(workbench, guide, self.editor)
         self.decision = DecisionSection(cohort, self._autosave, self.editor, self._refresh)
         self.structures = StructureSection(cohort, guide)

@@ -1,6 +1,6 @@
 """The table of structures, weakest first."""
 
-from holistic_consistency.results.appraisal import weakest_first
+from holistic_consistency.results.estimates.text import weakest_first
 from holistic_consistency.results.record import CaseResult, StructureResult
 from holistic_consistency.results.wording import format_score, format_size
 from holistic_consistency.review.scene.cohort_review import CohortReview

@@ -8,7 +8,7 @@ import qt
 
 from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import ESTIMATE_TITLE, counted, format_score
-from holistic_consistency.review.rows import ORDER_TITLES, STATUS_TITLES
+from holistic_consistency.review.query import ORDER_TITLES, STATUS_TITLES
 from holistic_consistency.review.scene.cohort_review import CohortReview
 from HolisticConsistencyLib.cases import after_asking
 from HolisticConsistencyLib.section import Section

@@ -25,7 +25,7 @@ from holistic_consistency.engine.training.ensemble import train_ensemble
 from holistic_consistency.engine.training.options import TrainingOptions
 from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.results.audit import read_corrections
-from holistic_consistency.results.estimates.calibration import Need
+from holistic_consistency.results.estimates.calibration import SafetyTarget
 from holistic_consistency.results.export.export import export_folder
 from holistic_consistency.results.export.formats import FORMATS
 from holistic_consistency.results.export.selection import OPTIONAL_GROUPS
@@ -88,9 +88,9 @@ def calibrate(
     out: PathLike,
     truth: PathLike | None = None,
     audit: bool = False,
-    min_dice: float = Need.min_dice,
-    max_failures: float = Need.max_failures,
-    confidence: float = Need.confidence,
+    min_dice: float = SafetyTarget.min_dice,
+    max_failures: float = SafetyTarget.max_failures,
+    confidence: float = SafetyTarget.confidence,
     settle: bool = False,
     mask_source: str | None = None,
     name: str | None = None,
@@ -110,7 +110,7 @@ def calibrate(
         arguments.path("out", out),
         truth=optional(arguments.path, "truth", truth),
         audit=arguments.flag("audit", audit),
-        need=Need(
+        need=SafetyTarget(
             arguments.number("min_dice", min_dice),
             arguments.number("max_failures", max_failures),
             arguments.number("confidence", confidence),
@@ -249,7 +249,7 @@ def evaluate(
     truth: PathLike,
     tolerance: float = 2.0,
     consensus: str = "majority",
-    min_dice: float = Need.min_dice,
+    min_dice: float = SafetyTarget.min_dice,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Measure how well each score in the result folder finds bad masks.
@@ -270,7 +270,7 @@ def evaluate(
         arguments.path("truth", truth),
         tolerance=tolerance,
         consensus=arguments.choice("consensus", consensus, CONSENSUS),
-        need=Need(min_dice=arguments.number("min_dice", min_dice)),
+        need=SafetyTarget(min_dice=arguments.number("min_dice", min_dice)),
         progress=arguments.progress(progress),
     )
     return read_json(folder / EVALUATION, "evaluate again") | in_full

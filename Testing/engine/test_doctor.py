@@ -8,7 +8,7 @@ import torch
 from holistic_consistency.cli.doctor import _browser_rendering
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.engine import model_facts
-from holistic_consistency.engine.doctor import Checkup, in_our_words
+from holistic_consistency.engine.doctor import Doctor, in_our_words
 from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.named.adding import add_model
 from holistic_consistency.serve.browser import renderer
@@ -44,7 +44,7 @@ def test_a_working_installation_with_a_damaged_model_beside_the_good_one(folder,
 )
 def test_a_broken_torch(folder, code, said):
     (folder / "torch.py").write_text(code)
-    checkup = Checkup(
+    checkup = Doctor(
         environment=os.environ | {"HOLISTIC_CONSISTENCY_ENGINE": str(folder)},
         model="demo",
         host={"Slicer": "5.10.0"},
@@ -57,13 +57,13 @@ def test_a_broken_torch(folder, code, said):
 
 
 def test_a_python_that_is_not_there(folder):
-    checkup = Checkup(python=str(folder / "python")).wait()
+    checkup = Doctor(python=str(folder / "python")).wait()
     assert checkup.status == 2
     assert "Problem: Python can't be started" in checkup.text
 
 
 def test_a_cancelled_checkup_ends_with_no_text():
-    checkup = Checkup(python=sys.executable, model="demo")
+    checkup = Doctor(python=sys.executable, model="demo")
     assert not checkup.poll()
     checkup.cancel()
     assert checkup.poll()

@@ -14,7 +14,7 @@ from holistic_consistency.engine.predict import memory, predictor
 from holistic_consistency.engine.predict import tiles as blending
 from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.engine.predict.fallbacks import with_fallbacks
-from holistic_consistency.engine.predict.memory import Economy
+from holistic_consistency.engine.predict.memory import Shortcuts
 from holistic_consistency.engine.predict.prepared_scan import normalized
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.models.loading import load_model
@@ -181,7 +181,7 @@ def test_the_estimate_covers_the_preparation_of_a_fine_scan(model):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak <= memory.host_bytes(loaded, (4, 4, 4), voxels.size, Economy(12, False), GPU)
+    assert peak <= memory.host_bytes(loaded, (4, 4, 4), voxels.size, Shortcuts(12, False), GPU)
 
 
 def test_dropout_runs_share_the_encoder_where_memory_allows(run, monkeypatch):

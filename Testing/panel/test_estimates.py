@@ -16,7 +16,7 @@ from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.estimates.calibration import (
     MODELS_OWN,
     Calibration,
-    Need,
+    SafetyTarget,
     read_calibration,
     write_calibration,
 )
@@ -126,7 +126,7 @@ def test_a_calibration_is_applied_to_the_open_folder_and_edits_stay(user, tmp_pa
         version="",
         labels="audit",
         setup=Setup.of(result),
-        need=Need(),
+        need=SafetyTarget(),
         guarantee=None,
         case=fit_curve(scores, dice, [case.subject for case in labelled]),
         structures={},

@@ -73,7 +73,7 @@ def test_edits_give_what_a_full_recount_gives(tmp_path, monkeypatch, seed):
     box = stored.result.box
 
     monkeypatch.setattr(voxel_sets, "TILE", (11, 16, 17))
-    for module in ("votes", "runs"):
+    for module in ("votes", "run_lengths"):
         monkeypatch.setattr(f"holistic_consistency.scoring.{module}._CHUNK", 1000)
     case = LiveCase.open(stored)
     comparison, scored_region = case.comparison, case.comparison.evidence.region

@@ -9,7 +9,7 @@ from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.summary import read_summary, write_with_summary
 from holistic_consistency.review.keys import KEYS
 from holistic_consistency.review.listing import Listing
-from holistic_consistency.review.rows import Query
+from holistic_consistency.review.query import Query
 from support.results import write_cohort
 
 

@@ -13,7 +13,7 @@ from holistic_consistency.models.model import Head
 from holistic_consistency.scoring import heatmaps
 from holistic_consistency.scoring.consistency import Member, count_overlap, hc_core, hc_mc
 from holistic_consistency.scoring.other_scores import pairwise_dice, soft_dice
-from holistic_consistency.scoring.runs import Runs
+from holistic_consistency.scoring.run_lengths import RunLengths
 
 STRUCTURES = [Structure.of_label("a", 1), Structure.of_label("b", 2)]
 MODEL, OTHER_MODEL = Member(0, 0, "model", 0.1), Member(1, 0, "model", 0.1)
@@ -108,7 +108,9 @@ def test_regions_are_scored_whole():
 
 
 def test_pairwise_dice():
-    found = pairwise_dice([Runs.of(row(text)) for text in ("1100", "0110", "1102")], STRUCTURES)
+    found = pairwise_dice(
+        [RunLengths.of(row(text)) for text in ("1100", "0110", "1102")], STRUCTURES
+    )
     assert found == pytest.approx([(1 / 2 + 1 + 1 / 2) / 3, (1 + 0 + 0) / 3])
 
 

@@ -119,7 +119,7 @@ def test_the_demo_at_a_terminal_ends_in_the_review(folder, port_is_free):
     require_renderer()
     # Scoring has its own tests. Here the folder is scored already.
     script = (
-        "import holistic_consistency.cli.score as demo\n"
+        "import holistic_consistency.cli.demo as demo\n"
         "demo.score_and_print = lambda *_: 0\n"
         "from holistic_consistency.cli.main import main\n"
         "main()"

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from holistic_consistency.engine.predict.devices import Device
-from holistic_consistency.engine.predict.memory import Economy
+from holistic_consistency.engine.predict.memory import Shortcuts
 from holistic_consistency.engine.predict.passes import aligned, forward
 from holistic_consistency.engine.predict.predictor import Predictor
 from holistic_consistency.engine.predict.prepared_scan import PreparedScan
@@ -43,8 +43,8 @@ def predictor_for(network, voxels, patch, *, channels, scan_shape=None, flips=((
         sha256="",
     )
     scan = PreparedScan(voxels, Reordering(), (slice(None),) * 3, tuple(positions), shape)
-    economy = Economy(channels, device.exact)
-    return Predictor(scan, model, list(flips), device, economy, lambda: None)
+    shortcuts = Shortcuts(channels, device.exact)
+    return Predictor(scan, model, list(flips), device, shortcuts, lambda: None)
 
 
 def dense_logits(predictor, network):

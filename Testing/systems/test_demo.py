@@ -10,7 +10,7 @@ import torch
 from packaging.requirements import Requirement
 from torch.torch_version import TorchVersion
 
-from holistic_consistency.cli import score
+from holistic_consistency.cli import demo
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.models.weights import _content_of, read_checkpoint
 from support.command_line import run_command
@@ -107,9 +107,9 @@ def test_without_the_review_the_report_opens(tmp_path, monkeypatch, option, open
     monkeypatch.setattr(
         "holistic_consistency.serve.browser.launch._NEEDED_MODULES", ("not_installed",)
     )
-    monkeypatch.setattr(score, "sys", SimpleNamespace(stdin=TERMINAL, stdout=TERMINAL))
-    monkeypatch.setattr(score, "score_and_print", lambda *_: 0)
-    monkeypatch.setattr(score.webbrowser, "open", opened.append)
+    monkeypatch.setattr(demo, "sys", SimpleNamespace(stdin=TERMINAL, stdout=TERMINAL))
+    monkeypatch.setattr(demo, "score_and_print", lambda *_: 0)
+    monkeypatch.setattr(demo.webbrowser, "open", opened.append)
     monkeypatch.setenv("DISPLAY", ":0")
     run = run_command("demo", "--out", tmp_path, option)
     assert (run.status, run.err) == (0, "")

@@ -49,7 +49,7 @@ def calibrate(
     """
     from holistic_consistency.analysis.calibration.calibrate import fit_calibration
     from holistic_consistency.analysis.calibration.wording import summary
-    from holistic_consistency.results.estimates.calibration import Need
+    from holistic_consistency.results.estimates.calibration import SafetyTarget
 
     with progress_bar() as progress:
         done = fit_calibration(
@@ -57,7 +57,7 @@ def calibrate(
             out,
             truth=truth,
             audit=audit,
-            need=Need(min_dice, max_failures, confidence),
+            need=SafetyTarget(min_dice, max_failures, confidence),
             settle=settle,
             mask_source=mask_source,
             name=name,

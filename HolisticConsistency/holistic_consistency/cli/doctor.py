@@ -23,10 +23,10 @@ def doctor(
 
     Exit status: 0 all is well, 1 scoring works but something else doesn't, 2 scoring can't work.
     """
-    from holistic_consistency.engine.doctor import Checkup
+    from holistic_consistency.engine.doctor import Doctor
 
     rendering, problems = _browser_rendering()
-    checkup = Checkup(model=model, host={"Rendering": rendering}, host_problems=problems).wait()
+    checkup = Doctor(model=model, host={"Rendering": rendering}, host_problems=problems).wait()
     console().print(checkup.text)
     raise typer.Exit(checkup.status)
 

@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from holistic_consistency.cli.calibrate import audit, calibrate, estimate
+from holistic_consistency.cli.demo import demo
 from holistic_consistency.cli.doctor import doctor
 from holistic_consistency.cli.evaluate import compare, evaluate
 from holistic_consistency.cli.export import export
 from holistic_consistency.cli.models import inspect, models
 from holistic_consistency.cli.review import review
-from holistic_consistency.cli.score import demo, score
+from holistic_consistency.cli.score import score
 from holistic_consistency.cli.terminal import PlainCommand, console, switches
 from holistic_consistency.cli.train import train, train_nnunet
 from holistic_consistency.core.errors import HolisticConsistencyError

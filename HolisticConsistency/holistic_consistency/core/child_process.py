@@ -83,7 +83,7 @@ def python_variables(environment: Mapping[str, str] | None) -> dict[str, str]:
     return variables | {"PYTHONUTF8": "1", "PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"}
 
 
-class Polled(ABC):
+class BackgroundTask(ABC):
     """Work in other processes, which a window polls and a command waits for."""
 
     @abstractmethod

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from holistic_consistency.core.child_process import Polled
+from holistic_consistency.core.child_process import BackgroundTask
 from holistic_consistency.core.child_task import ChildTask
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.version import VERSION
@@ -118,7 +118,7 @@ ALL_WELL, PARTLY, CANNOT_SCORE = 0, 1, 2
 _MODEL_FACTS = "holistic_consistency.engine.model_facts:facts_of"
 
 
-class Checkup(Polled):
+class Doctor(BackgroundTask):
     """`poll` until it is true, or `wait`. Then read `text` and `status`. Nothing is raised.
 
     `python` and `environment` are the worker's. `host` has further lines by title, such as

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from holistic_consistency.models.outline import outline_of
 from holistic_consistency.models.reference import ModelReference
+from holistic_consistency.models.summary import summary_of_model
 from holistic_consistency.results.wording import counted
 
 
@@ -17,7 +17,7 @@ def facts_of(model: str, progress: object) -> list[str]:
     reference = ModelReference.parse(model)
     if reference.kind == "masks":
         return ["a folder of masks, which was not opened"]
-    if reference.path and outline_of(reference.path).runs_code:
+    if reference.path and summary_of_model(reference.path).runs_code:
         return ["one that runs its own code, so it was not loaded"]
     ensemble = open_ensemble(reference, Settings(device="cpu"))
     record = ensemble.record

@@ -19,8 +19,8 @@ from holistic_consistency.core.progress import Progress, part_of, silent
 from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.version import VERSION
 from holistic_consistency.engine import plausibility
-from holistic_consistency.engine.assessment import Assessment, Differences, assess, mask_of, pasted
 from holistic_consistency.engine.inputs.scans import read_scan, region_box, scan_record
+from holistic_consistency.engine.mask_scores import Differences, MaskScores, assess, mask_of, pasted
 from holistic_consistency.engine.orientation_finder import Choice, OrientationFinder
 from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.engine.predict.ensemble import Prediction
@@ -36,7 +36,7 @@ from holistic_consistency.engine.predict.network_ensemble import (
     check_comparable,
 )
 from holistic_consistency.engine.predict.opening import open_ensemble
-from holistic_consistency.engine.successor import Successor
+from holistic_consistency.engine.replacement_worker import ReplacementWorker
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.mask_files import read_mask
@@ -63,7 +63,7 @@ class Scorer:
 
     def __init__(self, model: ModelReference | str | Path, settings: Settings) -> None:
         self.model, self.settings = ModelReference.parse(model), settings
-        self._successor: Successor | None = None
+        self._successor: ReplacementWorker | None = None
         self.ensemble = open_ensemble(self.model, settings)
         # None where the orientation is declared or given, or doesn't matter.
         self.finder: OrientationFinder | None = None
@@ -109,7 +109,7 @@ class Scorer:
             try:
                 return self.score_here(case, out, progress)
             except GpuLostError as error:
-                self._successor, losses = Successor(), (str(error),)
+                self._successor, losses = ReplacementWorker(), (str(error),)
         folder = case_folder(out, case.name)
         # If the card itself has gone, the CPU takes over, as after any other failure of a GPU.
         settings = replace(self.settings, device="auto")
@@ -170,7 +170,7 @@ class Scorer:
         region = replace(scan, voxels=scan.voxels[:, *box], grid=scan.grid.cropped(box))
         background = np.zeros(scan.grid.shape, np.uint8)
 
-        def attempt(device: Device) -> tuple[Mask, Prediction, Assessment]:
+        def attempt(device: Device) -> tuple[Mask, Prediction, MaskScores]:
             if settings.save_confidence and isinstance(ensemble, NetworkEnsemble):
                 check_memory_for_confidence(ensemble.model, region, device, mirror=settings.mirror)
             share = part_of(progress, 0.03, 0.9)

@@ -80,9 +80,9 @@ def _check_python() -> None:
 class Engine:
     def __init__(self) -> None:
         _check_python()
-        from holistic_consistency.engine.kept_scorer import KeptScorer
+        from holistic_consistency.engine.scorer_cache import ScorerCache
 
-        self._kept = KeptScorer()
+        self._kept = ScorerCache()
         self._summaries: dict[Path, threading.Timer] = {}
 
     def run(self, job_file: Path) -> bool:
@@ -202,7 +202,7 @@ def main() -> int:
             # After any other failure, a GPU or a half-made import may be unusable.
             if not isinstance(error, InputError):
                 return 1
-        from holistic_consistency.engine.kept_scorer import free_spare_memory
+        from holistic_consistency.engine.scorer_cache import free_spare_memory
 
         free_spare_memory()
         try:

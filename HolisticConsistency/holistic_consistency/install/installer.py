@@ -14,7 +14,7 @@ from holistic_consistency.install.builds import Gpu
 from holistic_consistency.install.plan import Plan, make_plan
 from holistic_consistency.install.probing import Probe
 from holistic_consistency.install.requirements import REQUIREMENTS
-from holistic_consistency.install.steps import SetUp, probing, tidying
+from holistic_consistency.install.steps import Installation, probing, tidying
 from holistic_consistency.install.store import Store, engine_environment, why_not_ready
 
 _Work = Generator[Progress, None, None]
@@ -129,7 +129,7 @@ class Installer:
                 "both will then use that engine."
             )
         yield from tidying(self._store.tidy())
-        self.probe = yield from SetUp(self._store, plan, self._log).run()
+        self.probe = yield from Installation(self._store, plan, self._log).run()
 
     def _check(self, python: str | None, environment: Mapping[str, str] | None) -> _Work:
         environment = environment if python else engine_environment()
@@ -149,7 +149,7 @@ _GPUS = "holistic_consistency.install.builds:gpus_as_json"
 _DEVICES = {"cpu": "the CPU", "cuda": "the NVIDIA GPU", "mps": "the Apple GPU"}
 
 
-class Assistant:
+class GuidedInstall:
     """Call `poll` while `needs_polling`. Nothing here waits, and only `install` downloads."""
 
     def __init__(self, installer: Installer) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from holistic_consistency.core import child_process, user_folder
-from holistic_consistency.core.child_process import ChildProcess, Polled, python_variables
+from holistic_consistency.core.child_process import BackgroundTask, ChildProcess, python_variables
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.install.requirements import OLDEST_PYTHON, REQUIREMENTS, SLOW_TORCH, meets
 
@@ -132,7 +132,7 @@ _SCRIPT = Path(__file__).parents[1] / "engine" / "probe.py"
 _SILENT_SECONDS = 600
 
 
-class Probe(Polled):
+class Probe(BackgroundTask):
     """`poll` until it is true, or `wait`. Then read `problems`, and `found` for the details.
 
     `found` is the probe's JSON object, or empty if it gave none. Nothing is raised.

@@ -41,7 +41,7 @@ def probing(probe: Probe, fraction: float) -> Generator[Progress, None, None]:
         probe.cancel()
 
 
-class SetUp:
+class Installation:
     """Its caller holds the store's lock, and tidies the store afterwards."""
 
     def __init__(self, store: Store, plan: Plan, log: list[str]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.core.files import load_json
 from holistic_consistency.models import limits
-from holistic_consistency.models.outline import tidy_names
+from holistic_consistency.models.summary import tidy_names
 
 Place = Path | zipfile.Path
 

@@ -18,7 +18,7 @@ from torch import nn
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.models import limits
 from holistic_consistency.models.archive import Place, content_of
-from holistic_consistency.models.described.foreign import in_one_line
+from holistic_consistency.models.described.network import in_one_line
 from holistic_consistency.models.unet import UNet, UNetShape
 
 # nnU-Net's training log holds numpy scalars, pickled under numpy 1's or numpy 2's module name.

@@ -24,7 +24,7 @@ USUAL_SIZE = 30
 
 
 @dataclass(frozen=True)
-class Correction:
+class AuditEntry:
     """An audit case. It has a `decision` that declares it corrected in full, or a `why_not`."""
 
     name: str
@@ -74,7 +74,7 @@ def draw_audit(folder: Path, size: int, seed: int | None = None) -> Audit:
     return audit
 
 
-def read_corrections(folder: Path) -> list[Correction]:
+def read_corrections(folder: Path) -> list[AuditEntry]:
     """One for each audit case, in the order drawn. Those done so far are no fair sample."""
     audit = read_audit(folder)
     if audit is None:
@@ -84,13 +84,13 @@ def read_corrections(folder: Path) -> list[Correction]:
     return [_correction_of(folder, name) for name in audit.cases]
 
 
-def _correction_of(folder: Path, name: str) -> Correction:
+def _correction_of(folder: Path, name: str) -> AuditEntry:
     try:
         case = Case.open(case_folder(folder, Path(name).name))
     except StorageError as error:
-        return Correction(name, why_not=str(error))
+        return AuditEntry(name, why_not=str(error))
     outcome = outcome_of(case)
-    return Correction(name, case, outcome.corrected, why_not_corrected(outcome))
+    return AuditEntry(name, case, outcome.corrected, why_not_corrected(outcome))
 
 
 def why_not_corrected(outcome: Outcome) -> str | None:

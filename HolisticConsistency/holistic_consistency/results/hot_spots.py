@@ -18,8 +18,8 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.arrays import UNREADABLE, Difference, write_arrays
 from holistic_consistency.results.case import HOT_SPOTS, Case
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.scoring.comparison import Comparison, Evidence
-from holistic_consistency.scoring.hot_spots import METHOD, HotSpots, Regions
+from holistic_consistency.scoring.comparison import Comparison, ScoredVotes
+from holistic_consistency.scoring.hot_spots import METHOD, Components, HotSpots
 from holistic_consistency.scoring.hot_voxels import KINDS
 from holistic_consistency.scoring.votes import gather_votes
 
@@ -40,7 +40,7 @@ def compare(
     region = tuple(slice(*part.indices(size)[:2]) for part, size in bounds)
     doubt = np.ascontiguousarray(doubt)
     return Comparison(
-        Evidence(mask, votes, doubt, result.members, grid.spacing, region, result.min_voxels)
+        ScoredVotes(mask, votes, doubt, result.members, grid.spacing, region, result.min_voxels)
     )
 
 
@@ -79,7 +79,7 @@ def read_first_places(case: Case) -> list[Place] | None:
     return None
 
 
-def read_regions(case: Case, shape: tuple[int, ...]) -> Regions | None:
+def read_regions(case: Case, shape: tuple[int, ...]) -> Components | None:
     """None if they must be searched for."""
     with contextlib.suppress(*UNREADABLE), _opened(case) as arrays:
         structures, kinds, counts = arrays["regions"].astype(int)
@@ -90,7 +90,7 @@ def read_regions(case: Case, shape: tuple[int, ...]) -> Regions | None:
             and ((counts > 0) & (kinds >= 0) & (kinds < len(KINDS))).all()
             and (structures < len(case.result.structures)).all()
         )
-        return Regions(structures, kinds, counts, starts, starts + lengths) if fits else None
+        return Components(structures, kinds, counts, starts, starts + lengths) if fits else None
     return None
 
 

@@ -173,7 +173,7 @@ def describe_outcome(outcome: Outcome) -> str:
 
 
 @dataclass
-class _Opinion:
+class _Verdict:
     latest: Decision
     verdict: Verdict | None = None
     structures: dict[str, Verdict] = field(default_factory=dict)
@@ -226,14 +226,14 @@ def _overruled(decisions: Sequence[Decision]) -> set[str]:
 
 def _opinions(
     decisions: Sequence[Decision], structures: Collection[str], overruled: Collection[str]
-) -> list[_Opinion]:
+) -> list[_Verdict]:
     """One for each reviewer, the newest last."""
-    opinions: dict[str, _Opinion] = {}
+    opinions: dict[str, _Verdict] = {}
     for decision in decisions:
         if decision.id in overruled:
             continue
         key = reviewer_key(decision.reviewer)
-        opinion = opinions[key] = opinions.pop(key) if key in opinions else _Opinion(decision)
+        opinion = opinions[key] = opinions.pop(key) if key in opinions else _Verdict(decision)
         opinion.latest = decision
         if decision.structure is None:
             opinion.verdict, opinion.since = decision.verdict, set()
@@ -253,7 +253,7 @@ def _opinions(
     return list(opinions.values())
 
 
-def _disputes(opinions: Sequence[_Opinion]) -> tuple[str, ...]:
+def _disputes(opinions: Sequence[_Verdict]) -> tuple[str, ...]:
     points = {"The case": [(one.name, one.verdict) for one in opinions]}
     for name in sorted({name for one in opinions for name in one.structures}):
         points[f'"{name}"'] = [
@@ -274,7 +274,7 @@ def _disputes(opinions: Sequence[_Opinion]) -> tuple[str, ...]:
     return tuple(disputes)
 
 
-def _accepts_another_mask(opinion: _Opinion, decision: Decision) -> bool:
+def _accepts_another_mask(opinion: _Verdict, decision: Decision) -> bool:
     own = opinion.latest
     hashes = {item.edited_mask_sha256 or item.mask_sha256 for item in (own, decision)}
     if len(hashes) == 1 or opinion.verdict == "rejected":

@@ -11,7 +11,7 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import segment_id
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.scoring import voxel_sets as sets
-from holistic_consistency.scoring.runs import Runs
+from holistic_consistency.scoring.run_lengths import RunLengths
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ def patches_in(
     layer: np.ndarray, values: Sequence[int], start: Sequence[int] = (0, 0, 0)
 ) -> list[Patch]:
     """One patch for each value, in a label map whose first voxel lies at `start`."""
-    boxes = Runs.of(layer).boxes() if layer.size else {}
+    boxes = RunLengths.of(layer).boxes() if layer.size else {}
     offsets, patches = [int(first) for first in start], []
     for value in values:
         box = boxes.get(value)

@@ -34,7 +34,7 @@ from holistic_consistency.results.decisions import (
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.runs import DRAFTS
 from holistic_consistency.results.segments import DrawnSegment, patches_in
-from holistic_consistency.scoring.runs import Runs
+from holistic_consistency.scoring.run_lengths import RunLengths
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,5 +188,5 @@ def _about(path: Path, arrays: Any) -> dict[str, Any]:
 def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not labels.size:
         return np.zeros(0, np.uint32), np.zeros(0, labels.dtype)
-    runs = Runs.of(labels)
+    runs = RunLengths.of(labels)
     return runs.lengths.astype(np.uint32), runs.values

@@ -8,9 +8,9 @@ import numpy as np
 from holistic_consistency.core.files import damaged
 from holistic_consistency.images.grid import Box, Grid
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.results.appraisal import Agreement, StructureAgreement
 from holistic_consistency.results.arrays import Difference
 from holistic_consistency.results.case import Case, heatmap_path, member_path
+from holistic_consistency.results.estimates.text import Agreement, StructureAgreement
 from holistic_consistency.results.hot_spots import compare, read_regions
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.review import guide_words

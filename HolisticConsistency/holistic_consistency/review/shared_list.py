@@ -13,15 +13,15 @@ from holistic_consistency.core.records import from_fields
 from holistic_consistency.results.audit import draw_audit
 from holistic_consistency.results.audit_file import AUDIT, Audit, read_audit
 from holistic_consistency.results.decisions import reviewer_file_name
-from holistic_consistency.results.displaced import restore_displaced
 from holistic_consistency.results.estimates.coverage import cases_to_check, cautions_among
+from holistic_consistency.results.migration import restore_displaced
 from holistic_consistency.results.record import FAILED
 from holistic_consistency.results.row import Row
 from holistic_consistency.results.worklist import cautions, most_doubtful_first, ranking_basis
 from holistic_consistency.review.audit_progress import AuditProgress
 from holistic_consistency.review.claims import Claims
 from holistic_consistency.review.listing import Listing
-from holistic_consistency.review.rows import AUDIT_SAMPLE, Query, Tally
+from holistic_consistency.review.query import AUDIT_SAMPLE, Query, Tally
 
 REVIEWERS = "reviewers"
 _LOOK_SECONDS = 3.0

@@ -14,7 +14,7 @@ from holistic_consistency.scoring.votes import Votes, draws
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class ScoredVotes:
     """What scoring left behind. Only `region` was predicted, and only it is counted."""
 
     mask: Mask
@@ -44,7 +44,7 @@ class Dispute:
 class Comparison:
     """`overlap` holds the scored mask's counts, and follows the edits from then on."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: ScoredVotes) -> None:
         self.evidence = evidence
         self.overlap = evidence.votes.overlap(evidence.region)
         self.structures = evidence.mask.structures

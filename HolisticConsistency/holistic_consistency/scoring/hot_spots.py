@@ -42,7 +42,7 @@ class HotSpot:
 
 
 @dataclass(frozen=True, eq=False)
-class Regions:
+class Components:
     """All that a search finds, specks too, as flat arrays.
 
     Region n is about `structures[n]`, or -1 for the background, and is of kind `KINDS[kinds[n]]`.
@@ -78,7 +78,7 @@ class HotSpots:
         self._regions, self._ranked = {}, None
         self._replace(sets.tiles(self._comparison.evidence.region))
 
-    def regions(self) -> Regions:
+    def regions(self) -> Components:
         rows, starts, stops = [], [np.zeros(0, int)], [np.zeros(0, int)]
         for (structure, kind), regions in self._regions.items():
             if not regions:
@@ -93,9 +93,9 @@ class HotSpots:
             starts.append(first)
             stops.append(stop)
         structures, kinds, counts = np.array(rows, int).reshape(-1, 3).T
-        return Regions(structures, kinds, counts, np.concatenate(starts), np.concatenate(stops))
+        return Components(structures, kinds, counts, np.concatenate(starts), np.concatenate(stops))
 
-    def restore(self, found: Regions) -> None:
+    def restore(self, found: Components) -> None:
         """In place of `search`, from an earlier one on the same mask."""
         self._regions, self._ranked = {}, None
         parts = sets.sets_of_runs(found.starts, found.stops, found.counts, self._comparison.shape)

@@ -8,19 +8,19 @@ import numpy as np
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.scoring.consistency import Overlap
-from holistic_consistency.scoring.runs import MaskRuns, Runs
+from holistic_consistency.scoring.run_lengths import MaskRunLengths, RunLengths
 
 
-def pairwise_dice(models: Sequence[Runs], structures: Sequence[Structure]) -> np.ndarray:
+def pairwise_dice(models: Sequence[RunLengths], structures: Sequence[Structure]) -> np.ndarray:
     """For each structure, the mean Dice over all pairs of two or more label maps."""
     pairs = [
-        MaskRuns.of_labels(first, structures).overlap(models[index + 1 :]).dice
+        MaskRunLengths.of_labels(first, structures).overlap(models[index + 1 :]).dice
         for index, first in enumerate(models[:-1])
     ]
     return np.concatenate(pairs).mean(axis=0)
 
 
-def adjacent_dice(outputs: Sequence[Runs], structures: Sequence[Structure]) -> np.ndarray:
+def adjacent_dice(outputs: Sequence[RunLengths], structures: Sequence[Structure]) -> np.ndarray:
     """Layer Ensembles' score: for each structure, the mean Dice between neighbouring heads."""
     return np.mean([pairwise_dice(pair, structures) for pair in pairwise(outputs)], axis=0)
 

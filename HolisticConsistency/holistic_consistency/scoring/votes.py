@@ -12,7 +12,7 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.consistency import Overlap, count_overlap
-from holistic_consistency.scoring.runs import Runs
+from holistic_consistency.scoring.run_lengths import RunLengths
 
 # So many voxels of every member at a time stay in the processor's cache.
 _CHUNK = 2**17
@@ -51,7 +51,7 @@ class Votes:
     def mask_of(self, member: int) -> Mask:
         """In the scored mask's layers."""
         layers = self.scored.arranged_alike(self.labels[member]).layers
-        return replace(self.scored, layers=Runs(self.bounds[:-1], layers, self.shape).dense())
+        return replace(self.scored, layers=RunLengths(self.bounds[:-1], layers, self.shape).dense())
 
     def overlap(self, box: Box) -> Overlap:
         """The scored mask's counts within the box."""

@@ -11,7 +11,7 @@ from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.audit import draw_audit
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import Edits, write_decision
-from holistic_consistency.results.estimates.calibration import Need
+from holistic_consistency.results.estimates.calibration import SafetyTarget
 from holistic_consistency.results.writing import write_result_file
 from support.command_line import run_command
 from support.scans import read_voxels
@@ -54,7 +54,7 @@ def test_only_a_finished_audit_calibrates(study):
     assert run_command(*command).status == 0
 
     def true_dice(truth=None, audit=False):
-        plain = {"need": Need(), "settle": False, "mask_source": None, "name": None}
+        plain = {"need": SafetyTarget(), "settle": False, "mask_source": None, "name": None}
         done = fit_calibration(
             study.results, study.out, truth=truth, audit=audit, progress=silent, **plain
         )

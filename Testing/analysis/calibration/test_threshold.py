@@ -5,9 +5,9 @@ from scipy.stats import binomtest
 
 from holistic_consistency.analysis.calibration.threshold import find_threshold, subjects_needed
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.results.estimates.calibration import Guarantee, Need
+from holistic_consistency.results.estimates.calibration import Guarantee, SafetyTarget
 
-NEED = Need(min_dice=0.8, max_failures=0.1, confidence=0.9)
+NEED = SafetyTarget(min_dice=0.8, max_failures=0.1, confidence=0.9)
 ROUNDS = 600
 
 
@@ -67,7 +67,7 @@ def test_a_promise_chosen_from_the_data_holds(risks):
     made = []
 
     def promise(scores, dice, subjects):
-        found = find_threshold(scores, dice, subjects, Need(0.8, 0.01, 0.9)).promise
+        found = find_threshold(scores, dice, subjects, SafetyTarget(0.8, 0.01, 0.9)).promise
         made.append(found)
         return found and (found.threshold, found.max_failures)
 
@@ -102,9 +102,11 @@ def test_the_guarantee_holds_however_often_the_sample_is_enlarged():
 def test_73_cases_without_a_failure_give_5_percent_at_95():
     scores, dice = np.ones(73), np.full(73, 0.9)
     assert subjects_needed(0.05, 0.95) == 73
-    assert find_threshold(scores, dice, None, Need()).guarantee == Guarantee(1, 0.05, 0.95, 73, 0)
+    assert find_threshold(scores, dice, None, SafetyTarget()).guarantee == Guarantee(
+        1, 0.05, 0.95, 73, 0
+    )
 
-    too_few = find_threshold(scores[:72], dice[:72], None, Need())
+    too_few = find_threshold(scores[:72], dice[:72], None, SafetyTarget())
     assert (too_few.guarantee, too_few.subjects, too_few.needed) == (None, 72, 73)
     assert too_few.promise == Guarantee(1, 0.06, 0.95, 72, 0)
 
@@ -113,7 +115,7 @@ def test_a_subjects_later_cases_never_replace_its_first():
     scores, subjects = np.ones(200), np.arange(200) % 100
     dice = np.where(np.arange(200) < 5, 0.5, 0.9)
     first, enlarged = (
-        find_threshold(scores[:n], dice[:n], subjects[:n], Need()) for n in (100, 200)
+        find_threshold(scores[:n], dice[:n], subjects[:n], SafetyTarget()) for n in (100, 200)
     )
     assert first == enlarged
     assert first.promise.failures == 5
@@ -122,32 +124,36 @@ def test_a_subjects_later_cases_never_replace_its_first():
 def test_equal_scores_let_in_no_untested_cases():
     scores = np.repeat([1.0, 0.9], [150, 1000])
     dice = np.where((scores < 1) & (np.arange(1150) % 3 == 2), 0.5, 0.9)
-    assert find_threshold(scores, dice, None, Need()).guarantee.threshold == 1
+    assert find_threshold(scores, dice, None, SafetyTarget()).guarantee.threshold == 1
 
     good_ones_named_first = np.repeat([0.9, 0.5], [100, 50])
-    assert not find_threshold(np.ones(150), good_ones_named_first, None, Need()).guarantee
+    assert not find_threshold(np.ones(150), good_ones_named_first, None, SafetyTarget()).guarantee
 
 
 def test_cases_that_could_never_be_fine_are_no_evidence():
     scores = np.where(np.arange(90) < 20, np.nan, 0.9)
-    search = find_threshold(scores, np.full(90, 0.9), None, Need())
+    search = find_threshold(scores, np.full(90, 0.9), None, SafetyTarget())
     assert (search.guarantee, search.subjects) == (None, 70)
-    assert find_threshold(np.full(90, np.nan), np.full(90, 0.9), None, Need()).promise is None
+    assert (
+        find_threshold(np.full(90, np.nan), np.full(90, 0.9), None, SafetyTarget()).promise is None
+    )
 
 
 def test_bad_cases_do_not_hide_among_many_good_ones():
     scores = np.linspace(1, 0, 1000)
     dice = np.where(scores > 0.02, 0.9, 0.1)
-    assert find_threshold(scores, dice, None, Need()).guarantee.threshold < 0.01
-    assert find_threshold(scores, dice, None, Need(), floor=0.03).guarantee.threshold == 0.03
+    assert find_threshold(scores, dice, None, SafetyTarget()).guarantee.threshold < 0.01
+    assert (
+        find_threshold(scores, dice, None, SafetyTarget(), floor=0.03).guarantee.threshold == 0.03
+    )
 
 
 def test_nothing_is_promised_of_failures():
-    search = find_threshold(np.linspace(0, 1, 80), np.full(80, 0.5), None, Need())
+    search = find_threshold(np.linspace(0, 1, 80), np.full(80, 0.5), None, SafetyTarget())
     assert (search.guarantee, search.promise) == (None, None)
 
 
 @pytest.mark.parametrize("need", [(80, 0.05, 0.95), (0.8, 0, 0.95), (0.8, 0.05, float("nan"))])
 def test_a_need_out_of_range_is_refused(need):
     with pytest.raises(InputError, match="must lie between"):
-        Need(*need)
+        SafetyTarget(*need)

@@ -15,7 +15,7 @@ from holistic_consistency.analysis.evaluation.groups import summarize
 from holistic_consistency.analysis.evaluation.measured import MeasuredCase
 from holistic_consistency.analysis.evaluation.ranking import (
     METRICS,
-    Judge,
+    RankingMetrics,
     filled_in,
     risk_coverage,
 )
@@ -25,7 +25,7 @@ tied = st.sampled_from([0.0, 0.25, 0.5, 0.9, 1.0])
 
 
 def ranking_figures(scores, dice):
-    figures = Judge(dice, np.ones((len(dice), 1))).figures(scores)[:, 0]
+    figures = RankingMetrics(dice, np.ones((len(dice), 1))).figures(scores)[:, 0]
     return dict(zip(METRICS, figures.tolist(), strict=True))
 
 
@@ -95,7 +95,9 @@ def test_a_resample_counts_as_its_cases_written_out():
     counts = resampled_counts([f"s{n // 2}" for n in range(40)], 10)
     assert (counts[::2] == counts[1::2]).all()
     assert len({tuple(column) for column in counts.T}) == 11
-    for figures, column in zip(Judge(dice, counts).figures(scores).T, counts.T, strict=True):
+    for figures, column in zip(
+        RankingMetrics(dice, counts).figures(scores).T, counts.T, strict=True
+    ):
         x, y = (np.repeat(values, column.astype(int)) for values in (scores, dice))
         assert figures == pytest.approx(list(ranking_figures(x, y).values()))
         assert figures[:2] == pytest.approx([stats.spearmanr(x, y)[0], stats.pearsonr(x, y)[0]])

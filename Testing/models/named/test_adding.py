@@ -10,7 +10,7 @@ from holistic_consistency import HolisticConsistencyError
 from holistic_consistency.models.loading import facts_of, load_model
 from holistic_consistency.models.named.adding import add_model
 from holistic_consistency.models.named.store import list_models
-from holistic_consistency.models.outline import outline_of
+from holistic_consistency.models.summary import summary_of_model
 from support.described_models import write_model
 from support.nnunet_models import write_cascade
 
@@ -111,7 +111,7 @@ def test_zips_as_people_make_them(trainer, tmp_path, name, extra):
     wanted = load_model(trainer).sha256
     assert load_model(add_model("liver", str(file)).model.path).sha256 == wanted
     assert load_model(file).sha256 == wanted
-    assert outline_of(file).channels == ("T1",)
+    assert summary_of_model(file).channels == ("T1",)
 
 
 @pytest.mark.parametrize("entry", ["../out", "a\\..\\..\\out", "/out", "C:\\out", "a/C:out"])

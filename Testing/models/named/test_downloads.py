@@ -16,8 +16,8 @@ import pytest
 from holistic_consistency import HolisticConsistencyError
 from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.named import transfer
+from holistic_consistency.models.named.add_task import AddModelTask
 from holistic_consistency.models.named.adding import add_model
-from holistic_consistency.models.named.addition import Addition
 from holistic_consistency.models.named.scratch import sweep
 from holistic_consistency.models.named.store import find_model, list_models
 
@@ -135,7 +135,7 @@ def test_a_proxy_is_used(servers, monkeypatch):
 
 
 def test_a_window_can_cancel_a_stalled_download(server, store):
-    addition = Addition("a", f"{server.url}/stalls", sha256=server.sha256)
+    addition = AddModelTask("a", f"{server.url}/stalls", sha256=server.sha256)
     until(lambda: addition.poll() or addition.fraction)
     sweep(store)
     assert list(store.glob(".adding-*/download"))
@@ -147,7 +147,7 @@ def test_a_window_can_cancel_a_stalled_download(server, store):
 def test_a_window_can_add_before_there_is_an_engine(server, tmp_path):
     without_packages = os.environ | {"HOLISTIC_CONSISTENCY_ENGINE": str(tmp_path)}
     good, bad = (
-        Addition(name, server.url + path, sha256=server.sha256, environment=without_packages)
+        AddModelTask(name, server.url + path, sha256=server.sha256, environment=without_packages)
         for name, path in (("a", "/file"), ("b", "/page"))
     )
     until(lambda: good.poll() and bad.poll())

@@ -8,9 +8,9 @@ import pytest
 from holistic_consistency import HolisticConsistencyError, Settings, score
 from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.demo.files import LEFT_SCAN, MODEL_FOLDER
-from holistic_consistency.engine.kept_scorer import KeptScorer
 from holistic_consistency.engine.predict.opening import open_ensemble
 from holistic_consistency.engine.scorer import Scorer
+from holistic_consistency.engine.scorer_cache import ScorerCache
 from holistic_consistency.models.named.adding import add_model
 from holistic_consistency.models.named.store import remove_model
 from holistic_consistency.models.reference import ModelReference
@@ -59,7 +59,7 @@ def test_a_cluster_is_given_a_path_that_holds_in_another_home(trainer, tmp_path,
 
 
 def test_the_worker_notices_that_a_name_means_another_model(trainer):
-    kept, settings = KeptScorer(), Settings()
+    kept, settings = ScorerCache(), Settings()
     add_model("liver", str(trainer))
     kept.load(ModelReference.parse("name:liver"), settings)
     assert kept.holds(ModelReference.parse("name:liver"), settings)

@@ -12,7 +12,7 @@ from holistic_consistency.results import replacing
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.writing import write_failure, write_result_file
 from holistic_consistency.review import claims, listing, shared_list
-from holistic_consistency.review.rows import Query
+from holistic_consistency.review.query import Query
 from holistic_consistency.review.scene import activity, autosave
 from holistic_consistency.review.scene.cohort_cases import CaseClaimedError
 from holistic_consistency.review.scene.cohort_review import CohortReview

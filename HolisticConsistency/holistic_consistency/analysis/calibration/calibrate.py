@@ -33,10 +33,10 @@ from holistic_consistency.results.estimates.applying import (
 from holistic_consistency.results.estimates.calibration import (
     Calibration,
     Curve,
-    Need,
+    SafetyTarget,
     write_calibration,
 )
-from holistic_consistency.results.estimates.coverage import Range, Seen
+from holistic_consistency.results.estimates.coverage import CalibrationRange, Range
 from holistic_consistency.results.record import LIKELY_FINE
 from holistic_consistency.results.report.cohort import write_report
 from holistic_consistency.results.row import Row
@@ -59,7 +59,7 @@ _NEVER_USUAL = (
 )
 
 
-def survey(cases: Sequence[LabelledCase]) -> Seen:
+def survey(cases: Sequence[LabelledCase]) -> CalibrationRange:
     results = [case.result for case in cases]
     scores = [score for item in results if (score := item.scores.get("combined")) is not None]
     volumes, warned = defaultdict(list), defaultdict(set)
@@ -74,7 +74,7 @@ def survey(cases: Sequence[LabelledCase]) -> Seen:
     # An opening can reach into a file's name that has spaces.
     usual = {opening for opening in usual if shareable(opening) == opening}
     quantiles = np.quantile(scores, np.linspace(0, 1, _QUANTILES))
-    return Seen(
+    return CalibrationRange(
         scores=tuple(quantiles.round(6).tolist()),
         volumes={name: _range(own) for name, own in volumes.items()},
         always_present=tuple(name for name, own in volumes.items() if len(own) == len(scores)),
@@ -112,7 +112,7 @@ def fit_calibration(
     *,
     truth: Path | None,
     audit: bool,
-    need: Need,
+    need: SafetyTarget,
     settle: bool,
     mask_source: str | None,
     name: str | None,

@@ -17,7 +17,7 @@ from holistic_consistency.analysis.evaluation.truth import (
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.core.progress import Progress
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.results.audit import Correction, read_corrections
+from holistic_consistency.results.audit import AuditEntry, read_corrections
 from holistic_consistency.results.case import Case, read_failure
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.setup import listed
@@ -163,7 +163,7 @@ def _subjects(results: Sequence[CaseResult]) -> list[str]:
     return [by_scan.get(item.scan.sha256, f"scan {item.scan.sha256}") for item in results]
 
 
-def _corrected(case: Case, correction: Correction) -> dict[str, float]:
+def _corrected(case: Case, correction: AuditEntry) -> dict[str, float]:
     """Structures that the reviewer added are not the model's to find, and don't count."""
     (mask, _), (truth, _), box = case.read_mask(), correction.read_mask(), case.result.box
     return _dice_of(mask.cropped(box), truth.cropped(box))

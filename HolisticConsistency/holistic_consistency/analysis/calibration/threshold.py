@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from holistic_consistency.analysis.calibration.fitting import Subjects, checked
-from holistic_consistency.results.estimates.calibration import Guarantee, Need
+from holistic_consistency.results.estimates.calibration import Guarantee, SafetyTarget
 
 # Each bet is that the true share is this fraction of p. Small samples can only win on low ones.
 _BETS = np.linspace(0, 1, 20, endpoint=False)[:, None] ** 2
@@ -49,7 +49,12 @@ def subjects_needed(max_failures: float, confidence: float) -> int:
 
 
 def find_threshold(
-    scores: ArrayLike, dice: ArrayLike, subjects: Subjects, need: Need, *, floor: float = 0.0
+    scores: ArrayLike,
+    dice: ArrayLike,
+    subjects: Subjects,
+    need: SafetyTarget,
+    *,
+    floor: float = 0.0,
 ) -> Search:
     """The lowest score from which the need is guaranteed, but none below `floor`.
 

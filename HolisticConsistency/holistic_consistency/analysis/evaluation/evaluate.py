@@ -34,7 +34,7 @@ from holistic_consistency.core.progress import Progress, part_of
 from holistic_consistency.core.version import VERSION
 from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.estimates.applying import finished_cases
-from holistic_consistency.results.estimates.calibration import Need
+from holistic_consistency.results.estimates.calibration import SafetyTarget
 from holistic_consistency.results.estimates.coverage import cautions_among
 from holistic_consistency.results.record import FAILED, CaseEstimate
 from holistic_consistency.results.row import Row
@@ -139,7 +139,13 @@ class _Cohort:
 
 
 def evaluate_folder(
-    folder: Path, truth: Path, *, tolerance: float, consensus: str, need: Need, progress: Progress
+    folder: Path,
+    truth: Path,
+    *,
+    tolerance: float,
+    consensus: str,
+    need: SafetyTarget,
+    progress: Progress,
 ) -> dict[str, Any]:
     """Returns "warnings" and "left_out" in full. The files, being for sharing, name no file."""
     entries = sorted(read_worklist(folder), key=lambda entry: entry.case)

@@ -26,11 +26,11 @@ from holistic_consistency.analysis.evaluation.pointing import heatmap_figures, h
 from holistic_consistency.analysis.evaluation.ranking import (
     METRICS,
     MIN_CASES,
-    Judge,
+    RankingMetrics,
     filled_in,
     review_gain,
 )
-from holistic_consistency.results.estimates.calibration import Need
+from holistic_consistency.results.estimates.calibration import SafetyTarget
 from holistic_consistency.results.record import CHECK, LIKELY_FINE, LIKELY_WRONG, CaseEstimate
 
 
@@ -90,7 +90,9 @@ _MAX_DRAWS = 10_000_000
 _BLOCK_SIZE = 32_768
 
 
-def summarize(cases: Sequence[MeasuredCase], min_dice: float = Need.min_dice) -> dict[str, Any]:
+def summarize(
+    cases: Sequence[MeasuredCase], min_dice: float = SafetyTarget.min_dice
+) -> dict[str, Any]:
     structures: dict[str, list[tuple[Measured, str]]] = defaultdict(list)
     sources: dict[str, list[MeasuredCase]] = defaultdict(list)
     for case in cases:
@@ -225,7 +227,7 @@ def _judged(
         width = max(_BLOCK_SIZE // len(dice), 64)
         for start in range(0, counts.shape[1], width):
             block = np.s_[:, start : start + width]
-            judge = Judge(dice, counts[block])
+            judge = RankingMetrics(dice, counts[block])
             for name, scores in columns.items():
                 figures[name][block] = judge.figures(scores)
     return figures

@@ -51,7 +51,7 @@ class _Ties:
         return np.clip(places / np.maximum(self.sizes, 1), 0, 1)
 
 
-class Judge:
+class RankingMetrics:
     """Holds true Dice [case] and `counts` [case, resample], and judges one score after another."""
 
     def __init__(self, dice: np.ndarray, counts: np.ndarray) -> None:

@@ -13,8 +13,8 @@ from holistic_consistency.core.job import Job
 from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.cohort.resuming import UNREADABLE, files_of, score_resumably
 from holistic_consistency.engine.inputs.fingerprints import digest
-from holistic_consistency.engine.kept_scorer import free_spare_memory
 from holistic_consistency.engine.scorer import Scorer
+from holistic_consistency.engine.scorer_cache import free_spare_memory
 
 Message = dict[str, Any]
 SHARE = "Put the scans, the model and the results where all machines see them under the same paths."

@@ -18,7 +18,7 @@ from holistic_consistency.engine.cohort.resuming import State, files_of, resume,
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.results.case import CASES, case_folder
-from holistic_consistency.results.displaced import restore_displaced
+from holistic_consistency.results.migration import restore_displaced
 from holistic_consistency.results.replacing import tidy
 from holistic_consistency.results.report.cohort import tidy_summaries, write_summaries
 from holistic_consistency.results.report.placeholder import REPORT

@@ -15,7 +15,7 @@ from holistic_consistency.models.model import Channel, Dropout, TrainingData
 from holistic_consistency.results.case import ConfidenceMap
 from holistic_consistency.results.record import DeviceRecord, ModelRecord
 from holistic_consistency.scoring.consistency import Member, Overlap
-from holistic_consistency.scoring.runs import Runs
+from holistic_consistency.scoring.run_lengths import RunLengths
 
 # Less than this, in voxels of the members' own grid, is a speck and not a missed structure.
 MIN_MEMBER_VOXELS = 20
@@ -39,21 +39,21 @@ class Prediction(Protocol):
     """An ensemble's answer for one scan. All maps are on that scan's grid."""
 
     members: list[Member]
-    member_labels: list[Runs]
+    member_labels: list[RunLengths]
     # MIN_MEMBER_VOXELS, in the scan's voxels.
     min_voxels: float
     # The first model's mask under each flip. Empty where these were not kept.
-    flip_labels: list[Runs]
+    flip_labels: list[RunLengths]
     device: DeviceRecord
     warnings: list[str]
 
-    def target_labels(self) -> Runs:
+    def target_labels(self) -> RunLengths:
         """The mask to score when none is given."""
 
     def confidence(self, mask: Mask, sizes: np.ndarray) -> Confidence:
         """`sizes` are those of the mask's structures."""
 
-    def dropout_labels(self) -> Iterator[list[Runs]]:
+    def dropout_labels(self) -> Iterator[list[RunLengths]]:
         """For each dropout run, every member's label map."""
 
 

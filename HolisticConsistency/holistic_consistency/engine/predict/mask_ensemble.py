@@ -28,7 +28,7 @@ from holistic_consistency.results.record import DeviceRecord, ModelRecord
 from holistic_consistency.scoring.consistency import MODEL_WEIGHT, Member
 from holistic_consistency.scoring.majority import majority, share_against, shares_for
 from holistic_consistency.scoring.other_scores import count_levels
-from holistic_consistency.scoring.runs import Runs
+from holistic_consistency.scoring.run_lengths import RunLengths
 
 _NO_DEVICE = DeviceRecord("cpu", "integers", "no network is run")
 
@@ -41,21 +41,21 @@ class MaskPrediction:
     def __init__(self, label_maps: list[np.ndarray], target: str, warnings: list[str]) -> None:
         self.members = [Member(n, 0, "model", MODEL_WEIGHT) for n in range(len(label_maps))]
         self._label_maps, self._target = label_maps, target
-        self.member_labels = [Runs.of(labels) for labels in label_maps]
-        self.flip_labels: list[Runs] = []
+        self.member_labels = [RunLengths.of(labels) for labels in label_maps]
+        self.flip_labels: list[RunLengths] = []
         self.min_voxels = float(MIN_MEMBER_VOXELS)
         self.warnings = warnings
 
-    def target_labels(self) -> Runs:
+    def target_labels(self) -> RunLengths:
         if self._target == "first":
             return self.member_labels[0]
-        return Runs.of(majority(self._label_maps))
+        return RunLengths.of(majority(self._label_maps))
 
     def confidence(self, mask: Mask, sizes: np.ndarray) -> Confidence:
         levels = count_levels(mask, shares_for(mask.structures, self._label_maps))
         return Confidence(share_against(mask, self._label_maps), levels)
 
-    def dropout_labels(self) -> Iterator[list[Runs]]:
+    def dropout_labels(self) -> Iterator[list[RunLengths]]:
         return iter(())
 
 

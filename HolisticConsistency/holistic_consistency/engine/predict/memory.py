@@ -25,7 +25,7 @@ _MARGIN = 4.0
 
 
 @dataclass(frozen=True)
-class Economy:
+class Shortcuts:
     channels: int
     exact: bool
 
@@ -82,12 +82,12 @@ def batch_size(model: Model, device: Device) -> int:
 
 
 def runs_at_once(
-    model: Model, shape: Sequence[int], scan_voxels: int, economy: Economy, device: Device
+    model: Model, shape: Sequence[int], scan_voxels: int, shortcuts: Shortcuts, device: Device
 ) -> int:
     """How many dropout runs can share one pass of the encoder, each with its own sums."""
     free = [available_bytes(), None if device.sums_on == "cpu" else device.free_bytes()]
     known = min((amount for amount in free if amount is not None), default=0)
-    each = _blend_bytes(model, shape, economy) + scan_voxels * (1 + len(model.networks[0].heads))
+    each = _blend_bytes(model, shape, shortcuts) + scan_voxels * (1 + len(model.networks[0].heads))
     return max(1, min(_MAX_RUNS_AT_ONCE, int(_SPARE_SHARE * known / each)))
 
 
@@ -95,7 +95,7 @@ def host_bytes(
     model: Model,
     shape: Sequence[int],
     scan_voxels: int,
-    economy: Economy,
+    shortcuts: Shortcuts,
     device: Device,
     *,
     kept_flips: int = 0,
@@ -104,34 +104,34 @@ def host_bytes(
     """About the peak of RAM beyond the scan and the weights. `shape` is the model's grid's."""
     voxels, inputs = math.prod(shape), len(model.preprocessing.channels)
     is_cascade = isinstance(model, NnunetModel) and model.first_stage is not None
-    held = 4 * voxels * (inputs + is_cascade * economy.channels)
+    held = 4 * voxels * (inputs + is_cascade * shortcuts.channels)
     preparing = held + scan_voxels * (4 * inputs + _NORMALISING_BYTES)
     running = scan_voxels * (1 + len(model.networks[0].heads) + kept_flips)
     finishing = scan_voxels * (_RESULT_BYTES + with_maps * _MAP_BYTES)
     if device.sums_on in _IN_RAM:
-        held += voxels * 2 * (2 * _CONTENDERS if economy.is_lean else 4 * economy.channels)
-        if economy.is_lean and len(model.networks) > 1:
-            held += voxels * 2 * (1 + economy.channels // _SKETCH_CELL)
-        held += min(_BLOCK_BYTES, 16 * economy.channels * scan_voxels)
-        running += _blend_bytes(model, shape, economy, kept_flips)
+        held += voxels * 2 * (2 * _CONTENDERS if shortcuts.is_lean else 4 * shortcuts.channels)
+        if shortcuts.is_lean and len(model.networks) > 1:
+            held += voxels * 2 * (1 + shortcuts.channels // _SKETCH_CELL)
+        held += min(_BLOCK_BYTES, 16 * shortcuts.channels * scan_voxels)
+        running += _blend_bytes(model, shape, shortcuts, kept_flips)
     if device.name in _IN_RAM:
         running += _pass_bytes(model, device)
     return max(preparing, held + max(running, finishing))
 
 
 def check_memory(
-    model: Model, shape: Sequence[int], scan_voxels: int, economy: Economy, device: Device
+    model: Model, shape: Sequence[int], scan_voxels: int, shortcuts: Shortcuts, device: Device
 ) -> None:
-    needed = host_bytes(model, shape, scan_voxels, economy, device)
-    fast = host_bytes(model, shape, scan_voxels, Economy(economy.channels, exact=False), device)
+    needed = host_bytes(model, shape, scan_voxels, shortcuts, device)
+    fast = host_bytes(model, shape, scan_voxels, Shortcuts(shortcuts.channels, exact=False), device)
     _check(needed, shape, "--exact", fast)
 
 
 def check_memory_for_confidence(model: Model, scan: Image, device: Device, *, mirror: bool) -> None:
     """Saving confidence also keeps the first model's output under each flip."""
     shape = model_shape(scan, model.preprocessing)
-    economy = Economy(model.labelling.channels, device.exact)
-    run = partial(host_bytes, model, shape, math.prod(scan.grid.shape), economy, device)
+    shortcuts = Shortcuts(model.labelling.channels, device.exact)
+    run = partial(host_bytes, model, shape, math.prod(scan.grid.shape), shortcuts, device)
     flips = 2 ** len(model.preprocessing.mirror_axes) if mirror else 1
     needed = run(kept_flips=flips if flips > 1 else 0, with_maps=True)
     _check(needed, shape, "--save-confidence", run())
@@ -156,11 +156,13 @@ def _pass_bytes(model: Model, device: Device) -> int:
     return math.prod(model.preprocessing.patch_size) * size * (_FEATURES_ALIVE + logits)
 
 
-def _blend_bytes(model: Model, shape: Sequence[int], economy: Economy, kept_flips: int = 0) -> int:
+def _blend_bytes(
+    model: Model, shape: Sequence[int], shortcuts: Shortcuts, kept_flips: int = 0
+) -> int:
     network, channels = model.networks[0], model.labelling.channels
     depth = (1, *model.preprocessing.patch_size)[-3] + _LAYER_DEPTH
     own = linear[0].shape[1] if (linear := last_layer(network)) else channels
-    heads = sum(channels / math.prod(economy.step_of(head)) for head in network.heads)
+    heads = sum(channels / math.prod(shortcuts.step_of(head)) for head in network.heads)
     return int(
         4 * min(shape[0], depth) * shape[1] * shape[2] * ((1 + own) * (1 + kept_flips) + heads)
     )

@@ -11,13 +11,13 @@ import numpy as np
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.core.progress import Progress, StepCounter
 from holistic_consistency.core.settings import Settings
-from holistic_consistency.engine.predict.confidence import Witness
 from holistic_consistency.engine.predict.devices import Device, choose_device
 from holistic_consistency.engine.predict.ensemble import MIN_MEMBER_VOXELS, Confidence
 from holistic_consistency.engine.predict.means import MeanLogits, MeanProbabilities
 from holistic_consistency.engine.predict.passes import flips_of
 from holistic_consistency.engine.predict.predictor import Predictor
 from holistic_consistency.engine.predict.preparation import prepare
+from holistic_consistency.engine.predict.soft_overlap import SoftOverlap
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import MAX_LABEL, Mask, label_dtype
 from holistic_consistency.images.structure import Structure
@@ -26,7 +26,7 @@ from holistic_consistency.models.model import Model, Network
 from holistic_consistency.models.nnunet.loading import NnunetModel
 from holistic_consistency.results.record import ModelRecord
 from holistic_consistency.scoring.consistency import MODEL_WEIGHT, SUB_MODEL_WEIGHT, Member
-from holistic_consistency.scoring.runs import Runs
+from holistic_consistency.scoring.run_lengths import RunLengths
 
 StandIn = Literal["flip", "dropout"] | None
 
@@ -93,10 +93,10 @@ class NetworkPrediction:
         self.warnings: list[str] = []
         self.min_voxels = MIN_MEMBER_VOXELS * scan.scan_voxels_per_voxel
         self.members: list[Member] = []
-        self.member_labels: list[Runs] = []
-        self.flip_labels: list[Runs] = []
+        self.member_labels: list[RunLengths] = []
+        self.flip_labels: list[RunLengths] = []
 
-        count, margin = len(model.networks), predictor.economy.mean_margin
+        count, margin = len(model.networks), predictor.shortcuts.mean_margin
         self._targets = 1 if settings.target == "first" else count
         self._logits = MeanLogits(model.labelling, self._targets, margin)
         self._probabilities = MeanProbabilities(
@@ -106,17 +106,17 @@ class NetworkPrediction:
             steps.say(f"Running model {index + 1} of {count}")
             self._run_member(network, index)
 
-    def target_labels(self) -> Runs:
+    def target_labels(self) -> RunLengths:
         if self._targets == 1:
             return self.member_labels[0]
         return self._cleaned(self._predictor.labels_of(self._logits))
 
     def confidence(self, mask: Mask, sizes: np.ndarray) -> Confidence:
-        witness = Witness(mask, sizes, self._predictor.scan, self._predictor.model.labelling)
+        witness = SoftOverlap(mask, sizes, self._predictor.scan, self._predictor.model.labelling)
         with_maps = self._settings.save_confidence
         return witness.confidence(self._logits, self._probabilities, with_maps=with_maps)
 
-    def dropout_labels(self) -> Iterator[list[Runs]]:
+    def dropout_labels(self) -> Iterator[list[RunLengths]]:
         for runs in self._groups_of_runs():
             self._steps.say(f"Dropout run {runs.start + 1} of {self._settings.dropout_runs}")
             by_network = [self._dropped(n, runs) for n in self._predictor.model.networks]
@@ -144,21 +144,21 @@ class NetworkPrediction:
         runs, size = range(self._settings.dropout_runs), self._predictor.runs_at_once()
         return (runs[start : start + size] for start in runs[::size])
 
-    def _dropped(self, network: Network, runs: range) -> list[list[Runs]]:
+    def _dropped(self, network: Network, runs: range) -> list[list[RunLengths]]:
         seeds = [dropout_seed(network, run) for run in runs]
         keep_flips = self._stand_in == "flip"
         found = self._predictor.label_maps(network, seeds=seeds, keep_flips=keep_flips)
         return [self._all_cleaned(label_maps) for label_maps in found]
 
-    def _all_cleaned(self, label_maps: list[np.ndarray]) -> list[Runs]:
+    def _all_cleaned(self, label_maps: list[np.ndarray]) -> list[RunLengths]:
         """It empties the list, so that each dense map is freed in its turn."""
         return [self._cleaned(label_maps.pop(0)) for _ in range(len(label_maps))]
 
-    def _cleaned(self, labels: np.ndarray) -> Runs:
+    def _cleaned(self, labels: np.ndarray) -> RunLengths:
         if isinstance(model := self._predictor.model, NnunetModel):
             # Members are cleaned as the mask is, or every removed island would count as dissent.
             model.postprocessing.apply(labels)
-        runs = Runs.of(labels)
+        runs = RunLengths.of(labels)
         return replace(runs, values=self._wanted[runs.values])
 
 

@@ -13,7 +13,7 @@ import torch
 from holistic_consistency.engine.predict.blocks import Lattice, Logits, NotFiniteError
 from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.engine.predict.means import MeanLogits
-from holistic_consistency.engine.predict.memory import Economy, batch_size, runs_at_once
+from holistic_consistency.engine.predict.memory import Shortcuts, batch_size, runs_at_once
 from holistic_consistency.engine.predict.passes import Flip, aligned, forward, last_layer
 from holistic_consistency.engine.predict.prepared_scan import PreparedScan
 from holistic_consistency.engine.predict.tiles import (
@@ -73,7 +73,7 @@ class Predictor:
     model: Model
     flips: list[Flip]
     device: Device
-    economy: Economy
+    shortcuts: Shortcuts
     on_tile: Callable[[], None]
 
     def label_maps(
@@ -106,7 +106,7 @@ class Predictor:
 
     def runs_at_once(self) -> int:
         shape, voxels = self.scan.voxels.shape[1:], self.scan.scan_voxels
-        return runs_at_once(self.model, shape, voxels, self.economy, self.device)
+        return runs_at_once(self.model, shape, voxels, self.shortcuts, self.device)
 
     def _outputs(self, network: Network, keep_flips: bool) -> list[_Output]:
         kinds: list[tuple[int, Head | None, Flip | None]] = [
@@ -119,9 +119,9 @@ class Predictor:
         lattice = Lattice(
             self.scan.voxels.shape[1:],
             self.scan.positions,
-            self.economy.step_of(head),
+            self.shortcuts.step_of(head),
             channels=self.model.labelling.channels,
-            small_blocks=self.economy.is_lean,
+            small_blocks=self.shortcuts.is_lean,
             device=self.device.sums_on,
         )
         weights = gaussian_weights(self.model.preprocessing.patch_size)
@@ -194,7 +194,7 @@ class Predictor:
                     self._paint(logits, output.labels)
 
     def _paint(self, logits: Logits, labels: np.ndarray) -> None:
-        contenders = logits.within(self.economy.label_margin)
+        contenders = logits.within(self.shortcuts.label_margin)
         contenders.paint(self.scan.seen_part(labels), self.model.labelling)
 
 

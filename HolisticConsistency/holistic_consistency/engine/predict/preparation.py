@@ -14,7 +14,7 @@ from holistic_consistency.core.settings import Settings
 from holistic_consistency.engine.predict import resampling
 from holistic_consistency.engine.predict.devices import Device, choose_device
 from holistic_consistency.engine.predict.means import MeanLogits
-from holistic_consistency.engine.predict.memory import Economy, check_memory
+from holistic_consistency.engine.predict.memory import Shortcuts, check_memory
 from holistic_consistency.engine.predict.passes import flips_of
 from holistic_consistency.engine.predict.predictor import Predictor
 from holistic_consistency.engine.predict.prepared_scan import (
@@ -84,8 +84,8 @@ def prepare(
     scan: Image, model: Model, device: Device, progress: Progress, *, mirror: bool, runs: int = 1
 ) -> tuple[Predictor, StepCounter]:
     """The counter expects each network to go over the scan `runs` times."""
-    steps, economy = model.preprocessing, Economy(model.labelling.channels, device.exact)
-    check_memory(model, model_shape(scan, steps), math.prod(scan.grid.shape), economy, device)
+    steps, shortcuts = model.preprocessing, Shortcuts(model.labelling.channels, device.exact)
+    check_memory(model, model_shape(scan, steps), math.prod(scan.grid.shape), shortcuts, device)
     if isinstance(model, NnunetModel) and (first := model.first_stage):
         turned = replace(first.model.preprocessing, orientation=steps.orientation)
         coarse = replace(first.model, preprocessing=turned)
@@ -98,7 +98,7 @@ def prepare(
     flips = flips_of(steps.mirror_axes if mirror else ())
     rows = tile_rows(prepared.voxels.shape[1:], steps.patch_size, steps.tile_step)
     counter = StepCounter(progress, sum(map(len, rows)) * len(flips) * len(model.networks) * runs)
-    return Predictor(prepared, model, flips, device, economy, counter.advance), counter
+    return Predictor(prepared, model, flips, device, shortcuts, counter.advance), counter
 
 
 def ensemble_labels(
@@ -112,7 +112,7 @@ def ensemble_labels(
     counter.say("Segmenting")
     if len(networks) == 1:
         return predictor.label_maps(networks[0])[0][0]
-    mean = MeanLogits(model.labelling, len(networks), predictor.economy.mean_margin)
+    mean = MeanLogits(model.labelling, len(networks), predictor.shortcuts.mean_margin)
     for network in networks:
         predictor.stream_logits(network, mean.add)
     return predictor.labels_of(mean)

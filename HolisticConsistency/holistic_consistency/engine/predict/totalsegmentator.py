@@ -38,7 +38,7 @@ from holistic_consistency.results.wording import counted
 from holistic_consistency.scoring import heatmaps, other_scores
 from holistic_consistency.scoring.consistency import MODEL_WEIGHT, SUB_MODEL_WEIGHT, Member, Overlap
 from holistic_consistency.scoring.other_scores import LEVELS
-from holistic_consistency.scoring.runs import Runs
+from holistic_consistency.scoring.run_lengths import RunLengths
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,14 +142,14 @@ class PartsPrediction:
         scale = scan.scan_voxels_per_voxel
         self.members = [replace(m, cell_voxels=m.cell_voxels * scale) for m in members]
         self.min_voxels = MIN_MEMBER_VOXELS * scale
-        self.flip_labels: list[Runs] = []
+        self.flip_labels: list[RunLengths] = []
         self.warnings: list[str] = []
         shape = scan.image.grid.shape
         self._own = _Probabilities(np.ones(shape, np.float32))
         self._runs_at_once = max(1, dropout_runs)
         (self.member_labels,) = self._merged_labels([None])
 
-    def target_labels(self) -> Runs:
+    def target_labels(self) -> RunLengths:
         return self.member_labels[0]
 
     def confidence(self, mask: Mask, sizes: np.ndarray) -> Confidence:
@@ -175,7 +175,7 @@ class PartsPrediction:
             entropy / self._own.unclaimed.size,
         )
 
-    def dropout_labels(self) -> Iterator[list[Runs]]:
+    def dropout_labels(self) -> Iterator[list[RunLengths]]:
         for start in range(0, self._dropout_runs, self._runs_at_once):
             yield from self._merged_labels(range(self._dropout_runs)[start:][: self._runs_at_once])
 
@@ -188,7 +188,7 @@ class PartsPrediction:
         doubt[mask.layers.any(axis=0)] = 0
         return doubt
 
-    def _merged_labels(self, runs: Sequence[int | None]) -> list[list[Runs]]:
+    def _merged_labels(self, runs: Sequence[int | None]) -> list[list[RunLengths]]:
         """For each of these dropout runs, or for None, every member's map."""
         merged = np.zeros((len(runs), len(self.members), *self._scan.image.grid.shape), np.uint8)
         done, total = 0 if runs[0] is None else runs[0] + 1, 1 + self._dropout_runs
@@ -199,7 +199,7 @@ class PartsPrediction:
             progress = part_of(whole, index / count, (index + 1) / count)
             self._run_part(part, merged, runs, progress, f"Running part {index + 1} of {count}")
         return [
-            [Runs.of(self._scan.on_scan_grid(self._wanted[labels])) for labels in members]
+            [RunLengths.of(self._scan.on_scan_grid(self._wanted[labels])) for labels in members]
             for members in merged
         ]
 
@@ -217,7 +217,7 @@ class PartsPrediction:
             self._scan.image, model, self._device, progress, mirror=False, runs=len(runs)
         )
         counter.say(message)
-        mean = MeanProbabilities(model.labelling, 1, predictor.economy.mean_margin)
+        mean = MeanProbabilities(model.labelling, 1, predictor.shortcuts.mean_margin)
         found = predictor.label_maps(
             network,
             seeds=[None if run is None else dropout_seed(network, run) for run in runs],

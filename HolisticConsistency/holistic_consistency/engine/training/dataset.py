@@ -69,7 +69,7 @@ class LabelledScan:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class TrainingSet:
     """The names of labels and channels are known only where a dataset.json gives them."""
 
     folder: Path
@@ -78,16 +78,16 @@ class Dataset:
     channel_names: tuple[str, ...] | None = None
 
 
-def find_dataset(folder: Path) -> Dataset:
+def find_dataset(folder: Path) -> TrainingSet:
     if not folder.is_dir():
         raise InputError(f"The training set {folder} is not a folder. Check the path.")
     if (folder / "imagesTr").is_dir() and (folder / "labelsTr").is_dir():
         label_names, channel_names = _read_names(folder / "dataset.json")
         suffixes = [f"_{n:04d}" for n in range(len(channel_names))]
         cases = _paired(folder / "imagesTr", folder / "labelsTr", suffixes)
-        return Dataset(folder, cases, label_names, channel_names)
+        return TrainingSet(folder, cases, label_names, channel_names)
     if (folder / "images").is_dir() and (folder / "labels").is_dir():
-        return Dataset(folder, _paired(folder / "images", folder / "labels", [""]))
+        return TrainingSet(folder, _paired(folder / "images", folder / "labels", [""]))
     raise InputError(
         f"{folder} is not a training set. It needs the folders images and labels, "
         "or nnU-Net's imagesTr, labelsTr and dataset.json."

@@ -16,8 +16,8 @@ from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import InputError, ModelError
 from holistic_consistency.core.files import atomic_write, explained_write_errors
 from holistic_consistency.engine.training.dataset import (
-    Dataset,
     LabelledScan,
+    TrainingSet,
     find_dataset,
     read_subjects,
 )
@@ -150,7 +150,7 @@ def train_ensemble(
     return description
 
 
-def _members(dataset: Dataset, options: TrainingOptions) -> list[MemberSection]:
+def _members(dataset: TrainingSet, options: TrainingOptions) -> list[MemberSection]:
     names = [case.name for case in dataset.cases]
     held_out = [frozenset[str]()] * options.members
     if options.ensemble == "folds":

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.engine.training.dataset import Dataset, LabelledScan
+from holistic_consistency.engine.training.dataset import LabelledScan, TrainingSet
 from holistic_consistency.engine.training.encoder import read_encoder
 from holistic_consistency.engine.training.options import (
     PATCHES_IN_A_BATCH,
@@ -80,7 +80,7 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
 def structures_of(
-    dataset: Dataset, surveys: Sequence[CaseSurvey], options: TrainingOptions
+    dataset: TrainingSet, surveys: Sequence[CaseSurvey], options: TrainingOptions
 ) -> tuple[Structure, ...]:
     """In the order of their label values."""
     names = _names_by_value(dataset, surveys)
@@ -102,7 +102,7 @@ def structures_of(
     return tuple(Structure.of_label(name, value) for value, name in names.items())
 
 
-def _names_by_value(dataset: Dataset, surveys: Sequence[CaseSurvey]) -> dict[int, str]:
+def _names_by_value(dataset: TrainingSet, surveys: Sequence[CaseSurvey]) -> dict[int, str]:
     found = sorted({value for survey in surveys for value in survey.label_values})
     if not found:
         raise InputError(f"Every label map in {dataset.folder} is empty. Check the labels.")
@@ -166,7 +166,9 @@ _COLOURS = tuple(
 )
 
 
-def plan_model(dataset: Dataset, surveys: Sequence[CaseSurvey], options: TrainingOptions) -> Plan:
+def plan_model(
+    dataset: TrainingSet, surveys: Sequence[CaseSurvey], options: TrainingOptions
+) -> Plan:
     if other := next((s for s in surveys if s.is_flat != surveys[0].is_flat), None):
         flat, deep = (other, surveys[0]) if other.is_flat else (surveys[0], other)
         raise InputError(
@@ -176,7 +178,7 @@ def plan_model(dataset: Dataset, surveys: Sequence[CaseSurvey], options: Trainin
     return (_plan_2d if surveys[0].is_flat else _plan_3d)(dataset, surveys, options)
 
 
-def _plan_2d(dataset: Dataset, surveys: Sequence[CaseSurvey], options: TrainingOptions) -> Plan:
+def _plan_2d(dataset: TrainingSet, surveys: Sequence[CaseSurvey], options: TrainingOptions) -> Plan:
     is_colour = _is_colour(dataset, surveys)
     if is_colour and options.ct:
         raise InputError(f"{dataset.folder} holds colour pictures, not CT. Leave --ct out.")
@@ -196,7 +198,7 @@ def _plan_2d(dataset: Dataset, surveys: Sequence[CaseSurvey], options: TrainingO
     )
 
 
-def _is_colour(dataset: Dataset, surveys: Sequence[CaseSurvey]) -> bool:
+def _is_colour(dataset: TrainingSet, surveys: Sequence[CaseSurvey]) -> bool:
     """Whether each case is one 8-bit picture, and some have colour. Grey ones then count too."""
     return (
         all(
@@ -207,7 +209,7 @@ def _is_colour(dataset: Dataset, surveys: Sequence[CaseSurvey]) -> bool:
     )
 
 
-def _plan_3d(dataset: Dataset, surveys: Sequence[CaseSurvey], options: TrainingOptions) -> Plan:
+def _plan_3d(dataset: TrainingSet, surveys: Sequence[CaseSurvey], options: TrainingOptions) -> Plan:
     if options.encoder or options.size:
         option = "--encoder" if options.encoder else "--size"
         raise InputError(
@@ -272,7 +274,7 @@ def _unet_for(shape: np.ndarray, spacing: np.ndarray) -> UNetShape:
 
 
 def _plan_channels(
-    dataset: Dataset, surveys: Sequence[CaseSurvey], ct: bool
+    dataset: TrainingSet, surveys: Sequence[CaseSurvey], ct: bool
 ) -> tuple[Channel, ...]:
     count = len(dataset.channel_names or surveys[0].intensities)
     for survey in surveys:

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import explained_write_errors, read_json, write_json
-from holistic_consistency.engine.training.dataset import Dataset
+from holistic_consistency.engine.training.dataset import TrainingSet
 from holistic_consistency.models.described.description import UNFINISHED
 from holistic_consistency.models.weights import sha256_of
 
@@ -32,7 +32,7 @@ def check_is_free(out: Path, finished: str) -> None:
     )
 
 
-def recipe_of(dataset: Dataset, options: Mapping[str, Any]) -> dict[str, Any]:
+def recipe_of(dataset: TrainingSet, options: Mapping[str, Any]) -> dict[str, Any]:
     """What must not change before a training is finished. `options` holds only JSON's types."""
     names = [sorted((dataset.label_names or {}).items()), dataset.channel_names]
     return {

@@ -13,7 +13,11 @@ from holistic_consistency.core.files import write_json
 from holistic_consistency.images.structure import comparable_name
 from holistic_consistency.models import resnet_unet
 from holistic_consistency.models.described import schema, user_code
-from holistic_consistency.models.described.foreign import ChosenOutputs, ForeignNetwork, in_one_line
+from holistic_consistency.models.described.network import (
+    ChosenOutputs,
+    DescribedNetwork,
+    in_one_line,
+)
 from holistic_consistency.models.described.reading import mistake, read_sections
 from holistic_consistency.models.described.schema import (
     BuiltInUNet,
@@ -174,13 +178,13 @@ def _module(
     """Called as `module(tiles, dropout_seed)`, it gives a list of all the network's outputs."""
     network = description.network
     if isinstance(network, schema.ExportedProgram):
-        return ForeignNetwork(user_code.load_program(file), None, path)
+        return DescribedNetwork(user_code.load_program(file), None, path)
     weights = read_state_dict(file, key, field)
     if isinstance(network, EntryPoint):
         source = _located(description.source or ".", path.parent)
         module = user_code.build_network(network, source, path)
         load_weights(module, weights, file, "Check network.call and network.arguments")
-        return ForeignNetwork(module, description.dropout, path)
+        return DescribedNetwork(module, description.dropout, path)
     channels = len(description.preprocessing.channels)
     if isinstance(network, schema.BuiltInResNetUNet):
         module = resnet_unet.ResNetUNet(channels, description.labelling.channels)

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from holistic_consistency.core.errors import ModelError
-from holistic_consistency.models.described.foreign import in_one_line
+from holistic_consistency.models.described.network import in_one_line
 from holistic_consistency.models.described.reading import mistake
 from holistic_consistency.models.described.schema import EntryPoint
 

@@ -15,7 +15,7 @@ from holistic_consistency.models.archive import Place, above, children, json_in
 from holistic_consistency.models.limits import MAX_ZIP_ENTRIES
 from holistic_consistency.models.named.store import store_folder
 from holistic_consistency.models.nnunet import layout
-from holistic_consistency.models.outline import runs_code
+from holistic_consistency.models.summary import runs_code
 
 _BESIDE_THE_WEIGHTS = ("calibration.json", "readme", "license", "licence", "notice", "citation")
 

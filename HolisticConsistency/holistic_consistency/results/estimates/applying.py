@@ -17,7 +17,7 @@ from holistic_consistency.results.estimates.calibration import (
     Calibration,
     read_calibration,
 )
-from holistic_consistency.results.estimates.coverage import WARNED, Seen
+from holistic_consistency.results.estimates.coverage import WARNED, CalibrationRange
 from holistic_consistency.results.record import (
     CHECK,
     LIKELY_FINE,
@@ -48,7 +48,7 @@ def with_estimates(result: CaseResult, calibration: Calibration | None) -> CaseR
     return replace(result, estimate=_of_case(result, calibration) if calibration else None)
 
 
-def objection(result: CaseResult, seen: Seen) -> str | None:
+def objection(result: CaseResult, seen: CalibrationRange) -> str | None:
     """Why no score could make this case likely fine.
 
     It needs no labels, so the safe threshold is tested on just the cases that pass it.

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.core.files import FORMAT, atomic_write, damaged, read_json
 from holistic_consistency.core.records import typed
-from holistic_consistency.results.estimates.coverage import Seen
+from holistic_consistency.results.estimates.coverage import CalibrationRange
 from holistic_consistency.results.record import CalibrationRecord, Estimate
 from holistic_consistency.results.setup import Setup
 
@@ -51,7 +51,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Need:
+class SafetyTarget:
     """At most `max_failures` of the likely fine cases may have a Dice below `min_dice`."""
 
     min_dice: float = 0.8
@@ -108,13 +108,13 @@ class Calibration:
     # "truth folder" or "audit".
     labels: str
     setup: Setup
-    need: Need
+    need: SafetyTarget
     # None if there is no safe threshold. It may be weaker than the need, if the user settled.
     guarantee: Guarantee | None
     case: Curve
     # A structure that too few cases had is missing.
     structures: dict[str, Curve]
-    seen: Seen
+    seen: CalibrationRange
 
     @functools.cached_property
     def record(self) -> CalibrationRecord:

@@ -35,7 +35,7 @@ _CUT_BY_REGION = "At the edge of the region"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Seen:
+class CalibrationRange:
     # The combined score at evenly spaced quantiles, from the lowest to the highest.
     scores: tuple[float, ...]
     # In millilitres, or in pixels for pictures. A structure that no mask had is missing.

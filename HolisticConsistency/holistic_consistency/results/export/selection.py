@@ -10,7 +10,7 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.decisions import Decision, judged_run, read_decided_mask
-from holistic_consistency.results.displaced import restore_displaced
+from holistic_consistency.results.migration import restore_displaced
 from holistic_consistency.results.outcome import left_out, outcome_of
 from holistic_consistency.results.record import FAILED, CaseResult
 from holistic_consistency.results.runs import run_to_review

@@ -11,10 +11,10 @@ import numpy as np
 from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.results import sharing, wording
-from holistic_consistency.results.appraisal import appraise
 from holistic_consistency.results.audit_file import audit_cases
 from holistic_consistency.results.case import PICTURE, Case, case_folder
 from holistic_consistency.results.estimates.coverage import cohort_cautions
+from holistic_consistency.results.estimates.text import appraise
 from holistic_consistency.results.overlays import hex_of, ramp
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.report import placeholder

@@ -13,7 +13,7 @@ from holistic_consistency.results.row import Row
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
 from holistic_consistency.review import background
 from holistic_consistency.review.audit_progress import AuditProgress
-from holistic_consistency.review.rows import AUDIT_SAMPLE, Query, Tally
+from holistic_consistency.review.query import AUDIT_SAMPLE, Query, Tally
 from holistic_consistency.review.scene.autosave import Autosave
 from holistic_consistency.review.scene.changes import Changes
 from holistic_consistency.review.scene.workbench import UnsavedEditsError, Workbench

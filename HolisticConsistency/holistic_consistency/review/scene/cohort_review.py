@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
-from holistic_consistency.results.appraisal import Appraisal, appraise
 from holistic_consistency.results.audit import why_not_corrected
 from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.decisions import Decision, Verdict, is_by
 from holistic_consistency.results.estimates.applying import apply_calibration
+from holistic_consistency.results.estimates.text import EstimateText, appraise
 from holistic_consistency.results.outcome import Outcome, rejections_by, that_count
 from holistic_consistency.results.record import FAILED
 from holistic_consistency.review.deciding import what_accept_stores
@@ -44,11 +44,11 @@ class CohortReview(CohortCases):
         return " ".join(filter(None, notices)) or None
 
     @property
-    def appraisal(self) -> Appraisal:
+    def appraisal(self) -> EstimateText:
         """What to say of the result on show beside its HC, even if it is of no open folder."""
         bench, row = self.workbench, self.row
         if bench.result is None:
-            return Appraisal()
+            return EstimateText()
         return appraise(
             bench.result,
             rank=self._listed.rank(row) if row and not self.rescored else None,

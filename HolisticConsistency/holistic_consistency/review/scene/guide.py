@@ -7,7 +7,7 @@ from dataclasses import replace
 import slicer
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.results.appraisal import Agreement
+from holistic_consistency.results.estimates.text import Agreement
 from holistic_consistency.results.overlays import Legend
 from holistic_consistency.review.guidance import (
     SIDE_TITLES,

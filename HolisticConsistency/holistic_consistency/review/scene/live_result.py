@@ -8,7 +8,7 @@ import numpy as np
 
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.images.grid import Box
-from holistic_consistency.results.appraisal import Agreement
+from holistic_consistency.results.estimates.text import Agreement
 from holistic_consistency.results.hot_spots import Place
 from holistic_consistency.review import background
 from holistic_consistency.review.choices import Choices

@@ -31,7 +31,7 @@ from holistic_consistency.review.scene.segmentations import (
 from holistic_consistency.review.scene.state import COLORS, COPY, MASK, SCAN, ResultState
 from holistic_consistency.review.scene.volumes import add_volume
 from holistic_consistency.scoring.consistency import Member
-from holistic_consistency.scoring.runs import Runs
+from holistic_consistency.scoring.run_lengths import RunLengths
 from holistic_consistency.scoring.votes import draws
 
 # Faint, so that the heatmap and the anatomy show through.
@@ -91,7 +91,7 @@ def show_members(state: ResultState, member_ids: Iterable[str]) -> None:
         base = background.run(scored.to_labels)
 
         def load(member: Member) -> list[slicer.vtkOrientedImageData]:
-            runs = Runs.of(case.read_member(member).applied_to(base))
+            runs = RunLengths.of(case.read_member(member).applied_to(base))
             layers = replace(runs, values=scored.arranged_alike(runs.values).layers).dense()
             return layer_images(replace(scored, layers=layers))
 

@@ -4,12 +4,12 @@ from dataclasses import asdict
 from typing import Any
 
 from holistic_consistency.results import wording
-from holistic_consistency.results.appraisal import weakest_first
 from holistic_consistency.results.decisions import (
     Decision,
     describe_decision,
     describe_what_was_shown,
 )
+from holistic_consistency.results.estimates.text import weakest_first
 from holistic_consistency.results.outcome import describe_outcome
 from holistic_consistency.results.overlays import HEATMAP_TITLES
 from holistic_consistency.results.record import CaseResult
@@ -18,7 +18,7 @@ from holistic_consistency.results.wording import format_score
 from holistic_consistency.review import guidance
 from holistic_consistency.review.audit_progress import DRAW_QUESTION
 from holistic_consistency.review.keys import KEYS
-from holistic_consistency.review.rows import ORDER_TITLES, STATUS_TITLES, Query
+from holistic_consistency.review.query import ORDER_TITLES, STATUS_TITLES, Query
 from holistic_consistency.serve.browser.desk import PAGE_ROWS, Desk
 
 # A whole-body scan can have thousands. The list moves on as the reviewer does.

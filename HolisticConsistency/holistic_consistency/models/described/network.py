@@ -20,7 +20,7 @@ from holistic_consistency.results.wording import counted
 _NAMES_LISTED = 12
 
 
-class ForeignNetwork(nn.Module):
+class DescribedNetwork(nn.Module):
     """Returns every tensor that `module` returns, in order. `path` is the description's."""
 
     def __init__(self, module: nn.Module, dropout: DropoutSection | None, path: Path) -> None:

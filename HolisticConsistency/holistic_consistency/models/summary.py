@@ -21,7 +21,7 @@ _MAX_ENTRIES, _MAX_JSON_BYTES = 300, 2**24
 
 
 @dataclass(frozen=True)
-class ModelOutline:
+class ModelSummary:
     """`channels` is empty where the files don't name them."""
 
     channels: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class ModelOutline:
     takes_grey: bool = False
 
 
-def outline_of(path: Path) -> ModelOutline:
+def summary_of_model(path: Path) -> ModelSummary:
     """`path` may go on inside a zip. It never fails: the worker says what is wrong with a model."""
     try:
         for file in (path, *path.parents):
@@ -51,7 +51,7 @@ def outline_of(path: Path) -> ModelOutline:
         *(OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, RuntimeError),
         *(zipfile.BadZipFile, zlib.error, InputError),
     ):
-        return ModelOutline()
+        return ModelSummary()
 
 
 def runs_code(description: dict[str, Any]) -> bool:
@@ -66,16 +66,16 @@ def tidy_names(archive: zipfile.ZipFile) -> None:
     archive.NameToInfo = {entry.filename: entry for entry in archive.filelist}
 
 
-def _of_nnunet(given: _Place) -> ModelOutline:
+def _of_nnunet(given: _Place) -> ModelSummary:
     level = {"": given}
     for _ in range(_DEPTH + 1):
         found = sorted(name for name, place in level.items() if (place / _PLANS).is_file())
         if len(found) > 1:
-            return ModelOutline(configurations=tuple(name.lstrip("/") for name in found))
+            return ModelSummary(configurations=tuple(name.lstrip("/") for name in found))
         if found:
             dataset = _read(level[found[0]] / _DATASET)
             names = dataset.get("channel_names") or dataset["modality"]
-            return ModelOutline(tuple(str(names[key]) for key in sorted(names, key=int)))
+            return ModelSummary(tuple(str(names[key]) for key in sorted(names, key=int)))
         inside = (
             (f"{name}/{child.name}", child)
             for name, place in level.items()
@@ -86,14 +86,14 @@ def _of_nnunet(given: _Place) -> ModelOutline:
         level = dict(islice(inside, _MAX_ENTRIES + 1))
         if len(level) > _MAX_ENTRIES:
             break
-    return ModelOutline()
+    return ModelSummary()
 
 
-def _of_description(own: dict[str, Any]) -> ModelOutline:
+def _of_description(own: dict[str, Any]) -> ModelSummary:
     ready = {file.stem: file for file in _READY_DESCRIPTIONS.glob("*.json")}
     base = _read(ready[own["based_on"]]) if "based_on" in own else {}
     network, steps = (base.get(key, {}) | own.get(key, {}) for key in ("network", "preprocessing"))
-    return ModelOutline(
+    return ModelSummary(
         tuple(str(channel["name"]) for channel in steps.get("channels", ())),
         runs_code=network.get("kind") not in _BUILT_IN,
         takes_grey=bool(steps.get("repeat_grey")),

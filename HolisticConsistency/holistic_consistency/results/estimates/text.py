@@ -8,7 +8,7 @@ from holistic_consistency.results.record import CaseResult, StructureResult
 
 
 @dataclass(frozen=True)
-class Appraisal:
+class EstimateText:
     """All of it is text, and any part may be empty."""
 
     headline: str = ""
@@ -45,7 +45,7 @@ class Agreement:
 
 
 def weakest_first(
-    result: CaseResult, said: Appraisal, agreement: Agreement | None
+    result: CaseResult, said: EstimateText, agreement: Agreement | None
 ) -> list[StructureResult]:
     """All structures, by the figure that their table leads with. Those without it come last."""
     now = {one.name: one.agreement for one in agreement.structures} if agreement else {}
@@ -72,11 +72,11 @@ def appraise(
     rank: tuple[int, int] | None = None,
     edited: bool = False,
     withheld: bool = False,
-) -> Appraisal:
+) -> EstimateText:
     """`rank` is a place and the number of cases. `edited`: the mask on show is not as scored."""
     if withheld:
         why = f" {wording.WITHHELD}" if result.estimate else ""
-        return Appraisal("Audit case: correct it in full", sentence=wording.AUDIT_TASK + why)
+        return EstimateText("Audit case: correct it in full", sentence=wording.AUDIT_TASK + why)
     prefix = "Before edits: " if edited else ""
     if estimate := result.estimate:
         said = wording.describe_estimate(estimate)
@@ -86,7 +86,7 @@ def appraise(
             if item.estimate
         }
         sentence = wording.OF_THE_SCORED_MASK if edited else estimate.reason
-        return Appraisal(
+        return EstimateText(
             f"{prefix}{said[0].lower()}{said[1:]}" if edited else said,
             f"{prefix}{estimate.suggestion}".capitalize(),
             "" if edited else estimate.suggestion,
@@ -97,13 +97,13 @@ def appraise(
             cells,
         )
     if result.hc is None:
-        return Appraisal()
+        return EstimateText()
     cells = {
         item.name: wording.format_score(score)
         for item in result.structures
         if (score := item.scores.get("combined")) is not None
     }
-    return Appraisal(
+    return EstimateText(
         prefix + wording.describe_rank(*rank) if rank and rank[1] > 1 else "",
         sentence=" ".join(filter(None, (result.estimate_note, wording.NO_ESTIMATE))),
         column="Combined" * bool(cells),

@@ -16,11 +16,11 @@ from holistic_consistency.results.record import StructureResult
 from holistic_consistency.scoring import heatmaps, other_scores
 from holistic_consistency.scoring.consistency import Consistency, Overlap, hc_among, hc_core, hc_mc
 from holistic_consistency.scoring.other_scores import combined_score
-from holistic_consistency.scoring.runs import MaskRuns, Runs, shared_starts
+from holistic_consistency.scoring.run_lengths import MaskRunLengths, RunLengths, shared_starts
 
 
 @dataclass(frozen=True, eq=False)
-class Assessment:
+class MaskScores:
     """Each of `scores` has a value for each structure, or is None where it doesn't apply."""
 
     core: Consistency
@@ -60,8 +60,12 @@ class Assessment:
         return tuple(results)
 
 
-def assess(mask: Mask, prediction: Prediction) -> Assessment:
-    members, label_maps, runs = prediction.members, prediction.member_labels, MaskRuns.of(mask)
+def assess(mask: Mask, prediction: Prediction) -> MaskScores:
+    members, label_maps, runs = (
+        prediction.members,
+        prediction.member_labels,
+        MaskRunLengths.of(mask),
+    )
     overlap = runs.overlap(label_maps)
     core = hc_core(overlap, members, min_voxels=prediction.min_voxels)
     is_model = [member.kind == "model" for member in members]
@@ -90,23 +94,23 @@ def assess(mask: Mask, prediction: Prediction) -> Assessment:
         "soft_dice": confidence.soft_dice,
         "entropy": None if confidence.entropy is None else -confidence.entropy,
     }
-    return Assessment(core, overlap.mask, scores, _disagreement(runs, label_maps, core), confidence)
+    return MaskScores(core, overlap.mask, scores, _disagreement(runs, label_maps, core), confidence)
 
 
-def _disagreement(mask: MaskRuns, members: list[Runs], core: Consistency) -> np.ndarray:
+def _disagreement(mask: MaskRunLengths, members: list[RunLengths], core: Consistency) -> np.ndarray:
     starts = shared_starts([mask.layers, *members])
     votes = (labels.cut_at(starts).values for labels in members)
-    return Runs(
+    return RunLengths(
         starts, heatmaps.disagreement(mask.cut_at(starts), votes, core), mask.layers.shape
     ).dense()
 
 
 def _dropout_scores(
-    mask: MaskRuns, prediction: Prediction, core: Consistency
+    mask: MaskRunLengths, prediction: Prediction, core: Consistency
 ) -> dict[str, np.ndarray | None]:
     runs: list[Overlap] = []
     # The paper's MC dropout baseline compares two passes of one model.
-    first_model: list[Runs] = []
+    first_model: list[RunLengths] = []
     if prediction.members[-1].kind == "dropout":
         # The members are dropout runs already, so HC_mc would be no second score.
         first_model = prediction.member_labels[1:3]
@@ -129,7 +133,7 @@ class Differences:
     """Made as they are written: all at once, those of a whole body would take gigabytes."""
 
     base: np.ndarray
-    members: Sequence[Runs]
+    members: Sequence[RunLengths]
     box: Box
 
     def __iter__(self) -> Iterator[Difference]:
@@ -138,7 +142,7 @@ class Differences:
 
 
 def mask_of(
-    labels: Runs, structures: Sequence[Structure], background: np.ndarray, box: Box
+    labels: RunLengths, structures: Sequence[Structure], background: np.ndarray, box: Box
 ) -> Mask:
     """On the whole grid, from a map of the box."""
     mask = Mask.from_labels(labels.values, structures)

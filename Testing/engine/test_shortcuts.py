@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from holistic_consistency import Settings
 from holistic_consistency.core.progress import StepCounter, silent
-from holistic_consistency.engine.assessment import assess
+from holistic_consistency.engine.mask_scores import assess
 from holistic_consistency.engine.predict.network_ensemble import NetworkPrediction
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.models.model import Head, Network

@@ -15,7 +15,7 @@ from holistic_consistency.core.worker_client import WorkerClient
 _POLL_SECONDS = 0.05
 
 
-class Successor:
+class ReplacementWorker:
     """The worker that Slicer uses. It keeps its model loaded, and ends when this is dropped."""
 
     def __init__(self) -> None:

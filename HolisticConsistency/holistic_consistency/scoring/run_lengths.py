@@ -18,7 +18,7 @@ _CHUNK = 2**18
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
+class RunLengths:
     """`values[..., n]` holds from the flat index `starts[n]` up to the next."""
 
     starts: np.ndarray
@@ -26,12 +26,12 @@ class Runs:
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, labels: np.ndarray) -> "Runs":
+    def of(cls, labels: np.ndarray) -> "RunLengths":
         layered = cls.of_layers(labels[None])
         return replace(layered, values=layered.values[0])
 
     @classmethod
-    def of_layers(cls, layers: np.ndarray) -> "Runs":
+    def of_layers(cls, layers: np.ndarray) -> "RunLengths":
         """A run ends where any layer changes."""
         flat = layers.reshape(len(layers), -1)
         parts = [np.zeros(1, np.intp)]
@@ -67,13 +67,13 @@ class Runs:
             wraps |= low != high
         return dict(zip(values[firsts].tolist(), zip(*sides, strict=True), strict=True))
 
-    def cut_at(self, starts: np.ndarray) -> "Runs":
+    def cut_at(self, starts: np.ndarray) -> "RunLengths":
         """The same voxels in shorter runs. `starts` must include this map's own."""
         pieces = np.diff(np.searchsorted(starts, self.starts), append=len(starts))
-        return Runs(starts, np.repeat(self.values, pieces, -1), self.shape)
+        return RunLengths(starts, np.repeat(self.values, pieces, -1), self.shape)
 
 
-def shared_starts(maps: Sequence[Runs]) -> np.ndarray:
+def shared_starts(maps: Sequence[RunLengths]) -> np.ndarray:
     starts = maps[0].starts
     for other in maps[1:]:
         # The stable sort merges two sorted halves in one sweep.
@@ -83,17 +83,17 @@ def shared_starts(maps: Sequence[Runs]) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class MaskRuns:
+class MaskRunLengths:
     structures: tuple[Structure, ...]
-    layers: Runs
+    layers: RunLengths
     layer_of: tuple[int, ...]
 
     @classmethod
-    def of(cls, mask: Mask) -> "MaskRuns":
-        return cls(mask.structures, Runs.of_layers(mask.layers), mask.layer_of)
+    def of(cls, mask: Mask) -> "MaskRunLengths":
+        return cls(mask.structures, RunLengths.of_layers(mask.layers), mask.layer_of)
 
     @classmethod
-    def of_labels(cls, labels: Runs, structures: Sequence[Structure]) -> "MaskRuns":
+    def of_labels(cls, labels: RunLengths, structures: Sequence[Structure]) -> "MaskRunLengths":
         mask = Mask.from_labels(labels.values, structures)
         return cls(mask.structures, replace(labels, values=mask.layers), mask.layer_of)
 
@@ -105,7 +105,7 @@ class MaskRuns:
         mask = Mask(self.structures, self.layers.values, self.layer_of)
         return mask.sizes(weights=self.layers.lengths)
 
-    def overlap(self, members: Sequence[Runs]) -> Overlap:
+    def overlap(self, members: Sequence[RunLengths]) -> Overlap:
         sizes, shared = [], []
         for labels in members:
             starts = shared_starts([self.layers, labels])

@@ -17,7 +17,7 @@ from holistic_consistency.scoring.consistency import Overlap
 from holistic_consistency.scoring.other_scores import LEVELS
 
 
-class Witness:
+class SoftOverlap:
     """Holds a mask and its structures' `sizes`, to be compared with probabilities."""
 
     def __init__(

@@ -16,7 +16,7 @@ from holistic_consistency.models.reference import ModelReference
 Stamp = tuple[int, ...] | None
 
 
-class KeptScorer:
+class ScorerCache:
     """A process needs only one: it watches which files are opened, and that can't be undone.
 
     A model can draw on files anywhere, such as its own code or a cascade's first stage. All of

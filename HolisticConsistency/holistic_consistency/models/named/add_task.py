@@ -11,7 +11,7 @@ from holistic_consistency.models.named.scratch import sweep
 from holistic_consistency.models.named.store import store_folder
 
 
-class Addition(ChildTask):
+class AddModelTask(ChildTask):
     """`add_model` in another process. Its `result` is the list of notes for the user.
 
     Any Python from 3.11 on will do. One with the engine also tries the model.
