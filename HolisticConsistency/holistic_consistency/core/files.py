@@ -1,4 +1,4 @@
-"""Writing files so that a reader sees the whole file or none, and reading numbered formats."""
+"""Writing files so that a reader sees the whole file or none, and reading JSON."""
 
 import contextlib
 import json
@@ -25,6 +25,7 @@ class NewerFormatError(StorageError):
 
 
 def now() -> str:
+    """UTC, in ISO 8601 with milliseconds, so that the texts sort by time."""
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
@@ -35,6 +36,7 @@ def unique_name() -> str:
 
 @contextlib.contextmanager
 def explained_write_errors(path: Path) -> Iterator[None]:
+    """Turn an OSError into a StorageError that names `path` and the next step."""
     try:
         yield
     except OSError as error:
@@ -47,8 +49,10 @@ def explained_write_errors(path: Path) -> Iterator[None]:
 
 def make_shared_folder(folder: Path) -> None:
     """With its parent's permissions, so that whoever makes it doesn't lock colleagues out."""
+    # A colleague may have just made it.
     with explained_write_errors(folder), contextlib.suppress(FileExistsError):
         folder.mkdir()
+        # Many shares have no such permissions.
         with contextlib.suppress(OSError):
             shutil.copymode(folder.parent, folder)
 
@@ -70,6 +74,10 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def write_json(path: Path, content: Mapping[str, Any], *, newest: int = FORMAT) -> None:
+    """Write whole or not at all, with the format number `newest`. A newer file is never replaced.
+
+    NaN and infinity raise ValueError, since other readers refuse them.
+    """
     refuse_newer(path, newest=newest)
     text = json.dumps({"format": newest, **content}, indent=1, allow_nan=False)
     with atomic_write(path) as temporary:
@@ -134,12 +142,14 @@ def refuse_newer(path: Path, *, newest: int = FORMAT) -> None:
     except NewerFormatError:
         raise
     except StorageError:
+        # Replacing it is the cure.
         pass
 
 
 def check_format(
     path: Path | str, number: object, remedy: str = _REMEDY, *, newest: int = FORMAT
 ) -> None:
+    """Raise NewerFormatError if `number` is above `newest`, and StorageError if it is none."""
     if not isinstance(number, int):
         raise damaged(path, "it has no format number", remedy)
     if number > newest:
@@ -150,4 +160,5 @@ def check_format(
 
 
 def damaged(path: Path | str, cause: object, remedy: str = _REMEDY) -> StorageError:
+    """The error to raise for a stored file. `remedy` follows "Restore it, or"."""
     return StorageError(f"{path} is damaged ({cause}). Restore it, or {remedy}.")

@@ -1,4 +1,4 @@
-"""Dataclasses from JSON, checked against their annotations. Slicer does not bundle pydantic."""
+"""Dataclasses from JSON. Slicer does not bundle pydantic."""
 
 import functools
 import math
@@ -12,7 +12,10 @@ _NOUNS = {float: "a number", int: "a whole number", str: "text", bool: "true or 
 
 
 def typed(kind: Any, value: Any, where: str = "") -> Any:
-    """Raises ValueError, which names the field. Keys that `kind` lacks are passed over."""
+    """A `kind` from JSON that a user may have changed, checked against its annotations.
+
+    Raises ValueError, which names the field. Keys that `kind` lacks are passed over.
+    """
     origin, inner = get_origin(kind), get_args(kind)
     if origin is UnionType:
         (required,) = set(inner) - {NoneType}
@@ -41,7 +44,10 @@ def typed(kind: Any, value: Any, where: str = "") -> Any:
 
 
 def from_fields(kind: type[Record], content: dict[str, Any]) -> Record:
-    """Build a dataclass from JSON. Keys that a later version added are passed over."""
+    """A dataclass from JSON that we wrote: quick, and unchecked. Lists become tuples.
+
+    Keys that a later version added are passed over. A missing one raises TypeError.
+    """
     names = _field_names(kind)  # type: ignore[arg-type]
     known = {
         name: _frozen(value) if type(value) is list else value

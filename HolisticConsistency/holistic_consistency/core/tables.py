@@ -64,6 +64,7 @@ def _lines(text: str, separator: str, *, tidy: bool) -> Iterator[Line]:
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """UTF-8 with commas. Floats get six decimals, and what looks like a formula an apostrophe."""
     # A file's name need not be valid UTF-8.
     with (
         atomic_write(path) as temporary,

@@ -1,1 +1,6 @@
-"""The result folder: all that passes from computing to reviewing."""
+"""The result folder, which is all that passes from computing to reviewing.
+
+Start with `case` (one case and its files) and `record` (what result.json holds). `writing` stores
+a run, `decisions` and `outcome` hold what reviewers made of it, and `worklist` lists a folder as
+`row`s. docs/file-formats.md describes every file.
+"""

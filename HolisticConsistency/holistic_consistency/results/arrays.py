@@ -18,6 +18,7 @@ _COMPRESSION_LEVEL = 2
 
 
 def write_arrays(path: Path, **arrays: ArrayLike) -> None:
+    """Write a compressed .npz, whole or not at all, and add its format number."""
     with (
         atomic_write(path) as temporary,
         zipfile.ZipFile(temporary, "w", zipfile.ZIP_DEFLATED, True, _COMPRESSION_LEVEL) as archive,
@@ -36,28 +37,33 @@ class Difference:
 
     @classmethod
     def between(cls, base: np.ndarray, member: np.ndarray) -> "Difference":
+        """Of two label maps of one shape."""
         differs = base != member
         return cls(np.flatnonzero(differs), member[differs])
 
     def applied_to(self, base: np.ndarray) -> np.ndarray:
+        """The member's label map, as a new array of a type that holds both's labels."""
         member = base.astype(np.promote_types(base.dtype, self.labels.dtype), order="C")
         member.reshape(-1)[self.indices] = self.labels
         return member
 
 
 def write_difference(path: Path, difference: Difference) -> None:
+    """Indices must be less than 2**32 apart."""
     # Steps between neighbouring indices are mostly small, so they compress far better.
     steps = np.diff(difference.indices, prepend=0).astype(np.uint32)
     write_arrays(path, steps=steps, labels=difference.labels)
 
 
 def refuse_newer_member(path: Path) -> None:
-    """A damaged one passes."""
+    """Raise NewerFormatError if a later version wrote this member's file."""
+    # Replacing a damaged one is the cure.
     with contextlib.suppress(*UNREADABLE), path.open("rb") as file, np.load(file) as arrays:
         check_format(path, int(arrays["format"]))
 
 
 def read_difference(path: Path) -> Difference:
+    """Raises StorageError if the file is missing, damaged or newer."""
     try:
         with np.load(path) as arrays:
             check_format(path, int(arrays["format"]))

@@ -94,6 +94,7 @@ def _correction_of(folder: Path, name: str) -> AuditEntry:
 
 
 def why_not_corrected(outcome: Outcome) -> str | None:
+    """A sentence, or None if the case counts as corrected in full."""
     if outcome.corrected:
         return None
     if outcome.unreadable:

@@ -1,4 +1,4 @@
-"""audit.json, which holds a folder's audit sample."""
+"""audit.json. It is apart from audit.py, which draws from the worklist that reads this file."""
 
 import contextlib
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ class Audit:
 
     @property
     def cases(self) -> tuple[str, ...]:
+        """The sample, in the order drawn."""
         return self.shuffled[: self.size]
 
 
@@ -45,7 +46,8 @@ def read_audit(folder: Path) -> Audit | None:
 
 
 def audit_cases(folder: Path) -> frozenset[str]:
-    """For marking them in a list. A damaged file marks none: the review and `audit` tell of it."""
+    """The sample's names, for marking them in a list."""
+    # A damaged file marks none. The review and `audit` tell of it.
     with contextlib.suppress(StorageError):
         if audit := read_audit(folder):
             return frozenset(audit.cases)

@@ -1,4 +1,4 @@
-"""Reading one case of a result folder."""
+"""A case of a result folder, and where its files lie."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,18 +35,22 @@ ROOM = 100
 
 
 def case_folder(result_folder: Path, case: str) -> Path:
+    """It need not exist. On Windows it takes the long form if its files' paths need that."""
     return reachable(result_folder / CASES / case, ROOM)
 
 
 def heatmap_path(folder: Path, heatmap: Heatmap) -> Path:
+    """`folder` is a run's: the case's own, or one in its history."""
     return folder / f"{heatmap}.nrrd"
 
 
 def confidence_path(folder: Path, name: ConfidenceMap) -> Path:
+    """It exists only if the case was scored with `save_confidence`."""
     return folder / f"{name}.nrrd"
 
 
 def member_path(folder: Path, member: Member) -> Path:
+    """The file that `Case.read_member` reads."""
     return folder / MEMBERS / f"{member.id}.npz"
 
 
@@ -57,13 +61,17 @@ def read_failure(folder: Path) -> str | None:
 
 @dataclass(frozen=True)
 class Case:
-    """A finished case. Its arrays are read when they are asked for."""
+    """One scan's stored run. Its arrays are read when they are asked for.
+
+    Everything that shows, judges or exports a case starts from this. Lists use the quicker `Row`.
+    """
 
     folder: Path
     result: CaseResult
 
     @classmethod
     def open(cls, folder: Path) -> "Case":
+        """Raises StorageError, with the run's own error if it failed."""
         path = folder / RESULT
         if not path.exists():
             cause = read_failure(folder) or "Its run did not finish. Score it again."
@@ -79,6 +87,7 @@ class Case:
         return self.folder.parents[1] if self.folder.parent.name == HISTORY else self.folder
 
     def read_mask(self) -> tuple[Mask, Grid]:
+        """The mask as scored, on the scan's grid. Raises StorageError if its file was changed."""
         mask, grid = read_seg_nrrd(self.folder / SEGMENTATION, self.result.structures)
         if mask.sha256() != self.result.mask_sha256:
             raise StorageError(
@@ -88,6 +97,7 @@ class Case:
         return mask, grid
 
     def read_heatmap(self, heatmap: Heatmap) -> np.ndarray:
+        """[k, j, i] uint8 on the scan's grid, from 0 (none) to 255 (all)."""
         return read_with_itk(heatmap_path(self.folder, heatmap)).voxels[0]
 
     def read_confidence(self, name: ConfidenceMap) -> np.ndarray | None:

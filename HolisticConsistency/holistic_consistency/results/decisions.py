@@ -90,6 +90,7 @@ class Decision:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Decision":
+        """Raises KeyError or TypeError if a field is missing."""
         return from_fields(cls, content | {"estimate": case_estimate(content.get("estimate"))})
 
     def departs_from(self, result: CaseResult) -> bool:
@@ -225,6 +226,7 @@ def judged_run(case: Case, decision: Decision, runs: Sequence[Case] | None = Non
 
 
 def is_by(decision: Decision, reviewer: str) -> bool:
+    """Whatever the letter case or spacing of the name."""
     return reviewer_key(decision.reviewer) == reviewer_key(reviewer)
 
 

@@ -35,6 +35,7 @@ class Place:
 def compare(
     result: CaseResult, mask: Mask, grid: Grid, doubt: np.ndarray, members: Iterable[Difference]
 ) -> Comparison:
+    """The mask against its members, within the scored region. All arrays are on `grid`."""
     votes = gather_votes(mask, ((member.indices, member.labels) for member in members))
     bounds = zip(result.box, mask.shape, strict=True)
     region = tuple(slice(*part.indices(size)[:2]) for part, size in bounds)
@@ -53,6 +54,7 @@ def first_places(hot_spots: HotSpots, shape: tuple[int, ...]) -> list[Place]:
 
 
 def write_hot_spots(folder: Path, run: str, comparison: Comparison) -> None:
+    """Search the whole mask, and store what is found for `run`."""
     hot_spots = HotSpots(comparison)
     hot_spots.search()
     found, first = hot_spots.regions(), first_places(hot_spots, comparison.shape)
@@ -70,6 +72,7 @@ def write_hot_spots(folder: Path, run: str, comparison: Comparison) -> None:
 
 def read_first_places(case: Case) -> list[Place] | None:
     """None if they must be searched for."""
+    # Searching again gives the same.
     with contextlib.suppress(*UNREADABLE), _opened(case) as arrays:
         known = range(len(case.result.structures))
         return [
@@ -81,6 +84,7 @@ def read_first_places(case: Case) -> list[Place] | None:
 
 def read_regions(case: Case, shape: tuple[int, ...]) -> Components | None:
     """None if they must be searched for."""
+    # Searching again gives the same.
     with contextlib.suppress(*UNREADABLE), _opened(case) as arrays:
         structures, kinds, counts = arrays["regions"].astype(int)
         starts, lengths = np.cumsum(arrays["steps"], dtype=int), arrays["lengths"]

@@ -58,7 +58,11 @@ class Outcome:
 
 
 def outcome_of(case: Case) -> Outcome:
-    decisions, unreadable = read_history(case.home)
+    """From the decision files as they are now, on whichever runs of this scan."""
+    return _outcome(case, *read_history(case.home))
+
+
+def _outcome(case: Case, decisions: Sequence[Decision], unreadable: Sequence[str]) -> Outcome:
     result, carried = case.result, _carried_over(case, decisions)
     # Deciding each structure of the run that was on show then decides the case.
     judged = carried.get(decisions[-1].id, case) if decisions else case
@@ -77,8 +81,9 @@ def latest_decision(case: Case, reviewer: str | None = None) -> Decision | None:
 
     The reviewer gets their own in a dispute, and if they have worked on since.
     """
-    outcome = outcome_of(case)
-    decisions = that_count(read_history(case.home)[0], outcome) if reviewer else []
+    history, unreadable = read_history(case.home)
+    outcome = _outcome(case, history, unreadable)
+    decisions = that_count(history, outcome) if reviewer else []
     own = [one for one in decisions if is_by(one, reviewer or "")][-1:]
     if own and outcome.decision and (outcome.disputes or own[0].number > outcome.decision.number):
         return own[0]
@@ -173,7 +178,9 @@ def describe_outcome(outcome: Outcome) -> str:
 
 
 @dataclass
-class _Verdict:
+class _Opinion:
+    """What one reviewer's decisions add up to."""
+
     latest: Decision
     verdict: Verdict | None = None
     structures: dict[str, Verdict] = field(default_factory=dict)
@@ -226,14 +233,14 @@ def _overruled(decisions: Sequence[Decision]) -> set[str]:
 
 def _opinions(
     decisions: Sequence[Decision], structures: Collection[str], overruled: Collection[str]
-) -> list[_Verdict]:
+) -> list[_Opinion]:
     """One for each reviewer, the newest last."""
-    opinions: dict[str, _Verdict] = {}
+    opinions: dict[str, _Opinion] = {}
     for decision in decisions:
         if decision.id in overruled:
             continue
         key = reviewer_key(decision.reviewer)
-        opinion = opinions[key] = opinions.pop(key) if key in opinions else _Verdict(decision)
+        opinion = opinions[key] = opinions.pop(key) if key in opinions else _Opinion(decision)
         opinion.latest = decision
         if decision.structure is None:
             opinion.verdict, opinion.since = decision.verdict, set()
@@ -253,7 +260,7 @@ def _opinions(
     return list(opinions.values())
 
 
-def _disputes(opinions: Sequence[_Verdict]) -> tuple[str, ...]:
+def _disputes(opinions: Sequence[_Opinion]) -> tuple[str, ...]:
     points = {"The case": [(one.name, one.verdict) for one in opinions]}
     for name in sorted({name for one in opinions for name in one.structures}):
         points[f'"{name}"'] = [
@@ -274,7 +281,7 @@ def _disputes(opinions: Sequence[_Verdict]) -> tuple[str, ...]:
     return tuple(disputes)
 
 
-def _accepts_another_mask(opinion: _Verdict, decision: Decision) -> bool:
+def _accepts_another_mask(opinion: _Opinion, decision: Decision) -> bool:
     own = opinion.latest
     hashes = {item.edited_mask_sha256 or item.mask_sha256 for item in (own, decision)}
     if len(hashes) == 1 or opinion.verdict == "rejected":

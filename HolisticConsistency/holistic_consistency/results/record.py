@@ -113,6 +113,8 @@ class DeviceRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class CaseResult:
+    """One run on one scan. Scores run from 0 to 1, higher is better, and None doesn't apply."""
+
     case: str
     run: str
     created: str
@@ -165,10 +167,12 @@ class CaseResult:
         return hashlib.sha256(text.encode()).hexdigest()
 
     def to_json(self) -> dict[str, Any]:
+        """Without the format number and the summary, which `write_result_file` adds."""
         return asdict(self)
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "CaseResult":
+        """Raises KeyError or TypeError if a field is missing."""
         parts = {
             "structures": [_structure(item) for item in content["structures"]],
             "estimate": case_estimate(content.get("estimate")),
@@ -181,6 +185,7 @@ class CaseResult:
 
 
 def case_estimate(content: dict[str, Any] | None) -> CaseEstimate | None:
+    """From the `estimate` of a result or a decision, which may be null."""
     if content is None:
         return None
     calibration = from_fields(CalibrationRecord, content["calibration"])

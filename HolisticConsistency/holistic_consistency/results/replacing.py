@@ -135,6 +135,7 @@ def _settle(folder: Path) -> None:
             # File managers leave their own files in any folder.
             for name in names:
                 busy_files.remove(place / name)
+            # Another process has removed it, or has begun a change in it.
             with contextlib.suppress(OSError):
                 busy_files.remove_empty(place)
             return
@@ -143,6 +144,7 @@ def _settle(folder: Path) -> None:
         if time.monotonic() - since < STALLED_SECONDS:
             time.sleep(0.02)
             continue
+        # Another process took it over first.
         with contextlib.suppress(FileNotFoundError):
             _finish(folder, busy_files.rename(place / owner, place / secrets.token_hex(8)))
 
@@ -166,6 +168,7 @@ def _finish(folder: Path, own: Path) -> bool:
         if own.exists():
             raise
         return False
+    # Another process has removed it, or has begun a change in it.
     with contextlib.suppress(OSError):
         busy_files.remove_empty(own.parent)
     return True

@@ -15,18 +15,23 @@ _UNDECIDED = ("unreviewed", "earlier mask", "partly reviewed")
 
 
 class StructureScores(NamedTuple):
-    """Ranking scores, packed as doubles, NaN where absent: a million floats are slow to make."""
+    """Each structure's ranking score, packed as doubles, NaN where it is absent.
+
+    As JSON's floats, 100 structures would make listing 10,000 cases take a third longer.
+    """
 
     names: tuple[str, ...] = ()
     packed: bytes = b""
 
     def get(self, name: str) -> float | None:
+        """None if the structure is absent, or unknown to this case's model."""
         if name not in self.names:
             return None
         (score,) = struct.unpack_from("<d", self.packed, 8 * self.names.index(name))
         return None if math.isnan(score) else score
 
     def scored(self) -> list[str]:
+        """The names of those that are not absent."""
         pairs = zip(self.names, struct.iter_unpack("<d", self.packed), strict=True)
         return [name for name, (score,) in pairs if not math.isnan(score)]
 
@@ -92,6 +97,7 @@ class Row:
 
     @property
     def weakest_score(self) -> float | None:
+        """The weakest structure's combined score, or its HC in a result that has none."""
         return self.weakest_hc if self.weakest_combined is None else self.weakest_combined
 
     @property
@@ -101,6 +107,7 @@ class Row:
 
     @property
     def estimate(self) -> Estimate | None:
+        """None without a calibration."""
         if self.estimated_dice is None or self.estimate_low is None or self.estimate_high is None:
             return None
         return Estimate(self.estimated_dice, self.estimate_low, self.estimate_high)
@@ -141,14 +148,17 @@ class Row:
 
     @classmethod
     def failed(cls, case: str, reason: str) -> "Row":
+        """The row of a case that has no result."""
         return cls(case, FAILED, notes=reason)
 
     @property
     def can_open(self) -> bool:
+        """Whether there is a run to show."""
         return self.status != FAILED or bool(self.run)
 
     @property
     def to_review(self) -> bool:
+        """Whether it still needs a decision."""
         return self.can_open and self.outcome.status in _UNDECIDED
 
     @property
@@ -165,6 +175,7 @@ class Row:
 
     @property
     def shown_suggestion(self) -> str:
+        """Empty where there is none, or where the audit withholds it."""
         return "" if self.to_correct else self.suggestion or ""
 
     @property
@@ -204,6 +215,7 @@ class Row:
         return self.structures.get(structure) if structure else self.weakest_score
 
     def structure_figure(self, structure: str | None) -> str:
+        """`score_of` as text, unless the audit withholds it."""
         return format_score(None if self.to_correct else self.score_of(structure))
 
 

@@ -1,6 +1,8 @@
 """A case's runs: the present one, and those in its history that were judged or displaced."""
 
 import contextlib
+import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 from holistic_consistency.core.errors import StorageError
@@ -12,13 +14,8 @@ DRAFTS = "drafts"
 
 def runs_of(folder: Path) -> list[Case]:
     """Those that can be read: the present one, and then the others, newest first."""
-    earlier, present = [], []
-    for name in names_in(folder / HISTORY):
-        with contextlib.suppress(StorageError):
-            earlier.append(Case.open(folder / HISTORY / name))
-    with contextlib.suppress(StorageError):
-        present.append(Case.open(folder))
-    return present + sorted(earlier, key=lambda run: run.result.created, reverse=True)
+    earlier = _readable(folder / HISTORY / name for name in names_in(folder / HISTORY))
+    return _readable([folder]) + sorted(earlier, key=lambda run: run.result.created, reverse=True)
 
 
 def last_run(folder: Path) -> Case | None:
@@ -26,6 +23,7 @@ def last_run(folder: Path) -> Case | None:
     try:
         return Case.open(folder)
     except StorageError:
+        # A history that can't be listed holds no run for us.
         with contextlib.suppress(StorageError):
             return next(iter(runs_of(folder)), None)
         return None
@@ -59,3 +57,13 @@ def may_replace(held: Case, scan_sha256: str | None, places: tuple[str, ...]) ->
     if scan.sha256 == scan_sha256:
         return True
     return scan.original_paths[:1] == places[:1] and not has_reviewers_work(held.home)
+
+
+def _readable(folders: Iterable[Path]) -> list[Case]:
+    runs = []
+    for folder in folders:
+        try:
+            runs.append(Case.open(folder))
+        except StorageError as error:
+            logging.getLogger(__name__).debug("A run is passed over: %s", type(error).__name__)
+    return runs

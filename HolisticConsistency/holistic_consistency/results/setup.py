@@ -106,5 +106,6 @@ class Setup:
 
 
 def listed(names: Sequence[str]) -> str:
+    """Such as "liver, spleen, aorta, colon and 96 more"."""
     more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
     return ", ".join(names[:_NAMES_LISTED]) + more

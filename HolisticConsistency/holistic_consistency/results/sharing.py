@@ -92,6 +92,7 @@ def pieces_of(message: str) -> Iterator[tuple[str, bool]]:
 
 @functools.cache
 def our_files() -> frozenset[str]:
+    """The package's source files, relative to it, with forward slashes."""
     return frozenset(file.relative_to(PACKAGE).as_posix() for file in PACKAGE.rglob("*.py"))
 
 
@@ -132,6 +133,8 @@ def _may_run_on(word: re.Match[str]) -> bool:
 def _our_texts() -> tuple[str, ...]:
     """The source's strings, with "{" for whatever is filled in."""
     source = "\n".join((PACKAGE / file).read_text(encoding="utf-8") for file in our_files())
+    # No message comes from a docstring, so its words are not known to be harmless.
+    source = re.sub(r'(?s)"{3}.*?"{3}', "", source)
     texts = re.findall(r'"([^"\n]+)"', re.sub(r' "\n +f?"', " ", source))
     return tuple(re.sub(r"\{[^}]*\}", "{", text) for text in texts)
 

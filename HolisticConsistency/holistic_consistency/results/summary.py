@@ -1,37 +1,81 @@
-"""The first line of result.json, which sums up the rest so that a long worklist lists quickly.
+"""The first line of result.json, which holds the case's row so that a long worklist lists quickly.
 
-It lies in the same file, and is believed only while that file is as it was written: either it
-still has the size and time that the line states, or it matches the line's checksum.
+Listing 10,000 cases of 100 structures from whole results takes twenty times as long
+(docs/performance.md). The line is believed only while the file is as it was written: either it
+still has the size and time that its seal states, or, after a copy that kept no times, it matches
+the seal's checksum.
 """
 
+import base64
 import contextlib
+import functools
 import json
+import math
 import os
 import re
+import struct
 import time
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
-from holistic_consistency.core.files import FORMAT, atomic_write
+from holistic_consistency.core.files import FORMAT, atomic_write, damaged
 from holistic_consistency.core.long_paths import reachable
-from holistic_consistency.results.case import DECISIONS, RESULT
+from holistic_consistency.results.case import RESULT, ROOM, Case
+from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.row import COLUMNS, Row, StructureScores
 
 _OPENING = b'{"format": %d, "seal": "%d %d %08x", "summary": '
 _SEAL = re.compile(rb'\{"format": %d, "seal": "(\d+) (\d+) ([0-9a-f]{8})", "summary": ' % FORMAT)
 FIRST_BYTES = 4096
+# A summary that was worked out by other rules is worked out again.
+_EDITION = 2
+# The case's name is its folder's.
+_STORED_COLUMNS = COLUMNS[1:]
+
+
+def row_of(folder: str, case: str) -> Row:
+    """From the summary, or else the whole result. Raises StorageError if neither can be read."""
+    stored = read_summary(f"{folder}/{RESULT}")
+    if not stored or stored.get("edition") != _EDITION:
+        stored = _summarize(reachable(Path(folder), ROOM))
+    row = Row(case, *map(stored["entry"].get, _STORED_COLUMNS))
+    row.run, row.mask_key = stored["run"], stored["mask_key"]
+    row.stored_estimate = stored["estimate"]
+    packed = base64.b64decode(stored["structure_scores"])
+    row.structures = StructureScores(_names(stored["structures"]), packed)
+    return row
+
+
+def summary_of(result: CaseResult) -> dict[str, Any]:
+    """The result's row, as JSON."""
+    entry = Row.of(result.case, result)
+    scores = [math.nan if item.hc is None else item.ranking_score for item in result.structures]
+    return {
+        "edition": _EDITION,
+        "entry": {
+            key: value for key in _STORED_COLUMNS if (value := getattr(entry, key)) is not None
+        },
+        "estimate": asdict(result.estimate) if result.estimate else None,
+        "run": result.run,
+        "mask_key": result.mask_key,
+        # As one text, which all cases of a model then share in memory.
+        "structures": "".join(f"{item.name}\0" for item in result.structures),
+        "structure_scores": base64.b64encode(struct.pack(f"<{len(scores)}d", *scores)).decode(),
+    }
 
 
 def write_with_summary(path: Path, summary: Mapping[str, Any], content: Mapping[str, Any]) -> None:
+    """Write `content` as JSON, whole or not at all, behind the sealed line."""
     fields = json.dumps(content, indent=1, allow_nan=False).removeprefix("{")
     rest = f"{json.dumps(summary, separators=(',', ':'), allow_nan=False)},{fields}\n".encode()
     # In the past, so that any later write gives another time, and even, as FAT needs.
     modified = int(time.time()) // 2 * 2 - 4
     with atomic_write(path) as temporary:
         temporary.write_bytes(_OPENING % (FORMAT, len(rest), modified, zlib.crc32(rest)) + rest)
+        # The checksum then stands in for the time.
         with contextlib.suppress(OSError):
             os.utime(temporary, (modified, modified))
 
@@ -55,53 +99,18 @@ def read_summary(path: Path | str) -> dict[str, Any] | None:
         return None
 
 
-_THREADS = 8
-_SAMPLE = 40
-# A first reading this much slower than a second came from the disk, not the cache.
-_SLOWER = 3
+def _summarize(folder: Path) -> dict[str, Any]:
+    result = Case.open(folder).result
+    try:
+        summary = summary_of(result)
+        for name in ("hc", "combined", "estimated_dice", "estimate_low", "estimate_high"):
+            if not isinstance(summary["entry"].get(name), int | float | None):
+                raise TypeError(f"{name} is not a number")
+        return summary
+    except (TypeError, AttributeError, struct.error) as error:
+        raise damaged(folder / RESULT, f"a field is wrong: {error}") from error
 
 
-def read_ahead(case_folders: Sequence[str]) -> None:
-    """What can't be read is passed over: the real reading reports it."""
-    sample = case_folders[:: len(case_folders) // _SAMPLE + 1]
-    if _seconds_to_read(sample) < _SLOWER * _seconds_to_read(sample):
-        return
-    if hasattr(os, "posix_fadvise"):
-        # The system then fetches them all at once, which is quicker than threads.
-        for file in _opened(case_folders):
-            with contextlib.suppress(OSError):
-                os.posix_fadvise(file, 0, FIRST_BYTES, os.POSIX_FADV_WILLNEED)
-        return
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for first in range(_THREADS):
-            pool.submit(_read, case_folders[first::_THREADS])
-
-
-def _seconds_to_read(case_folders: Sequence[str]) -> float:
-    start = perf_counter()
-    _read(case_folders)
-    return perf_counter() - start
-
-
-def _read(case_folders: Sequence[str]) -> None:
-    for file in _opened(case_folders):
-        with contextlib.suppress(OSError):
-            os.read(file, FIRST_BYTES)
-
-
-def _opened(case_folders: Sequence[str]) -> Iterator[int]:
-    """The descriptor of each file that a listing reads."""
-    for folder in case_folders:
-        names = [RESULT]
-        with contextlib.suppress(OSError):
-            found = os.listdir(f"{folder}/{DECISIONS}")  # noqa: PTH208
-            names += [f"{DECISIONS}/{name}" for name in found if name.endswith(".json")]
-        for name in names:
-            try:
-                file = os.open(f"{folder}/{name}", os.O_RDONLY)
-            except OSError:
-                continue
-            try:
-                yield file
-            finally:
-                os.close(file)
+@functools.lru_cache(maxsize=32)
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split("\0")[:-1])

@@ -34,10 +34,12 @@ def format_estimate(estimate: Estimate) -> str:
 
 
 def describe_estimate(estimate: Estimate) -> str:
+    """Such as "Estimated Dice 0.86 (0.80 to 0.91)"."""
     return f"{ESTIMATE_TITLE} {format_estimate(estimate)}"
 
 
 def explain_estimate(estimate: CaseEstimate) -> str:
+    """Whose estimate it is, and what its range and suggestion mean."""
     return (
         f"Estimates come from the calibration {estimate.calibration.name}. The range is made to "
         f"hold the true Dice in {estimate.coverage:.0%} of cases like those that it was fitted "
@@ -64,6 +66,7 @@ def describe_members(result: CaseResult) -> str:
 
 
 def explain_score(result: CaseResult) -> str:
+    """What HC measures for this result, or why an empty mask has none."""
     if result.hc is None:
         seen = [structure.name for structure in result.weakest_first]
         dissent = f" Some members do see {', '.join(seen)}." if seen else ""
@@ -94,6 +97,7 @@ def orientation_caution(result: CaseResult) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Such as "1 case" or "1,200 cases". Only for nouns whose plural adds an s."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -112,4 +116,5 @@ def format_size(voxels: int, millilitres: float | None) -> str:
 
 
 def format_voxels(voxels: int, voxel_ml: float | None) -> str:
+    """`voxel_ml` is one voxel's volume, or None for a picture with no spacing."""
     return format_size(voxels, voxel_ml and voxels * voxel_ml)

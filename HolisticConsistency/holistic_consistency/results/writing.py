@@ -19,8 +19,7 @@ from holistic_consistency.results.hot_spots import compare, write_hot_spots
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.replacing import INPUTS, replace_run
 from holistic_consistency.results.runs import last_run
-from holistic_consistency.results.summary import write_with_summary
-from holistic_consistency.results.worklist import summary_of
+from holistic_consistency.results.summary import summary_of, write_with_summary
 
 # Voxels in which a member differs, summed over members. With more, finding the hot spots takes so
 # much time and memory that it is left to whoever opens the case.
@@ -49,6 +48,10 @@ class AnotherScanError(StorageError):
 
 
 def write_case(folder: Path, result: CaseResult, arrays: ResultArrays) -> None:
+    """Make this the case's run. A run that was judged moves to the history.
+
+    Raises AnotherScanError if the folder is another scan's, or StorageError if writing fails.
+    """
     _refuse_newer_run(folder)
     replace_run(folder, lambda stage: _write_run(stage, result, arrays))
     if (held := last_run(folder)) and held.result.scan.sha256 != result.scan.sha256:
@@ -68,6 +71,7 @@ def write_failure(folder: Path, message: str) -> None:
 
 
 def write_result_file(folder: Path, result: CaseResult) -> None:
+    """Only result.json, with its summary. For a folder that `replacing` has staged."""
     write_with_summary(folder / case.RESULT, summary_of(result), result.to_json())
 
 

@@ -1,31 +1,33 @@
 """A result folder's rows, kept in step with its files."""
 
 import contextlib
-import gc
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
 from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.core.files import names_in
-from holistic_consistency.results.case import CASES, DECISIONS, case_folder
+from holistic_consistency.results.case import CASES, DECISIONS, RESULT, case_folder
 from holistic_consistency.results.decisions import read_history
 from holistic_consistency.results.outcome import add_up, outcome_of
 from holistic_consistency.results.record import CaseEstimate, case_estimate
 from holistic_consistency.results.row import Row
 from holistic_consistency.results.runs import DRAFTS, run_to_review
-from holistic_consistency.results.summary import read_ahead
+from holistic_consistency.results.summary import FIRST_BYTES
 from holistic_consistency.results.worklist import case_names, read_row
 from holistic_consistency.review.drafts import drafts_of
 
 # Between two passes through the folder, and for each step of one.
 _REST_SECONDS = 10.0
 _STEP_SECONDS = 0.015
+_THREADS = 8
 
 
 class Listing:
-    """`version` goes up whenever a row changes."""
+    """`rows` are by case, with their decisions. `version` goes up whenever one changes."""
 
     def __init__(self, folder: Path, reviewer: str) -> None:
         self.rows: dict[str, Row] = {}
@@ -41,17 +43,11 @@ class Listing:
         self.refresh()
 
     def refresh(self) -> None:
+        """Read every case now."""
         self._start_pass()
-        read_ahead([f"{self._cases}/{case}" for case in self._waiting])
-        # Rows hold no cycles, and looking for them would take a fifth of the time.
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            while self._waiting:
-                self._read(self._waiting.pop())
-        finally:
-            if was_collecting:
-                gc.enable()
+        _fetch([f"{self._cases}/{case}" for case in self._waiting])
+        while self._waiting:
+            self._read(self._waiting.pop())
         self._rested = monotonic() + _REST_SECONDS
 
     def step(self) -> None:
@@ -65,14 +61,17 @@ class Listing:
             self._rested = deadline + _REST_SECONDS
 
     def reread(self, case: str) -> Row:
+        """Raises InputError if the folder has no such case."""
         if case not in self.rows and case not in case_names(self._folder):
             raise InputError(f"{self._folder} has no case {case!r}. Choose one from the worklist.")
         return self._read(case)
 
     def estimate_of(self, case: str) -> CaseEstimate | None:
+        """The whole of it, with its calibration and cautions. None if the case has none."""
         return case_estimate(self.rows[case].stored_estimate)
 
     def set_reviewer(self, reviewer: str) -> None:
+        """Whose drafts the rows tell of."""
         self._reviewer = reviewer
         for case, names in self._drafts.items():
             if row := self.rows.get(case):
@@ -86,6 +85,7 @@ class Listing:
             self._read(case)
 
     def set_audit(self, cases: Sequence[str]) -> None:
+        """`cases` are in the order drawn."""
         before, self._audit = self._audit, {case: place for place, case in enumerate(cases)}
         self.version += 1
         for case in (before.keys() | self._audit.keys()) & self.rows.keys():
@@ -108,6 +108,7 @@ class Listing:
         # Only then does it take the case's whole runs, which are slow to read.
         outcome = row.outcome
         if outcome.earlier or outcome.rejected_structures or (not row.run and DRAFTS in files):
+            # The row then says what the present run's own decisions do.
             with contextlib.suppress(StorageError):
                 last = run_to_review(case_folder(self._folder, case))
                 row.outcome, row.run = outcome_of(last), last.result.run
@@ -126,3 +127,32 @@ class Listing:
             self.rows[row.case] = row
             self.version += 1
         return row
+
+
+def _fetch(case_folders: Sequence[str]) -> None:
+    """Get the files into the system's cache together. It halves the time to list a cold folder."""
+    if not hasattr(os, "posix_fadvise"):
+        with ThreadPoolExecutor(_THREADS) as pool:
+            for first in range(_THREADS):
+                pool.submit(_fetch_each, case_folders[first::_THREADS])
+        return
+    _fetch_each(case_folders)
+
+
+def _fetch_each(case_folders: Sequence[str]) -> None:
+    for path in _listed_files(case_folders):
+        # The real reading reports it.
+        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            if hasattr(os, "posix_fadvise"):
+                os.posix_fadvise(file.fileno(), 0, FIRST_BYTES, os.POSIX_FADV_WILLNEED)
+            else:
+                file.read(FIRST_BYTES)
+
+
+def _listed_files(case_folders: Sequence[str]) -> Iterator[str]:
+    for folder in case_folders:
+        yield f"{folder}/{RESULT}"
+        # The real reading reports it.
+        with contextlib.suppress(StorageError):
+            names = names_in(f"{folder}/{DECISIONS}")
+            yield from (f"{folder}/{DECISIONS}/{name}" for name in names if name.endswith(".json"))

@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import pytest
 
-from holistic_consistency.results import worklist
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.summary import read_summary, write_with_summary
@@ -42,7 +41,7 @@ def test_rows_are_sorted_and_filtered(out, query, cases):
 
 def test_the_summary_spares_the_whole_result_and_says_the_same(out, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.delattr(worklist, "Case")
+        patched.delattr("holistic_consistency.results.summary.Case")
         quick = Listing(out, "").rows
         # As after a copy that keeps no times.
         for path in out.glob("cases/*/result.json"):
@@ -74,3 +73,10 @@ def test_no_key_is_one_of_slicers():
     # The Segment Editor, its Draw effect, and the slice views.
     assert not {key.letter for key in KEYS.values()} & set("QWZYI" + "AX" + "BFGRSTV")
     assert len({key.sequence for key in KEYS.values()}) == len(KEYS)
+
+
+def test_a_folder_lists_the_same_where_threads_must_fetch_it(out, monkeypatch):
+    advised = Listing(out, "Ada").rows
+    monkeypatch.delattr("os.posix_fadvise", raising=False)
+    assert Listing(out, "Ada").rows == advised
+    assert not advised["broken"].can_open
