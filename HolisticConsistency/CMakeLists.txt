@@ -46,6 +46,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/__main__.py
   holistic_consistency/analysis/__init__.py
   holistic_consistency/analysis/calibration/__init__.py
+  holistic_consistency/analysis/calibration/audit.py
   holistic_consistency/analysis/calibration/calibrate.py
   holistic_consistency/analysis/calibration/fitting.py
   holistic_consistency/analysis/calibration/labelled.py

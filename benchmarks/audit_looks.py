@@ -7,7 +7,7 @@ import numpy as np
 from tables import print_table
 
 from holistic_consistency.analysis.calibration.threshold import find_threshold
-from holistic_consistency.results.estimates.calibration import SafetyTarget
+from holistic_consistency.core.settings import SafetyTarget
 
 ROUNDS, SEED = 500, 0
 LOOKS = range(30, 401, 10)

@@ -1,7 +1,7 @@
 """How far to trust an automatic segmentation, with no ground truth.
 
 The names in `__all__` are the public interface, and no submodule is. Each is imported when first
-used, so that importing the package costs nothing and never loads torch.
+used, so that importing the package costs nothing and never loads torch. Start reading at api.py.
 """
 
 import importlib
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         RankedModel,
         ScoredCase,
         Trained,
+        TrainingStep,
         audit,
         calibrate,
         compare,
@@ -41,6 +42,7 @@ __all__ = [
     "ScoredCase",
     "Settings",
     "Trained",
+    "TrainingStep",
     "__version__",
     "audit",
     "calibrate",

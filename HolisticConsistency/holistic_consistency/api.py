@@ -1,36 +1,137 @@
-"""Each job as one function. docs/python-api.md is the reference."""
+"""Each job as one function, which checks its arguments and returns plain values.
 
-import math
-from collections.abc import Iterable
+The commands of the same names are thin calls of these, and docs/python-api.md is the reference.
+Each imports its job only when it runs, so that none but `score` and `train` loads torch.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypeVar
 
-from holistic_consistency.analysis.calibration.calibrate import (
-    audit_sample,
-    estimate_folder,
-    fit_calibration,
-)
-from holistic_consistency.analysis.comparison.compare import MIN_GROUP, compare_folders
-from holistic_consistency.analysis.evaluation.accuracy import CONSENSUS
-from holistic_consistency.analysis.evaluation.evaluate import EVALUATION, evaluate_folder
 from holistic_consistency.core import arguments
 from holistic_consistency.core.arguments import PathLike, optional
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.core.files import read_json
 from holistic_consistency.core.progress import Progress
-from holistic_consistency.core.settings import Settings
-from holistic_consistency.engine.cohort.scoring import score_cohort
-from holistic_consistency.engine.inputs.finding import find_cases
-from holistic_consistency.engine.training.ensemble import train_ensemble
+from holistic_consistency.core.settings import (
+    CONSENSUS_METHOD,
+    EXPORT_FORMAT,
+    MIN_GROUP,
+    NSD_TOLERANCE_MM,
+    STABILITY_SEED,
+    SafetyTarget,
+    Settings,
+)
 from holistic_consistency.engine.training.options import TrainingOptions
-from holistic_consistency.models.reference import ModelReference
-from holistic_consistency.results.audit import read_corrections
-from holistic_consistency.results.estimates.calibration import SafetyTarget
-from holistic_consistency.results.export.export import export_folder
-from holistic_consistency.results.export.formats import FORMATS
-from holistic_consistency.results.export.selection import OPTIONAL_GROUPS
 from holistic_consistency.results.export.tables import ExportedCase
-from holistic_consistency.results.row import Row
+
+# Called with each line for the user, as it comes.
+OnLine = Callable[[str], object]
+_Public = TypeVar("_Public")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredCase:
+    """The main columns of worklist.csv. Scores run from 0 to 1, and higher is better."""
+
+    case: str
+    # "scored", or with no scores "nothing found" or "failed".
+    status: str
+    hc: float | None
+    combined: float | None
+    weakest_structure: str | None
+    weakest_hc: float | None
+    weakest_combined: float | None
+    # These need a calibration.
+    estimated_dice: float | None
+    estimate_low: float | None
+    estimate_high: float | None
+    suggestion: str | None
+    reason: str | None
+    # The warnings, or why the case failed.
+    notes: str
+
+
+def score(
+    inputs: PathLike | Iterable[PathLike],
+    *,
+    model: PathLike,
+    out: PathLike,
+    masks: PathLike | None = None,
+    settings: Settings | None = None,
+    force: bool = False,
+    scheduler: str | None = None,
+    debug: bool = False,
+    progress: Progress | None = None,
+    on_note: OnLine | None = None,
+    on_warning: OnLine | None = None,
+) -> list[ScoredCase]:
+    """Score scans into the result folder `out`, and return them most doubtful first.
+
+    An input is an image, a DICOM folder, a folder of either, or a CSV. `model` is a path, or as
+    text anything else that --model takes, such as "demo". `scheduler` is a Dask address.
+
+    Finished cases that are unchanged are skipped, and still returned; `force` scores them too.
+    A case that fails is returned with the status "failed", and stops no other, unless `debug` is
+    set. `on_note` gets the model, the device and the like as they become known. `on_warning` gets,
+    at the end, what makes the whole folder's ranking or estimates misleading.
+    """
+    from holistic_consistency.engine.cohort.scoring import score_cohort
+    from holistic_consistency.engine.inputs.finding import find_cases
+    from holistic_consistency.models.reference import ModelReference
+
+    if not isinstance(settings, Settings | None):
+        raise arguments.wrong("settings", "a Settings", settings)
+    scans, masks = arguments.paths("inputs", inputs), optional(arguments.path, "masks", masks)
+    model, out = arguments.word_or_path("model", model), arguments.path("out", out)
+    force, debug = arguments.flag("force", force), arguments.flag("debug", debug)
+    scheduler = optional(arguments.text, "scheduler", scheduler)
+    progress = arguments.progress(progress)
+    note = arguments.callback("on_note", on_note, "a line")
+    warn = arguments.callback("on_warning", on_warning, "a line")
+    cohort = score_cohort(
+        find_cases(scans, masks),
+        ModelReference.parse(model),
+        out,
+        settings or Settings(),
+        force=force,
+        scheduler=scheduler,
+        debug=debug,
+        progress=progress,
+        tell=note,
+    )
+    for warning in cohort.warnings:
+        warn(warning)
+    return [_narrowed(ScoredCase, row) for row in cohort.entries]
+
+
+def estimate(
+    results: PathLike,
+    *,
+    calibration: PathLike,
+    mask_source: str | None = None,
+    on_warning: OnLine | None = None,
+) -> list[ScoredCase]:
+    """Give a result folder its estimated Dice, and return its cases, most doubtful first.
+
+    No network runs, and decisions stay. The text "none" removes the estimates. If the calibration
+    doesn't fit every case, this raises and changes nothing. `on_warning` gets each reason why the
+    estimates may not hold for this cohort.
+    """
+    from holistic_consistency.results.estimates.applying import apply_calibration
+    from holistic_consistency.results.estimates.coverage import cohort_cautions
+    from holistic_consistency.results.report.cohort import write_report
+
+    folder = arguments.path("results", results)
+    warn = arguments.callback("on_warning", on_warning, "a line")
+    rows = apply_calibration(
+        folder,
+        arguments.word_or_path("calibration", calibration),
+        mask_source=optional(arguments.text, "mask_source", mask_source),
+    )
+    write_report(folder, rows)
+    for caution in cohort_cautions(folder):
+        warn(caution)
+    return [_narrowed(ScoredCase, row) for row in rows]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,19 +144,30 @@ class AuditCase:
 
 
 def audit(
-    results: PathLike, *, size: int | None = None, seed: int | None = None
+    results: PathLike,
+    *,
+    size: int | None = None,
+    seed: int | None = None,
+    on_note: OnLine | None = None,
 ) -> list[AuditCase]:
     """Draw a random sample of `size` cases to correct in full, or enlarge the folder's to that.
 
     With no `size` this only returns the sample, and raises if there is none. A sample is never
-    redrawn or made smaller. `seed` is for the first draw, and by default 0.
+    redrawn or made smaller. `seed` is for the first draw, and by default 0. `on_note` gets a line
+    on how far the sample has come, and then what to do next.
     """
+    from holistic_consistency.analysis.calibration.audit import audit_notes, audit_sample
+    from holistic_consistency.results.audit import read_corrections
+
     folder = arguments.path("results", results)
-    audit_sample(
+    note = arguments.callback("on_note", on_note, "a line")
+    sample = audit_sample(
         folder,
         optional(arguments.whole_number, "size", size),
         optional(arguments.whole_number, "seed", seed),
     )
+    for line in audit_notes(folder, sample):
+        note(line)
     return [
         AuditCase(case=item.name, corrected=item.why_not is None, notes=item.why_not or "")
         for item in read_corrections(folder)
@@ -80,6 +192,8 @@ class Calibrated:
     left_out: dict[str, str]
     failed: dict[str, str]
     warnings: list[str]
+    # All that in words, with a small table of estimates: the lines that the command prints.
+    summary: list[str]
 
 
 def calibrate(
@@ -105,6 +219,9 @@ def calibrate(
     `min_dice`. If the data can't promise that, no case is called likely fine, unless `settle`
     takes what they can promise.
     """
+    from holistic_consistency.analysis.calibration.calibrate import fit_calibration
+    from holistic_consistency.analysis.calibration.wording import summary
+
     fit = fit_calibration(
         arguments.path("results", results),
         arguments.path("out", out),
@@ -131,6 +248,73 @@ def calibrate(
         left_out={case: why for why, cases in labels.left_out.items() for case in cases},
         failed=labels.failed,
         warnings=labels.notes,
+        summary=list(summary(fit)),
+    )
+
+
+def export(
+    results: PathLike,
+    *,
+    out: PathLike,
+    format: str = EXPORT_FORMAT,
+    include: Iterable[str] | None = None,
+    scans: PathLike | None = None,
+    progress: Progress | None = None,
+) -> list[ExportedCase]:
+    """Write the accepted masks and the decision log to `out`, and say what became of each case.
+
+    `format` is "nifti", "seg.nrrd", "dicom-seg" or "nnunet". `include` adds "rejected",
+    "unreviewed" or "disputed" cases. `scans` is where the scans are now, if they have moved and the
+    format needs them. A case that can't be exported has an `error`, and stops no other.
+    """
+    from holistic_consistency.results.export.export import export_folder
+    from holistic_consistency.results.export.formats import FORMATS
+    from holistic_consistency.results.export.selection import OPTIONAL_GROUPS
+
+    groups = arguments.names("include", include) or ()
+    if unknown := set(groups) - set(OPTIONAL_GROUPS):
+        raise InputError(
+            f"An export can include {', '.join(OPTIONAL_GROUPS)}, not {min(unknown)!r}."
+        )
+    return export_folder(
+        arguments.path("results", results),
+        arguments.path("out", out),
+        format=arguments.choice("format", format, FORMATS),
+        include=groups,
+        scans=optional(arguments.path, "scans", scans),
+        progress=arguments.progress(progress),
+    )
+
+
+def evaluate(
+    results: PathLike,
+    *,
+    truth: PathLike,
+    tolerance: float = NSD_TOLERANCE_MM,
+    consensus: str = CONSENSUS_METHOD,
+    min_dice: float = SafetyTarget.min_dice,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Measure how well each score in the result folder finds bad masks.
+
+    This writes evaluation.json and evaluation.html there, and returns the former's content,
+    in which "warnings" and "left_out" also name the files that they are about.
+    `tolerance` is NSD's, in millimetres. `consensus` joins several raters: "majority" or "staple".
+    Where a calibration's suggestions are judged, a Dice below `min_dice` is a failure.
+
+    A figure that is not defined, such as a correlation over one case, is None. Cases that can't be
+    measured are named under "left_out". If none can be, this raises.
+    """
+    from holistic_consistency.analysis.evaluation.accuracy import CONSENSUS
+    from holistic_consistency.analysis.evaluation.evaluate import evaluate_folder
+
+    return evaluate_folder(
+        arguments.path("results", results),
+        arguments.path("truth", truth),
+        tolerance=arguments.number("tolerance", tolerance),
+        consensus=arguments.choice("consensus", consensus, CONSENSUS),
+        min_dice=SafetyTarget(min_dice=arguments.number("min_dice", min_dice)).min_dice,
+        progress=arguments.progress(progress),
     )
 
 
@@ -156,6 +340,8 @@ class Compared:
 
     ranking: list[RankedModel]
     warnings: list[str]
+    # The sentences that head the report.
+    summary: list[str]
 
 
 def compare(
@@ -166,7 +352,7 @@ def compare(
     by: Iterable[str] | None = None,
     structures: Iterable[str] | None = None,
     min_group: int = MIN_GROUP,
-    seed: int = 0,
+    seed: int = STABILITY_SEED,
     progress: Progress | None = None,
 ) -> Compared:
     """Rank models, and write comparison.html and its tables into `out`.
@@ -175,6 +361,9 @@ def compare(
     those. One model is enough. `by` names the columns of `metadata` to make subgroups of; the
     default is all. Significance, subgroups and stability are in the tables.
     """
+    from holistic_consistency.analysis.comparison.compare import compare_folders
+    from holistic_consistency.analysis.comparison.report import headlines
+
     found = compare_folders(
         arguments.paths("folders", folders),
         out=arguments.path("out", out),
@@ -186,161 +375,22 @@ def compare(
         progress=arguments.progress(progress),
     )
     rows = [
-        RankedModel(
-            metric=ranking.metric,
-            structure=ranking.structure,
-            model=entry.model,
-            rank=entry.rank,
-            standing=entry.standing,
-            shared_cases=entry.shared_cases,
-            shared_mean=entry.shared_mean,
-            shared_median=entry.shared_median,
-        )
+        _narrowed(RankedModel, standing, metric=ranking.metric, structure=ranking.structure)
         for ranking in found.rankings
-        for entry in ranking.standings
+        for standing in ranking.standings
     ]
-    return Compared(ranking=rows, warnings=found.cautions)
+    return Compared(ranking=rows, warnings=found.cautions, summary=headlines(found))
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoredCase:
-    """The main columns of worklist.csv. Scores run from 0 to 1, and higher is better."""
+class TrainingStep:
+    """`done` of the `total` cases or steps of a `stage`, such as "Member 1 of 3"."""
 
-    case: str
-    # "scored", or with no scores "nothing found" or "failed".
-    status: str
-    hc: float | None
-    combined: float | None
-    weakest_structure: str | None
-    # These need a calibration.
-    estimated_dice: float | None
-    estimate_low: float | None
-    estimate_high: float | None
-    suggestion: str | None
-    reason: str | None
-    # The warnings, or why the case failed.
-    notes: str
-
-
-def scored_cases(entries: list[Row]) -> list[ScoredCase]:
-    columns = [column.name for column in fields(ScoredCase)]
-    return [ScoredCase(**{name: getattr(entry, name) for name in columns}) for entry in entries]
-
-
-def estimate(
-    results: PathLike, *, calibration: PathLike, mask_source: str | None = None
-) -> list[ScoredCase]:
-    """Give a scored folder its estimated Dice, and return its cases, most doubtful first.
-
-    No network runs, and decisions stay. The text "none" removes the estimates. If the calibration
-    doesn't fit every case, this raises and changes nothing.
-    """
-    entries = estimate_folder(
-        arguments.path("results", results),
-        arguments.word_or_path("calibration", calibration),
-        optional(arguments.text, "mask_source", mask_source),
-    )
-    return scored_cases(entries)
-
-
-def evaluate(
-    results: PathLike,
-    *,
-    truth: PathLike,
-    tolerance: float = 2.0,
-    consensus: str = "majority",
-    min_dice: float = SafetyTarget.min_dice,
-    progress: Progress | None = None,
-) -> dict[str, Any]:
-    """Measure how well each score in the result folder finds bad masks.
-
-    This writes evaluation.json and evaluation.html there, and returns the former's content,
-    in which "warnings" and "left_out" also name the files that they are about.
-    `tolerance` is NSD's, in millimetres. `consensus` joins several raters: "majority" or "staple".
-    Where a calibration's suggestions are judged, a Dice below `min_dice` is a failure.
-
-    A figure that is not defined, such as a correlation over one case, is None. Cases that can't be
-    measured are named under "left_out". If none can be, this raises.
-    """
-    folder, tolerance = arguments.path("results", results), arguments.number("tolerance", tolerance)
-    if not 0 <= tolerance < math.inf:
-        raise InputError(f"The tolerance must be 0 millimetres or more, not {tolerance}.")
-    in_full = evaluate_folder(
-        folder,
-        arguments.path("truth", truth),
-        tolerance=tolerance,
-        consensus=arguments.choice("consensus", consensus, CONSENSUS),
-        need=SafetyTarget(min_dice=arguments.number("min_dice", min_dice)),
-        progress=arguments.progress(progress),
-    )
-    return read_json(folder / EVALUATION, "evaluate again") | in_full
-
-
-def export(
-    results: PathLike,
-    *,
-    out: PathLike,
-    format: str = "nifti",
-    include: Iterable[str] | None = None,
-    scans: PathLike | None = None,
-    progress: Progress | None = None,
-) -> list[ExportedCase]:
-    """Write the accepted masks and the decision log to `out`, and say what became of each case.
-
-    `format` is "nifti", "seg.nrrd", "dicom-seg" or "nnunet". `include` adds "rejected",
-    "unreviewed" or "disputed" cases. `scans` is where the scans are now, if they have moved and the
-    format needs them. A case that can't be exported has an `error`, and stops no other.
-    """
-    groups = arguments.names("include", include) or ()
-    if unknown := set(groups) - set(OPTIONAL_GROUPS):
-        raise InputError(
-            f"An export can include {', '.join(OPTIONAL_GROUPS)}, not {min(unknown)!r}."
-        )
-    return export_folder(
-        arguments.path("results", results),
-        arguments.path("out", out),
-        format=arguments.choice("format", format, FORMATS),
-        include=groups,
-        scans=optional(arguments.path, "scans", scans),
-        progress=arguments.progress(progress),
-    )
-
-
-def score(
-    inputs: PathLike | Iterable[PathLike],
-    *,
-    model: PathLike,
-    out: PathLike,
-    masks: PathLike | None = None,
-    settings: Settings | None = None,
-    force: bool = False,
-    scheduler: str | None = None,
-    progress: Progress | None = None,
-) -> list[ScoredCase]:
-    """Score scans into the result folder `out`, and return them most doubtful first.
-
-    An input is an image, a DICOM folder, a folder of either, or a CSV. `model` is a path, or as
-    text anything else that --model takes, such as "demo". `scheduler` is a Dask address.
-
-    Finished cases that are unchanged are skipped, and still returned; `force` scores them too.
-    A case that fails is returned with the status "failed", and stops no other.
-    """
-    if not isinstance(settings, Settings | None):
-        raise arguments.wrong("settings", "a Settings", settings)
-    scans, masks = arguments.paths("inputs", inputs), optional(arguments.path, "masks", masks)
-    model, out = arguments.word_or_path("model", model), arguments.path("out", out)
-    force, progress = arguments.flag("force", force), arguments.progress(progress)
-    scheduler = optional(arguments.text, "scheduler", scheduler)
-    cohort = score_cohort(
-        find_cases(scans, masks),
-        ModelReference.parse(model),
-        out,
-        settings or Settings(),
-        force=force,
-        scheduler=scheduler,
-        progress=progress,
-    )
-    return scored_cases(cohort.entries)
+    stage: str
+    done: int
+    total: int
+    # Of this step alone. None while the cases are checked and prepared.
+    loss: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -369,11 +419,14 @@ def train(
     structures: Iterable[str] | None = None,
     name: str | None = None,
     progress: Progress | None = None,
+    on_note: OnLine | None = None,
+    on_step: Callable[[TrainingStep], object] | None = None,
 ) -> Trained:
     """Train an ensemble of small U-Nets into the model folder `out`, which `score` then takes.
 
     `dataset` holds images and labels, or nnU-Net's imagesTr and labelsTr. The options are those of
-    the command. After an interruption, the same call goes on from where it was.
+    the command. After an interruption, the same call goes on from where it was. `on_note` gets
+    each of the returned `notes` as it comes.
     """
     options = TrainingOptions(
         members=arguments.whole_number("members", members),
@@ -391,12 +444,27 @@ def train(
         structures=arguments.names("structures", structures),
         name=optional(arguments.text, "name", name),
     )
+    dataset, out = arguments.path("dataset", dataset), arguments.path("out", out)
     report, notes = arguments.progress(progress), list[str]()
-    train_ensemble(
-        arguments.path("dataset", dataset),
-        arguments.path("out", out),
-        options,
-        on_progress=lambda step: report(step.fraction, f"{step.stage}: {step.done}/{step.total}"),
-        on_note=notes.append,
-    )
+    note = arguments.callback("on_note", on_note, "a line")
+    show = arguments.callback("on_step", on_step, "a TrainingStep")
+
+    # Last, so that a mistake is named without waiting for torch.
+    from holistic_consistency.engine.training.ensemble import TrainingProgress, train_ensemble
+
+    def pass_step(step: TrainingProgress) -> None:
+        report(step.fraction, f"{step.stage}: {step.done}/{step.total}")
+        show(_narrowed(TrainingStep, step))
+
+    def pass_note(line: str) -> None:
+        notes.append(line)
+        note(line)
+
+    train_ensemble(dataset, out, options, on_progress=pass_step, on_note=pass_note)
     return Trained(notes=notes)
+
+
+def _narrowed(public: type[_Public], inner: object, **others: object) -> _Public:
+    """With the fields of `inner` that the public type has too, so that no others leak out."""
+    names = [field.name for field in fields(public) if field.name not in others]  # type: ignore[arg-type]
+    return public(**{name: getattr(inner, name) for name in names}, **others)

@@ -26,6 +26,8 @@ CALIBRATE = {"truth": "truth", "out": "out"}
         ("score", "a", SCORE | {"settings": {"exact": True}}, "`settings` must be a Settings"),
         ("score", "a", SCORE | {"force": "no"}, "`force` must be True or False, not 'no'"),
         ("score", "a", SCORE | {"progress": True}, "`progress` must be a function"),
+        ("score", "a", SCORE | {"on_warning": []}, "`on_warning` must be a function"),
+        ("train", "a", {"out": "out", "on_step": 1}, "`on_step` must be a function"),
         ("estimate", "a", {"calibration": None}, "`calibration` must be a path"),
         ("audit", "a", {"size": 2.5}, "`size` must be a whole number"),
         ("audit", "a", {}, "not a result folder"),

@@ -26,9 +26,9 @@ def doctor(
     from holistic_consistency.engine.doctor import Doctor
 
     rendering, problems = _browser_rendering()
-    checkup = Doctor(model=model, host={"Rendering": rendering}, host_problems=problems).wait()
-    console().print(checkup.text)
-    raise typer.Exit(checkup.status)
+    findings = Doctor(model=model, host={"Rendering": rendering}, host_problems=problems).wait()
+    console().print(findings.text)
+    raise typer.Exit(findings.status)
 
 
 def _browser_rendering() -> tuple[str, list["Problem"]]:

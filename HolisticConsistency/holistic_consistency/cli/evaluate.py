@@ -1,44 +1,51 @@
 """The `evaluate` and `compare` commands."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from holistic_consistency.cli.terminal import comma_list, console, progress_bar
+import holistic_consistency as hc
+from holistic_consistency.cli import options
+from holistic_consistency.cli.terminal import (
+    comma_list,
+    console,
+    print_failures,
+    print_warnings,
+    progress_bar,
+)
+from holistic_consistency.core.settings import (
+    CONSENSUS_METHOD,
+    MIN_GROUP,
+    NSD_TOLERANCE_MM,
+    STABILITY_SEED,
+    SafetyTarget,
+)
 
 _NAMES_LISTED = 5
 
 
 def evaluate(
-    results: Annotated[Path, typer.Argument(metavar="DIR", help="The result folder.")],
-    truth: Annotated[
-        Path,
-        typer.Option(
-            metavar="FOLDER", help="A mask named like each case, or a subfolder for each rater."
-        ),
-    ],
+    results: options.Results,
+    truth: Annotated[Path, typer.Option(metavar="FOLDER", help=options.TRUTH_HELP)],
     tolerance: Annotated[
         float, typer.Option(metavar="MM", help="Surface Dice (NSD) counts what is this near.")
-    ] = 2.0,
+    ] = NSD_TOLERANCE_MM,
     consensus: Annotated[
         str, typer.Option(metavar="majority|staple", help="How several raters give one truth.")
-    ] = "majority",
+    ] = CONSENSUS_METHOD,
     min_dice: Annotated[
         float, typer.Option(metavar="DICE", help="For suggestions: a lower Dice is a failure.")
-    ] = 0.8,
+    ] = SafetyTarget.min_dice,
 ) -> None:
     """Measure on true masks how well each score finds bad ones.
 
     This writes evaluation.html and evaluation.json into DIR. No network runs.
     """
-    from holistic_consistency.analysis.evaluation import wording
     from holistic_consistency.analysis.evaluation.report import REPORT
-    from holistic_consistency.analysis.evaluation.wording import summary
-    from holistic_consistency.api import evaluate as run
 
     with progress_bar() as progress:
-        evaluation = run(
+        evaluation = hc.evaluate(
             results,
             truth=truth,
             tolerance=tolerance,
@@ -46,8 +53,22 @@ def evaluate(
             min_dice=min_dice,
             progress=progress,
         )
-    output, errors = console(), console(errors=True)
-    for sentence in summary(evaluation):
+    _print_figures(evaluation)
+    print_warnings(evaluation["warnings"])
+    if warned := [case for case in evaluation["cases"] if case["warnings"]]:
+        first = f"{warned[0]['case']}: {warned[0]['warnings'][0]}"
+        errors = console(errors=True)
+        errors.print(f"Warning on the truth of {len(warned)} of the cases, such as {first}")
+    status = print_failures(evaluation["left_out"]["failed"])
+    console().print(f"Report: {(results / REPORT).resolve()}")
+    raise typer.Exit(status)
+
+
+def _print_figures(evaluation: dict[str, Any]) -> None:
+    from holistic_consistency.analysis.evaluation import wording
+
+    output = console()
+    for sentence in wording.summary(evaluation):
         output.print(f"{sentence}\n", soft_wrap=False)
     gaps = evaluation["differences"][evaluation["lead"]]
     lead = wording.score_title(evaluation["lead"])
@@ -64,15 +85,6 @@ def evaluate(
         if names:
             listed = ", ".join(list(names)[:_NAMES_LISTED]) + ", ..." * (len(names) > _NAMES_LISTED)
             output.print(f"Left out. {wording.LEFT_OUT_TITLES[reason]} ({len(names)}): {listed}")
-    for warning in evaluation["warnings"]:
-        errors.print(f"Warning: {warning}")
-    if warned := [case for case in evaluation["cases"] if case["warnings"]]:
-        first = f"{warned[0]['case']}: {warned[0]['warnings'][0]}"
-        errors.print(f"Warning on the truth of {len(warned)} of the cases, such as {first}")
-    for case, reason in evaluation["left_out"]["failed"].items():
-        errors.print(f"Failed, {case}: {reason}")
-    output.print(f"Report: {(results / REPORT).resolve()}")
-    raise typer.Exit(int(bool(evaluation["left_out"]["failed"])))
 
 
 def compare(
@@ -98,21 +110,20 @@ def compare(
     ] = None,
     min_group: Annotated[
         int, typer.Option(metavar="N", help="Groups with fewer subjects are not tested.")
-    ] = 5,
+    ] = MIN_GROUP,
     seed: Annotated[
         int, typer.Option(metavar="N", help="For the random test sets that measure stability.")
-    ] = 0,
+    ] = STABILITY_SEED,
 ) -> None:
     """Rank several models on one test set.
 
-    The report shows whether a lead could be chance, how each group of patients fares, and whether
+    The report shows whether a lead could be chance, how each subgroup fares, and whether
     the test set is large enough. Run `evaluate` on each result folder first.
     """
-    from holistic_consistency.analysis.comparison.compare import compare_folders
-    from holistic_consistency.analysis.comparison.report import REPORT, headlines
+    from holistic_consistency.analysis.comparison.report import REPORT
 
     with progress_bar() as progress:
-        found = compare_folders(
+        compared = hc.compare(
             folders,
             out=out,
             metadata=metadata,
@@ -122,8 +133,7 @@ def compare(
             seed=seed,
             progress=progress,
         )
-    for line in headlines(found):
+    for line in compared.summary:
         console().print(line, soft_wrap=False)
-    for caution in found.cautions:
-        console(errors=True).print(f"Warning: {caution}")
+    print_warnings(compared.warnings)
     console().print(f"Report: {(out / REPORT).resolve()}")

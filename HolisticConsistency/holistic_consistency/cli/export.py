@@ -6,11 +6,14 @@ from typing import Annotated
 
 import typer
 
-from holistic_consistency.cli.terminal import comma_list, console, progress_bar
+import holistic_consistency as hc
+from holistic_consistency.cli import options
+from holistic_consistency.cli.terminal import comma_list, console, print_failures, progress_bar
+from holistic_consistency.core.settings import EXPORT_FORMAT
 
 
 def export(
-    results: Annotated[Path, typer.Argument(metavar="DIR", help="The result folder.")],
+    results: options.Results,
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the masks go.")],
     format: Annotated[
         str,
@@ -18,29 +21,28 @@ def export(
             metavar="nifti|seg.nrrd|dicom-seg|nnunet",
             help="dicom-seg is for DICOM scans. nnunet is a training set, with the scans.",
         ),
-    ] = "nifti",
+    ] = EXPORT_FORMAT,
     include: Annotated[
         str | None,
         typer.Option(
             metavar="rejected,unreviewed,disputed", help="Export these besides the accepted."
         ),
     ] = None,
-    scans: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Where the scans are, if they have moved.")
-    ] = None,
+    scans: options.Scans = None,
 ) -> None:
     """Write the accepted masks and the decision log.
 
     Each mask has its reviewer's edits, and lies on its scan's grid.
     """
-    from holistic_consistency.api import export as run
     from holistic_consistency.results.export.folder import CASES_TABLE, DECISION_LOG
     from holistic_consistency.results.export.selection import OPTIONAL_GROUPS
     from holistic_consistency.results.wording import counted
 
     groups = comma_list(include)
     with progress_bar() as progress:
-        rows = run(results, out=out, format=format, include=groups, scans=scans, progress=progress)
+        rows = hc.export(
+            results, out=out, format=format, include=groups, scans=scans, progress=progress
+        )
     output = console()
     masks, edited = sum(bool(row.file) for row in rows), sum(row.edited for row in rows)
     output.print(f"Exported {counted(masks, 'mask')} ({edited} with edits) to {out.resolve()}")
@@ -53,7 +55,4 @@ def export(
             f"Left out: {counts}." + f" To add them: --include {optional}" * bool(optional)
         )
     output.print(f"{CASES_TABLE} lists every case, and {DECISION_LOG} every decision.")
-    for row in rows:
-        if row.error:
-            console(errors=True).print(f"Failed, {row.case}: {row.error}")
-    raise typer.Exit(int(any(row.error for row in rows)))
+    raise typer.Exit(print_failures({row.case: row.error for row in rows if row.error}))

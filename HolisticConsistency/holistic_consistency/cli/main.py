@@ -1,7 +1,10 @@
 """The entry point. Commands import the engine only when they run, so that --help is instant."""
 
+import functools
 import io
 import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,10 +19,23 @@ from holistic_consistency.cli.review import review
 from holistic_consistency.cli.score import score
 from holistic_consistency.cli.terminal import PlainCommand, console, switches
 from holistic_consistency.cli.train import train, train_nnunet
+from holistic_consistency.core import arguments
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.core.version import VERSION
 
 NOTHING_COULD_START = 2
+
+
+def _expanding_home(command: Callable[..., None]) -> Callable[..., None]:
+    """The API expands a ~ that the shell left. The paths that are printed must agree with it."""
+
+    @functools.wraps(command)
+    def run(**options: object) -> None:
+        paths = {n: arguments.path(n, one) for n, one in options.items() if isinstance(one, Path)}
+        command(**options | paths)
+
+    return run
+
 
 app = typer.Typer(
     add_completion=False,
@@ -43,7 +59,7 @@ for command in (
     train_nnunet,
     demo,
 ):
-    app.command(cls=PlainCommand)(command)
+    app.command(cls=PlainCommand)(_expanding_home(command))
 app.add_typer(models, name="models")
 
 
@@ -66,6 +82,7 @@ def common_options(
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit. Any error is one sentence, unless --debug is on."""
     # A name that the terminal's encoding lacks must not end a finished run.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

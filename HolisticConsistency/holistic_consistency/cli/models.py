@@ -6,7 +6,13 @@ from typing import Annotated
 import typer
 
 from holistic_consistency.cli import options
-from holistic_consistency.cli.terminal import PlainCommand, comma_list, console, progress_bar
+from holistic_consistency.cli.terminal import (
+    PlainCommand,
+    comma_list,
+    console,
+    print_warnings,
+    progress_bar,
+)
 from holistic_consistency.core.errors import InputError
 
 models = typer.Typer(rich_markup_mode=None)
@@ -14,7 +20,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="What --model calls it
 
 
 @models.callback(invoke_without_command=True)
-def list_them(context: typer.Context) -> None:
+def list_named(context: typer.Context) -> None:
     """List, add or remove named models, which --model takes.
 
     Without a command, this lists them.
@@ -28,8 +34,7 @@ def list_them(context: typer.Context) -> None:
     for model in found:
         output.print(f"{model.name}  ({size_in_words(model.size)}, added {model.added[:10]})")
         output.print(f"    from {model.source}\n    in   {model.path}")
-    for problem in problems:
-        console(errors=True).print(f"Warning: {problem}")
+    print_warnings(problems)
     if not found:
         output.print("No models yet. Add one with `holistic-consistency models add NAME SOURCE`.")
 

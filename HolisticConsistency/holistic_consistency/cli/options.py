@@ -1,5 +1,6 @@
-"""Options that several commands take."""
+"""Arguments and options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,8 +10,15 @@ MODEL_HELP = (
     "totalsegmentator:TASK; masks:FOLDER; or demo."
 )
 
+TRUTH_HELP = "A mask named like each case, or a subfolder for each rater."
+
+Results = Annotated[Path, typer.Argument(metavar="DIR", help="The result folder.")]
+Scans = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="Where the scans are, if they have moved.")
+]
 Members = Annotated[
-    str | None, typer.Option(metavar="0,1", help="Use only these folds or members.")
+    str | None,
+    typer.Option(metavar="0,1", help="Use only these models of the ensemble (nnU-Net's folds)."),
 ]
 EnsembleKind = Annotated[
     str | None,

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from rich import box
 from rich.table import Table
 
-from holistic_consistency.cli.terminal import console
+from holistic_consistency.api import ScoredCase
+from holistic_consistency.cli.terminal import console, print_failures, print_warnings
 from holistic_consistency.results.record import FAILED
-from holistic_consistency.results.report.cohort import explain_ranking
+from holistic_consistency.results.report.cohort import REPORT, explain_ranking
 from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import (
     ESTIMATE_TITLE,
@@ -24,7 +26,15 @@ _MOST_ROWS = 20
 _ENDLESS = 10_000
 
 
+def print_scored(cases: Sequence[ScoredCase], warnings: Sequence[str], folder: Path) -> None:
+    """What `score` and `estimate` end with: the ranking, the folder's warnings and its report."""
+    print_ranking([Row(**vars(case)) for case in cases])
+    print_warnings(warnings)
+    console().print(f"Report: {(folder / REPORT).resolve()}")
+
+
 def print_ranking(entries: Sequence[Row]) -> None:
+    """The first twenty as a table, and what its figures mean. The cases' notes go to stderr."""
     output = console()
     calibrated = any(entry.estimate for entry in entries)
     table = _table(entries[:_MOST_ROWS], calibrated, stacked=False)
@@ -69,10 +79,9 @@ def _table(entries: Sequence[Row], calibrated: bool, *, stacked: bool) -> Table:
 def _print_notes(entries: Sequence[Row]) -> None:
     errors = console(errors=True)
     warned = defaultdict(list)
+    print_failures({entry.case: entry.notes for entry in entries if entry.status == FAILED})
     for entry in entries:
-        if entry.status == FAILED:
-            errors.print(f"Failed, {entry.case}: {entry.notes}")
-        elif entry.notes:
+        if entry.notes and entry.status != FAILED:
             warned[entry.notes].append(entry.case)
     for notes, cases in list(warned.items())[:_MOST_ROWS]:
         errors.print(f"Warning, {counted(len(cases), 'case') if cases[1:] else cases[0]}: {notes}")

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from holistic_consistency.cli import options
 from holistic_consistency.cli.terminal import console
 
 Port = Annotated[
@@ -27,9 +28,7 @@ def review(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A result folder.")],
     port: Port = 0,
     open_browser: Open = True,
-    scans: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Where the scans are, if they have moved.")
-    ] = None,
+    scans: options.Scans = None,
     host: Annotated[
         str,
         typer.Option(
@@ -48,5 +47,6 @@ def review(
 
 
 def print_review_command(folder: Path) -> None:
+    """Quoted for this system's shell, so that it can be pasted."""
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     console().print(f"Next:   {join(['holistic-consistency', 'review', str(folder)])}")

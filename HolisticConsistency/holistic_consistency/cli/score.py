@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import holistic_consistency as hc
 from holistic_consistency.cli import options
-from holistic_consistency.cli.calibrate import print_cohort_cautions
 from holistic_consistency.cli.review import print_review_command
 from holistic_consistency.cli.terminal import comma_list, console, progress_bar, switches
-
-if TYPE_CHECKING:
-    from holistic_consistency.core.settings import ScanInput, Settings
+from holistic_consistency.core.settings import ScanInput, Settings
 
 
 def score(
@@ -30,19 +28,19 @@ def score(
         Path | None,
         typer.Option(
             metavar="PATH",
-            help="Judge these masks, not the model's: a file, or a folder of files named like "
+            help="Score these masks, not the model's: a file, or a folder of files named like "
             "the cases.",
         ),
     ] = None,
     mask_source: options.MaskSource = None,
     calibration: options.Calibration = None,
     members: options.Members = None,
-    device: options.Device = "auto",
+    device: options.Device = Settings.device,
     exact: options.Exact = False,
     mirror: Annotated[
         bool, typer.Option(help="Average over the flips that the model allows, as nnU-Net does.")
-    ] = True,
-    dropout_runs: options.DropoutRuns = 0,
+    ] = Settings.mirror,
+    dropout_runs: options.DropoutRuns = Settings.dropout_runs,
     orientation: Annotated[
         str | None,
         typer.Option(
@@ -58,7 +56,7 @@ def score(
         typer.Option(
             metavar="ensemble|first", help="Score the ensemble's mask, or the first model's."
         ),
-    ] = "ensemble",
+    ] = Settings.target,
     ensemble_kind: options.EnsembleKind = None,
     copy_scans: Annotated[
         bool, typer.Option("--copy-scans", help="Keep each scan in the result folder.")
@@ -84,9 +82,6 @@ def score(
     Run it again to resume. A finished case is skipped unless its scan, the model or an option has
     changed.
     """
-    from holistic_consistency.core.settings import Settings
-    from holistic_consistency.engine.inputs.finding import find_cases
-
     settings = Settings(
         members=comma_list(members),
         device=device,
@@ -103,43 +98,38 @@ def score(
         calibration=calibration,
         mask_source=mask_source,
     )
-    cases = find_cases(inputs, masks)
-    status = score_and_print(cases, model, out, settings, force, scheduler)
+    status = score_and_print(inputs, model, out, settings, force, scheduler, masks)
     print_review_command(out)
     raise typer.Exit(status)
 
 
 def score_and_print(
-    cases: Sequence["ScanInput"],
+    inputs: Sequence[Path | ScanInput],
     model: str,
     out: Path,
-    settings: "Settings",
+    settings: Settings,
     force: bool = False,
     scheduler: str | None = None,
+    masks: Path | None = None,
 ) -> int:
-    """Returns the exit status."""
-    from holistic_consistency.cli.ranking import print_ranking
-    from holistic_consistency.engine.cohort.scoring import score_cohort
-    from holistic_consistency.models.reference import ModelReference
-    from holistic_consistency.results.record import FAILED
-    from holistic_consistency.results.report.cohort import REPORT
+    """What `score` and `demo` share. Returns the exit status."""
+    from holistic_consistency.cli.ranking import print_scored
 
+    warnings: list[str] = []
     with progress_bar() as progress:
-        scored = score_cohort(
-            cases,
-            ModelReference.parse(model),
-            out,
-            settings,
-            progress=progress,
-            # A new console each time, which writes above the bar.
-            tell=lambda line: console().print(line),
+        cases = hc.score(
+            [one.images[0] if isinstance(one, ScanInput) else one for one in inputs],
+            model=model,
+            out=out,
+            masks=masks,
+            settings=settings,
             force=force,
             scheduler=scheduler,
             debug=switches.debug,
+            progress=progress,
+            # A new console each time, which writes above the bar.
+            on_note=lambda line: console().print(line),
+            on_warning=warnings.append,
         )
-    print_ranking(scored.entries)
-    for caution in scored.cautions:
-        console(errors=True).print(f"Warning: {caution}")
-    print_cohort_cautions(out)
-    console().print(f"Report: {(out / REPORT).resolve()}")
-    return int(any(entry.status == FAILED for entry in scored.entries))
+    print_scored(cases, warnings, out)
+    return int(any(case.status == "failed" for case in cases))

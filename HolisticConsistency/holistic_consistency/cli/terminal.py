@@ -5,7 +5,7 @@ import re
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,9 +18,14 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 
+_PYTHON_TYPE = re.compile(r" <.*>$")
+_RANGE = re.compile(r" *\[\d+<=x<=\d+\]$")
+
 
 @dataclass
 class Switches:
+    """The options that hold for every command. `main` sets them."""
+
     debug: bool = False
 
 
@@ -68,12 +73,22 @@ def progress_bar() -> Iterator[Progress]:
         yield lambda fraction, message: bar.update(task, completed=fraction, description=message)
 
 
+def print_warnings(warnings: Iterable[str]) -> None:
+    """On stderr, so that they still show when the output goes to a file."""
+    for warning in warnings:
+        console(errors=True).print(f"Warning: {warning}")
+
+
+def print_failures(reasons: Mapping[str, str]) -> int:
+    """Name each failed case and why on stderr. Returns the exit status: 1 if there is any."""
+    for case, reason in reasons.items():
+        console(errors=True).print(f"Failed, {case}: {reason}")
+    return int(bool(reasons))
+
+
 def comma_list(text: str | None) -> tuple[str, ...] | None:
+    """Without spaces and empty parts. None if nothing is left."""
     return tuple(filter(None, (part.strip() for part in (text or "").split(",")))) or None
-
-
-_PYTHON_TYPE = re.compile(r" <.*>$")
-_RANGE = re.compile(r" *\[\d+<=x<=\d+\]$")
 
 
 class PlainCommand(TyperCommand):

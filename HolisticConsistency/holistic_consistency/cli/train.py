@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import holistic_consistency as hc
 from holistic_consistency.cli.options import Device
 from holistic_consistency.cli.terminal import console
 from holistic_consistency.engine.training.options import (
@@ -16,6 +17,8 @@ from holistic_consistency.engine.training.options import (
 )
 
 _DEFAULT = TrainingOptions()
+
+_NNUNET_DEFAULT = NnunetOptions()
 
 
 def train(
@@ -92,36 +95,35 @@ def train(
 
     After an interruption, the same command goes on from where it was.
     """
-    options = TrainingOptions(
-        members=members,
-        ensemble=ensemble,
-        subjects=subjects,
-        steps=steps,
-        size=size,
-        encoder=encoder,
-        batch_size=batch_size,
-        seed=seed,
-        device=device,
-        orientation=orientation,
-        mirror=mirror,
-        ct=ct,
-        structures=None if structures is None else tuple(structures.split(",")),
-        name=name,
-    )
-
     from holistic_consistency.cli.training_display import TrainingDisplay
-    from holistic_consistency.engine.training.ensemble import train_ensemble
 
     with TrainingDisplay() as display:
         try:
-            train_ensemble(dataset, out, options, on_progress=display.show, on_note=display.say)
+            hc.train(
+                dataset,
+                out=out,
+                members=members,
+                ensemble=ensemble,
+                subjects=subjects,
+                steps=steps,
+                size=size,
+                encoder=encoder,
+                batch_size=batch_size,
+                seed=seed,
+                device=device,
+                orientation=orientation,
+                mirror=mirror,
+                ct=ct,
+                # Not `comma_list`: a missing name must not move the others to the wrong labels.
+                structures=None if structures is None else structures.split(","),
+                name=name,
+                on_note=display.say,
+                on_step=display.show,
+            )
         except KeyboardInterrupt:
             display.say("Stopped. The same command goes on from the last checkpoint.")
             raise
     display.say(f"The model is in {out}. Give that folder to `score` as --model.")
-
-
-_NNUNET_DEFAULT = NnunetOptions()
 
 
 def train_nnunet(

@@ -14,13 +14,15 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from holistic_consistency.engine.training.ensemble import TrainingProgress
+from holistic_consistency.api import TrainingStep
 
 _LOG_LINES_PER_MEMBER = 10
 _STEPS_IN_MEAN_LOSS = 50
 
 
 class TrainingDisplay:
+    """A bar for each stage, for as long as it is entered."""
+
     def __init__(self) -> None:
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
         self._bars = Progress(
@@ -43,16 +45,18 @@ class TrainingDisplay:
         self._bars.stop()
 
     def say(self, text: str) -> None:
+        """Print a line, above the bars."""
         self._console.print(text)
 
-    def show(self, progress: TrainingProgress) -> None:
-        stage, done, total = progress.stage, progress.done, progress.total
+    def show(self, step: TrainingStep) -> None:
+        """Move the stage's bar on. The loss shown is a running mean, as one step's is noisy."""
+        stage, done, total = step.stage, step.done, step.total
         if stage not in self._tasks:
             self._tasks[stage] = self._bars.add_task(stage, total=total, loss="")
             self._losses.clear()
         loss = ""
-        if progress.loss is not None:
-            self._losses.append(progress.loss)
+        if step.loss is not None:
+            self._losses.append(step.loss)
             loss = f"loss {fmean(self._losses):.3f}"
         self._bars.update(self._tasks[stage], completed=done, loss=loss)
         due = done == total or (loss and done % max(1, total // _LOG_LINES_PER_MEMBER) == 0)

@@ -1,4 +1,8 @@
-"""Checking what a caller passes. A check takes the argument's name, and returns a plain value."""
+"""Checking what a caller passes.
+
+A check takes the argument's name and its value. It returns a plain Python value, or raises an
+InputError that names the argument.
+"""
 
 import itertools
 import numbers
@@ -6,12 +10,14 @@ import os
 import reprlib
 from collections.abc import Callable, Collection, Hashable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from holistic_consistency.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 Value = TypeVar("Value")
+# The two ends of each anatomical axis.
+LETTERS = ("LR", "PA", "IS")
 
 
 def path(name: str, value: object) -> Path:
@@ -38,6 +44,7 @@ def word_or_path(name: str, value: object) -> str | Path:
 
 
 def text(name: str, value: object) -> str:
+    """A plain `str`, also from numpy's."""
     if not isinstance(value, str):
         raise wrong(name, "text", value)
     return str(value)
@@ -52,42 +59,54 @@ def names(name: str, value: object) -> tuple[str, ...] | None:
 
 
 def choice(name: str, value: object, allowed: Collection[str]) -> str:
+    """Here `name` is in words, such as "kind of ensemble". The error lists what is allowed."""
     if not isinstance(value, str) or value not in allowed:
         raise InputError(f"The {name} must be one of {', '.join(allowed)}, not {value!r}.")
     return str(value)
 
 
 def flag(name: str, value: object) -> bool:
+    """Also from 0, 1 and numpy's booleans, but not from text: "false" would be true."""
     if not isinstance(value, Hashable) or value not in (True, False):
         raise wrong(name, "True or False", value)
     return bool(value)
 
 
 def number(name: str, value: object) -> float:
+    """From any real number but a boolean. NaN and infinity pass, so check the range."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise wrong(name, "a number", value)
     return float(value)
 
 
 def whole_number(name: str, value: object) -> int:
+    """From any integer but a boolean. Even 2.0 is refused."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise wrong(name, "a whole number", value)
     return int(value)
 
 
-def progress(value: object) -> Callable[[float, str], None]:
+def callback(name: str, value: object, takes: str) -> Callable[..., Any]:
+    """From None, one that does nothing. `takes` names its arguments, for the error."""
     if value is None:
-        return lambda fraction, message: None
+        return lambda *_: None
     if not callable(value):
-        raise wrong("progress", "a function of a fraction and a message", value)
+        raise wrong(name, f"a function of {takes}", value)
     return value
 
 
+def progress(value: object) -> Callable[..., Any]:
+    """A `Progress`, which is silent for None."""
+    return callback("progress", value, "a fraction and a message")
+
+
 def optional(check: Callable[[str, object], Value], name: str, value: object) -> Value | None:
+    """None passes, and anything else must pass `check`."""
     return None if value is None else check(name, value)
 
 
 def wrong(name: str, wanted: str, value: object) -> InputError:
+    """The error to raise. `wanted` follows the words "must be"."""
     return InputError(f"`{name}` must be {wanted}, not {reprlib.repr(value)}.")
 
 
@@ -95,9 +114,6 @@ def _one_or_many(value: object) -> list[object]:
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | os.PathLike):
         return list(value)
     return [value]
-
-
-LETTERS = ("LR", "PA", "IS")
 
 
 def _is_right_handed(code: str) -> bool:
@@ -121,6 +137,7 @@ def other_side(code: str) -> str:
 
 
 def checked_orientation(code: str) -> str:
+    """Three capital letters, such as RAS, from any case."""
     code = code.strip().upper()
     if len(code) != 3 or any(sum(code.count(end) for end in pair) != 1 for pair in LETTERS):
         raise InputError(

@@ -16,14 +16,18 @@ def part_of(progress: Progress, start: float, end: float, prefix: str = "") -> P
 
 
 class StepCounter:
+    """Progress through a known number of equal steps."""
+
     def __init__(self, progress: Progress, steps: int) -> None:
         self._progress, self._steps = progress, steps
         self._done, self._message = 0, ""
 
     def say(self, message: str) -> None:
+        """Report what is happening now. It stands until the next is said."""
         self._message = message
         self._progress(min(1.0, self._done / self._steps), message)
 
     def advance(self) -> None:
+        """Count one step as done. Steps beyond the last stay at 1."""
         self._done += 1
         self.say(self._message)

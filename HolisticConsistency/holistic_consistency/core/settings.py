@@ -1,4 +1,7 @@
-"""What the user chooses for a run. Slicer's process imports this, so it needs no torch."""
+"""What the user chooses for a job, with each default.
+
+Slicer's process and `--help` import this, so it needs neither torch nor numpy.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +15,13 @@ DEVICES = ("auto", "cpu", "cuda", "mps")
 TARGETS = ("ensemble", "first")
 ENSEMBLE_KINDS = ("deep ensemble", "cross-validation", "unknown")
 MAX_DROPOUT_RUNS = 1000
+
+# The defaults of `export`, `evaluate` and `compare`, for the commands and the API alike.
+EXPORT_FORMAT = "nifti"
+NSD_TOLERANCE_MM = 2.0
+CONSENSUS_METHOD = "majority"
+MIN_GROUP = 5
+STABILITY_SEED = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,3 +92,26 @@ class ScanInput:
     known_as: str | None = None
     # A list gave `name`, perhaps to hide what its files and folders are called.
     is_named_in_list: bool = False
+
+
+@dataclass(frozen=True)
+class SafetyTarget:
+    """At most `max_failures` of the likely fine cases may have a Dice below `min_dice`.
+
+    `confidence` is how sure that must be. A value out of range raises InputError.
+    """
+
+    min_dice: float = 0.8
+    max_failures: float = 0.05
+    confidence: float = 0.95
+
+    def __post_init__(self) -> None:
+        for what, value, least, example in (
+            ("lowest Dice that will do", self.min_dice, 0, 0.8),
+            ("share of failures", self.max_failures, 0, 0.05),
+            ("confidence", self.confidence, 0.5, 0.95),
+        ):
+            if not least < value < 1:
+                raise InputError(
+                    f"The {what} must lie between {least} and 1, such as {example}, not {value:g}."
+                )

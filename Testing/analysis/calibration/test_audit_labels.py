@@ -6,12 +6,12 @@ import pytest
 import holistic_consistency
 from holistic_consistency.analysis.calibration.calibrate import fit_calibration
 from holistic_consistency.core.progress import silent
+from holistic_consistency.core.settings import SafetyTarget
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.audit import draw_audit
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import Edits, write_decision
-from holistic_consistency.results.estimates.calibration import SafetyTarget
 from holistic_consistency.results.writing import write_result_file
 from support.command_line import run_command
 from support.scans import read_voxels

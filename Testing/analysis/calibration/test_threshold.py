@@ -5,7 +5,8 @@ from scipy.stats import binomtest
 
 from holistic_consistency.analysis.calibration.threshold import find_threshold, subjects_needed
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.results.estimates.calibration import Guarantee, SafetyTarget
+from holistic_consistency.core.settings import SafetyTarget
+from holistic_consistency.results.estimates.calibration import Guarantee
 
 NEED = SafetyTarget(min_dice=0.8, max_failures=0.1, confidence=0.9)
 ROUNDS = 600

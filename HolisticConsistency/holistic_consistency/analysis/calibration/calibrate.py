@@ -19,31 +19,22 @@ from holistic_consistency.analysis.calibration.threshold import Search, find_thr
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.core.files import now, read_json
 from holistic_consistency.core.progress import Progress
+from holistic_consistency.core.settings import SafetyTarget
 from holistic_consistency.core.version import VERSION
-from holistic_consistency.results.audit import draw_audit
-from holistic_consistency.results.audit_file import Audit, read_audit
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.estimates import coverage
 from holistic_consistency.results.estimates.applying import (
-    apply_calibration,
     finished_cases,
     objection,
     with_estimates,
 )
-from holistic_consistency.results.estimates.calibration import (
-    Calibration,
-    Curve,
-    SafetyTarget,
-    write_calibration,
-)
+from holistic_consistency.results.estimates.calibration import Calibration, Curve, write_calibration
 from holistic_consistency.results.estimates.coverage import CalibrationRange, Range
 from holistic_consistency.results.record import LIKELY_FINE
-from holistic_consistency.results.report.cohort import write_report
-from holistic_consistency.results.row import Row
 from holistic_consistency.results.setup import GIVEN, Setup
 from holistic_consistency.results.sharing import shareable
 from holistic_consistency.results.wording import counted
-from holistic_consistency.results.worklist import case_names, read_worklist
+from holistic_consistency.results.worklist import case_names
 
 _QUANTILES = 11
 # A warning is usual if this share of the subjects had it, and this many.
@@ -159,13 +150,6 @@ def fit_calibration(
     return Fit(calibration, search, labels, spared, sum(objected))
 
 
-def estimate_folder(folder: Path, calibration: str | Path, mask_source: str | None) -> list[Row]:
-    """Give an already scored folder its estimates, or with "none" remove them. No network runs."""
-    entries = apply_calibration(folder, calibration, mask_source=mask_source)
-    write_report(folder, entries)
-    return entries
-
-
 def _check_destination(path: Path) -> None:
     try:
         is_free = not path.exists() or "setup" in read_json(path)
@@ -223,16 +207,3 @@ def _structure_curve(cases: Sequence[LabelledCase], name: str) -> Curve | None:
     if too_few(len(rows), len({subject for *_, subject in rows})):
         return None
     return fit_curve(*zip(*rows, strict=True))
-
-
-def audit_sample(folder: Path, size: int | None, seed: int | None) -> Audit:
-    """The folder's sample, after drawing it or enlarging it to `size` if that is given."""
-    entries = read_worklist(folder)
-    if size is not None:
-        drawn = draw_audit(folder, size, seed)
-        write_report(folder, entries)
-        return drawn
-    if (stored := read_audit(folder)) is None:
-        raise InputError(f"{folder} has no audit sample. Draw one with --size, such as --size 30.")
-    # This changes nothing, but refuses another seed.
-    return draw_audit(folder, stored.size, seed)

@@ -19,7 +19,8 @@ from numpy.typing import ArrayLike
 from scipy.special import xlogy
 
 from holistic_consistency.analysis.calibration.fitting import Subjects, checked
-from holistic_consistency.results.estimates.calibration import Guarantee, SafetyTarget
+from holistic_consistency.core.settings import SafetyTarget
+from holistic_consistency.results.estimates.calibration import Guarantee
 
 # Each bet is that the true share is this fraction of p. Small samples can only win on low ones.
 _BETS = np.linspace(0, 1, 20, endpoint=False)[:, None] ** 2

@@ -16,9 +16,8 @@ from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.files import explained_write_errors
 from holistic_consistency.core.progress import Progress, silent
+from holistic_consistency.core.settings import MIN_GROUP, STABILITY_SEED
 from holistic_consistency.results.sharing import shareable
-
-MIN_GROUP = 5
 
 
 def compare_folders(
@@ -29,7 +28,7 @@ def compare_folders(
     by: Sequence[str] | None = None,
     structures: Sequence[str] | None = None,
     min_group: int = MIN_GROUP,
-    seed: int = 0,
+    seed: int = STABILITY_SEED,
     progress: Progress = silent,
 ) -> Comparison:
     if min_group < 2 or seed < 0:

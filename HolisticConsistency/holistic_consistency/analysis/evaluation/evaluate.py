@@ -29,12 +29,11 @@ from holistic_consistency.analysis.evaluation.wording import score_title
 from holistic_consistency.analysis.evaluation.wrong_voxels import BINS, HEATMAPS
 from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
-from holistic_consistency.core.files import explained_write_errors, now, write_json
+from holistic_consistency.core.files import explained_write_errors, now, read_json, write_json
 from holistic_consistency.core.progress import Progress, part_of
 from holistic_consistency.core.version import VERSION
 from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.estimates.applying import finished_cases
-from holistic_consistency.results.estimates.calibration import SafetyTarget
 from holistic_consistency.results.estimates.coverage import cautions_among
 from holistic_consistency.results.record import FAILED, CaseEstimate
 from holistic_consistency.results.row import Row
@@ -144,10 +143,16 @@ def evaluate_folder(
     *,
     tolerance: float,
     consensus: str,
-    need: SafetyTarget,
+    min_dice: float,
     progress: Progress,
 ) -> dict[str, Any]:
-    """Returns "warnings" and "left_out" in full. The files, being for sharing, name no file."""
+    """Measure each case against its mask in `truth`, and return what evaluation.json holds.
+
+    "warnings" and "left_out" are returned in full. The files, being for sharing, name no file.
+    `tolerance` is in millimetres. Raises InputError if no case can be measured.
+    """
+    if not 0 <= tolerance < math.inf:
+        raise InputError(f"The tolerance must be 0 millimetres or more, not {tolerance}.")
     entries = sorted(read_worklist(folder), key=lambda entry: entry.case)
     if not entries:
         raise InputError(f"{folder} holds no case. Score some scans into it first.")
@@ -181,7 +186,7 @@ def evaluate_folder(
             "both_empty": cohort.both_empty,
             "no_result": truths.unused,
         },
-        **summarize(cohort.cases, need.min_dice),
+        **summarize(cohort.cases, min_dice),
         "reliability": [
             {"voxels": round(voxels), "confidence": sure / voxels, "accuracy": right / voxels}
             for voxels, sure, right in cohort.bins.T.tolist()
@@ -196,7 +201,7 @@ def evaluate_folder(
     unit = {0: "mm", len(cohort.cases): "pixels"}.get(cohort.in_pixels, "mm or pixels")
     write_report(folder, content, cohort.cases, truths, unit=unit)
     progress(1.0, "Done")
-    return in_full
+    return read_json(folder / EVALUATION, "evaluate again") | in_full
 
 
 def _make_shareable(content: dict[str, Any], cases: list[str]) -> None:

@@ -30,7 +30,7 @@ from holistic_consistency.analysis.evaluation.ranking import (
     filled_in,
     review_gain,
 )
-from holistic_consistency.results.estimates.calibration import SafetyTarget
+from holistic_consistency.core.settings import SafetyTarget
 from holistic_consistency.results.record import CHECK, LIKELY_FINE, LIKELY_WRONG, CaseEstimate
 
 

@@ -20,11 +20,15 @@ from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.results.case import CASES, case_folder
 from holistic_consistency.results.migration import restore_displaced
 from holistic_consistency.results.replacing import tidy
-from holistic_consistency.results.report.cohort import tidy_summaries, write_summaries
+from holistic_consistency.results.report.cohort import (
+    folder_warnings,
+    tidy_summaries,
+    write_summaries,
+)
 from holistic_consistency.results.report.placeholder import REPORT
 from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import counted
-from holistic_consistency.results.worklist import WORKLIST, cautions, read_row
+from holistic_consistency.results.worklist import WORKLIST, read_row
 from holistic_consistency.results.writing import NAME_TAKEN
 
 Tell = Callable[[str], None]
@@ -32,10 +36,12 @@ Tell = Callable[[str], None]
 
 @dataclass(frozen=True)
 class ScoredCohort:
+    """What a run leaves to be said. The results themselves are in the folder."""
+
     # The cases that were asked for, most doubtful first.
     entries: list[Row]
-    # What makes a ranking of the whole folder misleading.
-    cautions: list[str]
+    # What makes the whole folder's ranking or estimates misleading.
+    warnings: list[str]
 
 
 def score_cohort(
@@ -50,7 +56,11 @@ def score_cohort(
     scheduler: str | None = None,
     debug: bool = False,
 ) -> ScoredCohort:
-    """One bad case stops no other, unless `debug` is set. `tell` gets lines for the user."""
+    """Score the unfinished cases, or with `force` all, here or on a Dask `scheduler`'s workers.
+
+    Several GPUs get a worker each. One bad case stops no other, unless `debug` is set. `tell` gets
+    lines for the user. However the scoring ends, worklist.csv and report.html are written again.
+    """
     with contextlib.ExitStack() as stack:
         client, gpus = None, []
         if scheduler is not None:
@@ -106,7 +116,8 @@ def score_cohort(
     # A failure counts even where the disk refused to record it.
     failed = [Row.failed(name, reason) for name, reason in failures.items()]
     scored = {case.name for case in cases} - set(failures)
-    return ScoredCohort([*failed, *(e for e in entries if e.case in scored)], cautions(entries))
+    asked_for = [*failed, *(row for row in entries if row.case in scored)]
+    return ScoredCohort(asked_for, folder_warnings(out, entries))
 
 
 def _introduction(scorer: Scorer, cases: Sequence[ScanInput], *, runs_here: bool) -> Iterator[str]:
@@ -172,6 +183,7 @@ def _stored_runs(out: Path, names: Iterable[str]) -> dict[str, str]:
 def _remove_summaries(out: Path) -> None:
     """If the run were killed, they would go on showing results that it had replaced."""
     for name in (WORKLIST, REPORT):
+        # One that can't be removed can't be replaced either, and the run's end says so.
         with contextlib.suppress(OSError):
             busy_files.remove(out / name)
 

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.core.files import FORMAT, atomic_write, damaged, read_json
 from holistic_consistency.core.records import typed
+from holistic_consistency.core.settings import SafetyTarget
 from holistic_consistency.results.estimates.coverage import CalibrationRange
 from holistic_consistency.results.record import CalibrationRecord, Estimate
 from holistic_consistency.results.setup import Setup
@@ -48,26 +49,6 @@ class Curve:
 
     def estimate(self, score: float | None) -> Estimate:
         return Estimate(*map(float, self.predict(np.nan if score is None else score)))
-
-
-@dataclass(frozen=True)
-class SafetyTarget:
-    """At most `max_failures` of the likely fine cases may have a Dice below `min_dice`."""
-
-    min_dice: float = 0.8
-    max_failures: float = 0.05
-    confidence: float = 0.95
-
-    def __post_init__(self) -> None:
-        for what, value, least, example in (
-            ("lowest Dice that will do", self.min_dice, 0, 0.8),
-            ("share of failures", self.max_failures, 0, 0.05),
-            ("confidence", self.confidence, 0.5, 0.95),
-        ):
-            if not least < value < 1:
-                raise InputError(
-                    f"The {what} must lie between {least} and 1, such as {example}, not {value:g}."
-                )
 
 
 @dataclass(frozen=True)

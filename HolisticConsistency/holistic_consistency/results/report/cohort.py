@@ -38,7 +38,7 @@ def write_report(folder: Path, entries: Sequence[Row]) -> None:
         "cohort.html",
         title=folder.resolve().name,
         entries=entries,
-        cautions=cautions(entries) + cohort_cautions(folder),
+        warnings=folder_warnings(folder, entries),
         basis=ranking_basis(entries),
         scores_explained=explain_ranking(entries),
         suggestions=Counter(entry.suggestion for entry in entries if entry.suggestion),
@@ -52,6 +52,11 @@ def write_report(folder: Path, entries: Sequence[Row]) -> None:
         sharing=sharing,
         format_size=format_size,
     )
+
+
+def folder_warnings(folder: Path, entries: Sequence[Row]) -> list[str]:
+    """What makes the ranking or the estimates of these, all the folder's cases, misleading."""
+    return cautions(entries) + cohort_cautions(folder)
 
 
 def explain_ranking(entries: Sequence[Row]) -> str:
