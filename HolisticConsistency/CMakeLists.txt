@@ -130,6 +130,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/engine/mask_scores.py
   holistic_consistency/engine/model_facts.py
   holistic_consistency/engine/orientation_finder.py
+  holistic_consistency/engine/orientation_vote.py
   holistic_consistency/engine/plausibility.py
   holistic_consistency/engine/predict/__init__.py
   holistic_consistency/engine/predict/blocks.py
@@ -141,17 +142,17 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/engine/predict/memory.py
   holistic_consistency/engine/predict/network_ensemble.py
   holistic_consistency/engine/predict/opening.py
-  holistic_consistency/engine/predict/orientation_vote.py
   holistic_consistency/engine/predict/passes.py
   holistic_consistency/engine/predict/predictor.py
-  holistic_consistency/engine/predict/preparation.py
   holistic_consistency/engine/predict/prepared_scan.py
   holistic_consistency/engine/predict/resampling.py
   holistic_consistency/engine/predict/soft_overlap.py
   holistic_consistency/engine/predict/tiles.py
-  holistic_consistency/engine/predict/totalsegmentator.py
+  holistic_consistency/engine/predict/totalsegmentator_ensemble.py
+  holistic_consistency/engine/predict/totalsegmentator_parts.py
   holistic_consistency/engine/probe.py
   holistic_consistency/engine/replacement_worker.py
+  holistic_consistency/engine/result_arrays.py
   holistic_consistency/engine/scorer.py
   holistic_consistency/engine/scorer_cache.py
   holistic_consistency/engine/training/__init__.py
@@ -201,14 +202,14 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/models/archive.py
   holistic_consistency/models/described/__init__.py
   holistic_consistency/models/described/description.py
+  holistic_consistency/models/described/loading.py
   holistic_consistency/models/described/network.py
-  holistic_consistency/models/described/reading.py
   holistic_consistency/models/described/schema.py
   holistic_consistency/models/described/user_code.py
   holistic_consistency/models/dropout.py
   holistic_consistency/models/limits.py
   holistic_consistency/models/loading.py
-  holistic_consistency/models/members.py
+  holistic_consistency/models/locating.py
   holistic_consistency/models/model.py
   holistic_consistency/models/named/__init__.py
   holistic_consistency/models/named/add_task.py

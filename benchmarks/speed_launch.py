@@ -34,15 +34,17 @@ def nnunet(scan: str, model: str, out: str, device: str, mirror: str) -> None:
 
 
 def plain(scan: str, model: str, out: str, device: str, mirror: str) -> None:
-    from holistic_consistency.core.settings import Settings
+    """Our engine's mask alone: no heads, scores or heatmaps."""
+    from holistic_consistency.core.progress import silent
+    from holistic_consistency.engine.predict.devices import choose_device
+    from holistic_consistency.engine.predict.predictor import ensemble_labels
     from holistic_consistency.images.itk_files import write_image
     from holistic_consistency.images.reading import read_image
+    from holistic_consistency.models.loading import load_model
 
-    plain_labels = importlib.import_module(
-        "holistic_consistency.engine.predict.preparation"
-    ).plain_labels
-    image = read_image(Path(scan))
-    labels = plain_labels(Path(model), image, Settings(device=device, mirror=mirror == "--mirror"))
+    image, loaded = read_image(Path(scan)), load_model(Path(model))
+    chosen = choose_device(device, half=loaded.half_precision)
+    labels = ensemble_labels(image, loaded, chosen, silent, mirror=mirror == "--mirror")
     write_image(Path(out) / MASK, labels, image.grid)
 
 

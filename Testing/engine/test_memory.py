@@ -12,9 +12,9 @@ from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.engine.predict import memory, predictor
 from holistic_consistency.engine.predict import tiles as blending
+from holistic_consistency.engine.predict.blocks import Shortcuts
 from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.engine.predict.fallbacks import with_fallbacks
-from holistic_consistency.engine.predict.memory import Shortcuts
 from holistic_consistency.engine.predict.prepared_scan import normalized
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.models.loading import load_model

@@ -65,7 +65,7 @@ def test_blending_and_resampling_in_blocks_is_scikit_images_resize(old, new, pat
     network = Network(0, "stub", Stub(lambda tiles: [tiles]), ())
     flips = flips_of((0, 1) if mirror else ())
     predictor = predictor_for(network, voxels, patch, channels=2, scan_shape=new, flips=flips)
-    with mock.patch.multiple(blocks, _DEPTH=3, _LARGE_SIDE=5):
+    with mock.patch.multiple(blocks, LAYER_DEPTH=3, _LARGE_SIDE=5):
         found = dense_logits(predictor, network)
     expected = resize(voxels.numpy(), (2, *new), 1, mode="edge", anti_aliasing=False)
     np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from holistic_consistency import Settings
 from holistic_consistency.core.progress import StepCounter, silent
-from holistic_consistency.engine.mask_scores import assess
+from holistic_consistency.engine.mask_scores import score_mask
 from holistic_consistency.engine.predict.network_ensemble import NetworkPrediction
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.models.model import Head, Network
@@ -50,7 +50,7 @@ def both():
         structures = predictor.model.labelling.structures
         prediction = NetworkPrediction(predictor, structures, Settings(), StepCounter(silent, 1))
         mask = Mask.from_labels(prediction.target_labels().dense(), structures)
-        found.append((prediction, mask, assess(mask, prediction)))
+        found.append((prediction, mask, score_mask(mask, prediction)))
     return found
 
 

@@ -13,7 +13,7 @@ from holistic_consistency.core.errors import InputError, ModelError
 from holistic_consistency.core.progress import silent
 from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.engine.predict.opening import open_ensemble
-from holistic_consistency.engine.predict.totalsegmentator import ZoomedScan
+from holistic_consistency.engine.predict.totalsegmentator_parts import ZoomedScan
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.reading import read_image

@@ -32,7 +32,7 @@ def test_a_head_is_trained_if_its_bias_moved(folder, bias, heads):
 def test_loading_never_imports_nnunet(tiny_model):
     code = (
         "import sys; from holistic_consistency.models.loading import load_model; "
-        "load_model(sys.argv[1]); "
+        "import pathlib; load_model(pathlib.Path(sys.argv[1])); "
         "assert not {'nnunetv2', 'dynamic_network_architectures'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, tiny_model], check=True)

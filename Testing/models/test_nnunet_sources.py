@@ -82,7 +82,7 @@ def test_a_cascade_counts_as_several_and_finds_its_first_stage(tmp_path):
     with pytest.raises(ModelError, match=f"beside it, named {first.name}"):
         load_model(second)
     with pytest.raises(ModelError, match="needs the masks of 3d_lowres"):
-        load_model(shutil.copy(second / "fold_0/checkpoint_final.pth", tmp_path))
+        load_model(shutil.copy(second / "fold_0/checkpoint_final.pth", tmp_path / "lone.pth"))
 
 
 @pytest.mark.parametrize("name", ["../outside.txt", "/outside.txt", "C:\\a.txt", "a\\..\\..\\b"])

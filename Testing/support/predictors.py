@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from holistic_consistency.engine.predict.blocks import Shortcuts
 from holistic_consistency.engine.predict.devices import Device
-from holistic_consistency.engine.predict.memory import Shortcuts
 from holistic_consistency.engine.predict.passes import aligned, forward
 from holistic_consistency.engine.predict.predictor import Predictor
 from holistic_consistency.engine.predict.prepared_scan import PreparedScan

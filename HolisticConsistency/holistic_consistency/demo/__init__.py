@@ -1,1 +1,4 @@
-"""The bundled model and scans."""
+"""The bundled model and scans.
+
+files.py says where they are, and cohort.py makes the scans that `demo` scores.
+"""

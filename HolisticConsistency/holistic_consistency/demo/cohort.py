@@ -15,9 +15,64 @@ from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.images.reading import name_without_extensions, read_image
 
-# The functions below take one channel in RAS order: [upwards, forwards, to the right].
+# A degradation takes one channel in RAS order: [upwards, forwards, to the right].
 Spacing = tuple[float, ...]
 Degradation = Callable[[np.ndarray, Spacing, float, np.random.Generator], np.ndarray]
+# Picked to show masks from slightly to badly wrong: an illustration of the score, not evidence.
+_SIMULATED = (
+    (LEFT_SCAN, "noise"),
+    (RIGHT_SCAN, "blur"),
+    (LEFT_SCAN, "ghost"),
+    (RIGHT_SCAN, "shading"),
+)
+
+
+def write_demo_scans(folder: Path) -> list[Path]:
+    """Write the real crops, then the simulated copies, and return their paths in that order."""
+    paths = [_write(read_image(path), folder / path.name) for path in (LEFT_SCAN, RIGHT_SCAN)]
+    for source, kind in _SIMULATED:
+        scan = degraded(read_image(source), kind, strength=1, seed=0)
+        name = f"{name_without_extensions(source)}_simulated_{kind}.nii.gz"
+        paths.append(_write(scan, folder / name))
+    return paths
+
+
+def degraded(scan: Image, kind: str, strength: float, *, seed: int) -> Image:
+    """A float32 copy on the same grid. The order in which the scan is stored changes nothing."""
+    _check(kind, strength)
+    to_ras = Reordering.to_orientation(scan.grid, "RAS")
+    spacing = to_ras.apply_to_grid(scan.grid).spacing
+    channels = [
+        _DEGRADATIONS[kind](channel, spacing, strength, np.random.default_rng(seed))
+        for channel in to_ras.apply(scan.voxels).astype(np.float64, order="C")
+    ]
+    return Image(to_ras.undo(np.stack(channels)).astype(np.float32, order="C"), scan.grid)
+
+
+def labels_after(
+    labels: np.ndarray, grid: Grid, kind: str, strength: float, *, seed: int
+) -> np.ndarray:
+    """The [k, j, i] labels of the scan that `degraded` gives. Only a rotation moves them."""
+    _check(kind, strength)
+    if kind != "rotation":
+        return labels.copy()
+    to_ras = Reordering.to_orientation(grid, "RAS")
+    spacing = to_ras.apply_to_grid(grid).spacing
+    turned = _rotation(to_ras.apply(labels), spacing, strength, np.random.default_rng(seed), 0)
+    return np.ascontiguousarray(to_ras.undo(turned))
+
+
+def _write(scan: Image, path: Path) -> Path:
+    with atomic_write(path) as temporary:
+        write_image(temporary, scan.voxels, scan.grid)
+    return path
+
+
+def _check(kind: str, strength: float) -> None:
+    if kind not in KINDS:
+        raise InputError(f"The degradation must be one of {', '.join(KINDS)}, not {kind!r}.")
+    if not 0 <= strength <= 1:
+        raise InputError(f"The strength must be from 0 to 1, not {strength}.")
 
 
 def _noise(
@@ -73,61 +128,6 @@ _DEGRADATIONS: dict[str, Degradation] = {
     "rotation": _rotation,
     "ghost": _ghost,
 }
+
+
 KINDS = tuple(_DEGRADATIONS)
-
-
-def degraded(scan: Image, kind: str, strength: float, *, seed: int) -> Image:
-    """A float32 copy on the same grid. The order in which the scan is stored changes nothing."""
-    _check(kind, strength)
-    to_ras = Reordering.to_orientation(scan.grid, "RAS")
-    spacing = to_ras.apply_to_grid(scan.grid).spacing
-    channels = [
-        _DEGRADATIONS[kind](channel, spacing, strength, np.random.default_rng(seed))
-        for channel in to_ras.apply(scan.voxels).astype(np.float64, order="C")
-    ]
-    return Image(to_ras.undo(np.stack(channels)).astype(np.float32, order="C"), scan.grid)
-
-
-def labels_after(
-    labels: np.ndarray, grid: Grid, kind: str, strength: float, *, seed: int
-) -> np.ndarray:
-    """The [k, j, i] labels of the scan that `degraded` gives. Only a rotation moves them."""
-    _check(kind, strength)
-    if kind != "rotation":
-        return labels.copy()
-    to_ras = Reordering.to_orientation(grid, "RAS")
-    spacing = to_ras.apply_to_grid(grid).spacing
-    turned = _rotation(to_ras.apply(labels), spacing, strength, np.random.default_rng(seed), 0)
-    return np.ascontiguousarray(to_ras.undo(turned))
-
-
-def _check(kind: str, strength: float) -> None:
-    if kind not in KINDS:
-        raise InputError(f"The degradation must be one of {', '.join(KINDS)}, not {kind!r}.")
-    if not 0 <= strength <= 1:
-        raise InputError(f"The strength must be from 0 to 1, not {strength}.")
-
-
-# Picked to show masks from slightly to badly wrong: an illustration of the score, not evidence.
-SIMULATED = (
-    (LEFT_SCAN, "noise"),
-    (RIGHT_SCAN, "blur"),
-    (LEFT_SCAN, "ghost"),
-    (RIGHT_SCAN, "shading"),
-)
-
-
-def write_demo_scans(folder: Path) -> list[Path]:
-    """Write the real crops, then the simulated copies, and return their paths in that order."""
-    paths = [_write(read_image(path), folder / path.name) for path in (LEFT_SCAN, RIGHT_SCAN)]
-    for source, kind in SIMULATED:
-        scan = degraded(read_image(source), kind, strength=1, seed=0)
-        name = f"{name_without_extensions(source)}_simulated_{kind}.nii.gz"
-        paths.append(_write(scan, folder / name))
-    return paths
-
-
-def _write(scan: Image, path: Path) -> Path:
-    with atomic_write(path) as temporary:
-        write_image(temporary, scan.voxels, scan.grid)
-    return path

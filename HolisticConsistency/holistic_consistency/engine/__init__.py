@@ -1,1 +1,5 @@
-"""From a scan to its members' masks and a stored result."""
+"""From scans to stored results. Only this package runs networks.
+
+Start at scorer.py, which takes one case through inputs/, predict/ and mask_scores.py. cohort/
+scores many, worker.py serves Slicer from a process of its own, and training/ makes models.
+"""

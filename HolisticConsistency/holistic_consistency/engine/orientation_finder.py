@@ -1,6 +1,7 @@
 """Finding the orientation of a model that declares none, and remembering it by the model's hash."""
 
 import contextlib
+import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -17,13 +18,13 @@ from holistic_consistency.core.progress import Progress, part_of
 from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.core.user_folder import user_folder
 from holistic_consistency.engine.inputs.scans import read_scan
-from holistic_consistency.engine.predict.devices import Device
-from holistic_consistency.engine.predict.fallbacks import with_fallbacks
-from holistic_consistency.engine.predict.orientation_vote import (
+from holistic_consistency.engine.orientation_vote import (
     AmbiguousSideError,
     has_sides,
     vote_of,
 )
+from holistic_consistency.engine.predict.devices import Device
+from holistic_consistency.engine.predict.fallbacks import with_fallbacks
 from holistic_consistency.images.image import NO_ORIENTATION, Image
 from holistic_consistency.images.orientation import Reordering, orientation_of
 from holistic_consistency.images.reading import read_image
@@ -37,6 +38,8 @@ _SETTLING_LEAD = 3
 _MOST_FILES_TRIED = 5
 # In place of a scan's hash.
 _OWN_FILES = "validation-masks"
+
+_log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
@@ -62,6 +65,10 @@ class OrientationFinder:
         self.fixed: Choice | None = None
 
     def for_scan(self, scan: Image, device: Device, progress: Progress) -> Choice:
+        """The order to feed it in. Until the search is settled, the scan is tried and votes.
+
+        Raises AmbiguousSideError if the model might swap left and right.
+        """
         if not _is_placed(scan):
             return Choice()
         if self.fixed:
@@ -146,15 +153,18 @@ class OrientationFinder:
 
     def _remember(self, key: str, vote: list[str]) -> None:
         self._votes[key] = vote
-        with contextlib.suppress(OSError, StorageError):
+        try:
             self._folder.mkdir(parents=True, exist_ok=True)
             write_json(self._folder / f"{key}.json", {"time": time.time(), "orientations": vote})
+        except (OSError, StorageError) as error:
+            _log.debug("An orientation's vote was not stored (%s).", type(error).__name__)
 
     def _recall(self) -> None:
-        """A damaged file counts as absent, so its scan is only tried again."""
         stored = []
+        # What can't be read counts as absent, so its scan is only tried again.
         with contextlib.suppress(StorageError):
             for name in names_in(self._folder):
+                # Nor does one damaged file hide the others.
                 with contextlib.suppress(StorageError, KeyError, TypeError, ValueError):
                     content = read_json(self._folder / name)
                     if set(vote := list(content["orientations"])) <= set(ORIENTATIONS):
@@ -166,9 +176,11 @@ def _of_validation_masks(folder: Path) -> str | None:
     """nnU-Net writes them with the headers of the training scans. None unless they agree."""
     endings = (".nii.gz", ".nii", ".nrrd", ".mha")
     codes = set()
+    # Without them, trials on scans find the orientation.
     with contextlib.suppress(OSError):
         files = sorted(f for f in folder.glob("fold_*/validation/*") if f.name.endswith(endings))
         for file in _spread(files):
+            # The masks that can be read suffice.
             with contextlib.suppress(HolisticConsistencyError):
                 mask = read_image(file)
                 codes.add(orientation_of(mask.grid) if _is_placed(mask) else None)

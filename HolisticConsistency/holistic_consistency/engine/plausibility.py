@@ -25,6 +25,7 @@ _SIDES = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "rig
 
 
 def intensity_warnings(scan: Image, channels: Sequence[Channel]) -> Iterator[str]:
+    """For each channel whose range in training is known, and is unlike the scan's."""
     for voxels, channel in zip(scan.voxels, channels, strict=False):
         if channel.low is None or channel.high is None:
             continue
@@ -77,11 +78,13 @@ def body_scan_warnings(grid: Grid) -> Iterator[str]:
 
 
 def training_case_warnings(names: Sequence[str], training: TrainingData) -> Iterator[str]:
+    """`names` are all that the scan may have been called in the training set."""
     if known := training.cases.intersection(names):
         yield f"The model was trained on a case named {min(known)}, so this score may flatter."
 
 
 def mask_warnings(mask: Mask, grid: Grid, *, edge_of: str) -> Iterator[str]:
+    """Structures that are cut off or swapped. `edge_of` says what `grid` covers."""
     patches = _patches(mask)
     if cut := [name for name, patch in patches.items() if _touches_edge(patch, grid)]:
         yield f"At the edge of the {edge_of}, and perhaps cut off: {_listed(cut)}."
@@ -91,11 +94,6 @@ def mask_warnings(mask: Mask, grid: Grid, *, edge_of: str) -> Iterator[str]:
             f"Left and right seem swapped: {_listed(swapped)}. Check the scan's orientation, and "
             "the model's."
         )
-
-
-def _touches_edge(patch: Patch, grid: Grid) -> bool:
-    spans = zip(patch.box, grid.shape, strict=True)
-    return any(size > 1 and (part.start == 0 or part.stop == size) for part, size in spans)
 
 
 def side_pairs(names: Iterable[str]) -> list[tuple[str, str]]:
@@ -112,6 +110,11 @@ def side_pairs(names: Iterable[str]) -> list[tuple[str, str]]:
 def sides_found(mask: Mask, grid: Grid) -> dict[tuple[str, str], bool]:
     """For each pair that the mask holds side by side: whether its left is the patient's."""
     return _sides(_patches(mask), grid)
+
+
+def _touches_edge(patch: Patch, grid: Grid) -> bool:
+    spans = zip(patch.box, grid.shape, strict=True)
+    return any(size > 1 and (part.start == 0 or part.stop == size) for part, size in spans)
 
 
 def _patches(mask: Mask) -> dict[str, Patch]:

@@ -1,4 +1,4 @@
-"""Scoring one case after another with a loaded model."""
+"""Scoring one case after another with a loaded model. `Scorer._compute` is a scan's path."""
 
 import contextlib
 import platform
@@ -19,8 +19,8 @@ from holistic_consistency.core.progress import Progress, part_of, silent
 from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.version import VERSION
 from holistic_consistency.engine import plausibility
-from holistic_consistency.engine.inputs.scans import read_scan, region_box, scan_record
-from holistic_consistency.engine.mask_scores import Differences, MaskScores, assess, mask_of, pasted
+from holistic_consistency.engine.inputs.scans import cropped, read_scan, region_box, scan_record
+from holistic_consistency.engine.mask_scores import MaskScores, score_mask
 from holistic_consistency.engine.orientation_finder import Choice, OrientationFinder
 from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.engine.predict.ensemble import Prediction
@@ -31,23 +31,23 @@ from holistic_consistency.engine.predict.fallbacks import (
 )
 from holistic_consistency.engine.predict.memory import check_memory_for_confidence
 from holistic_consistency.engine.predict.network_ensemble import (
-    DROPOUT_SEED,
     NetworkEnsemble,
     check_comparable,
 )
 from holistic_consistency.engine.predict.opening import open_ensemble
 from holistic_consistency.engine.replacement_worker import ReplacementWorker
+from holistic_consistency.engine.result_arrays import result_arrays, whole_mask
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.mask_files import read_mask
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import Structure, comparable_name
+from holistic_consistency.models.dropout import DROPOUT_SEED
 from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.estimates.applying import CalibrationChoice, with_estimates
 from holistic_consistency.results.estimates.calibration import Calibration
 from holistic_consistency.results.record import NOTHING_FOUND, SCORED, CaseResult
-from holistic_consistency.results.report.picture import case_picture
 from holistic_consistency.results.setup import GIVEN, Setup
 from holistic_consistency.results.writing import (
     AnotherScanError,
@@ -59,11 +59,14 @@ from holistic_consistency.scoring.other_scores import RECIPE
 
 
 class Scorer:
-    """Whatever is wrong with the model or the settings is raised here, before any case starts."""
+    """A loaded model with its settings, which scores a case and stores its result.
+
+    Whatever is wrong with the model or the settings is raised when it is made, before any case.
+    """
 
     def __init__(self, model: ModelReference | str | Path, settings: Settings) -> None:
         self.model, self.settings = ModelReference.parse(model), settings
-        self._successor: ReplacementWorker | None = None
+        self._replacement: ReplacementWorker | None = None
         self.ensemble = open_ensemble(self.model, settings)
         # None where the orientation is declared or given, or doesn't matter.
         self.finder: OrientationFinder | None = None
@@ -77,14 +80,19 @@ class Scorer:
                 "exported program, and dropout.after in model.json. Add that, or ask for none."
             )
         self.structures = _chosen(self.ensemble.structures, settings.structures)
-        self._choice = CalibrationChoice(settings.calibration, Path(self.ensemble.record.path))
+        self._calibrations = CalibrationChoice(
+            settings.calibration, Path(self.ensemble.record.path)
+        )
 
     def calibration_for(self, case: ScanInput) -> tuple[Calibration | None, str | None]:
-        """Or else why the model's own is passed over. A named one that doesn't fit is an error."""
+        """The calibration to apply, or else why the model's own is passed over.
+
+        One that the user named and that doesn't fit is an error.
+        """
         ensemble, names = self.ensemble, [structure.name for structure in self.structures]
         masks = GIVEN if case.mask else self.settings.target
         setup = Setup.of_run(ensemble.record, ensemble.size, names, self._settings_used(), masks)
-        return self._choice.for_run(setup)
+        return self._calibrations.for_run(setup)
 
     def check_calibration(self, cases: Sequence[ScanInput]) -> list[str]:
         """Call it before the first case starts. It returns what to tell the user."""
@@ -99,23 +107,24 @@ class Scorer:
         return replace(job, found_orientation=(fixed.code, fixed.evidence) if fixed else None)
 
     def take_orientation(self, job: Job) -> None:
+        """Turn scans as the process did that called `with_orientation`."""
         if self.finder:
             self.finder.fixed = Choice(*job.found_orientation) if job.found_orientation else None
 
     def score(self, case: ScanInput, out: Path, progress: Progress = silent) -> CaseResult:
         """Score and store a case. A failure is stored too, in place of any earlier result."""
         losses: tuple[str, ...] = ()
-        if self._successor is None:
+        if self._replacement is None:
             try:
                 return self.score_here(case, out, progress)
             except GpuLostError as error:
-                self._successor, losses = ReplacementWorker(), (str(error),)
+                self._replacement, losses = ReplacementWorker(), (str(error),)
         folder = case_folder(out, case.name)
         # If the card itself has gone, the CPU takes over, as after any other failure of a GPU.
         settings = replace(self.settings, device="auto")
         with _failure_stored(case, folder):
             job = Job(case, str(self.model), out, settings, sum_up=False, gpu_losses=losses)
-            self._successor.score(self.with_orientation(job), progress)
+            self._replacement.score(self.with_orientation(job), progress)
         return Case.open(folder).result
 
     def score_here(
@@ -149,6 +158,7 @@ class Scorer:
         first_device: Device,
         notes: Sequence[str],
     ) -> tuple[CaseResult, ResultArrays]:
+        """Read, turn, predict and score. Nothing is written to the case's `folder` yet."""
         started = time.monotonic()
         ensemble, settings = self.ensemble, self.settings
         progress(0.0, "Reading the scan")
@@ -167,8 +177,7 @@ class Scorer:
             choice = self.finder.for_scan(scan, first_device, part_of(progress, 0, 0.03))
             ensemble = ensemble.turned_to(choice.code) if choice.code else ensemble
 
-        region = replace(scan, voxels=scan.voxels[:, *box], grid=scan.grid.cropped(box))
-        background = np.zeros(scan.grid.shape, np.uint8)
+        region = cropped(scan, box)
 
         def attempt(device: Device) -> tuple[Mask, Prediction, MaskScores]:
             if settings.save_confidence and isinstance(ensemble, NetworkEnsemble):
@@ -176,51 +185,40 @@ class Scorer:
             share = part_of(progress, 0.03, 0.9)
             name = case.known_as or case.name
             prediction = ensemble.predict(name, region, self.structures, device, share)
-            mask = given or mask_of(prediction.target_labels(), self.structures, background, box)
-            return mask, prediction, assess(mask.cropped(box), prediction)
+            mask = given or whole_mask(
+                prediction.target_labels(), self.structures, scan.grid.shape, box
+            )
+            return mask, prediction, score_mask(mask.cropped(box), prediction)
 
         def say(note: str) -> None:
             warnings.append(note)
             progress(0.03, note)
 
-        mask, prediction, found = with_fallbacks(attempt, first_device, say)
-        judged, confidence = mask.cropped(box), found.confidence.maps
+        mask, prediction, scores = with_fallbacks(attempt, first_device, say)
+        in_region = mask.cropped(box)
 
         progress(0.93, "Drawing the heatmaps")
-        if settings.save_confidence and not confidence:
+        if settings.save_confidence and not scores.confidence.maps:
             warnings.append("This kind of model gives no confidence maps, so none were saved.")
         # The earlier run's copy goes with that run, and may be the only one.
         is_a_copy = usual(case.images[0].resolve()).is_relative_to(usual(folder.resolve()))
         copied = settings.copy_scans or is_a_copy or not scan.loads_in_slicer
-        arrays = ResultArrays(
-            scan.grid,
-            mask,
-            pasted(found.disagreement, background, box),
-            pasted(found.confidence.doubt, background, box),
-            Differences(mask.to_labels(), prediction.member_labels, box),
-            scan.voxels if copied else None,
-            case_picture(region, judged, found.disagreement),
-            {
-                # Outside the region the background is certain.
-                name: pasted(values, background + np.uint8(name == "confidence"), box)
-                for name, values in confidence.items()
-            },
-        )
+        arrays = result_arrays(scan, box, mask, prediction.member_labels, scores, with_scan=copied)
         result = CaseResult(
             case=case.name,
             run=unique_name(),
             created=now(),
-            status=NOTHING_FOUND if found.core.mask_is_empty else SCORED,
-            hc=found.core.hc,
-            hc_sum=found.core.hc_sum,
-            scores=found.case_scores(),
-            structures=found.structure_results(
-                judged, prediction, scan.grid.voxel_ml if scan.has_spacing else None
+            status=NOTHING_FOUND if scores.core.mask_is_empty else SCORED,
+            hc=scores.core.hc,
+            hc_sum=scores.core.hc_sum,
+            scores=scores.case_scores(),
+            structures=scores.structure_results(
+                in_region, prediction, scan.grid.voxel_ml if scan.has_spacing else None
             ),
             warnings=(
                 *warnings,
                 *prediction.warnings,
-                *self._implausible(case, scan, region, judged),
+                *self._implausible(case, scan, region, in_region),
             ),
             members=tuple(prediction.members),
             target="given" if case.mask else settings.target,
@@ -274,7 +272,8 @@ def _failure_stored(case: ScanInput, folder: Path) -> Iterator[None]:
     except (GpuLostError, AnotherScanError):
         raise
     except Exception as error:
-        failure = explained(error, case.images[0])
+        failure = _explained(error, case.images[0])
+        # The case's own failure is the one to report.
         with contextlib.suppress(StorageError):
             write_failure(folder, str(failure))
         if failure is error:
@@ -282,7 +281,7 @@ def _failure_stored(case: ScanInput, folder: Path) -> Iterator[None]:
         raise failure from error
 
 
-def explained(error: Exception, scan: Path) -> HolisticConsistencyError:
+def _explained(error: Exception, scan: Path) -> HolisticConsistencyError:
     """Any error as a sentence for the user."""
     if isinstance(error, HolisticConsistencyError):
         return error

@@ -1,1 +1,6 @@
-"""From a model folder to networks with their heads."""
+"""From what `--model` names to networks with their heads.
+
+Read reference.py (what the argument means), locating.py (what a path holds), then loading.py, which
+hands over to nnunet/ or described/. Both return the `Model` of model.py. reference.py, locating.py,
+summary.py and named/store.py need no torch, so Slicer can use them.
+"""

@@ -10,14 +10,16 @@ from typing import Any
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.core.files import load_json
 from holistic_consistency.models import limits
-from holistic_consistency.models.summary import tidy_names
 
 Place = Path | zipfile.Path
 
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[Place]:
-    """`path` may be a zip, or go on inside one, as in model.zip/Dataset004_Hippocampus."""
+    """`path` may be a zip, or go on inside one, as in model.zip/Dataset004_Hippocampus.
+
+    Raises ModelError for a zip that is damaged, too large or points outside itself.
+    """
     zips = (p for p in (path, *path.parents) if p.suffix.lower() == ".zip" and p.is_file())
     file = next(zips, None)
     if file is None:
@@ -25,7 +27,7 @@ def opened(path: Path) -> Iterator[Place]:
         return
     try:
         with zipfile.ZipFile(file) as archive:
-            tidy_names(archive)
+            _tidy_names(archive)
             _check_header(archive.infolist(), file)
             yield zipfile.Path(archive).joinpath(*path.relative_to(file).parts)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
@@ -43,10 +45,12 @@ def children(folder: Place) -> list[Place]:
 
 
 def above(place: Place) -> Place:
+    """The parent, typed so that it is a `Place` too."""
     return place.parent  # type: ignore[return-value, unused-ignore]
 
 
 def content_of(file: Place) -> bytes:
+    """All its bytes, unpacked."""
     if isinstance(file, Path):
         return file.read_bytes()
     with file.open("rb") as stream:
@@ -85,3 +89,11 @@ def _check_header(entries: list[zipfile.ZipInfo], file: Path) -> None:
             )
         inner = f"{entry.filename} in {file}"
         limits.check_unpacked_size(entry.file_size, limits.MAX_FILE_BYTES, inner)
+
+
+def _tidy_names(archive: zipfile.ZipFile) -> None:
+    """Some Windows tools write backslashes into a zip, and tar starts each name with ./"""
+    for entry in archive.filelist:
+        entry.filename = entry.filename.replace("\\", "/").removeprefix("./")
+    archive.filelist = [entry for entry in archive.filelist if entry.filename]
+    archive.NameToInfo = {entry.filename: entry for entry in archive.filelist}

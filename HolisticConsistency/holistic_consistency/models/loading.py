@@ -4,20 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from holistic_consistency.core.errors import ModelError
-from holistic_consistency.models.archive import Place, above, opened
-from holistic_consistency.models.described.description import (
-    DESCRIPTION,
-    UNFINISHED,
-    load_described,
-)
+from holistic_consistency.models.described.loading import load_described
+from holistic_consistency.models.locating import Checkpoint, Described, Trainer, located
 from holistic_consistency.models.model import Model, Network
-from holistic_consistency.models.nnunet.layout import (
-    is_trainer_folder,
-    trainer_folder,
-    version_1_error,
-)
-from holistic_consistency.models.nnunet.loading import NnunetModel, load_checkpoint, load_nnunet
+from holistic_consistency.models.nnunet.loading import load_checkpoint, load_nnunet
 from holistic_consistency.results.wording import counted
 
 
@@ -28,17 +18,18 @@ def load_model(
     ensemble_kind: str | None = None,
     allow_code: bool = False,
 ) -> Model:
-    """`path` is a folder, checkpoint or zip. `ensemble_kind` overrules what its files show."""
-    folder = path.absolute()
-    if folder.name == DESCRIPTION and folder.is_file():
-        folder = folder.parent
-    if (folder / DESCRIPTION).is_file():
-        loaded = load_described(folder, members, allow_code=allow_code)
-    elif (folder / UNFINISHED).is_dir():
-        raise ModelError(f"The training in {folder} is unfinished. Run its `train` command again.")
-    else:
-        with opened(folder) as place:
-            loaded = _load_any_nnunet(place, members)
+    """The networks in a folder, checkpoint or zip, on the CPU. Raises ModelError.
+
+    `members` chooses among them by number. `ensemble_kind` overrules what the files show.
+    """
+    with located(path) as found:
+        match found:
+            case Described(folder):
+                loaded = load_described(folder, members, allow_code=allow_code)
+            case Trainer(trainer, fold):
+                loaded = load_nnunet(trainer, members or (None if fold is None else [fold]))
+            case Checkpoint(file, home):
+                loaded = load_checkpoint(file, home, members)
     if len(loaded.networks) == 1:
         return replace(loaded, ensemble="single model", ensemble_reason="it has one member")
     if ensemble_kind:
@@ -46,23 +37,8 @@ def load_model(
     return loaded
 
 
-def _load_any_nnunet(place: Place, members: Sequence[str] | None) -> Model:
-    if place.name.startswith("fold_") and is_trainer_folder(above(place)):
-        return load_nnunet(above(place), members or [place.name.removeprefix("fold_")])
-    if not place.is_file():
-        if not place.is_dir():
-            raise ModelError(
-                f"The model {place} does not exist. Give a model's folder or name, or 'demo'."
-            )
-        return load_nnunet(trainer_folder(place), members)
-    if place.name in ("plans.json", "dataset.json"):
-        return load_nnunet(trainer_folder(above(place)), members)
-    if place.name.endswith((".model", ".model.pkl", "plans.pkl")):
-        raise version_1_error(place)
-    return load_checkpoint(place, members)
-
-
 def facts_of(model: Model) -> Iterator[tuple[str, list[str]]]:
+    """Titles with their lines, for `inspect`. A title may have none."""
     steps = model.preprocessing
     yield "Model", [model.name, model.summary, str(model.path)]
     yield "Ensemble", [f"{model.ensemble} ({model.ensemble_reason})"]
@@ -77,12 +53,11 @@ def facts_of(model: Model) -> Iterator[tuple[str, list[str]]]:
     structures = model.labelling.structures
     yield "Structures", [f"{'+'.join(map(str, s.labels)):<3} {s.name}" for s in structures]
     yield "Members", [_describe(network) for network in model.networks]
-    if isinstance(model, NnunetModel):
-        if model.first_stage:
-            first = model.first_stage.model
-            yield "First stage", [f"{first.path} ({counted(len(first.networks), 'fold')})"]
-        groups = ("+".join(map(str, group)) for group in model.postprocessing.groups)
-        yield "Clean-up", [f"keeps the largest connected part of {group}" for group in groups]
+    if model.first_stage:
+        first = model.first_stage.model
+        yield "First stage", [f"{first.path} ({counted(len(first.networks), 'fold')})"]
+    groups = ("+".join(map(str, group)) for group in model.postprocessing.groups)
+    yield "Clean-up", [f"keeps the largest connected part of {group}" for group in groups]
     yield "Warnings", list(model.warnings)
 
 

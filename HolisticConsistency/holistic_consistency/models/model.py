@@ -1,16 +1,25 @@
-"""What the engine needs to know about a model, wherever it came from."""
+"""What the engine needs to know about a model, wherever it came from.
+
+`Model` is the whole, and the classes above it are its parts.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import torch
+from scipy import ndimage
 from torch import nn
 
 from holistic_consistency.core.errors import ModelError
+from holistic_consistency.images.grid import bounding_box
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.models.dropout import DROPOUT_PLACE, DROPOUT_RATE
+from holistic_consistency.models.dropout import UNET_DROPOUT, Dropout
+
+Normalization = Literal["z-score", "ct", "min-max", "rgb", "fixed", "fixed-rgb", "none"]
+_TINY = 1e-30
 
 
 @dataclass(frozen=True)
@@ -22,11 +31,10 @@ class TrainingData:
     cases: frozenset[str] = frozenset()
 
 
-Normalization = Literal["z-score", "ct", "min-max", "rgb", "fixed", "fixed-rgb", "none"]
-
-
 @dataclass(frozen=True)
 class Channel:
+    """One input channel, and how its intensities are normalised."""
+
     name: str
     normalization: Normalization = "z-score"
     # z-score only: measure and scale inside the nonzero part of the scan.
@@ -72,9 +80,6 @@ class Preprocessing:
     logit_interpolation: Interpolation = Interpolation(order=1)
 
 
-_TINY = 1e-30
-
-
 @dataclass(frozen=True)
 class Labelling:
     """Logits are indexed [channel, ...].
@@ -88,10 +93,16 @@ class Labelling:
 
     @property
     def channels(self) -> int:
+        """How many logits a network gives for a voxel."""
         return len(self.structures) + (0 if self.sigmoid else 1)
 
+    @property
+    def foreground_labels(self) -> list[int]:
+        """Ascending. A cascade's second stage has one more input channel for each."""
+        return sorted({label for item in self.structures for label in item.labels} - {0})
+
     def labels(self, logits: torch.Tensor, channels: Sequence[int]) -> torch.Tensor:
-        """`logits` has a row for each of `channels`, which ascend."""
+        """The label of each voxel. `logits` has a row for each of `channels`, which ascend."""
         values = [0] * (not self.sigmoid) + [structure.value for structure in self.structures]
         if not self.sigmoid:
             table = torch.tensor([values[n] for n in channels], device=logits.device).int()
@@ -103,7 +114,7 @@ class Labelling:
         return labels
 
     def structures_among(self, channels: Sequence[int]) -> list[int]:
-        """By their index."""
+        """The indices of the structures that these channels stand for."""
         return list(channels) if self.sigmoid else [n - 1 for n in channels if n]
 
     def probabilities(
@@ -120,27 +131,6 @@ class Labelling:
         if self.sigmoid:
             return binary_entropy(logits.sigmoid()).sum(dim=0)
         return torch.special.entr(logits.softmax(dim=0)).sum(dim=0)
-
-
-def binary_entropy(probabilities: torch.Tensor) -> torch.Tensor:
-    # xlogy would need no floor, but is many times slower than log on a CPU.
-    held, rest = probabilities.clamp(_TINY, 1), (1 - probabilities).clamp_(_TINY, 1)
-    return held.log().mul_(held).addcmul_(rest.log(), rest).neg_()
-
-
-class NetworkError(ModelError):
-    """Someone else's network raised an error. It may yet run in plain float32."""
-
-
-@dataclass(frozen=True)
-class Dropout:
-    """What a dropout run drops, as the result states it."""
-
-    rate: float
-    place: str
-
-
-UNET_DROPOUT = Dropout(DROPOUT_RATE, DROPOUT_PLACE)
 
 
 @dataclass(frozen=True)
@@ -183,8 +173,34 @@ class Network:
     takes_batches: bool = True
 
 
+@dataclass(frozen=True)
+class FirstStage:
+    """The model whose mask a cascade takes as input, and how that mask is resampled."""
+
+    model: "Model"
+    interpolation: Interpolation
+
+
+@dataclass(frozen=True)
+class Postprocessing:
+    """In turn, each group of labels keeps only its largest connected part."""
+
+    groups: tuple[tuple[int, ...], ...] = ()
+
+    def apply(self, labels: np.ndarray) -> None:
+        """In place. As in nnU-Net, corners connect, and parts that tie for largest all stay."""
+        for group in self.groups:
+            inside = np.isin(labels, group)
+            if box := bounding_box(inside):
+                parts, _ = ndimage.label(inside[box], np.ones((3, 3, 3)))
+                sizes = np.bincount(parts[inside[box]])
+                labels[box][inside[box] & (sizes < sizes.max())[parts]] = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Model:
+    """An ensemble of networks that share their input and labels. Every loader returns one."""
+
     name: str
     path: Path
     # For people: where the model came from and what its networks are.
@@ -192,12 +208,32 @@ class Model:
     networks: tuple[Network, ...]
     labelling: Labelling
     preprocessing: Preprocessing
+    # "deep ensemble", "cross-validation", "single model" or "unknown", and how that is known.
     ensemble: str
     ensemble_reason: str
+    # Of all the files that decide its masks. Calibrations are tied to it.
     sha256: str
     training: TrainingData = field(default_factory=TrainingData)
     # None where the networks can't do dropout runs.
     dropout: Dropout | None = UNET_DROPOUT
     # False keeps the networks in plain float32, as --exact does.
     half_precision: bool = True
+    first_stage: FirstStage | None = None
+    postprocessing: Postprocessing = field(default_factory=Postprocessing)
     warnings: tuple[str, ...] = ()
+
+
+class NetworkError(ModelError):
+    """Someone else's network raised an error. It may yet run in plain float32."""
+
+
+def in_one_line(error: BaseException) -> str:
+    """An error of someone else's code, with its kind, short enough to quote in ours."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+def binary_entropy(probabilities: torch.Tensor) -> torch.Tensor:
+    """Of each probability, in nats. It is about 0, not NaN, at 0 and 1."""
+    # xlogy would need no floor, but is many times slower than log on a CPU.
+    held, rest = probabilities.clamp(_TINY, 1), (1 - probabilities).clamp_(_TINY, 1)
+    return held.log().mul_(held).addcmul_(rest.log(), rest).neg_()

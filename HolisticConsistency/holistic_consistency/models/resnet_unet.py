@@ -15,32 +15,41 @@ _ENCODER_WIDTHS = (64, 64, 128, 256, 512)
 _DECODER_WIDTHS = (16, 32, 64, 128)
 
 
-def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+class ResNetUNet(nn.Module):
+    """It takes [picture, channel, row, column], and has a head at each of OUTPUT_STRIDES."""
 
-
-def _conv_norm(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(_conv(inputs, outputs, kernel, stride), nn.BatchNorm2d(outputs))
-
-
-def _stretched(features: torch.Tensor, like: torch.Tensor, mode: str) -> torch.Tensor:
-    return functional.interpolate(features, like.shape[2:], mode=mode)
-
-
-class _Block(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, channels: int, classes: int) -> None:
         super().__init__()
-        stride = 1 if inputs == outputs else 2
-        self.conv1, self.bn1 = _conv(inputs, outputs, 3, stride), nn.BatchNorm2d(outputs)
-        self.conv2, self.bn2 = _conv(outputs, outputs, 3), nn.BatchNorm2d(outputs)
-        self.downsample = nn.Identity() if stride == 1 else _conv_norm(inputs, outputs, 1, stride)
+        self.encoder = ResNetEncoder(channels)
+        below = (*_DECODER_WIDTHS[1:], _ENCODER_WIDTHS[-1])
+        self.decoder = nn.ModuleList(
+            _DecoderStage(below[n], _ENCODER_WIDTHS[n], _DECODER_WIDTHS[n], classes)
+            for n in reversed(range(len(_DECODER_WIDTHS)))
+        )
 
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
-        change = self.bn2(self.conv2(self.bn1(self.conv1(features)).relu_()))
-        return (change + self.downsample(features)).relu_()
+    def forward(self, tiles: torch.Tensor, dropout_seed: int | None = None) -> list[torch.Tensor]:
+        """Logits, finest first, all at the input's size."""
+        return next(self.for_each_seed(tiles, [dropout_seed]))
+
+    def for_each_seed(
+        self, tiles: torch.Tensor, seeds: Sequence[int | None]
+    ) -> Iterator[list[torch.Tensor]]:
+        """As `forward`, for each dropout seed. The encoder runs once."""
+        skips = self.encoder(tiles)
+        return (self._decode(dropped(skips, seed), tiles) for seed in seeds)
+
+    def _decode(self, skips: list[torch.Tensor], tiles: torch.Tensor) -> list[torch.Tensor]:
+        features, outputs = skips.pop(), []
+        for stage in self.decoder:
+            features = stage(features, skips.pop())
+            logits = stage.get_submodule("head")(features).float().contiguous()
+            outputs.append(_stretched(logits, tiles, "bilinear"))
+        return outputs[::-1]
 
 
 class ResNetEncoder(nn.Module):
+    """ResNet-18 without its classifier."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         widths = _ENCODER_WIDTHS
@@ -60,6 +69,19 @@ class ResNetEncoder(nn.Module):
         return stages
 
 
+class _Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = 1 if inputs == outputs else 2
+        self.conv1, self.bn1 = _conv(inputs, outputs, 3, stride), nn.BatchNorm2d(outputs)
+        self.conv2, self.bn2 = _conv(outputs, outputs, 3), nn.BatchNorm2d(outputs)
+        self.downsample = nn.Identity() if stride == 1 else _conv_norm(inputs, outputs, 1, stride)
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        change = self.bn2(self.conv2(self.bn1(self.conv1(features)).relu_()))
+        return (change + self.downsample(features)).relu_()
+
+
 class _DecoderStage(nn.Module):
     def __init__(self, below: int, skip: int, width: int, classes: int) -> None:
         super().__init__()
@@ -72,30 +94,13 @@ class _DecoderStage(nn.Module):
         return self.second(self.first(joined.relu_()).relu_()).relu_()
 
 
-class ResNetUNet(nn.Module):
-    def __init__(self, channels: int, classes: int) -> None:
-        super().__init__()
-        self.encoder = ResNetEncoder(channels)
-        below = (*_DECODER_WIDTHS[1:], _ENCODER_WIDTHS[-1])
-        self.decoder = nn.ModuleList(
-            _DecoderStage(below[n], _ENCODER_WIDTHS[n], _DECODER_WIDTHS[n], classes)
-            for n in reversed(range(len(_DECODER_WIDTHS)))
-        )
+def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
+    return nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
 
-    def forward(self, tiles: torch.Tensor, dropout_seed: int | None = None) -> list[torch.Tensor]:
-        """Logits, finest first, all at the input's size."""
-        return next(self.for_each_seed(tiles, [dropout_seed]))
 
-    def for_each_seed(
-        self, tiles: torch.Tensor, seeds: Sequence[int | None]
-    ) -> Iterator[list[torch.Tensor]]:
-        skips = self.encoder(tiles)
-        return (self._decode(dropped(skips, seed), tiles) for seed in seeds)
+def _conv_norm(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(_conv(inputs, outputs, kernel, stride), nn.BatchNorm2d(outputs))
 
-    def _decode(self, skips: list[torch.Tensor], tiles: torch.Tensor) -> list[torch.Tensor]:
-        features, outputs = skips.pop(), []
-        for stage in self.decoder:
-            features = stage(features, skips.pop())
-            logits = stage.get_submodule("head")(features).float().contiguous()
-            outputs.append(_stretched(logits, tiles, "bilinear"))
-        return outputs[::-1]
+
+def _stretched(features: torch.Tensor, like: torch.Tensor, mode: str) -> torch.Tensor:
+    return functional.interpolate(features, like.shape[2:], mode=mode)

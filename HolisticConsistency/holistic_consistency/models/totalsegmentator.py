@@ -68,6 +68,7 @@ class Part:
     structures: tuple[Structure, ...]
 
     def load(self) -> Model:
+        """With TotalSegmentator's tile step, and no mirroring. Raises ModelError."""
         model = load_nnunet(self.folder, ["0"], bare=True)
         own = [structure.value for structure in model.labelling.structures]
         count = len(self.structures)
@@ -89,6 +90,7 @@ class Task:
     datasets: dict[str, tuple[str, ...]]
 
     def installed_parts(self) -> list[Part]:
+        """Their labels run on from one part to the next. Raises ModelError if one is missing."""
         parts: list[Part] = []
         for dataset, names in self.datasets.items():
             folder = weights_folder() / dataset / f"{self.trainer}__nnUNetPlans__3d_fullres"
@@ -116,6 +118,7 @@ TASKS = {
 
 
 def task_named(name: str) -> Task:
+    """Raises ModelError, which lists those that there are."""
     if name not in TASKS:
         raise ModelError(
             f"TotalSegmentator's task {name!r} is not supported. Choose from {', '.join(TASKS)}."
@@ -124,5 +127,6 @@ def task_named(name: str) -> Task:
 
 
 def weights_folder() -> Path:
+    """Where TotalSegmentator itself would look. It need not exist."""
     home = os.environ.get("TOTALSEG_HOME_DIR") or Path.home() / ".totalsegmentator"
     return Path(os.environ.get("TOTALSEG_WEIGHTS_PATH") or Path(home, "nnunet/results")).absolute()

@@ -18,7 +18,7 @@ from torch import nn
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.models import limits
 from holistic_consistency.models.archive import Place, content_of
-from holistic_consistency.models.described.network import in_one_line
+from holistic_consistency.models.model import in_one_line
 from holistic_consistency.models.unet import UNet, UNetShape
 
 # nnU-Net's training log holds numpy scalars, pickled under numpy 1's or numpy 2's module name.
@@ -40,16 +40,8 @@ _UNREADABLE = (
 )
 
 
-def refuse_old_torch(path: Place) -> None:
-    """Call it before `torch.load`. Before 2.6, a file could run code despite `weights_only`."""
-    if torch.__version__ < "2.6.0a0":
-        raise ModelError(
-            f"{path} needs PyTorch 2.6 or later, and this is {torch.__version__}, which can't "
-            "read checkpoints safely. Update it. Intel Macs have none newer: use another computer."
-        )
-
-
 def read_checkpoint(path: Place) -> dict[str, Any]:
+    """All that nnU-Net v2 saved. Raises ModelError for any other file, or one with objects."""
     refuse_old_torch(path)
     source = path if isinstance(path, Path) else io.BytesIO(content_of(path))
     try:
@@ -80,9 +72,32 @@ def read_checkpoint(path: Place) -> dict[str, Any]:
     return checkpoint
 
 
+def read_state_dict(file: Path, key: str | None, field: str) -> Mapping[str, torch.Tensor]:
+    """`key` says where a larger checkpoint keeps it. `field` is the member's, for messages."""
+    content = _content_of(file)
+    if not isinstance(content, Mapping):
+        raise ModelError(f"{file} holds no state dict. Save the network's state_dict() there.")
+    weights = content if key is None else content.get(key)
+    if not isinstance(weights, Mapping) or not all(map(torch.is_tensor, weights.values())):
+        raise ModelError(
+            f"{file} has no state dict {f'under {key!r}' if key else 'at its top'}. Set "
+            f"{field}.key to the entry that holds it: {', '.join(map(str, list(content)[:8]))}."
+        )
+    return weights
+
+
+def refuse_old_torch(path: Place) -> None:
+    """Call it before `torch.load`. Before 2.6, a file could run code despite `weights_only`."""
+    if torch.__version__ < "2.6.0a0":
+        raise ModelError(
+            f"{path} needs PyTorch 2.6 or later, and this is {torch.__version__}, which can't "
+            "read checkpoints safely. Update it. Intel Macs have none newer: use another computer."
+        )
+
+
 def without_aliases(weights: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     """nnU-Net stores a tensor under up to four names. Keep one, without wrappers' prefixes."""
-    bare = {re.sub(r"^(module\.|_orig_mod\.)+", "", name): value for name, value in weights.items()}
+    bare = _unwrapped(weights)
     return {
         name: value
         for name, value in bare.items()
@@ -127,7 +142,22 @@ def unet_with(
     return unet.eval()
 
 
+def load_weights(
+    module: nn.Module, weights: Mapping[str, torch.Tensor], file: Path, advice: str
+) -> None:
+    """Strictly. `file` and `advice` go into the ModelError if they don't fit."""
+    if not set(weights) & set(module.state_dict()):
+        weights = _unwrapped(weights)
+    try:
+        module.load_state_dict(weights)
+    except RuntimeError as error:
+        raise ModelError(
+            f"The weights in {file} don't fit the network ({in_one_line(error)}). {advice}."
+        ) from error
+
+
 def digest_of(path: Place) -> bytes:
+    """SHA-256 of its bytes."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
         while block := file.read(2**20):
@@ -136,35 +166,8 @@ def digest_of(path: Place) -> bytes:
 
 
 def sha256_of(paths: Iterable[Path]) -> str:
+    """One hash of several files, in hexadecimal. Their order counts, and their names don't."""
     return hashlib.sha256(b"".join(map(digest_of, paths))).hexdigest()
-
-
-def read_state_dict(file: Path, key: str | None, field: str) -> Mapping[str, torch.Tensor]:
-    """`key` says where a larger checkpoint keeps it. `field` is the member's, for messages."""
-    content = _content_of(file)
-    if not isinstance(content, Mapping):
-        raise ModelError(f"{file} holds no state dict. Save the network's state_dict() there.")
-    weights = content if key is None else content.get(key)
-    if not isinstance(weights, Mapping) or not all(map(torch.is_tensor, weights.values())):
-        raise ModelError(
-            f"{file} has no state dict {f'under {key!r}' if key else 'at its top'}. Set "
-            f"{field}.key to the entry that holds it: {', '.join(map(str, list(content)[:8]))}."
-        )
-    return weights
-
-
-def load_weights(
-    module: nn.Module, weights: Mapping[str, torch.Tensor], file: Path, advice: str
-) -> None:
-    if not set(weights) & set(module.state_dict()):
-        # DataParallel and torch.compile add these.
-        weights = {re.sub(r"^(module\.|_orig_mod\.)+", "", k): v for k, v in weights.items()}
-    try:
-        module.load_state_dict(weights)
-    except RuntimeError as error:
-        raise ModelError(
-            f"The weights in {file} don't fit the network ({in_one_line(error)}). {advice}."
-        ) from error
 
 
 def _content_of(file: Path) -> Any:
@@ -186,3 +189,8 @@ def _content_of(file: Path) -> Any:
             f"{file} is not a readable state dict. Copy it again; for a .pt2 file, set "
             'network.kind to "exported".'
         ) from error
+
+
+def _unwrapped(weights: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Without the prefixes that DataParallel and torch.compile add."""
+    return {re.sub(r"^(module\.|_orig_mod\.)+", "", name): value for name, value in weights.items()}

@@ -1,1 +1,5 @@
-"""Scoring many scans."""
+"""Scoring many scans into one result folder.
+
+Start at scoring.py. It names the cases (case_names.py), skips those that are finished
+(resuming.py), and scores the rest in this process or on a cluster.
+"""

@@ -1,12 +1,13 @@
 """Names for cases' folders, such that one scan's result never replaces another's."""
 
 import contextlib
+import functools
 import itertools
 import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
@@ -82,6 +83,35 @@ def _numbered(name: str) -> Iterator[str]:
     return itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
 
 
+def _patterns_of(name: str, *, is_given: bool) -> Iterator[str]:
+    """ct_scan_2 is like ct_scan_?, and like *_scan_2 and *_scan if its folder, ct, was renamed.
+
+    No case's name holds ? or *. One that this run gives is not taken for a longer one of another.
+    """
+    stem = match[1] if (match := re.fullmatch(r"(.+)_\d+", name)) else name
+    if match:
+        yield f"{stem}_?"
+    for whole in () if is_given else {name, stem}:
+        yield from (f"*{whole[mark.start() :]}" for mark in re.finditer("_", whole))
+
+
+class _Family:
+    """The stored cases of one pattern, by their scan's path and by its hash."""
+
+    def __init__(self, scans: Mapping[str, ScanRecord]) -> None:
+        self.by_path: dict[str, list[str]] = defaultdict(list)
+        self.by_hash: dict[str, list[str]] = defaultdict(list)
+        for name, scan in scans.items():
+            self.by_hash[scan.sha256].append(name)
+            for path in scan.original_paths[:1]:
+                self.by_path[path].append(name)
+
+    @functools.cached_property
+    def has_strays(self) -> bool:
+        """Whether any of their scans has left its path."""
+        return not all(map(os.path.exists, self.by_path))
+
+
 class _StoredScans:
     """Which scan each case of a result folder holds. No result is opened twice."""
 
@@ -91,43 +121,36 @@ class _StoredScans:
         self._spellings: dict[str, list[str]] = defaultdict(list)
         self._scans: dict[str, ScanRecord | None] = {}
         self._hashes: dict[tuple[tuple[Path, ...], str | None], str | None] = {}
-        # Names like `stem`_2: by stem, and once they are read, by the scan's path and its hash.
-        self._unread: dict[str, list[str]] = defaultdict(list)
-        self._numbered: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        # Names like folder_`stem`, whose folder may have been renamed since. Likewise, and by hash
-        # only if the scan has left its path.
-        self._unread_ends: dict[str, list[str]] = defaultdict(list)
-        self._ends: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        self._with_strays: set[str] = set()
+        # Names by their pattern, as `_patterns_of` gives it. Only a pattern that is asked
+        # for has its results opened.
+        self._names_like: dict[str, list[str]] = defaultdict(list)
+        self._families: dict[str, _Family] = {}
         for name in sorted(names_in(out / CASES), key=lambda name: (len(name), name)):
             self._spellings[name.casefold()].append(name)
-            if match := re.fullmatch(r"(.+)_\d+", name):
-                self._unread[match[1]].append(name)
-            if name.casefold() not in given:
-                for whole in {name, match[1] if match else name}:
-                    for mark in re.finditer("_", whole):
-                        self._unread_ends[whole[mark.end() :]].append(name)
+            for pattern in _patterns_of(name, is_given=name.casefold() in given):
+                self._names_like[pattern].append(name)
 
     def in_place(self, plain: str, case: ScanInput) -> Iterator[str]:
         """Cases that were read from this path. One that was worked on keeps to its very scan."""
         longer, place = _longer_names(plain, case), str(_place_of(case))
-        numbered = (name for stem in longer for name in self._numbered_after(stem).get(place, ()))
-        scans = self._scans_of(plain, *longer, *numbered, *self._ending_in(plain).get(place, ()))
+        families = map(self._family, [*(f"{stem}_?" for stem in longer), f"*_{plain}"])
+        others = (name for family in families for name in family.by_path.get(place, ()))
+        scans = self._scans_of(plain, *longer, *others)
         names = [
             name
             for name, scan in scans.items()
             if scan.original_paths[:1] == (place,) and _may_be_series(scan, case)
         ]
-        judged = [name for name in names if has_reviewers_work(case_folder(self._out, name))]
-        yield from (name for name in judged if self._holds(name, scans[name], case))
-        unjudged = [name for name in names if name not in judged]
+        reviewed = [name for name in names if has_reviewers_work(case_folder(self._out, name))]
+        yield from (name for name in reviewed if self._holds(name, scans[name], case))
+        unreviewed = [name for name in names if name not in reviewed]
         # A reviewed scan that is put back in another's place returns to its own case.
-        strays = self._strays(plain, case) if unjudged else []
-        if strays and not self._holds(unjudged[0], scans[unjudged[0]], case):
+        strays = self._strays(plain, case) if unreviewed else []
+        if strays and not self._holds(unreviewed[0], scans[unreviewed[0]], case):
             yield from (n for n in strays if has_reviewers_work(case_folder(self._out, n)))
-        yield from unjudged
+        yield from unreviewed
         # A scan that can't be read fails beside what was reviewed.
-        yield from (name for name in judged[::-1] if self._hash_of(case) is None)
+        yield from (name for name in reviewed[::-1] if self._hash_of(case) is None)
 
     def elsewhere(self, plain: str, case: ScanInput) -> Iterator[str]:
         """Cases whose scan was moved or copied to this path."""
@@ -135,8 +158,8 @@ class _StoredScans:
         found = self._scans_of(plain, *longer).items()
         scans = {name: scan for name, scan in found if _may_be_series(scan, case)}
         yield from (name for name, scan in scans.items() if self._holds(name, scan, case))
-        for numbered in filter(None, map(self._numbered_after, longer)):
-            alike = self._scans_of(*numbered.get(self._hash_of(case) or "", ()))
+        for by_hash in filter(None, (self._family(f"{stem}_?").by_hash for stem in longer)):
+            alike = self._scans_of(*by_hash.get(self._hash_of(case) or "", ()))
             yield from (name for name, scan in alike.items() if _may_be_series(scan, case))
         yield from self._strays(plain, case)
         for name, scan in scans.items():
@@ -144,32 +167,25 @@ class _StoredScans:
                 yield name
 
     def was_read_from(self, name: str, case: ScanInput) -> bool:
+        """Whether the stored case of this name came from the path that `case` has."""
         scan = self._scans_of(name).get(name)
         return scan is not None and scan.original_paths[:1] == (str(_place_of(case)),)
 
     def is_free(self, name: str) -> bool:
+        """Whether it holds no scan, and no folder spells it in another letter case."""
         others = set(self._spellings.get(name.casefold(), ())) - {name}
         return not (others or self._scans_of(name))
 
-    def _numbered_after(self, stem: str) -> dict[str, list[str]]:
-        for name, scan in self._scans_of(*self._unread.pop(stem, ())).items():
-            for key in (*scan.original_paths[:1], scan.sha256):
-                self._numbered[stem][key].append(name)
-        return self._numbered[stem]
-
-    def _ending_in(self, stem: str) -> dict[str, list[str]]:
-        for name, scan in self._scans_of(*self._unread_ends.pop(stem, ())).items():
-            for path in scan.original_paths[:1]:
-                self._ends[stem][path].append(name)
-                if not os.path.exists(path):  # noqa: PTH110
-                    self._ends[stem][scan.sha256].append(name)
-                    self._with_strays.add(stem)
-        return self._ends[stem]
+    def _family(self, pattern: str) -> _Family:
+        if pattern not in self._families:
+            self._families[pattern] = _Family(self._scans_of(*self._names_like.get(pattern, ())))
+        return self._families[pattern]
 
     def _strays(self, plain: str, case: ScanInput) -> list[str]:
         """Cases that hold this scan, from a file of this name that is no longer where it was."""
-        ends = self._ending_in(plain)
-        found = ends.get(self._hash_of(case) or "", []) if plain in self._with_strays else []
+        family = self._family(f"*_{plain}")
+        # Hashing reads the scan, so it waits until there is a case that it could find.
+        found = family.by_hash.get(self._hash_of(case) or "", []) if family.has_strays else []
         return [
             name
             for name, scan in self._scans_of(plain, *found).items()
@@ -182,6 +198,7 @@ class _StoredScans:
 
     def _holds(self, name: str, stored: ScanRecord, case: ScanInput) -> bool:
         # The same bytes are the same scan, but a picture is read as each model needs it.
+        # Without the note, the voxels decide.
         with contextlib.suppress(*UNREADABLE, KeyError):
             note, files = read_json(case_folder(self._out, name) / INPUTS), InputFiles(case)
             if not is_picture(case.images[0]) and (
@@ -219,6 +236,7 @@ def _may_be_series(stored: ScanRecord, case: ScanInput) -> bool:
 
 
 def _series_key(case: ScanInput) -> str | None:
+    # Whatever is wrong with the series is told when it is scored.
     with contextlib.suppress(InputError):
         return chosen_series(case.images[0], case.series).key
     return None

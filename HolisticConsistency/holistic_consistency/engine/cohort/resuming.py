@@ -28,6 +28,8 @@ UNREADABLE = (OSError, ValueError, InputError, StorageError)
 
 
 class State(Enum):
+    """What `resume` found of a case."""
+
     TO_SCORE = auto()
     FINISHED = auto()
     # Finished, and now with the present calibration, paths, subject and source.
@@ -35,6 +37,7 @@ class State(Enum):
 
 
 def files_of(scorer: Scorer, case: ScanInput) -> InputFiles:
+    """All that the case's result is computed from, apart from a model's weights."""
     ensemble, name = scorer.ensemble, case.known_as or case.name
     return InputFiles(case, ensemble.masks_of(name) if isinstance(ensemble, MaskEnsemble) else ())
 
@@ -48,6 +51,7 @@ def score_resumably(
         files = files_of(scorer, case)
         note = {"stamp": files.stamp(), "content": files.content()}
     except UNREADABLE:
+        # Scoring the case says what is wrong with its files.
         note = {}
     result, folder = scorer.score(case, out, progress), case_folder(out, case.name)
     # Without the note, the case is only scored once more than it need be.
@@ -72,6 +76,7 @@ def resume(scorer: Scorer, case: ScanInput, out: Path) -> State:
         if (stamp is None or stamp != note["stamp"]) and files.content() != note["content"]:
             return State.TO_SCORE
     except (*UNREADABLE, KeyError):
+        # A result that can't be shown to hold is made again.
         return State.TO_SCORE
 
     present = _as_if_scored_now(scorer, case, folder, result)
@@ -85,6 +90,7 @@ def resume(scorer: Scorer, case: ScanInput, out: Path) -> State:
         try:
             amend_run(folder, result.run, write)
         except StorageError:
+            # A new stamp only saves time. A stale result is scored, which reports the error.
             return State.FINISHED if present == result else State.TO_SCORE
     return State.FINISHED if present == result else State.UPDATED
 

@@ -12,12 +12,12 @@ from holistic_consistency.core.tables import Line, read_with_each_separator
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import comparable_name
 
-MANIFEST_EXTENSIONS = (".csv", ".tsv", ".txt")
+LIST_EXTENSIONS = (".csv", ".tsv", ".txt")
 _IMAGE_COLUMN = re.compile(r"image([0-9]*)")
 _OTHER_COLUMNS = ("case", "mask", "subject", "source", "series")
 
 
-def read_manifest(path: Path) -> list[ScanInput]:
+def read_case_list(path: Path) -> list[ScanInput]:
     """A row that can't be used becomes a case that fails, with the row's number."""
     header, rows = _table(path)
     for column in _OTHER_COLUMNS:

@@ -10,16 +10,95 @@ from pathlib import Path
 
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.settings import ScanInput
-from holistic_consistency.engine.inputs.case_list import MANIFEST_EXTENSIONS, read_manifest
-from holistic_consistency.engine.inputs.scans import cases_of_files
+from holistic_consistency.engine.inputs.case_list import LIST_EXTENSIONS, read_case_list
+from holistic_consistency.engine.inputs.scans import channel_file, channel_number
 from holistic_consistency.images.bundled_reading import is_dicom
 from holistic_consistency.images.dicom.series import Series, damaged_files, series_in
 from holistic_consistency.images.mask_sources import masks_in, only_segmentation
 from holistic_consistency.images.pictures import is_picture
 from holistic_consistency.images.reading import is_image_file, name_without_extensions
 
+# Numbers that run higher count scans or frames, as in amos_0017.
+_MAX_CHANNELS = 16
 
-def cases_under(root: Path) -> list[ScanInput]:
+
+def find_cases(inputs: Sequence[Path], masks: Path | None = None) -> list[ScanInput]:
+    """Each input is an image, a DICOM folder, a folder of either, or a CSV. No voxel is read.
+
+    An input that can't be used becomes a case that fails, unless it is the only one: that raises
+    InputError. `masks` is a folder of masks named like the cases, or one scan's mask.
+    """
+    if not inputs:
+        raise InputError("No scan was given. Name an image, a folder of images or a CSV.")
+    if not any(path.exists() for path in inputs):
+        raise InputError(f"{inputs[0]} does not exist. Check the path.")
+    cases: list[ScanInput] = []
+    files, dicom_files = [], []
+    for path in map(_absolute, inputs):
+        try:
+            if path.is_dir():
+                cases += _cases_in(path)
+            elif path.suffix.lower() in LIST_EXTENSIONS:
+                cases += read_case_list(path)
+            elif is_dicom(path):
+                dicom_files.append(path)
+            elif not path.name.startswith("._") or len(inputs) == 1:
+                files.append(path)
+        except InputError as error:
+            if len(inputs) == 1:
+                raise
+            cases.append(ScanInput(name_without_extensions(path), (path,), problem=str(error)))
+    cases += [*_cases_of_files(files), *_cases_of_dicom_files(dicom_files)]
+    cases = list(dict.fromkeys(cases))
+    return _with_masks(cases, _absolute(masks)) if masks else cases
+
+
+def _absolute(path: Path) -> Path:
+    return path.resolve() if path.name in ("", "..") else path.absolute()
+
+
+def _cases_in(folder: Path) -> list[ScanInput]:
+    try:
+        files = sorted(path for path in folder.iterdir() if is_image_file(path))
+    except OSError as error:
+        raise InputError(f"{folder} can't be opened ({error.strerror}).") from error
+    series = _dicom_cases_under(folder)
+    if any(case.images[0] == folder for case in series):
+        # Pictures among DICOM slices are previews.
+        files = [file for file in files if not is_picture(file)]
+    scans = [file for file in files if not file.name.lower().endswith(".seg.nrrd")]
+    if cases := [*_cases_of_files(scans), *series]:
+        return cases
+    if files:
+        raise InputError(f"{folder} holds only masks. Give it with --masks.")
+    raise InputError(
+        f"{folder} holds no image in a supported format, and no DICOM series that is a scan. "
+        "Check the path."
+    )
+
+
+def _cases_of_files(files: Sequence[Path]) -> list[ScanInput]:
+    """A case for each file, or for each set of channels. A missing channel keeps its place."""
+    numbers = defaultdict(set)
+    for file in files:
+        if (number := channel_number(file)) is not None:
+            numbers[channel_file(file, 0)].add(number)
+    counts: dict[Path, int] = defaultdict(int)
+    for first, own in numbers.items():
+        if 0 in own and max(own) < _MAX_CHANNELS:
+            counts[first.parent] = max(counts[first.parent], max(own) + 1)
+    cases = []
+    for file in files:
+        name, images = name_without_extensions(file), [file]
+        if channel_number(file) is not None:
+            last = max(numbers[channel_file(file, 0)])
+            if last < counts[file.parent]:
+                name, images = name[:-5], [channel_file(file, n) for n in range(last + 1)]
+        cases.append(ScanInput(name, tuple(images)))
+    return list(dict.fromkeys(cases))
+
+
+def _dicom_cases_under(root: Path) -> list[ScanInput]:
     """Named after folders and series' numbers, and after nothing that describes the patient."""
     folders: list[Path] = []
 
@@ -45,10 +124,11 @@ def cases_under(root: Path) -> list[ScanInput]:
     return cases
 
 
-def cases_of_dicom_files(files: Sequence[Path]) -> list[ScanInput]:
+def _cases_of_dicom_files(files: Sequence[Path]) -> list[ScanInput]:
     """One slice stands for its whole series, as it does in Slicer."""
     whole: dict[Path, ScanInput] = {}
     for folder in {file.parent for file in files}:
+        # Each file is then a case of its own, which says what is wrong when it is read.
         with contextlib.suppress(InputError):
             for series, case in zip(series_in(folder), _series_cases(folder), strict=False):
                 if len(series.frames) == len(series.files) > 1:
@@ -80,60 +160,6 @@ def _only_named_file(series: Series) -> Path | None:
     return files[0] if len(files) == 1 and files[0].suffix.lower() == ".dcm" else None
 
 
-def find_cases(inputs: Sequence[Path], masks: Path | None = None) -> list[ScanInput]:
-    """Each input is an image, a DICOM folder, a folder of either, or a CSV.
-
-    An input that can't be used becomes a case that fails, unless it is the only one.
-    """
-    if not inputs:
-        raise InputError("No scan was given. Name an image, a folder of images or a CSV.")
-    if not any(path.exists() for path in inputs):
-        raise InputError(f"{inputs[0]} does not exist. Check the path.")
-    cases: list[ScanInput] = []
-    files, dicom_files = [], []
-    for path in map(_absolute, inputs):
-        try:
-            if path.is_dir():
-                cases += _cases_in(path)
-            elif path.suffix.lower() in MANIFEST_EXTENSIONS:
-                cases += read_manifest(path)
-            elif is_dicom(path):
-                dicom_files.append(path)
-            elif not path.name.startswith("._") or len(inputs) == 1:
-                files.append(path)
-        except InputError as error:
-            if len(inputs) == 1:
-                raise
-            cases.append(ScanInput(name_without_extensions(path), (path,), problem=str(error)))
-    cases += [*cases_of_files(files), *cases_of_dicom_files(dicom_files)]
-    cases = list(dict.fromkeys(cases))
-    return _with_masks(cases, _absolute(masks)) if masks else cases
-
-
-def _absolute(path: Path) -> Path:
-    return path.resolve() if path.name in ("", "..") else path.absolute()
-
-
-def _cases_in(folder: Path) -> list[ScanInput]:
-    try:
-        files = sorted(path for path in folder.iterdir() if is_image_file(path))
-    except OSError as error:
-        raise InputError(f"{folder} can't be opened ({error.strerror}).") from error
-    series = cases_under(folder)
-    if any(case.images[0] == folder for case in series):
-        # Pictures among DICOM slices are previews.
-        files = [file for file in files if not is_picture(file)]
-    scans = [file for file in files if not file.name.lower().endswith(".seg.nrrd")]
-    if cases := [*cases_of_files(scans), *series]:
-        return cases
-    if files:
-        raise InputError(f"{folder} holds only segmentations. Give it with --masks.")
-    raise InputError(
-        f"{folder} holds no image in a supported format, and no DICOM series that is a scan. "
-        "Check the path."
-    )
-
-
 def _with_masks(cases: list[ScanInput], masks: Path) -> list[ScanInput]:
     if not masks.exists():
         raise InputError(f"{masks} does not exist. Check the path of the masks.")
@@ -162,7 +188,7 @@ def _with_masks(cases: list[ScanInput], masks: Path) -> list[ScanInput]:
             )
         elif len(own) > 1:
             listed = " and ".join(path.name for path in own)
-            problem = f"{masks} holds {listed}. Keep only the mask that is to be judged."
+            problem = f"{masks} holds {listed}. Keep only the mask to score."
         elif own or (len(cases) == 1 and not only_segmentation(masks)):
             # For a single scan, the folder may hold one file for each structure.
             return replace(case, mask=own[0] if own else masks)

@@ -77,6 +77,7 @@ class InputFiles:
 
 
 def digest(content: object) -> str:
+    """SHA-256, in hexadecimal, of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,43 +23,12 @@ from holistic_consistency.results.record import ScanRecord
 from holistic_consistency.results.scans import scan_sha256
 from holistic_consistency.results.wording import counted
 
-# Numbers that run higher count scans or frames, as in amos_0017.
-_MAX_CHANNELS = 16
-
-
-def cases_of_files(files: Sequence[Path]) -> list[ScanInput]:
-    """A case for each file, or for each set of channels. A missing channel keeps its place."""
-    numbers = defaultdict(set)
-    for file in files:
-        if (number := channel_number(file)) is not None:
-            numbers[channel_file(file, 0)].add(number)
-    counts: dict[Path, int] = defaultdict(int)
-    for first, own in numbers.items():
-        if 0 in own and max(own) < _MAX_CHANNELS:
-            counts[first.parent] = max(counts[first.parent], max(own) + 1)
-    cases = []
-    for file in files:
-        name, images = name_without_extensions(file), [file]
-        if channel_number(file) is not None:
-            last = max(numbers[channel_file(file, 0)])
-            if last < counts[file.parent]:
-                name, images = name[:-5], [channel_file(file, n) for n in range(last + 1)]
-        cases.append(ScanInput(name, tuple(images)))
-    return list(dict.fromkeys(cases))
-
-
-def channel_number(path: Path) -> int | None:
-    match = re.fullmatch(r".+_([0-9]{4})", name_without_extensions(path))
-    return int(match[1]) if match else None
-
-
-def channel_file(path: Path, number: int) -> Path:
-    """The file of another channel of the same scan."""
-    name = name_without_extensions(path)
-    return path.with_name(f"{name[:-4]}{number:04}{path.name[len(name) :]}")
-
 
 def read_scan(case: ScanInput, channels: Sequence[Channel]) -> Image:
+    """All its files as one [channel, k, j, i] image. With no `channels`, any number will do.
+
+    Raises InputError if it can't be read, is blank or not finite, or has other channels or grids.
+    """
     if case.problem:
         raise InputError(case.problem)
     for number, path in enumerate(case.images):
@@ -98,6 +67,7 @@ def read_scan(case: ScanInput, channels: Sequence[Channel]) -> Image:
 
 
 def region_box(case: ScanInput, scan: Image) -> Box:
+    """The case's region of interest, or the whole scan. Raises InputError if it sticks out."""
     region = case.region or [(0, size) for size in scan.grid.shape]
     bounds = zip(region, scan.grid.shape, strict=True)
     if not all(0 <= start < stop <= size for (start, stop), size in bounds):
@@ -105,9 +75,15 @@ def region_box(case: ScanInput, scan: Image) -> Box:
     return tuple(slice(start, stop) for start, stop in region)
 
 
+def cropped(scan: Image, box: Box) -> Image:
+    """A view of that part, on a grid of its own."""
+    return replace(scan, voxels=scan.voxels[:, *box], grid=scan.grid.cropped(box))
+
+
 def scan_record(
     case: ScanInput, scan: Image, channels: Sequence[Channel], folder: Path, *, copied: bool
 ) -> ScanRecord:
+    """What result.json says of the scan. `copied` if the case's `folder` holds a copy."""
     return ScanRecord(
         **scan_places(case, folder, copied=copied),
         channels=tuple(channel.name for channel in channels if len(channels) == len(scan.voxels))
@@ -134,6 +110,18 @@ def scan_places(case: ScanInput, folder: Path, *, copied: bool) -> dict[str, Any
         "absolute_paths": tuple(map(str, paths)),
         "original_paths": tuple(map(str, originals)),
     }
+
+
+def channel_number(path: Path) -> int | None:
+    """From a name in nnU-Net's style: 1 for liver_0001.nii.gz. None for any other."""
+    match = re.fullmatch(r".+_([0-9]{4})", name_without_extensions(path))
+    return int(match[1]) if match else None
+
+
+def channel_file(path: Path, number: int) -> Path:
+    """The file of another channel of the same scan."""
+    name = name_without_extensions(path)
+    return path.with_name(f"{name[:-4]}{number:04}{path.name[len(name) :]}")
 
 
 def _are_colours(channels: Sequence[Channel]) -> bool:

@@ -1,1 +1,6 @@
-"""Running networks."""
+"""Running a model's members on one scan.
+
+Read downwards: opening.py makes an `Ensemble` (ensemble.py), one of the three *_ensemble.py.
+network_ensemble.py has predictor.py sweep each network over the scan, and passes.py calls the
+network on a batch of tiles. The other modules serve those.
+"""

@@ -1,4 +1,7 @@
-"""Cutting the model's grid into blocks that are resampled to the scan's grid one at a time."""
+"""Logits in blocks of the model's grid, which go to the scan's grid one at a time.
+
+So no array holds every class on the scan's grid. `Shortcuts` says what else is saved.
+"""
 
 import itertools
 import math
@@ -12,21 +15,48 @@ import torch
 
 from holistic_consistency.engine.predict.resampling import along_axes, interpolation_matrix
 from holistic_consistency.images.grid import Box
-from holistic_consistency.models.model import Labelling
+from holistic_consistency.models.model import Head, Labelling
 
 # Values in one block on the scan's grid, whatever the number of classes: 32 MB of floats.
 _BLOCK_VALUES = 2**23
-_DEPTH = 16
+# Rows of the first axis in one layer of blocks.
+LAYER_DEPTH = 16
 # Few classes are found in a small block, but a large one takes fewer calls.
 _SMALL_SIDE, _LARGE_SIDE = 32, 128
+# With this many channels or fewer, keeping all of them at full resolution costs little.
+_FEW_CHANNELS = 8
+# A class that lies this many logits behind in every voxel of a block is not resampled there.
+# Its probability is then under 2%.
+_MARGIN = 4.0
 
 
-class _Span(NamedTuple):
-    points: slice
-    # 1 if it starts with the last point of the span before.
-    shared: int
-    voxels: slice
-    matrix: torch.Tensor | None
+@dataclass(frozen=True)
+class Shortcuts:
+    """What the fast path leaves out, for a model with so many output `channels`."""
+
+    channels: int
+    exact: bool
+
+    @property
+    def is_lean(self) -> bool:
+        """Whether heads are blended on a coarser lattice, and means keep only likely classes."""
+        return not self.exact and self.channels > _FEW_CHANNELS
+
+    @property
+    def label_margin(self) -> float:
+        """A class that is so many logits behind throughout a block is not painted there."""
+        return math.inf if self.exact else _MARGIN
+
+    @property
+    def mean_margin(self) -> float | None:
+        """The same for the models' means. None keeps every class."""
+        return _MARGIN if self.is_lean else None
+
+    def step_of(self, head: Head | None) -> tuple[int, ...]:
+        """How many voxels apart an output is blended: half a cell, but no finer than two."""
+        if head is None or head.upsampled or not self.is_lean:
+            return (1, 1, 1)
+        return (1, *(max(min(stride, 2), stride // 2) for stride in head.stride))[-3:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +71,7 @@ class Block:
     _matrices: tuple[torch.Tensor | None, ...]
 
     def on_scan_grid(self, values: torch.Tensor) -> torch.Tensor:
+        """From [channel, k, j, i] at its points to float32 in its `box`."""
         return along_axes(values.float(), self._matrices)
 
 
@@ -66,7 +97,9 @@ class Lattice:
             for along, points in zip(positions, self.points, strict=True)
         ]
         side = _SMALL_SIDE if small_blocks else _LARGE_SIDE
-        sides = [min(n, len(p)) for n, p in zip((_DEPTH, side, side), self.points, strict=True)]
+        sides = [
+            min(n, len(p)) for n, p in zip((LAYER_DEPTH, side, side), self.points, strict=True)
+        ]
         growth = math.prod(len(a) / len(p) for a, p in zip(among, self.points, strict=True))
         while channels * max(growth, 1) * math.prod(sides) > _BLOCK_VALUES and max(sides) > 2:
             sides[sides.index(max(sides))] //= 2
@@ -90,6 +123,14 @@ class Lattice:
                 )
 
 
+class _Span(NamedTuple):
+    points: slice
+    # 1 if it starts with the last point of the span before.
+    shared: int
+    voxels: slice
+    matrix: torch.Tensor | None
+
+
 def _spans(count: int, positions: np.ndarray, side: int, device: str) -> list[_Span]:
     """Neighbours share a point, so that each can interpolate up to its edge."""
     spans = []
@@ -99,10 +140,6 @@ def _spans(count: int, positions: np.ndarray, side: int, device: str) -> list[_S
         matrix = interpolation_matrix(positions[voxels] - first, stop - first, device)
         spans.append(_Span(slice(first, stop), start - first, voxels, matrix))
     return spans
-
-
-class NotFiniteError(ArithmeticError):
-    """A network gave NaN or infinite outputs. The message is its name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +155,7 @@ class Logits:
     def of(
         cls, block: Block, channels: list[int], values: torch.Tensor, labelling: Labelling
     ) -> "Logits":
+        """Raises NotFiniteError if any value is NaN or infinite."""
         lowest, highest = torch.aminmax(values)
         behind = values if labelling.sigmoid else values - values.amax(dim=0)
         found = torch.cat([behind.flatten(1).amax(dim=1), (highest - lowest)[None]]).cpu().numpy()
@@ -126,9 +164,11 @@ class Logits:
         return cls(block, channels, values, found[:-1])
 
     def channels_within(self, margin: float) -> list[int]:
+        """Those that come within `margin` logits of winning, anywhere in the block."""
         return list(compress(self.channels, self.leads > -margin))
 
     def within(self, margin: float) -> "Logits":
+        """With only the rows of `channels_within`."""
         rows = np.flatnonzero(self.leads > -margin).tolist()
         if len(rows) == len(self.channels):
             return self
@@ -141,3 +181,7 @@ class Logits:
             labels[self.block.box] = winners.cpu().numpy()
         elif self.channels and self.channels[0]:
             labels[self.block.box] = labelling.structures[self.channels[0] - 1].value
+
+
+class NotFiniteError(ArithmeticError):
+    """A network gave NaN or infinite outputs. The message is its name."""

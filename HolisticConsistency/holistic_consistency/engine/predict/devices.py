@@ -21,6 +21,8 @@ _CPU_INFO = Path("/proc/cpuinfo")
 
 @dataclass(frozen=True)
 class Device:
+    """Where and how one attempt at a case runs. `reason` tells the user why there."""
+
     name: str
     dtype: torch.dtype
     channels_last: bool
@@ -36,6 +38,7 @@ class Device:
 
     @property
     def sums_on(self) -> str:
+        """The torch device that holds the scan and the blended outputs."""
         return "cpu" if self.sums_on_host else self.name
 
     def free_bytes(self) -> int | None:
@@ -73,14 +76,17 @@ class Device:
         return False
 
     def release_memory(self) -> None:
+        """Give the GPU's cached memory back, after a failed attempt."""
         if self.name in ("cuda", "mps"):
             gc.collect()
             getattr(torch, self.name).empty_cache()
 
     def in_float32(self) -> "Device":
+        """The same device in plain float32, without the channels-last layout."""
         return replace(self, dtype=torch.float32, channels_last=False)
 
     def memory_format(self, spatial_axes: int) -> torch.memory_format:
+        """For the weights and tiles of a 2D or 3D network."""
         if not self.channels_last:
             return torch.contiguous_format
         return torch.channels_last_3d if spatial_axes == 3 else torch.channels_last
@@ -97,6 +103,7 @@ class Device:
             yield
 
     def record(self) -> DeviceRecord:
+        """As result.json states it."""
         return DeviceRecord(self.name, str(self.dtype).removeprefix("torch."), self.reason)
 
 

@@ -11,7 +11,8 @@ from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.models.model import Channel, Dropout, TrainingData
+from holistic_consistency.models.dropout import Dropout
+from holistic_consistency.models.model import Channel, TrainingData
 from holistic_consistency.results.case import ConfidenceMap
 from holistic_consistency.results.record import DeviceRecord, ModelRecord
 from holistic_consistency.scoring.consistency import Member, Overlap
@@ -39,6 +40,8 @@ class Prediction(Protocol):
     """An ensemble's answer for one scan. All maps are on that scan's grid."""
 
     members: list[Member]
+    # One label map for each member. Each returns from the GPU as labels, and is then kept and
+    # counted as run lengths, which for a whole body are far smaller than its voxels.
     member_labels: list[RunLengths]
     # MIN_MEMBER_VOXELS, in the scan's voxels.
     min_voxels: float
@@ -58,6 +61,8 @@ class Prediction(Protocol):
 
 
 class Ensemble(Protocol):
+    """A loaded model of any kind. `Scorer` knows a model by this."""
+
     record: ModelRecord
     device: DeviceRecord
     # Where a case starts. If that fails, it is tried with less.
@@ -83,7 +88,10 @@ class Ensemble(Protocol):
         device: Device,
         progress: Progress,
     ) -> Prediction:
-        """`structures` are those of the ensemble's own that are wanted."""
+        """Run every member on a scan. `structures` are those of its own that are wanted.
+
+        After a GPU's failure it is called again with another `device`, so it must keep no state.
+        """
 
     def facts(self) -> Iterator[tuple[str, list[str]]]:
         """Titles with their lines, for `inspect`."""

@@ -21,7 +21,11 @@ class GpuLostError(HolisticConsistencyError):
 def with_fallbacks(
     work: Callable[[Device], Result], device: Device, say: Callable[[str], None]
 ) -> Result:
-    """Each attempt starts from nothing, so that no result mixes devices or precisions."""
+    """`work(device)`, again with less after each failure. `say` gets a note for each step down.
+
+    Each attempt starts from nothing, so that no result mixes devices or precisions. Raises
+    GpuLostError if only a new process can go on.
+    """
     device.batches_tried.clear()
     while True:
         try:

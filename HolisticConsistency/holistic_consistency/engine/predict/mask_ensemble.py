@@ -21,8 +21,9 @@ from holistic_consistency.images.mask_files import read_mask
 from holistic_consistency.images.mask_sources import masks_in, structures_of
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.models.members import chosen_members
-from holistic_consistency.models.model import Channel, Dropout, TrainingData
+from holistic_consistency.models.dropout import Dropout
+from holistic_consistency.models.limits import chosen_members
+from holistic_consistency.models.model import Channel, TrainingData
 from holistic_consistency.models.nnunet.plans import labelling_of
 from holistic_consistency.results.record import DeviceRecord, ModelRecord
 from holistic_consistency.scoring.consistency import MODEL_WEIGHT, Member
@@ -31,32 +32,6 @@ from holistic_consistency.scoring.other_scores import count_levels
 from holistic_consistency.scoring.run_lengths import RunLengths
 
 _NO_DEVICE = DeviceRecord("cpu", "integers", "no network is run")
-
-
-class MaskPrediction:
-    """With no probabilities, the share of votes stands in for them."""
-
-    device = _NO_DEVICE
-
-    def __init__(self, label_maps: list[np.ndarray], target: str, warnings: list[str]) -> None:
-        self.members = [Member(n, 0, "model", MODEL_WEIGHT) for n in range(len(label_maps))]
-        self._label_maps, self._target = label_maps, target
-        self.member_labels = [RunLengths.of(labels) for labels in label_maps]
-        self.flip_labels: list[RunLengths] = []
-        self.min_voxels = float(MIN_MEMBER_VOXELS)
-        self.warnings = warnings
-
-    def target_labels(self) -> RunLengths:
-        if self._target == "first":
-            return self.member_labels[0]
-        return RunLengths.of(majority(self._label_maps))
-
-    def confidence(self, mask: Mask, sizes: np.ndarray) -> Confidence:
-        levels = count_levels(mask, shares_for(mask.structures, self._label_maps))
-        return Confidence(share_against(mask, self._label_maps), levels)
-
-    def dropout_labels(self) -> Iterator[list[RunLengths]]:
-        return iter(())
 
 
 class MaskEnsemble:
@@ -109,9 +84,9 @@ class MaskEnsemble:
         structures: Sequence[Structure],
         device: Device,
         progress: Progress,
-    ) -> MaskPrediction:
+    ) -> "MaskPrediction":
         label_maps, warnings = [], []
-        for number, path in enumerate(self._paths_of(case)):
+        for number, path in enumerate(self.masks_of(case)):
             progress(number / self.size, f"Reading mask {number + 1} of {self.size}")
             mask, notes = read_mask(path, scan.grid, structures, known=self.structures)
             label_maps.append(mask.to_labels().astype(label_dtype(structures), copy=False))
@@ -129,10 +104,10 @@ class MaskEnsemble:
         yield "Members", [f"{number}: {path.name}" for number, path in enumerate(self._members)]
 
     def masks_of(self, case: str) -> list[Path]:
-        """What the members are for this case. The record's hash covers only their names."""
-        return self._paths_of(case)
+        """Each member's file or folder for this case. Raises InputError unless each has one.
 
-    def _paths_of(self, case: str) -> list[Path]:
+        The record's hash covers only the members' names, so these count among the case's files.
+        """
         if self._is_for_one_scan:
             if others := [path for path in self._members if not _is_member_of(case, path)]:
                 raise InputError(
@@ -168,6 +143,32 @@ class MaskEnsemble:
         if not found:
             raise ModelError(f"{self._folder} holds no mask with anything in it. Check the path.")
         return found
+
+
+class MaskPrediction:
+    """A `Prediction`. With no probabilities, the share of votes stands in for them."""
+
+    device = _NO_DEVICE
+
+    def __init__(self, label_maps: list[np.ndarray], target: str, warnings: list[str]) -> None:
+        self.members = [Member(n, 0, "model", MODEL_WEIGHT) for n in range(len(label_maps))]
+        self._label_maps, self._target = label_maps, target
+        self.member_labels = [RunLengths.of(labels) for labels in label_maps]
+        self.flip_labels: list[RunLengths] = []
+        self.min_voxels = float(MIN_MEMBER_VOXELS)
+        self.warnings = warnings
+
+    def target_labels(self) -> RunLengths:
+        if self._target == "first":
+            return self.member_labels[0]
+        return RunLengths.of(majority(self._label_maps))
+
+    def confidence(self, mask: Mask, sizes: np.ndarray) -> Confidence:
+        levels = count_levels(mask, shares_for(mask.structures, self._label_maps))
+        return Confidence(share_against(mask, self._label_maps), levels)
+
+    def dropout_labels(self) -> Iterator[list[RunLengths]]:
+        return iter(())
 
 
 def _is_member_of(case: str, path: Path) -> bool:

@@ -99,6 +99,7 @@ class MeanProbabilities:
         self._entropies: dict[tuple[int, ...], torch.Tensor] = {}
 
     def add(self, logits: Logits) -> None:
+        """One model's block, with every channel."""
         contenders = logits if self._margin is None else logits.within(self._margin)
         rows = self._labelling.structures_among(contenders.channels)
         if not rows:

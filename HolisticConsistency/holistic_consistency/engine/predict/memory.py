@@ -1,52 +1,23 @@
-"""What the fast path leaves out, and how much memory a run takes, known before it starts."""
+"""How much memory a run takes, known before it starts, and how to spend what is spare."""
 
+import contextlib
+import ctypes
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+import sys
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import torch
 
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.engine.free_memory import available_bytes
+from holistic_consistency.engine.predict.blocks import LAYER_DEPTH, Shortcuts
 from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.engine.predict.passes import last_layer
 from holistic_consistency.engine.predict.prepared_scan import model_shape
 from holistic_consistency.images.image import Image
-from holistic_consistency.models.model import Head, Model
-from holistic_consistency.models.nnunet.loading import NnunetModel
-
-# With this many channels or fewer, keeping all of them at full resolution costs little.
-_FEW_CHANNELS = 8
-# A class that lies this many logits behind in every voxel of a block is not resampled there.
-# Its probability is then under 2%.
-_MARGIN = 4.0
-
-
-@dataclass(frozen=True)
-class Shortcuts:
-    channels: int
-    exact: bool
-
-    @property
-    def is_lean(self) -> bool:
-        return not self.exact and self.channels > _FEW_CHANNELS
-
-    @property
-    def label_margin(self) -> float:
-        return math.inf if self.exact else _MARGIN
-
-    @property
-    def mean_margin(self) -> float | None:
-        return _MARGIN if self.is_lean else None
-
-    def step_of(self, head: Head | None) -> tuple[int, ...]:
-        """How many voxels apart an output is blended: half a cell, but no finer than two."""
-        if head is None or head.upsampled or not self.is_lean:
-            return (1, 1, 1)
-        return (1, *(max(min(stride, 2), stride // 2) for stride in head.stride))[-3:]
-
+from holistic_consistency.models.model import Model
 
 # Where the system pages to disk, a run can finish with less than it needs.
 UNCHECKED = "HOLISTIC_CONSISTENCY_NO_MEMORY_CHECK"
@@ -66,10 +37,61 @@ _SKETCH_CELL = 40
 _IN_RAM = ("cpu", "mps")
 # Channels in a block of a lean mean, averaged over a scan.
 _CONTENDERS = 5
-_LAYER_DEPTH = 16
 # Of what is free, the share that is spent only to be faster.
 _SPARE_SHARE = 0.4
 _MAX_RUNS_AT_ONCE = 10
+# Parameters of glibc's mallopt.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
+_KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
+# Setting any of them stops glibc adapting the thresholds, so they get the values it adapts up to.
+_USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 2**25, _TRIM_THRESHOLD: 2**26}
+
+
+def check_memory(
+    model: Model, shape: Sequence[int], scan_voxels: int, shortcuts: Shortcuts, device: Device
+) -> None:
+    """Raises InputError if the run won't fit the free RAM. `shape` is the model's grid's."""
+    needed = host_bytes(model, shape, scan_voxels, shortcuts, device)
+    fast = host_bytes(model, shape, scan_voxels, Shortcuts(shortcuts.channels, exact=False), device)
+    _check(needed, shape, "--exact", fast)
+
+
+def check_memory_for_confidence(model: Model, scan: Image, device: Device, *, mirror: bool) -> None:
+    """Saving confidence also keeps the first model's output under each flip."""
+    shape = model_shape(scan, model.preprocessing)
+    shortcuts = Shortcuts(model.labelling.channels, device.exact)
+    run = partial(host_bytes, model, shape, math.prod(scan.grid.shape), shortcuts, device)
+    flips = 2 ** len(model.preprocessing.mirror_axes) if mirror else 1
+    needed = run(kept_flips=flips if flips > 1 else 0, with_maps=True)
+    _check(needed, shape, "--save-confidence", run())
+
+
+def host_bytes(
+    model: Model,
+    shape: Sequence[int],
+    scan_voxels: int,
+    shortcuts: Shortcuts,
+    device: Device,
+    *,
+    kept_flips: int = 0,
+    with_maps: bool = False,
+) -> int:
+    """About the peak of RAM beyond the scan and the weights. `shape` is the model's grid's."""
+    voxels, inputs = math.prod(shape), len(model.preprocessing.channels)
+    is_cascade = model.first_stage is not None
+    held = 4 * voxels * (inputs + is_cascade * shortcuts.channels)
+    preparing = held + scan_voxels * (4 * inputs + _NORMALISING_BYTES)
+    running = scan_voxels * (1 + len(model.networks[0].heads) + kept_flips)
+    finishing = scan_voxels * (_RESULT_BYTES + with_maps * _MAP_BYTES)
+    if device.sums_on in _IN_RAM:
+        held += voxels * 2 * (2 * _CONTENDERS if shortcuts.is_lean else 4 * shortcuts.channels)
+        if shortcuts.is_lean and len(model.networks) > 1:
+            held += voxels * 2 * (1 + shortcuts.channels // _SKETCH_CELL)
+        held += min(_BLOCK_BYTES, 16 * shortcuts.channels * scan_voxels)
+        running += _blend_bytes(model, shape, shortcuts, kept_flips)
+    if device.name in _IN_RAM:
+        running += _pass_bytes(model, device)
+    return max(preparing, held + max(running, finishing))
 
 
 def batch_size(model: Model, device: Device) -> int:
@@ -91,50 +113,21 @@ def runs_at_once(
     return max(1, min(_MAX_RUNS_AT_ONCE, int(_SPARE_SHARE * known / each)))
 
 
-def host_bytes(
-    model: Model,
-    shape: Sequence[int],
-    scan_voxels: int,
-    shortcuts: Shortcuts,
-    device: Device,
-    *,
-    kept_flips: int = 0,
-    with_maps: bool = False,
-) -> int:
-    """About the peak of RAM beyond the scan and the weights. `shape` is the model's grid's."""
-    voxels, inputs = math.prod(shape), len(model.preprocessing.channels)
-    is_cascade = isinstance(model, NnunetModel) and model.first_stage is not None
-    held = 4 * voxels * (inputs + is_cascade * shortcuts.channels)
-    preparing = held + scan_voxels * (4 * inputs + _NORMALISING_BYTES)
-    running = scan_voxels * (1 + len(model.networks[0].heads) + kept_flips)
-    finishing = scan_voxels * (_RESULT_BYTES + with_maps * _MAP_BYTES)
-    if device.sums_on in _IN_RAM:
-        held += voxels * 2 * (2 * _CONTENDERS if shortcuts.is_lean else 4 * shortcuts.channels)
-        if shortcuts.is_lean and len(model.networks) > 1:
-            held += voxels * 2 * (1 + shortcuts.channels // _SKETCH_CELL)
-        held += min(_BLOCK_BYTES, 16 * shortcuts.channels * scan_voxels)
-        running += _blend_bytes(model, shape, shortcuts, kept_flips)
-    if device.name in _IN_RAM:
-        running += _pass_bytes(model, device)
-    return max(preparing, held + max(running, finishing))
-
-
-def check_memory(
-    model: Model, shape: Sequence[int], scan_voxels: int, shortcuts: Shortcuts, device: Device
-) -> None:
-    needed = host_bytes(model, shape, scan_voxels, shortcuts, device)
-    fast = host_bytes(model, shape, scan_voxels, Shortcuts(shortcuts.channels, exact=False), device)
-    _check(needed, shape, "--exact", fast)
-
-
-def check_memory_for_confidence(model: Model, scan: Image, device: Device, *, mirror: bool) -> None:
-    """Saving confidence also keeps the first model's output under each flip."""
-    shape = model_shape(scan, model.preprocessing)
-    shortcuts = Shortcuts(model.labelling.channels, device.exact)
-    run = partial(host_bytes, model, shape, math.prod(scan.grid.shape), shortcuts, device)
-    flips = 2 ** len(model.preprocessing.mirror_axes) if mirror else 1
-    needed = run(kept_flips=flips if flips > 1 else 0, with_maps=True)
-    _check(needed, shape, "--save-confidence", run())
+@contextlib.contextmanager
+def freed_memory_kept() -> Iterator[None]:
+    """glibc returns each large tensor to the system, which must clear its pages for the next."""
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    if libc is None or not hasattr(libc, "malloc_trim"):
+        yield
+        return
+    for parameter, value in _KEEPING.items():
+        libc.mallopt(parameter, value)
+    try:
+        yield
+    finally:
+        for parameter, value in _USUAL.items():
+            libc.mallopt(parameter, value)
+        libc.malloc_trim(0)
 
 
 def _check(needed: int, shape: Sequence[int], option: str, needed_without: int) -> None:
@@ -160,7 +153,7 @@ def _blend_bytes(
     model: Model, shape: Sequence[int], shortcuts: Shortcuts, kept_flips: int = 0
 ) -> int:
     network, channels = model.networks[0], model.labelling.channels
-    depth = (1, *model.preprocessing.patch_size)[-3] + _LAYER_DEPTH
+    depth = (1, *model.preprocessing.patch_size)[-3] + LAYER_DEPTH
     own = linear[0].shape[1] if (linear := last_layer(network)) else channels
     heads = sum(channels / math.prod(shortcuts.step_of(head)) for head in network.heads)
     return int(

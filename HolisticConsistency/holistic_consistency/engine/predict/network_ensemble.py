@@ -15,67 +15,87 @@ from holistic_consistency.engine.predict.devices import Device, choose_device
 from holistic_consistency.engine.predict.ensemble import MIN_MEMBER_VOXELS, Confidence
 from holistic_consistency.engine.predict.means import MeanLogits, MeanProbabilities
 from holistic_consistency.engine.predict.passes import flips_of
-from holistic_consistency.engine.predict.predictor import Predictor
-from holistic_consistency.engine.predict.preparation import prepare
+from holistic_consistency.engine.predict.predictor import Predictor, prepare_predictor
 from holistic_consistency.engine.predict.soft_overlap import SoftOverlap
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import MAX_LABEL, Mask, label_dtype
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.models.dropout import dropout_seed
 from holistic_consistency.models.loading import facts_of
 from holistic_consistency.models.model import Model, Network
-from holistic_consistency.models.nnunet.loading import NnunetModel
 from holistic_consistency.results.record import ModelRecord
 from holistic_consistency.scoring.consistency import MODEL_WEIGHT, SUB_MODEL_WEIGHT, Member
 from holistic_consistency.scoring.run_lengths import RunLengths
 
-StandIn = Literal["flip", "dropout"] | None
+_StandIn = Literal["flip", "dropout"] | None
+_STAND_INS = {"flip": "flipped predictions", "dropout": "dropout runs"}
 
 
-def stand_in_for_sub_models(model: Model, settings: Settings) -> StandIn:
-    """What a lone model with no trained heads is compared with. Other models need nothing."""
-    if not _is_alone(model):
-        return None
-    if settings.mirror and model.preprocessing.mirror_axes:
-        return "flip"
-    return "dropout" if settings.dropout_runs else None
+class NetworkEnsemble:
+    """An `Ensemble` for any `Model`. Its networks run one after another."""
 
-
-def check_comparable(model: Model, settings: Settings) -> None:
-    if _is_alone(model) and not stand_in_for_sub_models(model, settings):
-        flips = "leave mirroring on, " if model.preprocessing.mirror_axes else ""
-        raise ModelError(
-            f"There is nothing to compare: {model.path} gives one model, with no trained "
-            f"deep-supervision heads. Add a member, {flips}or ask for dropout runs."
+    def __init__(self, model: Model, settings: Settings) -> None:
+        declared = model.preprocessing.orientation
+        self.orientation = settings.orientation or declared
+        self.sees_storage_order = self.orientation is None
+        steps = replace(model.preprocessing, orientation=self.orientation)
+        self.model, self._settings = replace(model, preprocessing=steps), settings
+        self.first_device = choose_device(
+            settings.device, exact=settings.exact, half=model.half_precision
         )
-
-
-def members_of(
-    network: Network, model: Model, settings: Settings, scan_voxels_per_voxel: float
-) -> list[Member]:
-    """The network itself, then its sub-models or what stands in for them."""
-    members = [Member(network.number, 0, "model", MODEL_WEIGHT)]
-    for head in network.heads:
-        cell = math.prod(head.stride) * scan_voxels_per_voxel if math.prod(head.stride) > 1 else 0
-        members.append(
-            Member(
-                network.number, len(members), "sub-model", SUB_MODEL_WEIGHT, cell, head.min_cells
+        self.device = self.first_device.record()
+        self.record = ModelRecord(model.name, str(model.path), model.sha256, model.ensemble)
+        self.size = len(model.networks)
+        self.structures = model.labelling.structures
+        self.channels = steps.channels
+        self.training = model.training
+        self.dropout = model.dropout
+        self.warnings = list(model.warnings)
+        if declared not in (None, self.orientation):
+            self.warnings.append(
+                f"The model declares the orientation {declared}, but was given scans as "
+                f"{self.orientation}. Its masks are probably wrong."
             )
+        if stand_in := _stand_in_for_sub_models(model, settings):
+            self.warnings.append(
+                f"This single model has no trained heads, so its {_STAND_INS[stand_in]} stand in."
+            )
+        elif not any(network.heads for network in model.networks):
+            self.warnings.append("These models have no trained heads, so only they are compared.")
+
+    def turned_to(self, orientation: str) -> "NetworkEnsemble":
+        """The same networks, for scans that are brought into this order."""
+        turned = copy.copy(self)
+        steps = replace(self.model.preprocessing, orientation=orientation)
+        turned.model = replace(self.model, preprocessing=steps)
+        return turned
+
+    def predict(
+        self,
+        case: str,
+        scan: Image,
+        structures: Sequence[Structure],
+        device: Device,
+        progress: Progress,
+    ) -> "NetworkPrediction":
+        settings = self._settings
+        predictor, counter = prepare_predictor(
+            scan,
+            self.model,
+            device,
+            progress,
+            mirror=settings.mirror,
+            runs=1 + settings.dropout_runs,
         )
-    if kind := stand_in_for_sub_models(model, settings):
-        flips = len(flips_of(model.preprocessing.mirror_axes))
-        count = flips if kind == "flip" else settings.dropout_runs
-        members += [Member(network.number, n + 1, kind, SUB_MODEL_WEIGHT) for n in range(count)]
-    return members
+        return NetworkPrediction(predictor, structures, settings, counter)
 
-
-def _is_alone(model: Model) -> bool:
-    return len(model.networks) == 1 and not model.networks[0].heads
-
-
-DROPOUT_SEED = 0
+    def facts(self) -> Iterator[tuple[str, list[str]]]:
+        return facts_of(self.model)
 
 
 class NetworkPrediction:
+    """A `Prediction`. Making it runs every network; dropout runs wait until they are asked for."""
+
     def __init__(
         self,
         predictor: Predictor,
@@ -85,7 +105,7 @@ class NetworkPrediction:
     ) -> None:
         scan, model = predictor.scan, predictor.model
         self._predictor, self._settings, self._steps = predictor, settings, steps
-        self._stand_in = stand_in_for_sub_models(model, settings)
+        self._stand_in = _stand_in_for_sub_models(model, settings)
         self._wanted = np.zeros(MAX_LABEL + 1, label_dtype(structures))
         for structure in structures:
             self._wanted[list(structure.labels)] = structure.labels
@@ -112,9 +132,9 @@ class NetworkPrediction:
         return self._cleaned(self._predictor.labels_of(self._logits))
 
     def confidence(self, mask: Mask, sizes: np.ndarray) -> Confidence:
-        witness = SoftOverlap(mask, sizes, self._predictor.scan, self._predictor.model.labelling)
+        overlap = SoftOverlap(mask, sizes, self._predictor.scan, self._predictor.model.labelling)
         with_maps = self._settings.save_confidence
-        return witness.confidence(self._logits, self._probabilities, with_maps=with_maps)
+        return overlap.confidence(self._logits, self._probabilities, with_maps=with_maps)
 
     def dropout_labels(self) -> Iterator[list[RunLengths]]:
         for runs in self._groups_of_runs():
@@ -125,7 +145,7 @@ class NetworkPrediction:
 
     def _run_member(self, network: Network, index: int) -> None:
         predictor, settings = self._predictor, self._settings
-        own = members_of(network, predictor.model, settings, predictor.scan.scan_voxels_per_voxel)
+        own = _members_of(network, predictor.model, settings, predictor.scan.scan_voxels_per_voxel)
         # Each flip that is kept takes as much memory as the model's own output.
         for_baseline = settings.save_confidence and not index and len(predictor.flips) > 1
         keep_flips = self._stand_in == "flip" or (for_baseline and not self._stand_in)
@@ -145,7 +165,7 @@ class NetworkPrediction:
         return (runs[start : start + size] for start in runs[::size])
 
     def _dropped(self, network: Network, runs: range) -> list[list[RunLengths]]:
-        seeds = [dropout_seed(network, run) for run in runs]
+        seeds = [dropout_seed(network.number, run) for run in runs]
         keep_flips = self._stand_in == "flip"
         found = self._predictor.label_maps(network, seeds=seeds, keep_flips=keep_flips)
         return [self._all_cleaned(label_maps) for label_maps in found]
@@ -155,75 +175,49 @@ class NetworkPrediction:
         return [self._cleaned(label_maps.pop(0)) for _ in range(len(label_maps))]
 
     def _cleaned(self, labels: np.ndarray) -> RunLengths:
-        if isinstance(model := self._predictor.model, NnunetModel):
-            # Members are cleaned as the mask is, or every removed island would count as dissent.
-            model.postprocessing.apply(labels)
+        # Members are cleaned as the mask is, or every removed island would count as dissent.
+        self._predictor.model.postprocessing.apply(labels)
         runs = RunLengths.of(labels)
         return replace(runs, values=self._wanted[runs.values])
 
 
-def dropout_seed(network: Network, run: int) -> int:
-    return int(np.random.SeedSequence([DROPOUT_SEED, network.number, run]).generate_state(1)[0])
-
-
-_STAND_INS = {"flip": "flipped predictions", "dropout": "dropout runs"}
-
-
-class NetworkEnsemble:
-    def __init__(self, model: Model, settings: Settings) -> None:
-        declared = model.preprocessing.orientation
-        self.orientation = settings.orientation or declared
-        self.sees_storage_order = self.orientation is None
-        steps = replace(model.preprocessing, orientation=self.orientation)
-        self.model, self._settings = replace(model, preprocessing=steps), settings
-        self.first_device = choose_device(
-            settings.device, exact=settings.exact, half=model.half_precision
+def check_comparable(model: Model, settings: Settings) -> None:
+    """Raises ModelError for a lone model that has neither heads nor anything to stand in."""
+    if _is_alone(model) and not _stand_in_for_sub_models(model, settings):
+        flips = "leave mirroring on, " if model.preprocessing.mirror_axes else ""
+        raise ModelError(
+            f"There is nothing to compare: {model.path} gives one model, with no trained "
+            f"deep-supervision heads. Add a member, {flips}or ask for dropout runs."
         )
-        self.device = self.first_device.record()
-        self.record = ModelRecord(model.name, str(model.path), model.sha256, model.ensemble)
-        self.size = len(model.networks)
-        self.structures = model.labelling.structures
-        self.channels = steps.channels
-        self.training = model.training
-        self.dropout = model.dropout
-        self.warnings = list(model.warnings)
-        if declared not in (None, self.orientation):
-            self.warnings.append(
-                f"The model declares the orientation {declared}, but was given scans as "
-                f"{self.orientation}. Its masks are probably wrong."
-            )
-        if stand_in := stand_in_for_sub_models(model, settings):
-            self.warnings.append(
-                f"This single model has no trained heads, so its {_STAND_INS[stand_in]} stand in."
-            )
-        elif not any(network.heads for network in model.networks):
-            self.warnings.append("These models have no trained heads, so only they are compared.")
 
-    def turned_to(self, orientation: str) -> "NetworkEnsemble":
-        """The same networks, for scans that are brought into this order."""
-        turned = copy.copy(self)
-        steps = replace(self.model.preprocessing, orientation=orientation)
-        turned.model = replace(self.model, preprocessing=steps)
-        return turned
 
-    def predict(
-        self,
-        case: str,
-        scan: Image,
-        structures: Sequence[Structure],
-        device: Device,
-        progress: Progress,
-    ) -> NetworkPrediction:
-        settings = self._settings
-        predictor, counter = prepare(
-            scan,
-            self.model,
-            device,
-            progress,
-            mirror=settings.mirror,
-            runs=1 + settings.dropout_runs,
+def _stand_in_for_sub_models(model: Model, settings: Settings) -> _StandIn:
+    """What a lone model with no trained heads is compared with. Other models need nothing."""
+    if not _is_alone(model):
+        return None
+    if settings.mirror and model.preprocessing.mirror_axes:
+        return "flip"
+    return "dropout" if settings.dropout_runs else None
+
+
+def _members_of(
+    network: Network, model: Model, settings: Settings, scan_voxels_per_voxel: float
+) -> list[Member]:
+    """The network itself, then its sub-models or what stands in for them."""
+    members = [Member(network.number, 0, "model", MODEL_WEIGHT)]
+    for head in network.heads:
+        cell = math.prod(head.stride) * scan_voxels_per_voxel if math.prod(head.stride) > 1 else 0
+        members.append(
+            Member(
+                network.number, len(members), "sub-model", SUB_MODEL_WEIGHT, cell, head.min_cells
+            )
         )
-        return NetworkPrediction(predictor, structures, settings, counter)
+    if kind := _stand_in_for_sub_models(model, settings):
+        flips = len(flips_of(model.preprocessing.mirror_axes))
+        count = flips if kind == "flip" else settings.dropout_runs
+        members += [Member(network.number, n + 1, kind, SUB_MODEL_WEIGHT) for n in range(count)]
+    return members
 
-    def facts(self) -> Iterator[tuple[str, list[str]]]:
-        return facts_of(self.model)
+
+def _is_alone(model: Model) -> bool:
+    return len(model.networks) == 1 and not model.networks[0].heads

@@ -17,24 +17,13 @@ from holistic_consistency.models.unet import UNet
 Flip = tuple[int, ...]
 
 
-def flips_of(mirror_axes: Sequence[int]) -> list[Flip]:
-    """Every subset of the axes, the empty one first, as axes of a [channel, ...] tile."""
-    return [
-        tuple(axis + 1 for axis in axes)
-        for count in range(len(mirror_axes) + 1)
-        for axes in itertools.combinations(mirror_axes, count)
-    ]
-
-
-def last_layer(network: Network) -> tuple[torch.Tensor, torch.Tensor] | None:
-    """Its weights and bias, if it has more classes than features.
-
-    That layer is linear, so the features can be blended in place of the logits.
-    """
-    if not isinstance(network.module, UNet):
-        return None
-    weight, bias = network.module.decoder.seg_layers[-1].parameters()
-    return (weight.flatten(1), bias) if weight.shape[0] > weight.shape[1] else None
+def put_on_device(network: Network, axes: int, device: Device) -> None:
+    """One network at a time is on the GPU, so that small cards suffice."""
+    network.module.to(device.name)
+    # Module.to would refuse a 3D network that also has 2D layers.
+    for weight in network.module.parameters():
+        if weight.ndim == axes + 2:
+            weight.data = weight.data.to(memory_format=device.memory_format(axes))
 
 
 def forward(
@@ -47,20 +36,6 @@ def forward(
         with device.precision():
             outputs = next(runs)
         yield outputs
-
-
-def _runs(
-    network: Network, tiles: torch.Tensor, seeds: Sequence[int | None]
-) -> Iterator[list[torch.Tensor]]:
-    """A generator, so that nothing runs before the precision is set."""
-    module, wanted = network.module, [0, *(head.output for head in network.heads)]
-    if isinstance(module, UNet):
-        yield from module.chosen_outputs(
-            tiles, seeds, wanted, features_first=bool(last_layer(network))
-        )
-    else:
-        for found in outputs_for_each(module, tiles, seeds):
-            yield [found[number] for number in wanted]
 
 
 def aligned(
@@ -86,6 +61,49 @@ def aligned(
         )
     ]
     return along_axes(output.to(torch.float32, memory_format=torch.contiguous_format), matrices)
+
+
+def flips_of(mirror_axes: Sequence[int]) -> list[Flip]:
+    """Every subset of the axes, the empty one first, as axes of a [channel, ...] tile."""
+    return [
+        tuple(axis + 1 for axis in axes)
+        for count in range(len(mirror_axes) + 1)
+        for axes in itertools.combinations(mirror_axes, count)
+    ]
+
+
+def last_layer(network: Network) -> tuple[torch.Tensor, torch.Tensor] | None:
+    """Its weights and bias, if it has more classes than features.
+
+    That layer is linear, so the features can be blended in place of the logits.
+    """
+    if not isinstance(network.module, UNet):
+        return None
+    weight, bias = network.module.decoder.seg_layers[-1].parameters()
+    return (weight.flatten(1), bias) if weight.shape[0] > weight.shape[1] else None
+
+
+def apply_last_layer(
+    linear: tuple[torch.Tensor, torch.Tensor], features: torch.Tensor
+) -> torch.Tensor:
+    """From [feature, ...] to logits, with what `last_layer` gave."""
+    weight, bias = (part.to(features) for part in linear)
+    voxels = features.movedim(0, -1).reshape(-1, len(features))
+    return torch.addmm(bias[:, None], weight, voxels.T).view(-1, *features.shape[1:])
+
+
+def _runs(
+    network: Network, tiles: torch.Tensor, seeds: Sequence[int | None]
+) -> Iterator[list[torch.Tensor]]:
+    """A generator, so that nothing runs before the precision is set."""
+    module, wanted = network.module, [0, *(head.output for head in network.heads)]
+    if isinstance(module, UNet):
+        yield from module.chosen_outputs(
+            tiles, seeds, wanted, features_first=bool(last_layer(network))
+        )
+    else:
+        for found in outputs_for_each(module, tiles, seeds):
+            yield [found[number] for number in wanted]
 
 
 @functools.lru_cache(maxsize=256)

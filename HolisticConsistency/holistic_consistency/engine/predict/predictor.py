@@ -1,21 +1,37 @@
 """One network over a whole scan, finishing it layer by layer as the tiles advance."""
 
-import contextlib
-import ctypes
 import math
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from holistic_consistency.engine.predict.blocks import Lattice, Logits, NotFiniteError
+from holistic_consistency.core.progress import Progress, StepCounter, part_of
+from holistic_consistency.engine.predict.blocks import Lattice, Logits, NotFiniteError, Shortcuts
 from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.engine.predict.means import MeanLogits
-from holistic_consistency.engine.predict.memory import Shortcuts, batch_size, runs_at_once
-from holistic_consistency.engine.predict.passes import Flip, aligned, forward, last_layer
-from holistic_consistency.engine.predict.prepared_scan import PreparedScan
+from holistic_consistency.engine.predict.memory import (
+    batch_size,
+    check_memory,
+    freed_memory_kept,
+    runs_at_once,
+)
+from holistic_consistency.engine.predict.passes import (
+    Flip,
+    aligned,
+    apply_last_layer,
+    flips_of,
+    forward,
+    last_layer,
+    put_on_device,
+)
+from holistic_consistency.engine.predict.prepared_scan import (
+    PreparedScan,
+    model_shape,
+    prepare_scan,
+    prepare_second_stage,
+)
 from holistic_consistency.engine.predict.tiles import (
     Blend,
     Origin,
@@ -23,34 +39,55 @@ from holistic_consistency.engine.predict.tiles import (
     gaussian_weights,
     tile_rows,
 )
+from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import label_dtype
 from holistic_consistency.models.model import Head, Model, Network
 
-# Parameters of glibc's mallopt.
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4
-_KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
-# Setting any of them stops glibc adapting the thresholds, so they get the values it adapts up to.
-_USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 2**25, _TRIM_THRESHOLD: 2**26}
-
-
-@contextlib.contextmanager
-def freed_memory_kept() -> Iterator[None]:
-    """glibc returns each large tensor to the system, which must clear its pages for the next."""
-    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
-    if libc is None or not hasattr(libc, "malloc_trim"):
-        yield
-        return
-    for parameter, value in _KEEPING.items():
-        libc.mallopt(parameter, value)
-    try:
-        yield
-    finally:
-        for parameter, value in _USUAL.items():
-            libc.mallopt(parameter, value)
-        libc.malloc_trim(0)
-
-
 Listener = Callable[[Logits], None]
+# Of a cascade's progress.
+_FIRST_STAGE_SHARE = 0.2
+
+
+def prepare_predictor(
+    scan: Image, model: Model, device: Device, progress: Progress, *, mirror: bool, runs: int = 1
+) -> "tuple[Predictor, StepCounter]":
+    """Bring the scan to the model's grid. A cascade's first stage is run here.
+
+    The counter expects each network to go over the scan `runs` times. Raises InputError if the run
+    can't fit in memory.
+    """
+    steps, shortcuts = model.preprocessing, Shortcuts(model.labelling.channels, device.exact)
+    check_memory(model, model_shape(scan, steps), math.prod(scan.grid.shape), shortcuts, device)
+    if first := model.first_stage:
+        turned = replace(first.model.preprocessing, orientation=steps.orientation)
+        coarse = replace(first.model, preprocessing=turned)
+        share = part_of(progress, 0, _FIRST_STAGE_SHARE, "First stage: ")
+        labels = ensemble_labels(scan, coarse, device, share, mirror=mirror)
+        prepared = prepare_second_stage(scan, steps, first, labels)
+        progress = part_of(progress, _FIRST_STAGE_SHARE, 1)
+    else:
+        prepared = prepare_scan(scan, steps, device.sums_on)
+    flips = flips_of(steps.mirror_axes if mirror else ())
+    rows = tile_rows(prepared.voxels.shape[1:], steps.patch_size, steps.tile_step)
+    counter = StepCounter(progress, sum(map(len, rows)) * len(flips) * len(model.networks) * runs)
+    return Predictor(prepared, model, flips, device, shortcuts, counter.advance), counter
+
+
+def ensemble_labels(
+    scan: Image, model: Model, device: Device, progress: Progress, *, mirror: bool
+) -> np.ndarray:
+    """The ensemble's mask and nothing else: no heads are run, and no postprocessing."""
+    networks = tuple(replace(network, heads=()) for network in model.networks)
+    predictor, counter = prepare_predictor(
+        scan, replace(model, networks=networks), device, progress, mirror=mirror
+    )
+    counter.say("Segmenting")
+    if len(networks) == 1:
+        return predictor.label_maps(networks[0])[0][0]
+    mean = MeanLogits(model.labelling, len(networks), predictor.shortcuts.mean_margin)
+    for network in networks:
+        predictor.stream_logits(network, mean.add)
+    return predictor.labels_of(mean)
 
 
 @dataclass(eq=False)
@@ -67,7 +104,10 @@ class _Output:
 
 @dataclass(frozen=True)
 class Predictor:
-    """`on_tile` is called after each pass of a tile."""
+    """Runs any of the model's networks over one scan. `on_tile` is called after each pass.
+
+    Label maps are [k, j, i] arrays on the scan's grid, in the computer's RAM.
+    """
 
     scan: PreparedScan
     model: Model
@@ -99,12 +139,14 @@ class Predictor:
         self._run(network, [None], [[output]])
 
     def labels_of(self, mean: MeanLogits) -> np.ndarray:
+        """The label map of the models' mean logits."""
         labels = self._background()
         for logits in mean:
             self._paint(logits, labels)
         return labels
 
     def runs_at_once(self) -> int:
+        """How many seeds `label_maps` can be given within the free memory."""
         shape, voxels = self.scan.voxels.shape[1:], self.scan.scan_voxels
         return runs_at_once(self.model, shape, voxels, self.shortcuts, self.device)
 
@@ -134,7 +176,7 @@ class Predictor:
         self, network: Network, seeds: Sequence[int | None], runs: list[list[_Output]]
     ) -> None:
         try:
-            place(network, len(self.model.preprocessing.patch_size), self.device)
+            put_on_device(network, len(self.model.preprocessing.patch_size), self.device)
             with freed_memory_kept():
                 self._sweep(network, seeds, runs)
         except NotFiniteError as error:
@@ -186,7 +228,7 @@ class Predictor:
         for number, layer in output.blend.finished(first_open_row):
             for block in output.blend.lattice.blocks_of(number):
                 values = layer[:, :, *block.points[1:]]
-                values = through(linear, values) if linear else values.contiguous()
+                values = apply_last_layer(linear, values) if linear else values.contiguous()
                 logits = Logits.of(block, channels, values, labelling)
                 for listener in output.listeners:
                     listener(logits)
@@ -194,17 +236,9 @@ class Predictor:
                     self._paint(logits, output.labels)
 
     def _paint(self, logits: Logits, labels: np.ndarray) -> None:
+        # Labels, not logits, return from the GPU: a byte or two for a voxel, however many classes.
         contenders = logits.within(self.shortcuts.label_margin)
         contenders.paint(self.scan.seen_part(labels), self.model.labelling)
-
-
-def place(network: Network, axes: int, device: Device) -> None:
-    """One network at a time is on the GPU, so that small cards suffice."""
-    network.module.to(device.name)
-    # Module.to would refuse a 3D network that also has 2D layers.
-    for weight in network.module.parameters():
-        if weight.ndim == axes + 2:
-            weight.data = weight.data.to(memory_format=device.memory_format(axes))
 
 
 def _add(
@@ -214,9 +248,3 @@ def _add(
     axes = len(patch)
     values = aligned(values, output.head, flip, patch, points[-axes:])
     output.blend.add(origin, values if axes == 3 else values[:, None])
-
-
-def through(linear: tuple[torch.Tensor, torch.Tensor], features: torch.Tensor) -> torch.Tensor:
-    weight, bias = (part.to(features) for part in linear)
-    voxels = features.movedim(0, -1).reshape(-1, len(features))
-    return torch.addmm(bias[:, None], weight, voxels.T).view(-1, *features.shape[1:])

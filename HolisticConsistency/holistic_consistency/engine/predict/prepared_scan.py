@@ -1,7 +1,7 @@
 """A scan on the model's grid, and the way back to its own."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,38 +12,11 @@ from holistic_consistency.engine.predict import resampling
 from holistic_consistency.images.grid import Box, bounding_box
 from holistic_consistency.images.image import Image, check_resampled_size
 from holistic_consistency.images.orientation import Reordering
-from holistic_consistency.models.model import Channel, Preprocessing
+from holistic_consistency.models.model import Channel, FirstStage, Preprocessing
 
 _TINY = 1e-8
-
-
-def normalized(voxels: np.ndarray, channels: tuple[Channel, ...]) -> np.ndarray:
-    """A float32 copy of [channel, k, j, i] voxels."""
-    result = voxels.astype(np.float32, order="C")
-    nonzero = None
-    if any(channel.nonzero_only for channel in channels):
-        nonzero = ndimage.binary_fill_holes(result.any(axis=0))
-    for values, channel in zip(result, channels, strict=True):
-        if channel.normalization == "z-score":
-            inside = nonzero if channel.nonzero_only else ...
-            counted = values[inside]
-            values[inside] = (counted - counted.mean()) / max(counted.std(), _TINY)
-        elif channel.normalization == "ct":
-            np.clip(values, channel.low, channel.high, out=values)
-        elif channel.normalization == "min-max":
-            values -= values.min()
-            values /= max(values.max(), _TINY)
-        elif channel.normalization in ("rgb", "fixed-rgb"):
-            if values.min() < 0 or values.max() > 255:
-                raise InputError(
-                    f"The model takes colours from 0 to 255, but channel {channel.name} runs from "
-                    f"{values.min():g} to {values.max():g}. Give it an 8-bit picture."
-                )
-            values /= 255
-        if channel.normalization in ("ct", "fixed", "fixed-rgb"):
-            values -= channel.mean or 0
-            values /= max(channel.std or 0, _TINY)
-    return result
+# nnU-Net resamples what lies outside the nonzero part of the scan as a label of its own.
+_OUTSIDE = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,22 +36,12 @@ class PreparedScan:
 
     @property
     def scan_voxels_per_voxel(self) -> float:
+        """Above 1 where the model's grid is coarser than the scan's."""
         return math.prod(len(along) for along in self.positions) / self.voxels[0].numel()
 
     def seen_part(self, array: np.ndarray) -> np.ndarray:
         """A writable view of an array on the scan's grid, reordered and cropped as the scan was."""
         return self.reordering.apply(array)[(slice(None),) * (array.ndim - 3) + self.crop]
-
-
-def model_shape(scan: Image, steps: Preprocessing) -> tuple[int, ...]:
-    """What `prepare_scan` would give, at almost no cost."""
-    reordering, crop = _view_of(scan, steps)
-    shape = reordering.apply(scan.voxels[0])[crop].shape
-    if steps.resize:
-        return (shape[0], *steps.patch_size)
-    resampled = resampling.resampled_shape(shape, *_spacings(scan, reordering, steps))
-    check_resampled_size((len(scan.voxels), *resampled))
-    return resampled
 
 
 def prepare_scan(scan: Image, steps: Preprocessing, device: str = "cpu") -> PreparedScan:
@@ -112,6 +75,76 @@ def prepare_scan(scan: Image, steps: Preprocessing, device: str = "cpu") -> Prep
         for axis, size in enumerate(cropped.shape[1:])
     )
     return PreparedScan(resampled, reordering, crop, positions, scan.grid.shape)
+
+
+def prepare_second_stage(
+    scan: Image, steps: Preprocessing, first: FirstStage, labels: np.ndarray
+) -> PreparedScan:
+    """For a cascade: the scan, then a one-hot channel for each label of the first stage's mask.
+
+    `labels` is that mask, on the scan's grid.
+    """
+    if any(channel.nonzero_only for channel in steps.channels):
+        # As one more channel, the mask joins the part that is normalised, as in nnU-Net.
+        joined = replace(scan, voxels=np.concatenate([scan.voxels, labels[None]]))
+        channels = (*steps.channels, Channel("mask", "none"))
+        prepared = prepare_scan(joined, replace(steps, channels=channels))
+    else:
+        prepared = prepare_scan(scan, steps)
+
+    seen = prepared.seen_part(labels).astype(np.int32)
+    inside = ndimage.binary_fill_holes(prepared.seen_part(scan.voxels).any(axis=0))
+    seen[(seen == 0) & ~inside] = _OUTSIDE
+    old = [scan.grid.spacing[axis] for axis in prepared.reordering.axes]
+    thick = resampling.thick_axis(first.interpolation, old, steps.spacing or old)
+    shape = list(prepared.voxels.shape[1:])
+    if thick is not None:
+        in_plane = [seen.shape[axis] if axis == thick else shape[axis] for axis in range(3)]
+        seen = resampling.resample_labels(seen, in_plane, first.interpolation.order)
+    order = first.interpolation.order if thick is None else first.interpolation.order_z
+    mask = torch.from_numpy(resampling.resample_labels(seen, shape, order))
+    one_hot = [(mask == label)[None] for label in first.model.labelling.foreground_labels]
+    return replace(prepared, voxels=torch.cat([prepared.voxels[: len(steps.channels)], *one_hot]))
+
+
+def model_shape(scan: Image, steps: Preprocessing) -> tuple[int, ...]:
+    """What `prepare_scan` would give, at almost no cost."""
+    reordering, crop = _view_of(scan, steps)
+    shape = reordering.apply(scan.voxels[0])[crop].shape
+    if steps.resize:
+        return (shape[0], *steps.patch_size)
+    resampled = resampling.resampled_shape(shape, *_spacings(scan, reordering, steps))
+    check_resampled_size((len(scan.voxels), *resampled))
+    return resampled
+
+
+def normalized(voxels: np.ndarray, channels: tuple[Channel, ...]) -> np.ndarray:
+    """A float32 copy of [channel, k, j, i] voxels."""
+    result = voxels.astype(np.float32, order="C")
+    nonzero = None
+    if any(channel.nonzero_only for channel in channels):
+        nonzero = ndimage.binary_fill_holes(result.any(axis=0))
+    for values, channel in zip(result, channels, strict=True):
+        if channel.normalization == "z-score":
+            inside = nonzero if channel.nonzero_only else ...
+            counted = values[inside]
+            values[inside] = (counted - counted.mean()) / max(counted.std(), _TINY)
+        elif channel.normalization == "ct":
+            np.clip(values, channel.low, channel.high, out=values)
+        elif channel.normalization == "min-max":
+            values -= values.min()
+            values /= max(values.max(), _TINY)
+        elif channel.normalization in ("rgb", "fixed-rgb"):
+            if values.min() < 0 or values.max() > 255:
+                raise InputError(
+                    f"The model takes colours from 0 to 255, but channel {channel.name} runs from "
+                    f"{values.min():g} to {values.max():g}. Give it an 8-bit picture."
+                )
+            values /= 255
+        if channel.normalization in ("ct", "fixed", "fixed-rgb"):
+            values -= channel.mean or 0
+            values /= max(channel.std or 0, _TINY)
+    return result
 
 
 def _view_of(scan: Image, steps: Preprocessing) -> tuple[Reordering, Box]:

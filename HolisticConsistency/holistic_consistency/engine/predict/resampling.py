@@ -1,6 +1,7 @@
 """Resampling one axis at a time, with the same numbers as nnU-Net's whole-volume splines."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,11 +12,11 @@ from holistic_consistency.models.model import Interpolation
 
 # Slices count as thick where the largest spacing is more than this many times the smallest.
 _ANISOTROPY = 3
-
 Spacing = Sequence[float]
 
 
 def resampled_shape(shape: Sequence[int], old: Spacing, new: Spacing) -> tuple[int, ...]:
+    """The shape that covers the same millimetres at the `new` spacing, and is at least 1."""
     return tuple(max(1, round(a / b * size)) for size, a, b in zip(shape, old, new, strict=True))
 
 
@@ -72,6 +73,23 @@ def resample_image(
     if thick is not None:
         voxels = _spline_along(voxels, thick, shape[thick], interpolation.order_z)
     return voxels
+
+
+def resample_labels(labels: np.ndarray, shape: list[int], order: int) -> np.ndarray:
+    """Each voxel takes the label that covers most of it, or of equals the nearest."""
+    if list(labels.shape) == shape:
+        return labels
+    # Halfway between two labels the last bit decides, so these are nnU-Net's very sums.
+    factors = 1 / np.divide(labels.shape, shape)
+    zoom = partial(ndimage.zoom, zoom=factors, mode="nearest", grid_mode=True)
+    nearest = zoom(labels, order=0)
+    winners, best = nearest.copy(), np.zeros(shape)
+    for label in np.unique(labels) if order else ():
+        share = zoom((labels == label).view(np.uint8), order=order, output=float)
+        np.minimum(share, 1, out=share)
+        winners[(share > best) | ((share == best) & (nearest == label))] = label
+        np.maximum(best, share, out=best)
+    return winners
 
 
 def resize_slices(voxels: np.ndarray, size: Sequence[int]) -> np.ndarray:

@@ -33,6 +33,7 @@ class SoftOverlap:
     def confidence(
         self, logits: MeanLogits, probabilities: MeanProbabilities, *, with_maps: bool
     ) -> Confidence:
+        """`with_maps` adds the confidence and entropy maps, in float32 on the scan's grid."""
         seen_part, shape = self._scan.seen_part, self._mask.shape
         # Where no block has any structure, and in the margin that was cropped, background is sure.
         doubt = np.asarray(self._mask.layers.any(axis=0)).view(np.uint8)

@@ -42,6 +42,7 @@ def cut_tile(voxels: torch.Tensor, origin: Origin, patch: Sequence[int]) -> torc
 
 @functools.lru_cache(maxsize=1)
 def gaussian_weights(patch: tuple[int, ...]) -> torch.Tensor:
+    """A tile's weights, of the shape `patch`: 10 in the middle, and above 0 everywhere."""
     weights = torch.tensor(10.0, dtype=torch.float64)
     for length in patch:
         distances = (torch.arange(length, dtype=torch.float64) - length // 2) / (length / 8)
@@ -52,7 +53,7 @@ def gaussian_weights(patch: tuple[int, ...]) -> torch.Tensor:
 
 
 class Blend:
-    """Tiles must come in the order of their first rows."""
+    """The weighted mean of overlapping tiles. They must come in the order of their first rows."""
 
     def __init__(self, lattice: Lattice, weights: torch.Tensor) -> None:
         """`weights` are a tile's, on the device that is to hold the sums."""

@@ -1,1 +1,4 @@
-"""Models that a model.json describes: ours, or any other PyTorch network."""
+"""Models that a model.json describes: ours, or any other PyTorch network.
+
+Start at loading.py. description.py reads the file, whose parts are in schema.py.
+"""

@@ -1,48 +1,33 @@
-"""model.json: one description for the models that we train, and for anyone else's network."""
+"""model.json as a whole: reading it, writing it, and saying in which field each mistake is."""
 
-from collections.abc import Sequence
+import difflib
+import json
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-import torch
-from pydantic import Field, model_validator
-from torch import nn
+from pydantic import Field, ValidationError, model_validator
 
-from holistic_consistency.core.errors import ModelError
-from holistic_consistency.core.files import write_json
+from holistic_consistency.core.errors import ModelError, StorageError
+from holistic_consistency.core.files import FORMAT, check_format, load_json, write_json
 from holistic_consistency.images.structure import comparable_name
-from holistic_consistency.models import resnet_unet
-from holistic_consistency.models.described import schema, user_code
-from holistic_consistency.models.described.network import (
-    ChosenOutputs,
-    DescribedNetwork,
-    in_one_line,
+from holistic_consistency.models.described import schema
+from holistic_consistency.models.described.schema import EntryPoint, HeadSection, InputSection
+from holistic_consistency.models.locating import (
+    DESCRIPTION,
+    UNFINISHED,  # noqa: F401
 )
-from holistic_consistency.models.described.reading import mistake, read_sections
-from holistic_consistency.models.described.schema import (
-    BuiltInUNet,
-    EntryPoint,
-    HeadSection,
-    InputSection,
-)
-from holistic_consistency.models.limits import check_structures
-from holistic_consistency.models.members import chosen_members
-from holistic_consistency.models.model import (
-    UNET_DROPOUT,
-    Dropout,
-    Labelling,
-    Model,
-    Network,
-    TrainingData,
-)
-from holistic_consistency.models.weights import load_weights, read_state_dict, sha256_of, unet_with
+from holistic_consistency.models.model import Labelling
 
-DESCRIPTION = "model.json"
-# The folder in which a training keeps its state until the description is written.
-UNFINISHED = "unfinished"
+_READY = Path(__file__).parent / "ready"
+_MISTAKES_LISTED = 5
+_UNKNOWN = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 class Description(schema.Section):
+    """One description for the models that we train, and for anyone else's network."""
+
     name: schema.Text | None = None
     ensemble: Literal["deep ensemble", "cross-validation", "unknown"] = "unknown"
     network: schema.NetworkSection
@@ -58,15 +43,18 @@ class Description(schema.Section):
     training: schema.TrainingSection = schema.TrainingSection()
     members: Annotated[tuple[schema.MemberSection, ...], Field(min_length=1)]
 
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        return read_sections(folder / DESCRIPTION, cls)
+    @staticmethod
+    def read(folder: Path) -> "Description":
+        """Raises ModelError, which names each field that is wrong."""
+        return _read(folder / DESCRIPTION)
 
     def write(self, folder: Path) -> None:
+        """Fields that have their default are left out."""
         write_json(folder / DESCRIPTION, self.model_dump(exclude_defaults=True))
 
     @property
     def labelling(self) -> Labelling:
+        """Structures with no value are numbered from 1, in their order."""
         structures = tuple(item.structure(n) for n, item in enumerate(self.structures))
         return Labelling(structures, self.activation == "sigmoid")
 
@@ -105,119 +93,95 @@ class Description(schema.Section):
         return self
 
 
+def mistake(path: Path, field: str, why: str) -> ModelError:
+    """The error for a field of the description at `path`. `why` goes on from its name."""
+    return ModelError(f"{path}: {field} {why}.")
+
+
 def _check_distinct(field: str, what: str, items: Sequence[object]) -> None:
     for n, item in enumerate(items):
         if (first := items.index(item)) != n:
             raise ValueError(f"{field}[{n}]: has the same {what} as {field}[{first}]")
 
 
-def load_described(
-    folder: Path, members: Sequence[str] | None, *, allow_code: bool = False
-) -> Model:
-    description, path = Description.read(folder), folder / DESCRIPTION
-    summary = _summary(description)
-    is_ours = isinstance(description.network, schema.BuiltIn)
-    if not is_ours and not allow_code:
-        raise ModelError(
-            f"The network in {path} is {summary}, and loading it runs code that came with the "
-            "model. If you trust that code, allow it with --allow-code."
-        )
-    available = {str(n): member for n, member in enumerate(description.members)}
-    chosen = chosen_members(available, members, folder)
-    steps, labelling = description.preprocessing.steps(), description.labelling
-    check_structures(len(labelling.structures), folder)
-    sub_models = description.sub_models
-    heads = tuple(head.head(n, len(steps.patch_size)) for n, head in enumerate(sub_models, start=1))
-    networks, files = [], [path]
-    for number, member in chosen.items():
-        field, file = f"members[{number}]", _located(member.weights, folder)
-        if not file.is_file():
-            raise mistake(path, f"{field}.weights", f"names {file}, which is no file. Check it")
-        module = _module(description, path, file, field, member.key)
-        module = ChosenOutputs(module, description.final, sub_models, labelling, path)
-        networks.append(Network(int(number), file.stem, module, heads, takes_batches=is_ours))
-        files.append(file)
-    if isinstance(description.network, EntryPoint):
-        files += user_code.imported_files()
-    known, half_precision = description.training, description.half_precision
-    cases = frozenset(known.cases).union(*(member.cases for member in chosen.values()))
-    stated = "stated" if "ensemble" in description.model_fields_set else "not stated"
-    return Model(
-        name=description.name or folder.name,
-        path=folder,
-        summary=summary,
-        networks=tuple(networks),
-        labelling=labelling,
-        preprocessing=steps,
-        ensemble=description.ensemble,
-        ensemble_reason=f"{stated} in {DESCRIPTION}",
-        sha256=sha256_of(files),
-        training=TrainingData(known.spacing, known.field_of_view, cases),
-        dropout=_dropout(description),
-        half_precision=is_ours if half_precision is None else half_precision,
-        warnings=_try_out(networks[0], description, path),
-    )
-
-
-def _located(written: str, folder: Path) -> Path:
-    return folder / Path(written.replace("\\", "/")).expanduser()
-
-
-def _summary(description: Description) -> str:
-    network = description.network
-    if isinstance(network, BuiltInUNet):
-        return str(network.shape)
-    if isinstance(network, schema.BuiltInResNetUNet):
-        return resnet_unet.SUMMARY
-    return network.call if isinstance(network, EntryPoint) else "an exported PyTorch program"
-
-
-def _module(
-    description: Description, path: Path, file: Path, field: str, key: str | None
-) -> nn.Module:
-    """Called as `module(tiles, dropout_seed)`, it gives a list of all the network's outputs."""
-    network = description.network
-    if isinstance(network, schema.ExportedProgram):
-        return DescribedNetwork(user_code.load_program(file), None, path)
-    weights = read_state_dict(file, key, field)
-    if isinstance(network, EntryPoint):
-        source = _located(description.source or ".", path.parent)
-        module = user_code.build_network(network, source, path)
-        load_weights(module, weights, file, "Check network.call and network.arguments")
-        return DescribedNetwork(module, description.dropout, path)
-    channels = len(description.preprocessing.channels)
-    if isinstance(network, schema.BuiltInResNetUNet):
-        module = resnet_unet.ResNetUNet(channels, description.labelling.channels)
-        load_weights(module, weights, file, "Check that all its files come from one training")
-        return module.eval()
+def _read(path: Path) -> Description:
+    content = _content_of(path)
+    if "based_on" in content:
+        base, ready = content.pop("based_on"), sorted(file.stem for file in _READY.glob("*.json"))
+        if base not in ready:
+            raise mistake(path, "based_on", f"must be one of {', '.join(ready)}, not {base!r}")
+        content = _merged(_content_of(_READY / f"{base}.json"), content)
     try:
-        return unet_with(weights, network.shape, channels, description.labelling.channels, file)
-    except (ValueError, LookupError, AttributeError, RuntimeError) as error:
-        raise mistake(path, "network.shape", f"makes no U-Net ({in_one_line(error)})") from error
+        return Description.model_validate_json(json.dumps(content))
+    except ValidationError as error:
+        # A mistyped key explains the field that is missing, so it comes first.
+        found = sorted(error.errors(), key=lambda item: item["type"] not in _UNKNOWN)
+        places = [item["loc"] for item in found]
+        # A list whose items are wrong is also reported as too short.
+        found = [
+            item
+            for item in found
+            if not any(place[: len(item["loc"])] == item["loc"] != place for place in places)
+        ]
+        listed = "; ".join(_in_words(item) for item in found[:_MISTAKES_LISTED])
+        more = f"; and {len(found) - _MISTAKES_LISTED} more" if found[_MISTAKES_LISTED:] else ""
+        raise ModelError(f"{path}: {listed}{more}. Correct the file.") from None
 
 
-def _dropout(description: Description) -> Dropout | None:
-    if isinstance(description.network, schema.BuiltIn):
-        return UNET_DROPOUT
-    if not (dropout := description.dropout):
-        return None
-    return Dropout(dropout.rate, f"whole channels of the output of {', '.join(dropout.after)}")
+def _content_of(path: Path) -> dict[str, Any]:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        keys = [key for key, _ in pairs]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise mistake(path, repeated[0], "is given twice. Remove one")
+        return dict(pairs)
 
-
-def _try_out(network: Network, description: Description, path: Path) -> tuple[str, ...]:
-    """One pass finds what doesn't fit the network, before any case starts. Gives warnings."""
-    steps = description.preprocessing
-    noise = torch.Generator().manual_seed(0)
-    tiles = torch.randn(1, len(steps.channels), *steps.size, generator=noise)
+    content = load_json(path, ModelError, pairs=without_repeats)
+    if not isinstance(content, dict) or type(content.get("format")) is not int:
+        raise mistake(path, "format", f'must be a whole number. Write "format": {FORMAT}')
     try:
-        with torch.no_grad():
-            outputs = network.module(tiles, 0 if description.dropout else None)
-    except RuntimeError as error:
-        why = f"doesn't suit the network ({in_one_line(error)}). Check its sizes"
-        raise mistake(path, "preprocessing", why) from error
-    if any(output.min() >= 0 and output.max() <= 1 for output in outputs):
-        return (
-            "The network seems to return probabilities where logits are needed, so its masks may "
-            "be wrong. Remove its last sigmoid or softmax.",
-        )
-    return ()
+        check_format(path, content.pop("format"))
+    except StorageError as error:
+        raise ModelError(str(error)) from error
+    return content
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    """Objects are merged field by field, unless they are of another kind. Lists are replaced."""
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    if changes.get("kind", base.get("kind")) != base.get("kind"):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+
+
+def _in_words(item: Mapping[str, Any]) -> str:
+    place, kind = list(item["loc"]), item["type"]
+    if place[:1] == ["network"]:
+        del place[1:2]  # The network's kind, which is no key in the file.
+    if kind == "value_error":
+        name, _, why = str(item["ctx"]["error"]).partition(": ")
+        place.append(name)
+    elif kind in _UNKNOWN:
+        why = "is not a known field"
+        if close := difflib.get_close_matches(place[-1].lower(), _field_names(), 1, 0.7):
+            why += " here" if close[0] == place[-1] else f" (did you mean {close[0]}?)"
+    elif kind == "missing":
+        why = "is missing"
+    elif kind == "string_pattern_mismatch":
+        why = f"must be one line of text, not {item['input'][:60]!r}"
+    elif kind == "union_tag_not_found":
+        place, why = [*place, "kind"], "is missing"
+    elif kind == "union_tag_invalid":
+        place, why = [*place, "kind"], f"must be one of {item['ctx']['expected_tags']}"
+    else:
+        why = re.sub(r"^\w+ should| after validation, not \d+", "", item["msg"]).strip()
+        why = f"must {why}, not {json.dumps(item['input'], ensure_ascii=False)[:60]}"
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
+    return f"{field[1:]} {why}"
+
+
+def _field_names() -> list[str]:
+    return [
+        "based_on",
+        *(name for part in schema.Section.__subclasses__() for name in part.model_fields),
+    ]

@@ -11,10 +11,10 @@ import torch
 from torch import nn
 
 from holistic_consistency.core.errors import HolisticConsistencyError
-from holistic_consistency.models.described.reading import mistake
+from holistic_consistency.models.described.description import mistake
 from holistic_consistency.models.described.schema import DropoutSection, HeadSection
-from holistic_consistency.models.dropout import outputs_for_each
-from holistic_consistency.models.model import Labelling, NetworkError
+from holistic_consistency.models.dropout import drop_channels, outputs_for_each
+from holistic_consistency.models.model import Labelling, NetworkError, in_one_line
 from holistic_consistency.results.wording import counted
 
 _NAMES_LISTED = 12
@@ -34,6 +34,7 @@ class DescribedNetwork(nn.Module):
                 raise mistake(path, "dropout.after", why)
 
     def forward(self, tiles: torch.Tensor, dropout_seed: int | None = None) -> list[torch.Tensor]:
+        """Raises NetworkError if the network fails, unless memory ran out."""
         try:
             # What it prints must not mix with our own output.
             with self._dropping(dropout_seed, tiles.ndim), contextlib.redirect_stdout(sys.stderr):
@@ -79,8 +80,7 @@ class DescribedNetwork(nn.Module):
             if not isinstance(features, torch.Tensor) or features.ndim != axes:
                 why = f"names {name!r}, which gives no feature map with channels. Choose another"
                 raise mistake(self._path, "dropout.after", why)
-            kept = torch.rand(features.shape[1], generator=generator) >= rate
-            return features * (kept / (1 - rate)).to(features).view(-1, *[1] * (axes - 2))
+            return drop_channels(features, rate, generator)
 
         with contextlib.ExitStack() as hooks:
             for name in not_run:
@@ -90,10 +90,6 @@ class DescribedNetwork(nn.Module):
         if not_run:
             why = f"names {min(not_run)!r}, which the network never calls. Choose one that it does"
             raise mistake(self._path, "dropout.after", why)
-
-
-def in_one_line(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
 class ChosenOutputs(nn.Module):
@@ -112,11 +108,13 @@ class ChosenOutputs(nn.Module):
         self._final, self._heads, self._labelling, self._path = final, heads, labelling, path
 
     def forward(self, tiles: torch.Tensor, dropout_seed: int | None = None) -> list[torch.Tensor]:
+        """Raises ModelError if the network's outputs don't fit the description."""
         return next(self.for_each_seed(tiles, [dropout_seed]))
 
     def for_each_seed(
         self, tiles: torch.Tensor, seeds: Sequence[int | None]
     ) -> Iterator[list[torch.Tensor]]:
+        """As `forward`, for each dropout seed."""
         return (
             self._chosen(found, tiles) for found in outputs_for_each(self.network, tiles, seeds)
         )

@@ -32,6 +32,11 @@ Label = Annotated[int, Field(ge=1, le=MAX_LABEL)]
 Output = Annotated[int, Field(ge=0)]
 Counts = Annotated[tuple[PositiveInt, ...], Field(min_length=2, max_length=3)]
 Millimetres = Annotated[tuple[PositiveFloat, ...], Field(min_length=2, max_length=3)]
+_NUMBERS_NEEDED = {
+    "ct": ("low", "high", "mean", "std"),
+    "fixed": ("mean", "std"),
+    "fixed-rgb": ("mean", "std"),
+}
 
 
 class Section(BaseModel):
@@ -41,6 +46,8 @@ class Section(BaseModel):
 
 
 class StructureSection(Section):
+    """An item of `structures`. With `labels`, it is a region."""
+
     name: Text
     value: Label | None = None
     labels: tuple[Label, ...] | None = None
@@ -53,12 +60,15 @@ class StructureSection(Section):
         return self
 
     def structure(self, position: int) -> Structure:
+        """`position` counts from 0, and gives the label if `value` doesn't."""
         value = self.value or position + 1
         color = (self.color or default_color(value)).lower()
         return Structure(self.name, self.labels or (value,), value, color)
 
 
 class HeadSection(Section):
+    """An item of `heads`: which output it is, and how it was aligned in training."""
+
     output: Output
     alignment: Literal["upsampled", "centred", "nearest", "nearest-exact"]
     stride: Counts | None = None
@@ -88,19 +98,27 @@ class MemberSection(Section):
 
 
 class BuiltInUNet(Section):
+    """nnU-Net's U-Net, as `train` makes for 3D scans."""
+
     kind: Literal["unet"]
     shape: UNetShape
 
 
 class BuiltInResNetUNet(Section):
+    """What `train` makes for pictures, from a pretrained encoder."""
+
     kind: Literal["resnet18-unet"]
 
 
 class ExportedProgram(Section):
+    """Each member's weights are a file of `torch.export.save`."""
+
     kind: Literal["exported"]
 
 
 class EntryPoint(Section):
+    """The user's code builds the network: `call(**arguments)`."""
+
     kind: Literal["entry point"]
     call: str
     arguments: dict[str, Any] = Field(default_factory=dict)
@@ -120,25 +138,24 @@ NetworkSection = Annotated[BuiltIn | ExportedProgram | EntryPoint, Field(discrim
 
 
 class DropoutSection(Section):
+    """`after` names the modules whose outputs lose channels in a dropout run."""
+
     after: Annotated[tuple[Text, ...], Field(min_length=1)]
     rate: Annotated[float, Field(gt=0, lt=1)] = DROPOUT_RATE
 
 
 class TrainingSection(Section):
+    """What is known of the training scans. It only serves warnings."""
+
     spacing: Millimetres | None = None
     field_of_view: Millimetres | None = None
     encoder: Text | None = None
     cases: tuple[str, ...] = ()
 
 
-_NUMBERS_NEEDED = {
-    "ct": ("low", "high", "mean", "std"),
-    "fixed": ("mean", "std"),
-    "fixed-rgb": ("mean", "std"),
-}
-
-
 class ChannelSection(Section):
+    """An item of `preprocessing.channels`; see `Channel`."""
+
     name: Text
     normalization: Normalization
     nonzero_only: bool = False
@@ -171,6 +188,8 @@ class ChannelSection(Section):
 
 
 class InputSection(Section):
+    """`preprocessing`: tiles of `patch_size` at a `spacing`, or whole slices at `resize`."""
+
     channels: Annotated[tuple[ChannelSection, ...], Field(min_length=1)]
     repeat_grey: bool = False
     resize: tuple[PositiveInt, PositiveInt] | None = None
@@ -216,6 +235,7 @@ class InputSection(Section):
         return self
 
     def steps(self) -> Preprocessing:
+        """Raises InputError for an orientation that is none."""
         return Preprocessing(
             channels=tuple(
                 Channel(**channel.model_dump(), takes_grey=self.repeat_grey)

@@ -10,16 +10,16 @@ import torch
 from torch import nn
 
 from holistic_consistency.core.errors import ModelError
-from holistic_consistency.models.described.network import in_one_line
-from holistic_consistency.models.described.reading import mistake
+from holistic_consistency.models.described.description import mistake
 from holistic_consistency.models.described.schema import EntryPoint
+from holistic_consistency.models.model import in_one_line
 
 # Projects share names such as `lib` and `models`, so one's modules go before the next's come.
 _imported: set[str] = set()
 
 
 def build_network(entry: EntryPoint, source: Path, path: Path) -> nn.Module:
-    """`path` is the description's."""
+    """Import and call it from the folder `source`. `path` is the description's, for errors."""
     with _working_in(source, entry, path):
         try:
             module = pkgutil.resolve_name(entry.call)(**entry.arguments)
@@ -101,5 +101,6 @@ def _working_in(source: Path, entry: EntryPoint, path: Path) -> Iterator[None]:
     finally:
         _imported.update(name for name in set(sys.modules) - before if is_theirs(name))
         sys.dont_write_bytecode = wrote_no_bytecode
+        # The user's code may have taken it out itself.
         with contextlib.suppress(ValueError):
             sys.path.remove(str(source))

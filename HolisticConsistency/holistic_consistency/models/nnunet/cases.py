@@ -26,6 +26,7 @@ class Splits:
 
     @classmethod
     def read(cls, folder: Place, plans: Json, dataset: Json) -> "Splits":
+        """From the folds' validation folders, and a splits_final.json that agrees with them."""
         ending = str(dataset.get("file_ending", ".nii.gz"))
         validated = {
             name: cases
@@ -33,6 +34,7 @@ class Splits:
             if (cases := _validated(fold / "validation", ending))
         }
         for file in _split_files(folder, str(plans.get("dataset_name"))):
+            # A damaged one counts as absent.
             with contextlib.suppress(*_DAMAGED):
                 splits = {str(n): split for n, split in enumerate(json_in(file, list))}
                 listed = {name: set(split["val"]) for name, split in splits.items()}
@@ -56,6 +58,7 @@ class Splits:
         return frozenset(seen)
 
     def kind_of_ensemble(self, folds: Sequence[str]) -> tuple[str, str]:
+        """As `Model.ensemble` and `Model.ensemble_reason`."""
         held_out = [self.validated.get(fold, set()) for fold in folds]
         if all(held_out):
             if all(cases == held_out[0] for cases in held_out):
@@ -66,6 +69,8 @@ class Splits:
 
 
 def training_data(plans: Json, cases: frozenset[str]) -> TrainingData:
+    """The training scans' median spacing and field of view, where the plans give them."""
+    # Plans that were edited by hand may lack the medians.
     with contextlib.suppress(*_DAMAGED):
         medians = [plans[f"original_median_{what}_after_transp"] for what in ("spacing", "shape")]
         # A picture has a made-up third axis.

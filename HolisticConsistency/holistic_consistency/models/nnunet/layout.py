@@ -1,55 +1,23 @@
-"""Where nnU-Net keeps what."""
+"""Where nnU-Net keeps what, within and beside one trainer's folder. It needs no torch."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.models.archive import Place, above, children
-from holistic_consistency.models.members import chosen_members
+from holistic_consistency.models.limits import chosen_members
 
 CHECKPOINTS = ("checkpoint_final.pth", "checkpoint_best.pth")
 USE_MASKS = "predict with each fold yourself, and give those masks with --model masks:FOLDER"
-# A results folder holds datasets, which hold trainers. A zip may add a level.
-_DEPTH = 3
 
 
 def is_trainer_folder(folder: Place) -> bool:
+    """Whether it is one model's folder, such as nnUNetTrainer__nnUNetPlans__3d_fullres."""
     return (folder / "plans.json").is_file()
 
 
-def trainer_folder(given: Place) -> Place:
-    """The one model in or below a folder. Of several, none is picked."""
-    level = {"": given}
-    for _ in range(_DEPTH + 1):
-        found = {name: place for name, place in level.items() if is_trainer_folder(place)}
-        if len(found) == 1:
-            return next(iter(found.values()))
-        if found:
-            names = [name.lstrip("/") for name in found]
-            raise ModelError(
-                f"{Path(str(given))} holds several models: {', '.join(names)}. Choose one by "
-                f"adding it to the path, as in {Path(str(given), names[-1])}."
-            )
-        for place in level.values():
-            if (place / "model.json").is_file():
-                raise ModelError(
-                    f"{given} holds a model.json, in {place.name}. Give that folder, unpacked."
-                )
-            if (place / "plans.pkl").is_file():
-                raise version_1_error(place)
-        level = {
-            f"{name}/{child.name}": child
-            for name, place in level.items()
-            for child in children(place)
-            if child.is_dir()
-        }
-    raise ModelError(
-        f"{given} is not a model: it has neither nnU-Net's plans.json nor model.json. "
-        "Choose the folder that holds plans.json, dataset.json and the fold_* folders."
-    )
-
-
 def version_1_error(place: Place) -> ModelError:
+    """For a file or folder that nnU-Net v1 wrote."""
     return ModelError(
         f"{place} is from nnU-Net v1, whose plans are pickles that could run code. "
         f"Train it again with nnU-Net v2, or {USE_MASKS}."
@@ -64,6 +32,7 @@ def fold_folders(folder: Place) -> dict[str, Place]:
 
 
 def checkpoints_in(folder: Place, members: Sequence[str] | None) -> dict[str, Place]:
+    """By fold: its final checkpoint, or else its best. Raises ModelError if there is none."""
     found: dict[str, Place] = {}
     for name, fold in fold_folders(folder).items():
         if files := [fold / file for file in CHECKPOINTS if (fold / file).is_file()]:
@@ -81,6 +50,7 @@ def checkpoints_in(folder: Place, members: Sequence[str] | None) -> dict[str, Pl
 def unfinished_folds(
     folder: Place, used: Mapping[str, Place], *, all_wanted: bool
 ) -> Iterator[str]:
+    """Warnings. `used` is from `checkpoints_in`; `all_wanted` if no members were named."""
     for fold, file in used.items():
         if file.name != CHECKPOINTS[0]:
             yield f"Fold {fold} has no final checkpoint, so its {file.name} was used."

@@ -3,19 +3,17 @@
 import contextlib
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from scipy import ndimage
 
 from holistic_consistency.core.errors import ModelError
-from holistic_consistency.images.grid import bounding_box
-from holistic_consistency.models.archive import Place, above, children, json_in
-from holistic_consistency.models.limits import check_structures
-from holistic_consistency.models.members import chosen_members
-from holistic_consistency.models.model import Head, Interpolation, Model, Network
+from holistic_consistency.models.archive import Place, children, json_in
+from holistic_consistency.models.limits import check_structures, chosen_members
+from holistic_consistency.models.locating import Trainer
+from holistic_consistency.models.model import FirstStage, Head, Model, Network, Postprocessing
 from holistic_consistency.models.nnunet import layout
 from holistic_consistency.models.nnunet import plans as nnunet_plans
 from holistic_consistency.models.nnunet.cases import Splits, training_data
@@ -29,97 +27,30 @@ from holistic_consistency.models.weights import (
 )
 
 _KEEP_LARGEST = "remove_all_but_largest_component_from_segmentation"
-
-
-@dataclass(frozen=True)
-class Postprocessing:
-    """In turn, each group of labels keeps only its largest connected part."""
-
-    groups: tuple[tuple[int, ...], ...] = ()
-    file: Place | None = None
-    warnings: tuple[str, ...] = ()
-
-    @classmethod
-    def read(cls, folder: Place, folds: Sequence[str]) -> "Postprocessing":
-        """That of these very folds, or else that found on the most folds."""
-        own = "crossval_results_folds_" + "_".join(folds)
-        results = [p for p in children(folder) if p.name.startswith("crossval_results_folds_")]
-        for place in (folder, *sorted(results, key=lambda p: (p.name != own, -len(p.name)))):
-            if (file := place / "postprocessing.json").is_file():
-                return cls(_groups_in(file), file)
-            if (place / "postprocessing.pkl").is_file():
-                warning = (
-                    "The model's postprocessing was not applied: its postprocessing.pkl could run "
-                    "code, and the postprocessing.json that nnU-Net writes beside it is missing."
-                )
-                return cls(warnings=(warning,))
-        return cls()
-
-    def apply(self, labels: np.ndarray) -> None:
-        """In place. As in nnU-Net, corners connect, and parts that tie for largest all stay."""
-        for group in self.groups:
-            inside = np.isin(labels, group)
-            if box := bounding_box(inside):
-                parts, _ = ndimage.label(inside[box], np.ones((3, 3, 3)))
-                sizes = np.bincount(parts[inside[box]])
-                labels[box][inside[box] & (sizes < sizes.max())[parts]] = 0
-
-
-def _groups_in(file: Place) -> tuple[tuple[int, ...], ...]:
-    content, groups = json_in(file), []
-    try:
-        steps = zip(content["postprocessing_fns"], content["postprocessing_kwargs"], strict=True)
-        for name, options in steps:
-            if name != _KEEP_LARGEST or options.get("background_label"):
-                raise ModelError(
-                    f"{file} names the step {name}, which is not nnU-Net's own. "
-                    "Remove that file to score the model without postprocessing."
-                )
-            labels = np.hstack([*np.atleast_1d(np.array(options["labels_or_regions"], object))])
-            groups.append(tuple(int(label) for label in labels))
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise ModelError(
-            f"{file} lacks what nnU-Net writes ({error}). Copy it again, or remove it to score "
-            "the model without postprocessing."
-        ) from error
-    return tuple(groups)
-
-
 # On several GPUs nnU-Net gives the coarsest head a loss weight of 1e-6 in place of 0.
 _UNTRAINED_BIAS_SHARE = 1e-3
 
 
-@dataclass(frozen=True)
-class FirstStage:
-    """The model whose mask a cascade takes as input, and how that mask is resampled."""
+def load_nnunet(folder: Place, members: Sequence[str] | None, *, bare: bool = False) -> Model:
+    """A trainer's folder. `members` names folds, and None takes all the numbered ones.
 
-    model: Model
-    interpolation: Interpolation
-
-
-@dataclass(frozen=True, kw_only=True)
-class NnunetModel(Model):
-    first_stage: FirstStage | None = None
-    postprocessing: Postprocessing = field(default_factory=Postprocessing)
-
-
-def load_nnunet(folder: Place, members: Sequence[str] | None, *, bare: bool = False) -> NnunetModel:
-    """A `bare` model is a step in a longer pipeline: it has no postprocessing or first stage."""
+    A `bare` model is a step in a longer pipeline: it has no postprocessing or first stage.
+    """
     files = layout.checkpoints_in(folder, members)
     model = _load(files, folder, bare=bare)
     unfinished = layout.unfinished_folds(folder, files, all_wanted=not members)
     return replace(model, warnings=(*unfinished, *model.warnings))
 
 
-def load_checkpoint(file: Place, members: Sequence[str] | None) -> NnunetModel:
-    """One still in its trainer folder uses what lies there. Any other describes itself."""
-    fold, folder = above(file).name, above(above(file))
-    at_home = fold.startswith("fold_") and layout.is_trainer_folder(folder)
-    files = chosen_members({fold[5:] if at_home else "0": file}, members, Path(str(file)))
-    return replace(_load(files, folder if at_home else None), path=Path(str(file)))
+def load_checkpoint(file: Place, home: Trainer | None, members: Sequence[str] | None) -> Model:
+    """One still in its trainer folder, `home`, uses what lies there. Any other describes itself."""
+    fold, folder = (home.fold or "", home.folder) if home else ("0", None)
+    files = chosen_members({fold: file}, members, Path(str(file)))
+    return replace(_load(files, folder), path=Path(str(file)))
 
 
-def _load(files: Mapping[str, Place], folder: Place | None, *, bare: bool = False) -> NnunetModel:
+def _load(files: Mapping[str, Place], folder: Place | None, *, bare: bool = False) -> Model:
+    """`files` are the checkpoints, by fold. With no `folder`, the first holds the plans."""
     folds, first_file = list(files), next(iter(files.values()))
     where = folder or first_file
     described_by = [folder / "plans.json", folder / "dataset.json"] if folder else []
@@ -136,7 +67,7 @@ def _load(files: Mapping[str, Place], folder: Place | None, *, bare: bool = Fals
         labelling = nnunet_plans.labelling_of(dataset)
         channels = len(preprocessing.channels)
         if stage := configuration.get("previous_stage"):
-            channels += len(nnunet_plans.foreground_labels(labelling))
+            channels += len(labelling.foreground_labels)
             mask_interpolation = nnunet_plans.interpolation_of(configuration, "seg")
 
         networks, first_recipe = [], _recipe(checkpoint)
@@ -156,12 +87,13 @@ def _load(files: Mapping[str, Place], folder: Place | None, *, bare: bool = Fals
             networks.append(Network(number, f"fold {fold}", module, trained, untrained))
 
     splits = Splits.read(folder, plans, dataset) if folder else Splits()
-    postprocessing = Postprocessing.read(folder, folds) if folder and not bare else Postprocessing()
+    cleaning, notes = _postprocessing_file(folder, folds) if folder and not bare else (None, ())
+    postprocessing = Postprocessing(_groups_in(cleaning) if cleaning else ())
     digests = {fold: digest_of(file) for fold, file in files.items()}
     hashed = [*map(digest_of, described_by), *digests.values()]
-    hashed += [digest_of(postprocessing.file)] if postprocessing.file else []
+    hashed += [digest_of(cleaning)] if cleaning else []
     ensemble, reason = splits.kind_of_ensemble(folds)
-    model = NnunetModel(
+    model = Model(
         name=str(plans.get("dataset_name", where.name)),
         path=Path(str(where)),
         summary=f"nnU-Net v2, {name}, {trainer}; {shape}",
@@ -172,7 +104,7 @@ def _load(files: Mapping[str, Place], folder: Place | None, *, bare: bool = Fals
         ensemble_reason=reason,
         sha256=hashlib.sha256(b"".join(hashed)).hexdigest(),
         training=training_data(plans, splits.cases_seen_by(folds)),
-        warnings=(*_copied_folds(digests), *postprocessing.warnings),
+        warnings=(*_copied_folds(digests), *notes),
         postprocessing=postprocessing,
     )
     if not stage:
@@ -186,7 +118,7 @@ def _load(files: Mapping[str, Place], folder: Place | None, *, bare: bool = Fals
     return _as_cascade(model, FirstStage(first, mask_interpolation))
 
 
-def _as_cascade(model: NnunetModel, stage: FirstStage) -> NnunetModel:
+def _as_cascade(model: Model, stage: FirstStage) -> Model:
     first = stage.model
     channels = {len(each.preprocessing.channels) for each in (first, model)}
     if first.labelling != model.labelling or len(channels) > 1:
@@ -228,6 +160,7 @@ def _recipe(checkpoint: Json) -> Json:
     made_with = checkpoint["init_args"]
     plans, dataset = made_with.get("plans") or {}, made_with.get("dataset_json") or {}
     configuration = {}
+    # What was stripped is then None in every fold, and so equal.
     with contextlib.suppress(KeyError):
         configuration = nnunet_plans.configuration_of(plans, made_with["configuration"])
     return {
@@ -261,3 +194,40 @@ def _side_heads(
         group = trained if moved and "NoDeepSupervision" not in trainer else untrained
         group.append(Head.on_shrunken_labels(output, shape.stride_of(output)))
     return tuple(trained), tuple(untrained)
+
+
+def _postprocessing_file(
+    folder: Place, folds: Sequence[str]
+) -> tuple[Place | None, tuple[str, ...]]:
+    """That of these very folds, or else that found on the most folds. With warnings."""
+    own = "crossval_results_folds_" + "_".join(folds)
+    results = [p for p in children(folder) if p.name.startswith("crossval_results_folds_")]
+    for place in (folder, *sorted(results, key=lambda p: (p.name != own, -len(p.name)))):
+        if (file := place / "postprocessing.json").is_file():
+            return file, ()
+        if (place / "postprocessing.pkl").is_file():
+            return None, (
+                "The model's postprocessing was not applied: its postprocessing.pkl could run "
+                "code, and the postprocessing.json that nnU-Net writes beside it is missing.",
+            )
+    return None, ()
+
+
+def _groups_in(file: Place) -> tuple[tuple[int, ...], ...]:
+    content, groups = json_in(file), []
+    try:
+        steps = zip(content["postprocessing_fns"], content["postprocessing_kwargs"], strict=True)
+        for name, options in steps:
+            if name != _KEEP_LARGEST or options.get("background_label"):
+                raise ModelError(
+                    f"{file} names the step {name}, which is not nnU-Net's own. "
+                    "Remove that file to score the model without postprocessing."
+                )
+            labels = np.hstack([*np.atleast_1d(np.array(options["labels_or_regions"], object))])
+            groups.append(tuple(int(label) for label in labels))
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ModelError(
+            f"{file} lacks what nnU-Net writes ({error}). Copy it again, or remove it to score "
+            "the model without postprocessing."
+        ) from error
+    return tuple(groups)

@@ -16,7 +16,6 @@ from holistic_consistency.models.model import (
 from holistic_consistency.models.unet import BlockStyle, UNetShape
 
 Json = dict[str, Any]
-
 _IS_RESIDUAL = {"PlainConvUNet": False, "ResidualEncoderUNet": True}
 _DEFAULT_SLOPES = {"LeakyReLU": 0.01, "ReLU": 0.0}
 _NORMS = dict.fromkeys(["InstanceNorm2d", "InstanceNorm3d", "BatchNorm2d", "BatchNorm3d"])
@@ -90,6 +89,7 @@ def unet_shape(configuration: Json, *, batch_norm: bool) -> UNetShape:
 def preprocessing_of(
     plans: Json, configuration: Json, dataset: Json, mirror_axes: tuple[int, ...]
 ) -> Preprocessing:
+    """`mirror_axes` come from the checkpoint, since the trainer decides them."""
     _look_up("preprocessor", configuration["preprocessor_name"], {"DefaultPreprocessor": None})
     _look_up("label manager", plans.get("label_manager", "LabelManager"), {"LabelManager": None})
     resamples = configuration["resampling_fn_data"] != _NO_RESAMPLING
@@ -122,6 +122,7 @@ def preprocessing_of(
 
 
 def labelling_of(dataset: Json) -> Labelling:
+    """Without background and the ignore label. If any entry is a union, all are regions."""
     named = {
         name: tuple(int(label) for label in (labels if isinstance(labels, list) else [labels]))
         for name, labels in dataset["labels"].items()
@@ -141,9 +142,23 @@ def labelling_of(dataset: Json) -> Labelling:
     return Labelling(regions, sigmoid=True)
 
 
-def foreground_labels(labelling: Labelling) -> list[int]:
-    """A cascade's second stage has one more input channel for each."""
-    return sorted({label for item in labelling.structures for label in item.labels} - {0})
+def interpolation_of(configuration: Json, what: str) -> Interpolation:
+    """`what` is "data", "seg" or "probabilities"."""
+    key = f"resampling_fn_{what}"
+    usual = _look_up("resampling", configuration[key], _RESAMPLINGS)
+    options = configuration[key + "_kwargs"]
+    for option, only in _FIXED_RESAMPLING_OPTIONS.items():
+        if options.get(option, only) != only:
+            raise ValueError(f"its {key} has the {option} {options[option]}, not {only}")
+    interpolation = Interpolation(
+        options.get("order", usual.order),
+        options.get("order_z", usual.order_z),
+        options.get("force_separate_z", usual.separate_z),
+    )
+    orders = (0, 1, 2, 3, 4, 5) if what == "data" else (0, 1)
+    if interpolation.order not in orders or interpolation.order_z not in orders:
+        raise ValueError(f"the interpolation order of its {key} is not one of {orders}")
+    return interpolation
 
 
 def _old_architecture(configuration: Json) -> Json:
@@ -163,25 +178,6 @@ def _old_architecture(configuration: Json) -> Json:
             "nonlin": "LeakyReLU",
         },
     }
-
-
-def interpolation_of(configuration: Json, what: str) -> Interpolation:
-    """`what` is "data", "seg" or "probabilities"."""
-    key = f"resampling_fn_{what}"
-    usual = _look_up("resampling", configuration[key], _RESAMPLINGS)
-    options = configuration[key + "_kwargs"]
-    for option, only in _FIXED_RESAMPLING_OPTIONS.items():
-        if options.get(option, only) != only:
-            raise ValueError(f"its {key} has the {option} {options[option]}, not {only}")
-    interpolation = Interpolation(
-        options.get("order", usual.order),
-        options.get("order_z", usual.order_z),
-        options.get("force_separate_z", usual.separate_z),
-    )
-    orders = (0, 1, 2, 3, 4, 5) if what == "data" else (0, 1)
-    if interpolation.order not in orders or interpolation.order_z not in orders:
-        raise ValueError(f"the interpolation order of its {key} is not one of {orders}")
-    return interpolation
 
 
 def _look_up(what: str, dotted_name: object, known: dict[str, Any]) -> Any:

@@ -1,7 +1,5 @@
-"""TotalSegmentator as an ensemble: one model in parts, compared with its own trained heads."""
+"""TotalSegmentator's own steps: zooming a scan, running the parts in turn, and merging them."""
 
-import hashlib
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,36 +7,27 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from holistic_consistency.core.errors import InputError, ModelError
 from holistic_consistency.core.progress import Progress, part_of
-from holistic_consistency.core.settings import Settings
-from holistic_consistency.engine.plausibility import body_scan_warnings
-from holistic_consistency.engine.predict.devices import Device, choose_device
+from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.engine.predict.ensemble import MIN_MEMBER_VOXELS, Confidence
 from holistic_consistency.engine.predict.means import MeanProbabilities
-from holistic_consistency.engine.predict.network_ensemble import dropout_seed
-from holistic_consistency.engine.predict.preparation import prepare
+from holistic_consistency.engine.predict.predictor import prepare_predictor
 from holistic_consistency.engine.predict.prepared_scan import PreparedScan
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image, check_resampled_size
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.models.members import chosen_members
-from holistic_consistency.models.model import (
-    UNET_DROPOUT,
-    Dropout,
-    Model,
-    TrainingData,
-    binary_entropy,
-)
-from holistic_consistency.models.totalsegmentator import Part, task_named, weights_folder
-from holistic_consistency.results.record import ModelRecord
-from holistic_consistency.results.wording import counted
+from holistic_consistency.models.dropout import dropout_seed
+from holistic_consistency.models.model import Model, binary_entropy
+from holistic_consistency.models.totalsegmentator import Part
 from holistic_consistency.scoring import heatmaps, other_scores
-from holistic_consistency.scoring.consistency import MODEL_WEIGHT, SUB_MODEL_WEIGHT, Member, Overlap
+from holistic_consistency.scoring.consistency import Member, Overlap
 from holistic_consistency.scoring.other_scores import LEVELS
 from holistic_consistency.scoring.run_lengths import RunLengths
+
+# Less than this would round to nothing in an 8-bit heatmap.
+_NEGLIGIBLE = 1 / 510
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +41,7 @@ class ZoomedScan:
 
     @classmethod
     def of(cls, scan: Image, spacing: float) -> "ZoomedScan":
+        """`spacing` is in millimetres. Raises InputError if the result would be enormous."""
         reordering = Reordering.to_orientation(scan.grid, "RAS")
         voxels, grid = reordering.apply(scan.voxels[0]), reordering.apply_to_grid(scan.grid)
         # A NIfTI header holds float32, and its last digit can decide how a size is rounded.
@@ -72,9 +62,11 @@ class ZoomedScan:
 
     @property
     def scan_voxels_per_voxel(self) -> float:
+        """Above 1 where `image` is coarser than the scan."""
         return float(np.prod([len(along) for along in self.nearest])) / self.image.voxels.size
 
     def on_scan_grid(self, values: np.ndarray) -> np.ndarray:
+        """From [k, j, i] values on `image`'s grid, by nearest neighbour."""
         for axis in (2, 1, 0):
             values = values.take(self.nearest[axis], axis)
         return np.ascontiguousarray(self.reordering.undo(values))
@@ -86,39 +78,11 @@ class ZoomedScan:
         return np.prod([np.bincount(along, minlength=size)[at] for along, size, at in axes], axis=0)
 
 
-# Less than this would round to nothing in an 8-bit heatmap.
-_NEGLIGIBLE = 1 / 510
-
-
-@dataclass
-class _Probabilities:
-    """Of the merged mask: a part's own, times the chance that no later part claims the voxel.
-
-    They are kept only where they aren't negligible, as flat indices and values.
-    """
-
-    unclaimed: np.ndarray
-    of_label: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
-
-    def add_earlier_part(self, part: Part, scan: PreparedScan, mean: MeanProbabilities) -> None:
-        indices = np.arange(self.unclaimed.size, dtype=np.uint32).reshape(self.unclaimed.shape)
-        nothing = np.empty(0, np.uint32), np.empty(0, np.float16)
-        found = [[nothing] for _ in part.structures]
-        for block, rows, shares in mean:
-            unclaimed, places = (scan.seen_part(a)[block.box] for a in (self.unclaimed, indices))
-            for row, own in zip(rows, shares.cpu().numpy() * unclaimed, strict=True):
-                # A part may have more classes than the task names.
-                if row < len(found):
-                    kept = own > _NEGLIGIBLE
-                    found[row].append((places[kept], own[kept].astype(np.float16)))
-                    unclaimed -= own
-        for structure, pieces in zip(part.structures, found, strict=True):
-            places, values = map(np.concatenate, zip(*pieces, strict=True))
-            self.of_label[structure.value] = places, values
-
-
 class PartsPrediction:
-    """Member q is every part's output q, merged. `load` gives a part's model in its turn."""
+    """A `Prediction` whose member q is every part's output q, merged.
+
+    `load` gives a part's model in its turn, so that only one is in memory.
+    """
 
     def __init__(
         self,
@@ -213,14 +177,14 @@ class PartsPrediction:
     ) -> None:
         model = self._load(part)
         network = replace(model.networks[0], heads=model.networks[0].heads[: len(self.members) - 1])
-        predictor, counter = prepare(
+        predictor, counter = prepare_predictor(
             self._scan.image, model, self._device, progress, mirror=False, runs=len(runs)
         )
         counter.say(message)
         mean = MeanProbabilities(model.labelling, 1, predictor.shortcuts.mean_margin)
         found = predictor.label_maps(
             network,
-            seeds=[None if run is None else dropout_seed(network, run) for run in runs],
+            seeds=[None if run is None else dropout_seed(network.number, run) for run in runs],
             listeners=[mean.add] * (runs[0] is None),
         )
         table = np.zeros(model.labelling.structures[-1].value + 1, np.uint8)
@@ -252,107 +216,28 @@ class PartsPrediction:
                 dense.ravel()[places] = 0
 
 
-# Above this many resampled voxels, TotalSegmentator cuts a scan in three to save memory.
-_SPLIT_VOXELS = 512 * 512 * 900
+@dataclass
+class _Probabilities:
+    """Of the merged mask: a part's own, times the chance that no later part claims the voxel.
 
+    They are kept only where they aren't negligible, as flat indices and values.
+    """
 
-class TotalSegmentatorEnsemble:
-    size = 1
-    orientation: str | None = "RAS"
-    sees_storage_order = False
-    # Its plans describe scans that were already resampled, so they say nothing of the originals.
-    training = TrainingData()
-    dropout: Dropout | None = UNET_DROPOUT
+    unclaimed: np.ndarray
+    of_label: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
-    def __init__(self, name: str, settings: Settings) -> None:
-        self._task = task_named(name)
-        self._parts = self._task.installed_parts()
-        chosen_members({"0": name}, settings.members, weights_folder())
-        self._dropout_runs = settings.dropout_runs
-        self.first_device = choose_device(settings.device, exact=settings.exact)
-        self.device = self.first_device.record()
-        self.structures = tuple(s for part in self._parts for s in part.structures)
-        self.warnings: list[str] = []
-        if settings.orientation not in (None, self.orientation):
-            self.warnings.append(
-                "TotalSegmentator always takes RAS, so the orientation was ignored."
-            )
-        # Each part is checked now, and read again when its turn comes, unless it is the only one.
-        self._hashes: dict[Part, str] = {}
-        self._only: Model | None = None
-        cells = [self._examine(part) for part in self._parts]
-        self._members = [Member(0, 0, "model", MODEL_WEIGHT)]
-        for sizes in zip(*cells, strict=False):
-            number = len(self._members)
-            self._members.append(Member(0, number, "sub-model", SUB_MODEL_WEIGHT, max(sizes)))
-        sha256 = hashlib.sha256("".join(self._hashes.values()).encode()).hexdigest()
-        self.record = ModelRecord(
-            f"TotalSegmentator {name}", str(weights_folder()), sha256, "single model"
-        )
-
-    def predict(
-        self,
-        case: str,
-        scan: Image,
-        structures: Sequence[Structure],
-        device: Device,
-        progress: Progress,
-    ) -> PartsPrediction:
-        if min(scan.grid.shape) == 1:
-            raise InputError(f"{case} is a single slice. TotalSegmentator needs a 3D scan.")
-        progress(0.0, "Resampling")
-        zoomed = ZoomedScan.of(scan, self._task.spacing)
-        prediction = PartsPrediction(
-            zoomed,
-            self._parts,
-            self._load,
-            self._members,
-            structures,
-            device,
-            progress,
-            self._dropout_runs,
-        )
-        prediction.warnings.extend(body_scan_warnings(scan.grid))
-        if len(self._parts) > 1 and zoomed.image.voxels.size > _SPLIT_VOXELS:
-            prediction.warnings.append(
-                "TotalSegmentator would cut a scan this large in three. It was run whole, so the "
-                "mask can differ a little from TotalSegmentator's."
-            )
-        return prediction
-
-    def facts(self) -> Iterator[tuple[str, list[str]]]:
-        yield "Model", [self.record.name, self.record.path]
-        yield "Parts", [part.folder.parent.name for part in self._parts]
-        yield "Ensemble", ["single model (it has one fold)"]
-        yield "Channels", [f"{c.name}, {c.normalization} normalisation" for c in self.channels]
-        yield "Spacing", [f"{self._task.spacing:g} mm"]
-        yield "Orientation", ["RAS"]
-        yield "Mirroring", ["none"]
-        yield "Structures", [f"{s.value:<3} {s.name}" for s in self.structures]
-        yield "Members", [f"fold 0: {counted(len(self._members) - 1, 'usable head')}"]
-        yield "Warnings", self.warnings
-
-    def _examine(self, part: Part) -> list[float]:
-        """How many resampled voxels a cell of each of its trained heads covers."""
-        model = part.load()
-        heads = model.networks[0].heads
-        if not heads:
-            raise ModelError(
-                f"There is nothing to compare: {part.folder} has no trained deep-supervision "
-                "heads. Delete that dataset's folder, and let TotalSegmentator download it again."
-            )
-        if part is self._parts[0]:
-            self.channels = model.preprocessing.channels
-        self._hashes[part] = model.sha256
-        self._only = model if len(self._parts) == 1 else None
-        self.warnings += [f"{part.folder.parent.name}: {text}" for text in model.warnings]
-        voxel = math.prod(step / self._task.spacing for step in model.preprocessing.spacing)
-        return [voxel * math.prod(head.stride) for head in heads]
-
-    def _load(self, part: Part) -> Model:
-        model = self._only or part.load()
-        if model.sha256 != self._hashes[part]:
-            raise ModelError(
-                f"The weights in {part.folder} changed during the run. Start it again."
-            )
-        return model
+    def add_earlier_part(self, part: Part, scan: PreparedScan, mean: MeanProbabilities) -> None:
+        indices = np.arange(self.unclaimed.size, dtype=np.uint32).reshape(self.unclaimed.shape)
+        nothing = np.empty(0, np.uint32), np.empty(0, np.float16)
+        found = [[nothing] for _ in part.structures]
+        for block, rows, shares in mean:
+            unclaimed, places = (scan.seen_part(a)[block.box] for a in (self.unclaimed, indices))
+            for row, own in zip(rows, shares.cpu().numpy() * unclaimed, strict=True):
+                # A part may have more classes than the task names.
+                if row < len(found):
+                    kept = own > _NEGLIGIBLE
+                    found[row].append((places[kept], own[kept].astype(np.float16)))
+                    unclaimed -= own
+        for structure, pieces in zip(part.structures, found, strict=True):
+            places, values = map(np.concatenate, zip(*pieces, strict=True))
+            self.of_label[structure.value] = places, values

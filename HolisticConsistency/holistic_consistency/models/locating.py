@@ -1,0 +1,129 @@
+"""Which model a path holds. It needs no torch, so Slicer can ask."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from holistic_consistency.core.errors import ModelError
+from holistic_consistency.models.archive import Place, above, children, opened
+from holistic_consistency.models.nnunet.layout import is_trainer_folder, version_1_error
+
+DESCRIPTION = "model.json"
+# The folder in which a training keeps its state until the description is written.
+UNFINISHED = "unfinished"
+# A results folder holds datasets, which hold trainers. A zip may add a level.
+_DEPTH = 3
+
+
+@dataclass(frozen=True)
+class Described:
+    """A folder with a model.json."""
+
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """An nnU-Net trainer's folder. `fold` is set if the path led into one, as "0" or "all"."""
+
+    folder: Place
+    fold: str | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One nnU-Net checkpoint. `home` is None unless it still lies in its fold's folder."""
+
+    file: Place
+    home: Trainer | None
+
+
+class SeveralModelsError(ModelError):
+    """The user must choose one of `names`, which are paths below the folder that was given."""
+
+    names: tuple[str, ...] = ()
+
+
+@contextlib.contextmanager
+def located(
+    path: Path, *, max_entries: int | None = None
+) -> Iterator[Described | Trainer | Checkpoint]:
+    """The model in a folder, checkpoint or zip. A zip's files can be read only within the block.
+
+    Raises ModelError unless there is exactly one. The search below a folder gives up at a level
+    with more than `max_entries`.
+    """
+    path = path.absolute()
+    if path.name == DESCRIPTION and path.is_file():
+        path = path.parent
+    if (path / DESCRIPTION).is_file():
+        yield Described(path)
+    elif (path / UNFINISHED).is_dir():
+        raise ModelError(f"The training in {path} is unfinished. Run its `train` command again.")
+    else:
+        with opened(path) as place:
+            yield _nnunet_at(place, max_entries)
+
+
+def _nnunet_at(place: Place, max_entries: int | None) -> Trainer | Checkpoint:
+    if fold := _as_fold(place):
+        return fold
+    if place.is_dir():
+        return _trainer_below(place, max_entries)
+    if not place.is_file():
+        raise ModelError(
+            f"The model {place} does not exist. Give a model's folder or name, or 'demo'."
+        )
+    if place.name in ("plans.json", "dataset.json"):
+        return _trainer_below(above(place), max_entries)
+    if place.name.endswith((".model", ".model.pkl", "plans.pkl")):
+        raise version_1_error(place)
+    return Checkpoint(place, _as_fold(above(place)))
+
+
+def _as_fold(place: Place) -> Trainer | None:
+    if place.name.startswith("fold_") and is_trainer_folder(above(place)):
+        return Trainer(above(place), place.name.removeprefix("fold_"))
+    return None
+
+
+def _trainer_below(given: Place, max_entries: int | None) -> Trainer:
+    """The one model in or below a folder. Of several, none is picked."""
+    level = {"": given}
+    for _ in range(_DEPTH + 1):
+        found = {name: place for name, place in level.items() if is_trainer_folder(place)}
+        if len(found) == 1:
+            return Trainer(next(iter(found.values())))
+        if found:
+            raise _several(Path(str(given)), tuple(name.lstrip("/") for name in found))
+        for place in level.values():
+            if (place / DESCRIPTION).is_file():
+                raise ModelError(
+                    f"{given} holds a model.json, in {place.name}. Give that folder, unpacked."
+                )
+            if (place / "plans.pkl").is_file():
+                raise version_1_error(place)
+        inside = (
+            (f"{name}/{child.name}", child)
+            for name, place in level.items()
+            for child in children(place)
+        )
+        entries = list(islice(inside, max_entries and max_entries + 1))
+        if max_entries and len(entries) > max_entries:
+            break
+        level = {name: child for name, child in entries if child.is_dir()}
+    raise ModelError(
+        f"{given} is not a model: it has neither nnU-Net's plans.json nor model.json. "
+        "Choose the folder that holds plans.json, dataset.json and the fold_* folders."
+    )
+
+
+def _several(given: Path, names: tuple[str, ...]) -> SeveralModelsError:
+    error = SeveralModelsError(
+        f"{given} holds several models: {', '.join(names)}. Choose one by adding it to the path, "
+        f"as in {given / names[-1]}."
+    )
+    error.names = names
+    return error
