@@ -8,7 +8,7 @@ from pydicom import uid
 from scipy.spatial.transform import Rotation
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.images.dicom.series import series_files
+from holistic_consistency.images.dicom.series import series_frames
 from holistic_consistency.images.reading import read_image
 from support.dicom_series import slice_at, tissue, write_series
 from support.shared import shared_path
@@ -39,7 +39,9 @@ def test_every_voxel_lies_where_its_header_says(tmp_path, seed):
     image = read_image(tmp_path)
     assert errors(image).max() < 0.6
     assert (image.warnings, image.loads_in_slicer) == ((), True)
-    assert [int(file.name) for file in series_files(tmp_path, None)] == np.argsort(order).tolist()
+    assert [int(frame.file.name) for frame in series_frames(tmp_path, None)] == np.argsort(
+        order
+    ).tolist()
 
 
 @pytest.mark.parametrize("syntax", [uid.RLELossless, uid.JPEGLSLossless, "no preamble"])

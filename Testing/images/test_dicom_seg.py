@@ -1,5 +1,7 @@
 """Reading segmentations that highdicom and dcmqi wrote."""
 
+import json
+
 import highdicom
 import numpy as np
 import pydicom
@@ -7,10 +9,11 @@ import pytest
 from pydicom.sr.codedict import codes
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.images.dicom.seg import is_dicom_seg, read_dicom_seg
-from holistic_consistency.images.itk_files import read_with_itk
+from holistic_consistency.images.dicom.headers import is_dicom_seg
+from holistic_consistency.images.dicom.seg import read_dicom_seg
+from holistic_consistency.images.itk_files import read_with_itk, write_image
 from holistic_consistency.images.seg_nrrd import segments_in
-from support.seg_sources import GRID, binaries_on, write_slices
+from support.seg_sources import GRID, binaries_on, run_dcmqi, write_slices
 from support.shared import shared_path
 
 NAMES = ("first", "second")
@@ -59,6 +62,46 @@ def test_each_segment_lies_where_it_was_drawn(tmp_path, kind, overlap, options):
     found = binaries_on(image, GRID)
     assert tuple(found) == NAMES
     assert np.array_equal(np.stack(list(found.values()), -1), drawn(overlap))
+
+
+def test_a_file_that_dcmqi_wrote(tmp_path):
+    tissue = {"CodeValue": "85756007", "CodingSchemeDesignator": "SCT", "CodeMeaning": "Tissue"}
+    terms = {f"SegmentedProperty{part}CodeSequence": tissue for part in ("Category", "Type")}
+    described = {"labelID": 1, "SegmentAlgorithmType": "MANUAL", **terms}
+    meta = {"segmentAttributes": [[described | {"SegmentLabel": name}] for name in NAMES]}
+    (tmp_path / "meta.json").write_text(json.dumps(meta))
+    files = [tmp_path / f"{name}.nrrd" for name in NAMES]
+    for number, file in enumerate(files):
+        write_image(file, drawn(True)[..., number], GRID)
+    run_dcmqi(
+        "itkimage2segimage",
+        inputImageList=",".join(map(str, files)),
+        inputDICOMDirectory=write_slices(tmp_path / "scan")[0].parent,
+        inputMetadata=tmp_path / "meta.json",
+        outputDICOM=tmp_path / "seg",
+    )
+    found = binaries_on(read_dicom_seg(tmp_path / "seg"), GRID)
+    assert np.array_equal(np.stack([found[name] for name in NAMES], -1), drawn(True))
+
+
+def test_faults_in_what_is_not_needed_do_no_harm(tmp_path, caplog):
+    def spoil(seg):
+        del seg.FrameOfReferenceUID, seg.PerFrameFunctionalGroupsSequence[0].FrameContentSequence
+        del seg.SegmentSequence[0].SegmentedPropertyTypeCodeSequence
+        del seg.SegmentSequence[1].SegmentLabel
+        seg.ReferencedSeriesSequence.append(seg.ReferencedSeriesSequence[0])
+
+    found = binaries_on(read_dicom_seg(edit(write_seg(tmp_path, drawn()), spoil)), GRID)
+    assert np.array_equal(np.stack([found["first"], found["label 2"]], -1), drawn())
+    assert not caplog.records
+
+
+def test_a_big_endian_file(tmp_path):
+    seg = pydicom.dcmread(path := write_seg(tmp_path, drawn()))
+    seg["PixelData"].VR, seg.file_meta.TransferSyntaxUID = "OB", pydicom.uid.ExplicitVRBigEndian
+    seg.decode()
+    pydicom.dcmwrite(path, seg, implicit_vr=False, little_endian=False, force_encoding=True)
+    assert np.array_equal(binaries_on(read_dicom_seg(path), GRID)["first"], drawn()[..., 0])
 
 
 def test_fractions_above_a_half_are_inside(tmp_path):

@@ -1,4 +1,8 @@
-"""A made-up MR series for segmentations to refer to."""
+"""A made-up MR series for segmentations to refer to, and dcmqi's programs."""
+
+import shutil
+import subprocess
+import sysconfig
 
 import numpy as np
 from pydicom import Dataset, FileMetaDataset
@@ -63,6 +67,13 @@ def binaries_on(image, grid):
     within = ((index >= 0) & (index < image.grid.shape)).all(axis=-1)
     at = tuple(np.moveaxis(index.astype(int) * within[..., None], -1, 0))
     return {s.name: within & (image.voxels[s.layer][at] == s.value) for s in segments_in(image)}
+
+
+def run_dcmqi(name, **options):
+    program = shutil.which(name, path=sysconfig.get_path("scripts"))
+    assert program, "Install dcmqi, which is in the test extra."
+    arguments = [part for key, value in options.items() for part in (f"--{key}", value)]
+    subprocess.run([program, *arguments], check=True, capture_output=True)
 
 
 def _text(numbers):

@@ -9,6 +9,10 @@ Box = tuple[slice, ...]
 
 # Headers round their numbers, so grids this close, in voxels, are one grid.
 SAME_GRID_TOLERANCE = 0.02
+# DICOM rounds positions, some to a tenth of a millimetre. A slice this close, in voxels, fits.
+ON_GRID_TOLERANCE = 0.1
+# DICOM and ITK work in LPS. The matrix is its own inverse.
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 @dataclass(frozen=True, eq=False)

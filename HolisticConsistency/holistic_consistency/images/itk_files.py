@@ -29,7 +29,7 @@ import numpy as np
 
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.long_paths import reachable, usual
-from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.grid import LPS_TO_RAS, Grid
 from holistic_consistency.images.image import NO_ORIENTATION, Image, check_size
 
 if TYPE_CHECKING:
@@ -122,8 +122,6 @@ def _gzip_is_whole(file: io.BufferedReader, size: int) -> bool:
     return found >= size
 
 
-# ITK works in LPS. The matrix is its own inverse.
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 # Higher levels take several times longer and save little on masks and heatmaps.
 _COMPRESSION_LEVEL = 2
 # ITK offers a file to each of its readers in turn, and not all of those are safe in threads.
@@ -195,7 +193,7 @@ def write_image(
         image = sitk.GetImageFromArray(channels[0], isVector=False)
     else:
         image = sitk.GetImageFromArray(np.moveaxis(channels, 0, -1), isVector=True)
-    lps = _LPS_TO_RAS @ grid.affine
+    lps = LPS_TO_RAS @ grid.affine
     spacing = grid.spacing[::-1]
     image.SetSpacing(spacing)
     image.SetDirection((lps[:3, :3] / spacing).ravel().tolist())
@@ -248,7 +246,7 @@ def _grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
     lps = np.eye(4)
     lps[:kept, :kept] = direction[:kept, :kept] * image.GetSpacing()[:kept]
     lps[:kept, 3] = image.GetOrigin()[:kept]
-    return Grid((*image.GetSize(), 1)[2::-1], _LPS_TO_RAS @ lps)
+    return Grid((*image.GetSize(), 1)[2::-1], LPS_TO_RAS @ lps)
 
 
 def _cause(error: Exception) -> str:

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.images.dicom.headers import is_dicom_file
-from holistic_consistency.images.dicom.seg import is_dicom_seg, read_dicom_seg
+from holistic_consistency.images.dicom.headers import is_dicom_file, is_dicom_seg
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import MAX_LABEL
 from holistic_consistency.images.pictures import JPEG_EXTENSIONS, is_picture, read_picture
@@ -28,6 +27,9 @@ def read_labels(path: Path) -> tuple[Image, list[Segment]]:
     if path.is_file() and is_picture(path):
         image = _picture_labels(path)
     elif path.is_file() and not is_image_file(path) and is_dicom_seg(path):
+        # highdicom takes a while to load.
+        from holistic_consistency.images.dicom.seg import read_dicom_seg
+
         image = read_dicom_seg(path)
     elif not is_image_file(path) and is_dicom_file(path):
         raise InputError(f"{path} is DICOM, but no DICOM SEG. Convert it to one, or to NIfTI.")

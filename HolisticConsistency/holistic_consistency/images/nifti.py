@@ -16,6 +16,7 @@ from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import NO_ORIENTATION, Image, check_grid, check_size
 from holistic_consistency.images.itk_files import grid_read_by_itk, name_for_itk
+from holistic_consistency.images.seg_nrrd import Segment, header_listing
 from holistic_consistency.images.structure import Structure
 
 _MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}
@@ -73,11 +74,9 @@ def _label_names(header: nibabel.Nifti1Header) -> dict[str, str]:
     """TotalSegmentator's table of labels, in the form of a .seg.nrrd's header."""
     text = b"".join(one.content for one in header.extensions if b"<LabelTable>" in one.content)
     labels = _LABEL.findall(text.decode(errors="replace"))
-    fields: dict[str, str] = {}
-    for index, (value, name) in enumerate(pair for pair in labels if int(pair[0])):
-        own = {"Name": html.unescape(name), "Layer": "0", "LabelValue": value}
-        fields |= {f"Segment{index}_{key}": entry for key, entry in own.items()}
-    return fields
+    return header_listing(
+        Segment(html.unescape(name), 0, int(value)) for value, name in labels if int(value)
+    )
 
 
 def write_nifti(

@@ -1,7 +1,7 @@
 """Slicer's .seg.nrrd: a NRRD file whose header names each segment's layer and value."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +37,15 @@ def segments_in(image: Image) -> list[Segment]:
         value = int(image.header.get(prefix + "LabelValue", 1))
         segments.append(Segment(image.header.get(prefix + "Name", ""), layer, value))
     return segments
+
+
+def header_listing(segments: Iterable[Segment]) -> dict[str, str]:
+    """The inverse of `segments_in`, by which the readers of other formats name their segments."""
+    return {
+        f"Segment{index}_{key}": str(value)
+        for index, one in enumerate(segments)
+        for key, value in (("Name", one.name), ("Layer", one.layer), ("LabelValue", one.value))
+    }
 
 
 def write_seg_nrrd(path: Path, mask: Mask, grid: Grid) -> None:

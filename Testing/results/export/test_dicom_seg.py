@@ -1,11 +1,8 @@
-"""DICOM SEG, read back by dcmqi and highdicom, which share no code with the writer."""
+"""DICOM SEG, read back by dcmqi and by plain pydicom, neither of which uses highdicom."""
 
 import json
-import shutil
-import subprocess
-import sysconfig
+import tracemalloc
 
-import highdicom
 import numpy as np
 import pydicom
 import pytest
@@ -13,6 +10,8 @@ from pydicom.sr.codedict import codes
 
 from holistic_consistency import export, score
 from holistic_consistency.images.dicom.seg import read_dicom_seg
+from holistic_consistency.images.dicom.series import series_frames
+from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import read_with_itk
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.reading import read_image
@@ -21,13 +20,15 @@ from holistic_consistency.images.structure import Structure
 from holistic_consistency.models.totalsegmentator import TASKS
 from holistic_consistency.results.case import Case, case_folder
 from holistic_consistency.results.decisions import write_decision
+from holistic_consistency.results.export.dicom_seg import write_dicom_seg
+from holistic_consistency.results.export.dicom_source import SourceFrame
 from holistic_consistency.results.export.terminology import terms_for
 from holistic_consistency.results.segments import segments_of
 from holistic_consistency.review.edits import edits_between
 from support.command_line import run_command
 from support.results import write_result
 from support.scans import phantom
-from support.seg_sources import binaries_on, write_slices
+from support.seg_sources import TYPE_2, binaries_on, run_dcmqi, write_slices
 from support.shared import shared_path
 
 STRUCTURES = [Structure.of_label(*item) for item in (("liver", 2), ("kidney_left", 5), ("cyst", 9))]
@@ -61,12 +62,10 @@ def exported(tmp_path, **options):
 
 
 def assert_dcmqi_reads(path, expected, grid):
-    program = shutil.which("segimage2itkimage", path=sysconfig.get_path("scripts"))
-    assert program, "Install dcmqi, which is in the test extra."
+    """Gives what dcmqi says of each segment."""
     out = path.parent.parent / "dcmqi"
     out.mkdir()
-    options = ["--inputDICOM", path, "--outputDirectory", out, "--outputType", "nrrd"]
-    subprocess.run([program, *options], check=True, capture_output=True)
+    run_dcmqi("segimage2itkimage", inputDICOM=path, outputDirectory=out, outputType="nrrd")
     files = json.loads((out / "meta.json").read_text("utf-8"))["segmentAttributes"]
     found = {}
     for number, segments in enumerate(files, 1):
@@ -76,6 +75,18 @@ def assert_dcmqi_reads(path, expected, grid):
             image.header.update({f"Segment{n}_{key}": value for key, value in fields.items()})
         found |= binaries_on(image, grid)
     np.testing.assert_equal(found, expected)
+    return {segment["SegmentLabel"]: segment for segments in files for segment in segments}
+
+
+def by_source(seg, sources):
+    """[source, row, column, segment]. A source is an instance's UID, with any frame's number."""
+    found = np.zeros((len(sources), seg.Rows, seg.Columns, len(seg.SegmentSequence)), bool)
+    for groups, pixels in zip(seg.PerFrameFunctionalGroupsSequence, seg.pixel_array, strict=True):
+        [image] = groups.DerivationImageSequence[0].SourceImageSequence
+        uid, frame = image.ReferencedSOPInstanceUID, image.get("ReferencedFrameNumber")
+        segment = groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
+        found[sources.index((uid, frame) if frame else uid), ..., segment - 1] = pixels
+    return found
 
 
 @pytest.mark.parametrize("order", [(3, 0, 6, 1, 5, 2, 4), (6, 5, 4, 3, 2, 1, 0)])
@@ -85,37 +96,146 @@ def test_each_frame_refers_to_its_own_slice(tmp_path, order):
     path = exported(tmp_path)
     assert_dcmqi_reads(path, expected, grid)
     np.testing.assert_equal(binaries_on(read_dicom_seg(path), grid), expected)
-    seg = highdicom.seg.segread(path)
-    by_source = seg.get_pixels_by_source_instance(
-        [source.SOPInstanceUID for source in sources], assert_missing_frames_are_empty=True
-    )
-    assert np.array_equal(by_source, np.stack(list(expected.values()), -1))
+    seg, uids = pydicom.dcmread(path), [source.SOPInstanceUID for source in sources]
+    assert np.array_equal(by_source(seg, uids), np.stack(list(expected.values()), -1))
     for keyword in ("PatientName", "PatientID", "StudyInstanceUID", "FrameOfReferenceUID"):
         assert seg.get(keyword) == sources[0].get(keyword)
     assert seg.ReferencedSeriesSequence[0].SeriesInstanceUID == sources[0].SeriesInstanceUID
+    listed = seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence
+    assert [(one.ReferencedSOPClassUID, one.ReferencedSOPInstanceUID) for one in listed] == [
+        (source.SOPClassUID, source.SOPInstanceUID) for source in sources
+    ]
+    # A place has one index, in whichever layer of the mask its frames began.
+    places = {
+        (
+            g.FrameContentSequence[0].DimensionIndexValues[1],
+            *g.PlanePositionSequence[0].ImagePositionPatient,
+        )
+        for g in seg.PerFrameFunctionalGroupsSequence
+    }
+    assert sorted(place[0] for place in places) == list(range(1, len({p[1:] for p in places}) + 1))
 
 
 def test_segments_say_what_they_are_and_who_made_them(tmp_path):
     write_slices(tmp_path / "scan", identity={})
-    review(tmp_path, tmp_path / "scan")
-    run = run_command("export", tmp_path / "results", "--out", tmp_path, "--format", "dicom-seg")
+    expected, grid = review(tmp_path, tmp_path / "scan")
+    run = run_command(
+        "export", tmp_path / "results", "--out", tmp_path / "out", "--format", "dicom-seg"
+    )
     assert "patient's identity" in " ".join(run.out.split())
-    seg = highdicom.seg.segread(tmp_path / "scan.dcm")
+    seg = pydicom.dcmread(tmp_path / "out/scan.dcm")
     assert (seg.PatientName, seg.PatientID, seg.AccessionNumber) == ("", "", "")
-    liver, kidney, added = segments = [seg.get_segment_description(n) for n in (1, 2, 3)]
-    assert [s.algorithm_type.value for s in segments] == ["AUTOMATIC", "SEMIAUTOMATIC", "MANUAL"]
-    assert [s.segmented_property_type.meaning for s in segments] == ["Liver", "Kidney", "Tissue"]
+    _, kidney, added = segments = seg.SegmentSequence
+    assert [s.SegmentAlgorithmType for s in segments] == ["AUTOMATIC", "SEMIAUTOMATIC", "MANUAL"]
+    kinds = [s.SegmentedPropertyTypeCodeSequence[0].CodeMeaning for s in segments]
+    assert kinds == ["Liver", "Kidney", "Tissue"]
     [side] = kidney.SegmentedPropertyTypeCodeSequence[0].SegmentedPropertyTypeModifierCodeSequence
-    assert (side.CodeValue, added.segment_label) == (codes.SCT.Left.value, ADDED.name)
-    # highdicom takes D65 for white where the standard has D50, which shifts a colour slightly.
-    colour = highdicom.color.CIELabColor.from_dicom_value(liver.RecommendedDisplayCIELabValue)
-    assert np.abs(np.subtract(colour.to_rgb(), np.multiply(STRUCTURES[0].rgb, 255))).max() < 16
+    assert (side.CodeValue, added.SegmentLabel) == (codes.SCT.Left.value, ADDED.name)
+    liver = assert_dcmqi_reads(tmp_path / "out/scan.dcm", expected, grid)["liver"]
+    colour = liver["recommendedDisplayRGBValue"]
+    assert np.abs(np.subtract(colour, np.multiply(STRUCTURES[0].rgb, 255))).max() < 2
+
+
+def rewritten(paths, change):
+    for number, path in enumerate(paths):
+        image = pydicom.dcmread(path)
+        change(image, number)
+        image.save_as(path)
+
+
+def tilt_by_rounding(image, number):
+    image.ImageOrientationPatient[0] = f"{image.ImageOrientationPatient[0] + 1e-6 * number:.7f}"
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda image, _: image.update({"PatientSex": "U", "PatientBirthDate": "00000000"}),
+        lambda image, _: image.update({"SOPInstanceUID": "1.2.3"}),
+        lambda image, _: image.update({"SOPClassUID": "1.2.3.4"}),
+        lambda image, _: image.pop("SliceThickness"),
+        tilt_by_rounding,
+    ],
+    ids=["invalid values", "one UID", "private class", "no thickness", "rounded directions"],
+)
+def test_a_faulty_series_that_can_be_scored_can_be_exported(tmp_path, change, caplog):
+    rewritten(paths := write_slices(tmp_path / "scan"), change)
+    expected, grid = review(tmp_path, tmp_path / "scan")
+    path = exported(tmp_path)
+    np.testing.assert_equal(binaries_on(read_dicom_seg(path), grid), expected)
+    assert pydicom.dcmread(path).PatientSex == pydicom.dcmread(paths[0]).PatientSex
+    assert not [record for record in caplog.records if record.name.startswith("highdicom")]
+
+
+def test_a_series_of_several_multi_frame_files(tmp_path):
+    paths, sources = write_slices(tmp_path / "scan"), {}
+    for heights in ((3, 0, 1), (2, 6, 5, 4)):
+        slices = [pydicom.dcmread(paths[k]) for k in heights]
+        image = slices[0]
+        image.SOPClassUID = pydicom.uid.EnhancedMRImageStorage
+        image.PerFrameFunctionalGroupsSequence = [pydicom.Dataset() for _ in heights]
+        for number, (k, one) in enumerate(zip(heights, slices, strict=True)):
+            plane = pydicom.Dataset()
+            plane.add(one.pop("ImagePositionPatient"))
+            image.PerFrameFunctionalGroupsSequence[number].PlanePositionSequence = [plane]
+            sources[k] = image.SOPInstanceUID, number + 1
+            paths[k].unlink()
+        image.PixelData, image.NumberOfFrames = b"".join(s.PixelData for s in slices), len(slices)
+        image.save_as(paths[heights[0]])
+    expected, _ = review(tmp_path, tmp_path / "scan")
+    found = by_source(pydicom.dcmread(exported(tmp_path)), [sources[k] for k in range(7)])
+    assert np.array_equal(found, np.stack(list(expected.values()), -1))
+
+
+def test_no_more_of_the_patient_is_copied_than_a_pacs_needs(tmp_path):
+    more = ("OtherPatientNames", "PatientComments", "AdditionalPatientHistory", "InstitutionName")
+    write_slices(
+        tmp_path / "scan", identity=TYPE_2 | dict.fromkeys((*more, "Manufacturer"), "Secret")
+    )
+    review(tmp_path, tmp_path / "scan")
+    assert b"Secret" not in exported(tmp_path).read_bytes()
+
+
+def written(folder, mask, grid):
+    frames = series_frames(write_slices(folder / "scan", grid=grid)[0].parent, None)
+    sources = [SourceFrame(one, pydicom.dcmread(one.file), k) for k, one in enumerate(frames)]
+    write_dicom_seg(folder / "seg.dcm", mask, grid, sources, model="", made={})
+    return folder / "seg.dcm"
+
+
+def test_one_structure_alone(tmp_path):
+    """Its number is then stated once for all frames."""
+    grid = Grid((4, 5, 7), np.eye(4))
+    drawn = phantom(grid.shape, seed=3) > 60
+    path = written(tmp_path / "out", Mask.from_binaries([drawn], STRUCTURES[:1]), grid)
+    assert_dcmqi_reads(path, {"liver": drawn}, grid)
+    np.testing.assert_equal(binaries_on(read_dicom_seg(path), grid), {"liver": drawn})
+
+
+def test_overlapping_structures_do_not_take_a_volume_each(tmp_path):
+    grid, count = Grid((10, 256, 256), np.eye(4)), 50
+    layers = np.zeros((2, *grid.shape), np.uint8)
+    for n in range(count):
+        layers[n % 2, n // 2 % 10, n // 2, :9] = n + 1
+    structures = tuple(Structure.of_label(f"part {n}", n + 1) for n in range(count))
+    mask = Mask(structures, layers, (0, 1) * (count // 2))
+    # highdicom loads its tables once.
+    written(tmp_path / "first", Mask(structures[:1], layers[:1], (0,)), grid)
+    tracemalloc.start()
+    try:
+        found = read_dicom_seg(written(tmp_path, mask, grid))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert np.array_equal(found.voxels, layers)
+    assert peak < count * layers[0].nbytes / 2
 
 
 def test_an_empty_mask_is_still_a_segmentation(tmp_path):
     write_slices(tmp_path / "scan")
     review(tmp_path, tmp_path / "scan", empty=True)
-    seg = highdicom.seg.segread(exported(tmp_path))
+    seg = pydicom.dcmread(exported(tmp_path))
     assert seg.NumberOfFrames == 1 and not seg.pixel_array.any()
 
 
@@ -137,8 +257,8 @@ def test_a_missing_slice_gets_no_frame(tmp_path):
         pydicom.dcmread(p).SOPInstanceUID for p in write_slices(tmp_path / "s", heights=heights)
     ]
     expected, _ = review(tmp_path, tmp_path / "s")
-    seg = highdicom.seg.segread(exported(tmp_path))
-    found = seg.get_pixels_by_source_instance(uids, assert_missing_frames_are_empty=True)
+    seg = pydicom.dcmread(exported(tmp_path))
+    found = by_source(seg, uids)
     assert np.array_equal(found, np.stack(list(expected.values()), -1)[list(heights)])
 
 

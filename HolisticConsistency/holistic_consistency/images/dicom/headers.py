@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import pydicom
+from pydicom.filereader import read_file_meta_info
 
 Numbers = tuple[float, ...]
 
 _NOT_SCANS = ("SEG", "SR", "KO", "PR", "DOC", "REG", "RTDOSE", "RTSTRUCT", "RTPLAN", "RTIMAGE")
 _SCANS = ("CT", "MR", "PT")
 _SCREEN_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
+_SEG_CLASSES = ("1.2.840.10008.5.1.4.1.1.66.4", "1.2.840.10008.5.1.4.1.1.66.7")
 _SCAN_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{number}" for number in (2, 4, 128))
 
 
@@ -28,7 +30,7 @@ class Frame:
     position: Numbers | None
     orientation: Numbers | None
     spacing: Numbers | None
-    thickness: float
+    thickness: float | None
     slope: float
     intercept: float
 
@@ -60,6 +62,14 @@ def is_dicom_file(path: Path) -> bool:
     # Old files have no preamble, and start with one of the first elements of group 8.
     bare = start[:4] in (b"\x08\0\0\0", b"\x08\0\x05\0", b"\x08\0\x08\0", b"\x08\0\x16\0")
     return start[128:] == b"DICM" or (bare and path.suffix.lower() not in (".raw", ".img"))
+
+
+def is_dicom_seg(path: Path) -> bool:
+    """Whether it is a DICOM Segmentation of any type. What can't be read is none."""
+    try:
+        return read_file_meta_info(path).get("MediaStorageSOPClassUID") in _SEG_CLASSES
+    except Exception:  # pydicom raises many kinds.
+        return False
 
 
 def header_of(path: Path) -> Header:
@@ -122,7 +132,7 @@ def _frame(path: Path, index: int, data: pydicom.Dataset, own: pydicom.Dataset |
         _numbers(position, 3) if own or not index else None,
         _numbers(value("PlaneOrientationSequence", "ImageOrientationPatient"), 6),
         _numbers(spacing, 2),
-        abs(float(value("PixelMeasuresSequence", "SliceThickness") or 1)),
+        abs(float(value("PixelMeasuresSequence", "SliceThickness") or 0)) or None,
         float(value("PixelValueTransformationSequence", "RescaleSlope") or 1),
         float(value("PixelValueTransformationSequence", "RescaleIntercept") or 0),
     )

@@ -1,107 +1,115 @@
-"""Reading DICOM Segmentation objects: binary, fractional and label map."""
+"""Reading DICOM Segmentation objects with highdicom: binary, fractional and label map.
 
+highdicom decodes and places each frame, and we stack them. Its `get_volume` needs a whole volume
+for each overlapping segment, refuses uneven gaps, and fills in left-out frames where the file
+states no spacing.
+"""
+
+import sqlite3
 import struct
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
+import highdicom
 import numpy as np
+import pydicom
+from highdicom.spatial import create_affine_matrix_from_attributes
+from pydicom.errors import InvalidDicomError
+from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.dicom.stack import SAME_PLANE_MM
+from holistic_consistency.images.grid import LPS_TO_RAS, ON_GRID_TOLERANCE, Grid
 from holistic_consistency.images.image import Image, check_grid, check_size
+from holistic_consistency.images.seg_nrrd import Segment, header_listing
 
-_SEG_CLASSES = ("1.2.840.10008.5.1.4.1.1.66.4", "1.2.840.10008.5.1.4.1.1.66.7")
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
-# Positions are written as rounded decimals.
-_SAME_PLANE_MM = 0.01
-_ON_GRID_VOXELS = 0.1
-# What pydicom raises for a file that is cut short or lacks an attribute.
+# What the libraries raise for a file that is cut short or lacks an attribute.
 _DAMAGE = (
     *(AttributeError, LookupError, TypeError, ValueError, EOFError, OSError),
-    *(RuntimeError, ArithmeticError, struct.error),
+    *(RuntimeError, ArithmeticError, struct.error, sqlite3.Error, InvalidDicomError),
 )
-
-
-def is_dicom_seg(path: Path) -> bool:
-    from pydicom.errors import InvalidDicomError
-    from pydicom.filereader import read_file_meta_info
-
-    try:
-        return read_file_meta_info(path).get("MediaStorageSOPClassUID") in _SEG_CLASSES
-    except (InvalidDicomError, *_DAMAGE):
-        return False
 
 
 def read_dicom_seg(path: Path) -> Image:
     """Layers as channels, and a header that lists the segments as a .seg.nrrd's does.
 
     Empty frames are often left out of the file, so the grid may be a part of the scan's.
+    Raises InputError for a damaged file, and for frames that form no square stack.
     """
-    import pydicom
-
     try:
         # pydicom's warnings quote the values that they are about, which may be the patient's.
         with warnings.catch_warnings(action="ignore"):
-            header = pydicom.dcmread(path, stop_before_pixels=True)
-            check_size(path, (int(header.Columns), int(header.Rows)))
-            grid, slices_of, notes = _placement(path, header)
-            return _read_segments(path, pydicom.dcmread(path), grid, slices_of, notes)
-    except (pydicom.errors.InvalidDicomError, *_DAMAGE) as error:
+            seg = _opened(path)
+            grid, slices_of, notes = _placement(path, seg)
+            if seg.SegmentationType == "LABELMAP":
+                layers, segments = _label_map(seg, grid, slices_of)
+            else:
+                layers, segments = _layers(path, seg, grid, slices_of)
+    except _DAMAGE as error:
         cause = str(error).strip().split("\n")[0]
         raise InputError(
             f"{path} can't be read as a DICOM segmentation ({cause}). Export it again."
         ) from error
+    if seg.SegmentationType == "FRACTIONAL":
+        notes.append(f"{path.name} is fractional, and voxels above one half count as inside.")
+    return Image(layers, grid, tuple(notes), loads_in_slicer=False, header=header_listing(segments))
 
 
-def frame_group(dataset: Any, frame: int, sequence: str) -> Any:
-    """A functional group of a multi-frame image: the frame's own, or else the shared one."""
-    own = dataset.PerFrameFunctionalGroupsSequence[frame]
-    for groups in (own, *dataset.get("SharedFunctionalGroupsSequence", ())):
+def _opened(path: Path) -> highdicom.Image:
+    """Not by `segread`, which refuses a file for faults in parts that we never read."""
+    data = pydicom.dcmread(path)
+    check_size(path, (int(data.Columns), int(data.Rows)))
+    data.setdefault("NumberOfFrames", 1)
+    bits = int(data.NumberOfFrames) * data.Rows * data.Columns * data.BitsAllocated
+    if not data.file_meta.TransferSyntaxUID.is_compressed and 8 * len(data.PixelData) < bits:
+        raise ValueError("it is cut short")
+    # highdicom refuses the retired big-endian syntax, though pixels stored as bytes have no order.
+    if data.file_meta.TransferSyntaxUID == ExplicitVRBigEndian and data["PixelData"].VR == "OB":
+        data.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    # highdicom would check these against the frames, and log the UIDs of any that repeat.
+    for keyword in ("DimensionIndexSequence", "ReferencedSeriesSequence"):
+        data.pop(keyword, None)
+    return highdicom.Image.from_dataset(data, copy=False)
+
+
+def _group(seg: highdicom.Image, frame: int, sequence: str) -> pydicom.Dataset:
+    """A functional group: the frame's own, or else the shared one."""
+    own = seg.PerFrameFunctionalGroupsSequence[frame]
+    for groups in (own, *seg.get("SharedFunctionalGroupsSequence", ())):
         if items := groups.get(sequence):
             return items[0]
     raise ValueError(f"it has no {sequence}")
 
 
-def plane_affine(orientation: Any, pixel_spacing: Any, position: Any) -> np.ndarray:
+def _affine(seg: highdicom.Image, frame: int) -> np.ndarray:
     """From (column, row, millimetres along the normal, 1) to RAS."""
-    across, down = np.array(orientation, float).reshape(2, 3)
-    lps = np.eye(4)
-    lps[:3, 0], lps[:3, 1] = across * float(pixel_spacing[1]), down * float(pixel_spacing[0])
-    lps[:3, 2], lps[:3, 3] = np.cross(across, down), np.array(position, float)
-    return _LPS_TO_RAS @ lps
-
-
-def frame_affine(dataset: Any, frame: int) -> np.ndarray:
-    return plane_affine(
-        frame_group(dataset, frame, "PlaneOrientationSequence").ImageOrientationPatient,
-        frame_group(dataset, frame, "PixelMeasuresSequence").PixelSpacing,
-        frame_group(dataset, frame, "PlanePositionSequence").ImagePositionPatient,
+    return LPS_TO_RAS @ create_affine_matrix_from_attributes(
+        _group(seg, frame, "PlanePositionSequence").ImagePositionPatient,
+        _group(seg, frame, "PlaneOrientationSequence").ImageOrientationPatient,
+        _group(seg, frame, "PixelMeasuresSequence").PixelSpacing,
     )
 
 
-def _placement(path: Path, dataset: Any) -> tuple[Grid, list[np.ndarray], list[str]]:
+def _placement(path: Path, seg: highdicom.Image) -> tuple[Grid, list[np.ndarray], list[str]]:
     """The grid, the slices of it that each frame fills, and warnings."""
-    frames = range(int(dataset.get("NumberOfFrames", 1)))
-    affines = np.array([frame_affine(dataset, frame) for frame in frames])
-    in_plane = (int(dataset.Rows), int(dataset.Columns))
+    affines = np.array([_affine(seg, frame) for frame in range(seg.number_of_frames)])
+    in_plane = (int(seg.Rows), int(seg.Columns))
     check_grid(path, Grid((1, *in_plane), affines[0]))
     relative = np.linalg.inv(affines[0]) @ affines
     turned = np.abs(relative[:, :3, :3] - np.eye(3)).max() * max(in_plane)
-    if not max(turned, np.abs(relative[:, :2, 3]).max()) <= _ON_GRID_VOXELS:
+    if not max(turned, np.abs(relative[:, :2, 3]).max()) <= ON_GRID_TOLERANCE:
         raise InputError(
             f"{path} has frames that don't form one square stack, as after a tilted gantry. "
             "Save the segmentation as .seg.nrrd on the scan's grid."
         )
     lowest = int(relative[:, 2, 3].argmin())
     heights = relative[:, 2, 3] - relative[lowest, 2, 3]
-    measures = frame_group(dataset, 0, "PixelMeasuresSequence")
+    measures = _group(seg, 0, "PixelMeasuresSequence")
     keys = ("SpacingBetweenSlices", "SliceThickness")
     stated = [abs(float(measures.get(key))) for key in keys if measures.get(key)]
     gaps = np.diff(np.sort(heights))
-    smallest_gap = sorted(gaps[gaps > _SAME_PLANE_MM].tolist())[:1]
+    smallest_gap = sorted(gaps[gaps > SAME_PLANE_MM].tolist())[:1]
     steps = [*stated, *smallest_gap] or [1.0]
     step = next(filter(None, (_fitted(heights, step) for step in steps)), None)
     even, step = step is not None, step or smallest_gap[0]
@@ -113,88 +121,73 @@ def _placement(path: Path, dataset: Any) -> tuple[Grid, list[np.ndarray], list[s
     # Each slice takes the nearest frame, unless that is so far that an empty one was left out.
     levels = np.arange(shape[0]) * step
     distances = np.abs(levels - heights[:, None])
-    reach = np.minimum(distances.min(axis=0), max(steps) / 2) + _SAME_PLANE_MM
+    reach = np.minimum(distances.min(axis=0), max(steps) / 2) + SAME_PLANE_MM
     note = f"The frames of {path.name} are unevenly spaced, so each slice took the nearest."
     return grid, [np.flatnonzero(row <= reach) for row in distances], [note]
 
 
 def _fitted(heights: np.ndarray, step: float) -> float | None:
     """The step without its rounding, if every height is a whole number of steps."""
-    if heights.max() <= _SAME_PLANE_MM:
+    if heights.max() <= SAME_PLANE_MM:
         return step
     if not (count := round(heights.max() / step)):
         return None
     exact = float(heights.max() / count)
     drift = np.abs(heights / exact - np.rint(heights / exact)).max()
-    return exact if drift <= _ON_GRID_VOXELS and abs(exact / step - 1) < 0.02 else None
+    return exact if drift <= ON_GRID_TOLERANCE and abs(exact / step - 1) < 0.02 else None
 
 
-def _read_segments(
-    path: Path, dataset: Any, grid: Grid, slices_of: list[np.ndarray], notes: list[str]
-) -> Image:
-    names = {
+def _names(seg: highdicom.Image) -> dict[int, str]:
+    return {
         int(item.SegmentNumber): str(item.get("SegmentLabel") or f"label {item.SegmentNumber}")
-        for item in dataset.SegmentSequence
+        for item in seg.SegmentSequence
     }
-    kind, pixels = dataset.SegmentationType, _frame_reader(dataset)
-    if kind == "LABELMAP":
-        background = int(dataset.get("PixelPaddingValue", 0))
-        names.pop(background, None)
-        # Our label maps keep 0 for the background.
-        values = {number: number or max(names) + 1 for number in names}
-        table = np.zeros(2**16, np.min_scalar_type(max(values.values(), default=0)))
-        table[list(values)] = list(values.values())
-        layers = [np.zeros(grid.shape, table.dtype)]
-        for frame, slices in enumerate(slices_of):
-            layers[0][slices] = table[pixels(frame)]
-        places = {number: (0, value) for number, value in values.items()}
-    else:
-        threshold = 0.0
-        if kind == "FRACTIONAL":
-            threshold = int(dataset.MaximumFractionalValue) / 2
-            notes.append(f"{path.name} is fractional, and voxels above one half count as inside.")
-        frames_of = defaultdict(list)
-        for frame in range(len(slices_of)):
-            identity = frame_group(dataset, frame, "SegmentIdentificationSequence")
-            frames_of[int(identity.ReferencedSegmentNumber)].append(frame)
-        if not frames_of.keys() <= names.keys():
-            raise ValueError("a frame belongs to a segment that is not listed")
-        layers, places = [], {}
-        for number in names:
-            parts = [(k, pixels(n) > threshold) for n in frames_of[number] for k in slices_of[n]]
-            free = (
-                index
-                for index, layer in enumerate(layers)
-                if not any(layer[k][inside].any() for k, inside in parts)
-            )
-            if (index := next(free, len(layers))) == len(layers):
-                check_size(path, (*grid.shape[::-1], index + 1))
-                layers.append(np.zeros(grid.shape, np.min_scalar_type(max(names))))
-            for k, inside in parts:
-                layers[index][k][inside] = number
-            places[number] = (index, number)
-    header = {
-        f"Segment{index}_{key}": str(value)
-        for index, (number, name) in enumerate(names.items())
-        for key, value in zip(("Name", "Layer", "LabelValue"), (name, *places[number]), strict=True)
-    }
-    return Image(np.stack(layers), grid, tuple(notes), loads_in_slicer=False, header=header)
 
 
-def _frame_reader(dataset: Any) -> Callable[[int], np.ndarray]:
-    """One frame at a time: unpacked, a whole-body CT's frames would take gigabytes."""
-    from pydicom.pixels import pixel_array
+def _label_map(
+    seg: highdicom.Image, grid: Grid, slices_of: list[np.ndarray]
+) -> tuple[np.ndarray, list[Segment]]:
+    names = _names(seg)
+    names.pop(int(seg.get("PixelPaddingValue", 0)), None)
+    # Our label maps keep 0 for the background.
+    values = {number: number or max(names) + 1 for number in names}
+    table = np.zeros(2**16, np.min_scalar_type(max(values.values(), default=0)))
+    table[list(values)] = list(values.values())
+    labels = np.zeros(grid.shape, table.dtype)
+    for frame, slices in enumerate(slices_of):
+        labels[slices] = table[seg.get_stored_frame(frame, as_index=True)]
+    return labels[None], [Segment(names[number], 0, value) for number, value in values.items()]
 
-    if dataset.BitsAllocated != 1 or dataset.file_meta.TransferSyntaxUID.is_compressed:
-        return lambda frame: pixel_array(dataset, index=frame)
-    packed, size = np.frombuffer(dataset.PixelData, np.uint8), dataset.Rows * dataset.Columns
-    if 8 * len(packed) < size * int(dataset.get("NumberOfFrames", 1)):
-        raise ValueError("it is cut short")
 
-    def unpack(frame: int) -> np.ndarray:
-        # A frame starts at the next bit, not at the next byte.
-        first, skipped = divmod(frame * size, 8)
-        bits = np.unpackbits(packed[first : first + size // 8 + 2], bitorder="little")
-        return bits[skipped : skipped + size].reshape(dataset.Rows, dataset.Columns)
-
-    return unpack
+def _layers(
+    path: Path, seg: highdicom.Image, grid: Grid, slices_of: list[np.ndarray]
+) -> tuple[np.ndarray, list[Segment]]:
+    """Each segment goes into the first layer that has room. Only one is unpacked at a time."""
+    names = _names(seg)
+    threshold = int(seg.MaximumFractionalValue) // 2 if seg.SegmentationType == "FRACTIONAL" else 0
+    frames_of = defaultdict(list)
+    for frame in range(len(slices_of)):
+        identity = _group(seg, frame, "SegmentIdentificationSequence")
+        frames_of[int(identity.ReferencedSegmentNumber)].append(frame)
+    if not frames_of.keys() <= names.keys():
+        raise ValueError("a frame belongs to a segment that is not listed")
+    layers: list[np.ndarray] = []
+    segments = []
+    for number, name in names.items():
+        parts = [
+            (k, seg.get_stored_frame(frame, as_index=True) > threshold)
+            for frame in frames_of[number]
+            for k in slices_of[frame]
+        ]
+        free = (
+            index
+            for index, layer in enumerate(layers)
+            if not any(layer[k][inside].any() for k, inside in parts)
+        )
+        if (index := next(free, len(layers))) == len(layers):
+            check_size(path, (*grid.shape[::-1], index + 1))
+            layers.append(np.zeros(grid.shape, np.min_scalar_type(max(names))))
+        for k, inside in parts:
+            layers[index][k][inside] = number
+        segments.append(Segment(name, index, number))
+    return np.stack(layers), segments

@@ -140,10 +140,9 @@ def chosen_series(path: Path, series: str | None) -> Series:
     return fitting[0]
 
 
-def series_files(path: Path, series: str | None) -> list[Path]:
-    """One series' files, in slice order. A multi-frame file is listed once."""
-    frames, _ = in_slice_order(path, chosen_series(path, series).frames)
-    return list(dict.fromkeys(frame.file for frame in frames))
+def series_frames(path: Path, series: str | None) -> list[Frame]:
+    """The frames that `read_dicom` stacks, along their normal."""
+    return in_slice_order(path, chosen_series(path, series).frames)[0]
 
 
 def read_dicom(path: Path, series: str | None = None) -> Image:

@@ -9,12 +9,11 @@ from scipy import ndimage
 
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.dicom.headers import Frame
-from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.grid import LPS_TO_RAS, ON_GRID_TOLERANCE, Grid
 from holistic_consistency.images.image import NO_ORIENTATION, check_grid
 
-# Headers round positions, some to a tenth of a millimetre. In voxels:
-_ON_THE_GRID = 0.1
-_SAME_PLACE_MM = 0.01
+# Positions are written as rounded decimals.
+SAME_PLANE_MM = 0.01
 # A gap wider than both of these hides too much to be filled in.
 _WIDEST_GAP_MM, _WIDEST_GAP_SLICES = 10.0, 3.5
 _AXIAL = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
@@ -82,7 +81,7 @@ def in_slice_order(path: Path, frames: Sequence[Frame]) -> tuple[list[Frame], li
         warnings.append("One DICOM picture of another direction or size was left out.")
     normal = _axes(kept[0])[:, 2]
     heights = np.array([frame.position for frame in kept]) @ normal
-    if repeated := int((np.diff(np.sort(heights)) < _SAME_PLACE_MM).sum()):
+    if repeated := int((np.diff(np.sort(heights)) < SAME_PLANE_MM).sum()):
         raise InputError(
             f"In {path}, {repeated} of the {len(kept)} slices lie where another does, as with "
             "several phases or echoes. Put one volume's slices in a folder of their own."
@@ -93,7 +92,7 @@ def in_slice_order(path: Path, frames: Sequence[Frame]) -> tuple[list[Frame], li
 def stack_of(path: Path, frames: Sequence[Frame]) -> Stack:
     """`frames` are in slice order."""
     first, axes = frames[0], _axes(frames[0])
-    spacing = np.array([*(first.spacing or (1.0, 1.0))[::-1], first.thickness])
+    spacing = np.array([*(first.spacing or (1.0, 1.0))[::-1], first.thickness or 1.0])
     origin = np.array(first.position or (0.0, 0.0, 0.0))
     grid = _grid((1, *first.shape), axes * spacing, origin)
     check_grid(path, grid)
@@ -106,7 +105,7 @@ def stack_of(path: Path, frames: Sequence[Frame]) -> Stack:
     warnings = []
     count = len(frames)
     even = np.linspace(0, heights[-1], count)
-    if np.abs(heights - even).max() > _ON_THE_GRID * even[1]:
+    if np.abs(heights - even).max() > ON_GRID_TOLERANCE * even[1]:
         usual = np.sort(gaps)[(len(gaps) - 1) // 2]
         if gaps.max() > max(_WIDEST_GAP_MM, _WIDEST_GAP_SLICES * usual):
             raise InputError(
@@ -120,7 +119,7 @@ def stack_of(path: Path, frames: Sequence[Frame]) -> Stack:
         )
     spacing[2] = heights[-1] / (count - 1)
     corners = offsets / spacing
-    if np.abs(corners[:, :2]).max() > _ON_THE_GRID:
+    if np.abs(corners[:, :2]).max() > ON_GRID_TOLERANCE:
         tilt = np.degrees(np.arctan2(np.hypot(*offsets[:, :2].T)[1:], heights[1:]).max())
         warnings.append(
             f"The slices are stacked {tilt:.1f} degrees askew, as by a tilted gantry. They were "
@@ -160,4 +159,4 @@ def _axes(frame: Frame) -> np.ndarray:
 def _grid(shape: tuple[int, ...], steps: np.ndarray, origin: np.ndarray) -> Grid:
     lps = np.eye(4)
     lps[:3, :3], lps[:3, 3] = steps, origin
-    return Grid(shape, np.diag([-1.0, -1.0, 1.0, 1.0]) @ lps)
+    return Grid(shape, LPS_TO_RAS @ lps)

@@ -109,12 +109,12 @@ def _write_seg_nrrd(paths: Sequence[Path], case: MaskToExport) -> None:
 
 
 def _write_dicom_seg(paths: Sequence[Path], case: MaskToExport) -> None:
-    # pydicom's dictionary of terms takes a while to load.
+    # highdicom takes a while to load.
     from holistic_consistency.results.export import dicom_seg
-    from holistic_consistency.results.export.dicom_source import scored_files, source_of
+    from holistic_consistency.results.export.dicom_source import source_frames
 
     result = case.stored.result
-    source = source_of(scored_files(case.stored, case.scans), case.grid)
+    sources = source_frames(case.stored, case.scans, case.grid)
     made: dict[str, str] = {}
     if case.decision:
         made |= dict.fromkeys(case.decision.changed_voxels, dicom_seg.SEMIAUTOMATIC)
@@ -127,7 +127,7 @@ def _write_dicom_seg(paths: Sequence[Path], case: MaskToExport) -> None:
     }
     model = "" if result.target == "given" else result.model.name
     with atomic_write(paths[0]) as temporary:
-        dicom_seg.write_dicom_seg(temporary, case.mask, case.grid, source, model=model, made=made)
+        dicom_seg.write_dicom_seg(temporary, case.mask, case.grid, sources, model=model, made=made)
 
 
 def _training_files(name: str, channels: int) -> list[str]:
