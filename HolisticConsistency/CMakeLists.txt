@@ -251,6 +251,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/export/selection.py
   holistic_consistency/results/export/tables.py
   holistic_consistency/results/export/terminology.py
+  holistic_consistency/results/export/training_set.py
   holistic_consistency/results/hot_spots.py
   holistic_consistency/results/migration.py
   holistic_consistency/results/outcome.py

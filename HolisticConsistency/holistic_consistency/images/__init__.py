@@ -1,1 +1,6 @@
-"""Scans and masks: geometry, reading and writing."""
+"""Scans and masks: their geometry, and reading and writing them.
+
+Arrays are indexed [k, j, i], after any channel or layer, and positions are RAS millimetres.
+Start with the types: `grid.Grid`, `image.Image`, `structure.Structure` and `mask.Mask`. Then
+`reading.read_image` opens a scan in any format, and `mask_files.read_mask` someone else's mask.
+"""

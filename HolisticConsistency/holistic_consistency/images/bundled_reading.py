@@ -25,6 +25,7 @@ def is_dicom(path: Path) -> bool:
 
 
 def read_with_bundled(path: Path, series: str | None = None) -> Image:
+    """As `read_image`, but ITK reads NIfTI too, so some files that it opens are refused here."""
     if is_dicom(path):
         from holistic_consistency.images.dicom.series import read_dicom
 

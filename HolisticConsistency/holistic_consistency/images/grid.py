@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# A part of an array: one slice for each axis, with a start and a stop.
 Box = tuple[slice, ...]
 
 # Headers round their numbers, so grids this close, in voxels, are one grid.
@@ -17,7 +18,14 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The grid of an array indexed [k, j, i]. `affine` maps (i, j, k, 1) to RAS millimetres."""
+    """The grid of an array indexed [k, j, i]. `affine` maps (i, j, k, 1) to RAS millimetres.
+
+    >>> grid = Grid((10, 20, 30), np.diag([0.5, 0.5, 2.0, 1.0]))
+    >>> grid.spacing
+    (2.0, 0.5, 0.5)
+    >>> grid.to_ras(np.array([1, 0, 4])).tolist()
+    [2.0, 0.0, 2.0]
+    """
 
     shape: tuple[int, ...]
     affine: np.ndarray
@@ -31,6 +39,7 @@ class Grid:
 
     @property
     def voxel_ml(self) -> float:
+        """The volume of one voxel, in millilitres."""
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
     @property
@@ -60,6 +69,7 @@ class Grid:
         return bool(np.abs(drift).max() <= SAME_GRID_TOLERANCE)
 
     def cropped(self, box: Box) -> "Grid":
+        """The grid of `array[box]`, whose voxels stay where they are."""
         bounds = [part.indices(size)[:2] for part, size in zip(box, self.shape, strict=True)]
         affine = self.affine.copy()
         affine[:3, 3] = self.to_ras(np.array([start for start, _ in bounds]))
@@ -67,7 +77,11 @@ class Grid:
 
 
 def bounding_box(present: np.ndarray) -> Box | None:
-    """The smallest box round the nonzero entries, or None if there are none."""
+    """The smallest box round the nonzero entries, or None if there are none.
+
+    >>> bounding_box(np.array([[0, 0, 0], [0, 1, 1]]))
+    (slice(1, 2, None), slice(1, 3, None))
+    """
     box = []
     for axis in range(present.ndim):
         others = tuple(other for other in range(present.ndim) if other != axis)

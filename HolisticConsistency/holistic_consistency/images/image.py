@@ -33,7 +33,7 @@ class Image:
 
 
 def check_size(path: Path, shape: tuple[int, ...]) -> None:
-    """Refuse from the header's shape, before anything is allocated."""
+    """Raise InputError for no voxels or too many, from a header's shape, before they are read."""
     size = " x ".join(str(length) for length in shape)
     if math.prod(shape) > MAX_VOXELS:
         raise InputError(
@@ -53,6 +53,7 @@ def check_resampled_size(shape: tuple[int, ...]) -> None:
 
 
 def check_grid(path: Path, grid: Grid) -> None:
+    """Raise InputError if the voxels have no size, or their axes are not square."""
     if not np.isfinite(grid.affine).all() or grid.voxel_ml == 0:
         raise InputError(f"{path} has a header that gives its voxels no size. Export it again.")
     if (shear := grid.shear) > MAX_SHEAR:

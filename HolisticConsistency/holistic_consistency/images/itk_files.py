@@ -1,8 +1,8 @@
-"""Reading and writing through SimpleITK, which Slicer bundles.
+"""Reading and writing through SimpleITK, which Slicer bundles, and making up for two gaps in it.
 
-On Windows its readers and writers pass names to C in the system's code page, which garbles letters
-outside ASCII and knows no long paths. Anywhere, SimpleITK can't take a name that isn't valid
-Unicode.
+- It reads a compressed NIfTI or NRRD file that is cut short without complaint.
+- On Windows it passes names to C in the system's code page, which garbles letters outside ASCII and
+  knows no long paths. Anywhere, it can't take a name that isn't valid Unicode.
 
 It is imported late: Slicer has not loaded it, and it would hold up the opening of the module.
 """
@@ -36,110 +36,19 @@ if TYPE_CHECKING:
     import SimpleITK as sitk
 
 ASCII_ONLY = sys.platform == "win32"
-
-
-@contextlib.contextmanager
-def name_for_itk(path: Path, *, writing: bool = False) -> Iterator[str]:
-    """The path itself if it will do, else a short form of it, else that of a temporary copy."""
-    path = reachable(path)
-    for candidate in map(usual, (path, _short(path.parent) / path.name)):
-        if _will_do(str(candidate)):
-            yield str(candidate)
-            return
-    # ITK chooses the format by the extension.
-    extension = "".join(path.suffixes[-2:] if path.suffix.lower() == ".gz" else path.suffixes[-1:])
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        stand_in = _short(Path(folder)) / f"image{extension}"
-        if not writing:
-            try:
-                os.link(path, stand_in)
-            except OSError:
-                shutil.copyfile(path, stand_in)
-        yield str(stand_in)
-        if writing:
-            shutil.copyfile(stand_in, path)
-
-
-def _will_do(name: str) -> bool:
-    if reachable(name) != name:
-        return False
-    return name.isascii() if ASCII_ONLY else name.encode(errors="ignore").decode() == name
-
-
-def _short(folder: Path) -> Path:
-    """Windows' 8.3 name for the folder, where the drive keeps such names."""
-    if sys.platform == "win32":
-        name = ctypes.create_unicode_buffer(32768)
-        if ctypes.windll.kernel32.GetShortPathNameW(str(folder), name, len(name)):
-            return Path(name.value)
-    return folder
-
-
 _GZIP = b"\x1f\x8b"
 _CHUNK_BYTES = 2**20
-
-
-def nifti_is_whole(path: Path, size: int) -> bool:
-    """`size` is that of the header and the voxels, uncompressed."""
-    with path.open("rb") as file:
-        if file.peek(2)[:2] == _GZIP:
-            return _gzip_is_whole(file, size)
-        return file.seek(0, io.SEEK_END) >= size
-
-
-def nrrd_is_whole(path: Path, size: int) -> bool:
-    """`size` is that of the voxels. Only compressed ones are in doubt: ITK counts the others."""
-    with path.open("rb") as file:
-        is_compressed = False
-        for line in file:
-            if not line.strip():
-                return not is_compressed or _gzip_is_whole(file, size)
-            if re.match(rb"data ?file:|line ?skip: *[1-9]", line):
-                # The voxels lie elsewhere.
-                break
-            is_compressed |= bool(re.match(rb"encoding: *gz", line))
-    return True
-
-
-def _gzip_is_whole(file: io.BufferedReader, size: int) -> bool:
-    start = file.tell()
-    # A stream ends with its length, which saves unpacking a large scan twice.
-    file.seek(max(start, file.seek(0, io.SEEK_END) - 4))
-    if file.read() == (size % 2**32).to_bytes(4, "little"):
-        return True
-    # It may be several streams, or hold more than the voxels.
-    file.seek(start)
-    found = 0
-    try:
-        with gzip.GzipFile(fileobj=file) as stream:
-            while chunk := stream.read1(_CHUNK_BYTES):
-                found += len(chunk)
-    except (EOFError, zlib.error):
-        return False
-    except gzip.BadGzipFile as error:
-        # Stray bytes after the stream do no harm, unlike a wrong checksum.
-        return found >= size and "Not a gzipped file" in str(error)
-    return found >= size
-
-
 # Higher levels take several times longer and save little on masks and heatmaps.
 _COMPRESSION_LEVEL = 2
 # ITK offers a file to each of its readers in turn, and not all of those are safe in threads.
 _CHOOSING_A_READER = threading.Lock()
 
 
-class _Voxels:
-    """Hands an image's memory to numpy with no copy. The array keeps this, and so the image."""
-
-    def __init__(self, image: sitk.Image) -> None:
-        import SimpleITK as sitk
-
-        self._image = image
-        view = sitk.GetArrayViewFromImage(image).__array_interface__
-        self.__array_interface__ = view | {"data": (view["data"][0], False)}
-
-
 def read_with_itk(path: Path) -> Image:
+    """Any format that ITK knows, placed as Slicer would. Its shear is not checked.
+
+    Raises InputError if the file is unreadable, cut short or too large.
+    """
     try:
         with name_for_itk(path) as name:
             reader = _read_header(name)
@@ -210,6 +119,55 @@ def write_image(
         raise OSError(_cause(error)) from error
 
 
+@contextlib.contextmanager
+def name_for_itk(path: Path, *, writing: bool = False) -> Iterator[str]:
+    """The path itself if it will do, else a short form of it, else that of a temporary copy."""
+    path = reachable(path)
+    for candidate in map(usual, (path, _short(path.parent) / path.name)):
+        if _will_do(str(candidate)):
+            yield str(candidate)
+            return
+    # ITK chooses the format by the extension.
+    extension = "".join(path.suffixes[-2:] if path.suffix.lower() == ".gz" else path.suffixes[-1:])
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        stand_in = _short(Path(folder)) / f"image{extension}"
+        if not writing:
+            try:
+                os.link(path, stand_in)
+            except OSError:
+                # Another drive, or one that has no links.
+                shutil.copyfile(path, stand_in)
+        yield str(stand_in)
+        if writing:
+            shutil.copyfile(stand_in, path)
+
+
+def _will_do(name: str) -> bool:
+    if reachable(name) != name:
+        return False
+    return name.isascii() if ASCII_ONLY else name.encode(errors="ignore").decode() == name
+
+
+def _short(folder: Path) -> Path:
+    """Windows' 8.3 name for the folder, where the drive keeps such names."""
+    if sys.platform == "win32":
+        name = ctypes.create_unicode_buffer(32768)
+        if ctypes.windll.kernel32.GetShortPathNameW(str(folder), name, len(name)):
+            return Path(name.value)
+    return folder
+
+
+class _Voxels:
+    """Hands an image's memory to numpy with no copy. The array keeps this, and so the image."""
+
+    def __init__(self, image: sitk.Image) -> None:
+        import SimpleITK as sitk
+
+        self._image = image
+        view = sitk.GetArrayViewFromImage(image).__array_interface__
+        self.__array_interface__ = view | {"data": (view["data"][0], False)}
+
+
 def _read_header(name: str) -> sitk.ImageFileReader:
     import SimpleITK as sitk
 
@@ -219,24 +177,6 @@ def _read_header(name: str) -> sitk.ImageFileReader:
         reader.SetImageIO(reader.GetImageIOFromFileName(name))
         reader.ReadImageInformation()
     return reader
-
-
-def _is_whole(reader: sitk.ImageFileReader) -> bool:
-    """ITK's readers of the other formats notice by themselves."""
-    import SimpleITK as sitk
-
-    path = Path(reader.GetFileName())
-    if reader.GetImageIO() == "NiftiImageIO" and path.name.lower().endswith((".nii", ".nii.gz")):
-        offset, bits = (int(float(reader.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
-        axes = range(1, int(reader.GetMetaData("dim[0]")) + 1)
-        values = math.prod(int(reader.GetMetaData(f"dim[{axis}]")) for axis in axes)
-        return nifti_is_whole(path, offset + values * bits // 8)
-    if reader.GetImageIO() == "NrrdImageIO":
-        is_vector = "vector" in sitk.GetPixelIDValueAsString(reader.GetPixelID())
-        voxel = sitk.Image([1, 1], reader.GetPixelID(), reader.GetNumberOfComponents() * is_vector)
-        size = math.prod(reader.GetSize()) * sitk.GetArrayViewFromImage(voxel).nbytes
-        return nrrd_is_whole(path, size)
-    return True
 
 
 def _grid_of(image: sitk.Image | sitk.ImageFileReader) -> Grid:
@@ -253,3 +193,64 @@ def _cause(error: Exception) -> str:
     """The last line of ITK's message, without its source locations and addresses."""
     last_line = str(error).strip().splitlines()[-1]
     return re.sub(r"^.*(ERROR:( \w+\(\w+\):)?|\[nrrd\] \w+:)", "", last_line).strip(" .")
+
+
+def _is_whole(reader: sitk.ImageFileReader) -> bool:
+    """ITK's readers of the other formats notice by themselves."""
+    import SimpleITK as sitk
+
+    path = Path(reader.GetFileName())
+    if reader.GetImageIO() == "NiftiImageIO" and path.name.lower().endswith((".nii", ".nii.gz")):
+        offset, bits = (int(float(reader.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
+        axes = range(1, int(reader.GetMetaData("dim[0]")) + 1)
+        values = math.prod(int(reader.GetMetaData(f"dim[{axis}]")) for axis in axes)
+        return _nifti_is_whole(path, offset + values * bits // 8)
+    if reader.GetImageIO() == "NrrdImageIO":
+        is_vector = "vector" in sitk.GetPixelIDValueAsString(reader.GetPixelID())
+        voxel = sitk.Image([1, 1], reader.GetPixelID(), reader.GetNumberOfComponents() * is_vector)
+        size = math.prod(reader.GetSize()) * sitk.GetArrayViewFromImage(voxel).nbytes
+        return _nrrd_is_whole(path, size)
+    return True
+
+
+def _nifti_is_whole(path: Path, size: int) -> bool:
+    """`size` is that of the header and the voxels, uncompressed."""
+    with path.open("rb") as file:
+        if file.peek(2)[:2] == _GZIP:
+            return _gzip_is_whole(file, size)
+        return file.seek(0, io.SEEK_END) >= size
+
+
+def _nrrd_is_whole(path: Path, size: int) -> bool:
+    """`size` is that of the voxels. Only compressed ones are in doubt: ITK counts the others."""
+    with path.open("rb") as file:
+        is_compressed = False
+        for line in file:
+            if not line.strip():
+                return not is_compressed or _gzip_is_whole(file, size)
+            if re.match(rb"data ?file:|line ?skip: *[1-9]", line):
+                # The voxels lie elsewhere.
+                break
+            is_compressed |= bool(re.match(rb"encoding: *gz", line))
+    return True
+
+
+def _gzip_is_whole(file: io.BufferedReader, size: int) -> bool:
+    start = file.tell()
+    # A stream ends with its length, which saves unpacking a large scan twice.
+    file.seek(max(start, file.seek(0, io.SEEK_END) - 4))
+    if file.read() == (size % 2**32).to_bytes(4, "little"):
+        return True
+    # It may be several streams, or hold more than the voxels.
+    file.seek(start)
+    found = 0
+    try:
+        with gzip.GzipFile(fileobj=file) as stream:
+            while chunk := stream.read1(_CHUNK_BYTES):
+                found += len(chunk)
+    except (EOFError, zlib.error):
+        return False
+    except gzip.BadGzipFile as error:
+        # Stray bytes after the stream do no harm, unlike a wrong checksum.
+        return found >= size and "Not a gzipped file" in str(error)
+    return found >= size

@@ -1,4 +1,4 @@
-"""A segmentation whose structures may overlap."""
+"""A mask whose structures may overlap."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -12,16 +12,17 @@ from holistic_consistency.images.structure import Structure
 MAX_LABEL = 65535
 
 
-def label_dtype(structures: Sequence[Structure]) -> type[np.uint8] | type[np.uint16]:
-    largest = max((label for structure in structures for label in structure.labels), default=0)
-    return np.uint8 if largest < 256 else np.uint16
-
-
 @dataclass(frozen=True, eq=False)
 class Mask:
     """Structure n is where `layers[layer_of[n]]` equals its value, as in Slicer.
 
+    `layers` is indexed [layer, k, j, i], though any number of axes will do after the first.
     Structures share a layer unless they overlap, so a plain label map is one layer.
+
+    >>> kidney, tumour = Structure("kidney", (1, 2), 1, "#ff0000"), Structure.of_label("tumour", 2)
+    >>> mask = Mask.from_labels(np.array([0, 1, 2]), [kidney, tumour])
+    >>> mask.layers.tolist(), mask.sizes().tolist()
+    ([[0, 1, 1], [0, 0, 2]], [2, 1])
     """
 
     structures: tuple[Structure, ...]
@@ -91,6 +92,7 @@ class Mask:
         return Mask(self.structures, np.stack([table[labels] for table in tables]), self.layer_of)
 
     def binary(self, index: int) -> np.ndarray:
+        """Where `structures[index]` is, as a new boolean array of the mask's shape."""
         return self.layers[self.layer_of[index]] == self.structures[index].value
 
     def sizes(
@@ -122,7 +124,15 @@ class Mask:
         return labels
 
     def cropped(self, box: Box) -> "Mask":
+        """A view of the part in the box."""
         return Mask(self.structures, self.layers[:, *box], self.layer_of)
 
     def sha256(self) -> str:
+        """Of the layers' bytes alone: no name, shape or grid counts."""
         return hashlib.sha256(np.ascontiguousarray(self.layers).data).hexdigest()
+
+
+def label_dtype(structures: Sequence[Structure]) -> type[np.uint8] | type[np.uint16]:
+    """The smaller type that holds all their labels."""
+    largest = max((label for structure in structures for label in structure.labels), default=0)
+    return np.uint8 if largest < 256 else np.uint16

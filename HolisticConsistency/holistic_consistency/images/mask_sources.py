@@ -23,7 +23,10 @@ _MAX_SOFT_SHARE = 0.3
 
 
 def read_labels(path: Path) -> tuple[Image, list[Segment]]:
-    """A file's layers of whole numbers, and the segments that it names."""
+    """A file's layers of whole numbers, and the segments that it names: none in a plain label map.
+
+    Raises InputError if it is no mask.
+    """
     if path.is_file() and is_picture(path):
         image = _picture_labels(path)
     elif path.is_file() and not is_image_file(path) and is_dicom_seg(path):
@@ -35,7 +38,7 @@ def read_labels(path: Path) -> tuple[Image, list[Segment]]:
         raise InputError(f"{path} is DICOM, but no DICOM SEG. Convert it to one, or to NIfTI.")
     else:
         image = read_image(path)
-    layers = as_labels(path, image.voxels)
+    layers = _as_labels(path, image.voxels)
     try:
         segments = segments_in(image)
     except ValueError as error:
@@ -47,23 +50,6 @@ def read_labels(path: Path) -> tuple[Image, list[Segment]]:
     if not segments and len(layers) > 1:
         raise InputError(f"{path} holds {len(layers)} volumes, but a label map has one.")
     return Image(layers, image.grid, image.warnings, has_spacing=image.has_spacing), segments
-
-
-def as_labels(path: Path, voxels: np.ndarray) -> np.ndarray:
-    """Whole numbers from 0 to 65535, rounded and never truncated."""
-    labels = voxels if voxels.dtype.kind in "iub" else np.rint(voxels)
-    # NaN fails both comparisons.
-    whole = labels is voxels or np.abs(labels - voxels).max() <= _ROUNDING_TOLERANCE
-    if not (whole and 0 <= labels.min() <= labels.max() <= MAX_LABEL):
-        raise InputError(
-            f"{path} is not a label map: its values must be whole numbers from 0 to {MAX_LABEL}. "
-            "If it holds probabilities, threshold them first."
-        )
-    return labels.astype(np.uint8 if labels.max() < 256 else np.uint16, copy=False)
-
-
-def values_in(labels: np.ndarray) -> set[int]:
-    return set(np.flatnonzero(np.bincount(labels[labels != 0])).tolist())
 
 
 def masks_in(folder: Path) -> dict[str, list[Path]]:
@@ -94,6 +80,52 @@ def only_segmentation(folder: Path) -> Path | None:
     return named[0] if len(named) == len(files) == 1 else None
 
 
+def structures_of(paths: Iterable[Path]) -> tuple[Structure, ...]:
+    """By the masks' own names, or else by their label values. Unreadable masks are passed over."""
+    named: list[Structure] = []
+    seen: set[tuple[str, int | None]] = set()
+    plain: dict[int, Path] = {}
+    renumbered = None
+    for path in paths:
+        # Its own case fails with the reason, when it is scored.
+        with contextlib.suppress(InputError):
+            names, values = _contents(path)
+            plain |= dict.fromkeys(values, path)
+            for name, value in (pair for pair in names if pair not in seen):
+                seen.add((name, value))
+                if not (structure := named_like(name, named)):
+                    taken = {other.value for other in named}
+                    free = value if value and value not in taken else max(taken, default=0) + 1
+                    named.append(structure := Structure.of_label(name, free))
+                renumbered = path if structure.value != value else renumbered
+    if plain and renumbered and len({*plain, *(s.value for s in named)}) + len(named) > 2:
+        raise InputError(
+            f"{plain[min(plain)]} numbers its structures and {renumbered} names them, so they "
+            "can't be paired. Put a dataset.json that lists the labels in the members' folder."
+        )
+    unnamed = plain.keys() - {structure.value for structure in named}
+    found = [*named, *(Structure.of_label(f"label {value}", value) for value in unnamed)]
+    return tuple(sorted(found, key=lambda structure: structure.value))
+
+
+def values_in(labels: np.ndarray) -> set[int]:
+    """The labels that occur, without 0."""
+    return set(np.flatnonzero(np.bincount(labels[labels != 0])).tolist())
+
+
+def _as_labels(path: Path, voxels: np.ndarray) -> np.ndarray:
+    """Whole numbers from 0 to 65535, rounded and never truncated."""
+    labels = voxels if voxels.dtype.kind in "iub" else np.rint(voxels)
+    # NaN fails both comparisons.
+    whole = labels is voxels or np.abs(labels - voxels).max() <= _ROUNDING_TOLERANCE
+    if not (whole and 0 <= labels.min() <= labels.max() <= MAX_LABEL):
+        raise InputError(
+            f"{path} is not a label map: its values must be whole numbers from 0 to {MAX_LABEL}. "
+            "If it holds probabilities, threshold them first."
+        )
+    return labels.astype(np.uint8 if labels.max() < 256 else np.uint16, copy=False)
+
+
 def _may_be_dicom_seg(path: Path) -> bool:
     return is_dicom_file(path) and is_dicom_seg(path)
 
@@ -122,33 +154,6 @@ def _picture_labels(path: Path) -> Image:
             grey = (grey > 127) * np.uint8(255)
             warnings += (f"{path.name} has blurred edges, so values above 127 count as inside.",)
     return Image(grey, image.grid, warnings, has_spacing=image.has_spacing)
-
-
-def structures_of(paths: Iterable[Path]) -> tuple[Structure, ...]:
-    """By the masks' own names, or else by their label values. Unreadable masks are passed over."""
-    named: list[Structure] = []
-    seen: set[tuple[str, int | None]] = set()
-    plain: dict[int, Path] = {}
-    renumbered = None
-    for path in paths:
-        with contextlib.suppress(InputError):
-            names, values = _contents(path)
-            plain |= dict.fromkeys(values, path)
-            for name, value in (pair for pair in names if pair not in seen):
-                seen.add((name, value))
-                if not (structure := named_like(name, named)):
-                    taken = {other.value for other in named}
-                    free = value if value and value not in taken else max(taken, default=0) + 1
-                    named.append(structure := Structure.of_label(name, free))
-                renumbered = path if structure.value != value else renumbered
-    if plain and renumbered and len({*plain, *(s.value for s in named)}) + len(named) > 2:
-        raise InputError(
-            f"{plain[min(plain)]} numbers its structures and {renumbered} names them, so they "
-            "can't be paired. Put a dataset.json that lists the labels in the members' folder."
-        )
-    unnamed = plain.keys() - {structure.value for structure in named}
-    found = [*named, *(Structure.of_label(f"label {value}", value) for value in unnamed)]
-    return tuple(sorted(found, key=lambda structure: structure.value))
 
 
 def _contents(path: Path) -> tuple[list[tuple[str, int | None]], set[int]]:

@@ -36,7 +36,11 @@ _UNREADABLE = (
 
 
 def read_nifti(path: Path) -> Image:
-    """The sform places the image if it is set; otherwise the qform does."""
+    """Scaled values, with a fourth axis or colours as channels.
+
+    The sform places the image if it is set; otherwise the qform does. Raises InputError if the file
+    is unreadable, too large or sheared.
+    """
     try:
         image = nibabel.load(path, mmap=False)
         check_size(path, image.shape)
@@ -60,25 +64,6 @@ def read_nifti(path: Path) -> Image:
     return Image(voxels, grid, warnings, loads_in_slicer=False, header=names)
 
 
-def _is_scaled_alike_by_itk(image: nibabel.Nifti1Image) -> bool:
-    """ITK rounds wide integers to float32 before it scales, and adds an intercept with no slope."""
-    with image.file_map["image"].get_prepare_fileobj("rb") as file:
-        header = image.header_class.from_fileobj(file, check=False)
-    slope, intercept = (float(np.nan_to_num(header[key])) for key in ("scl_slope", "scl_inter"))
-    if slope in (0, 1) and intercept == 0:
-        return True
-    return slope != 0 and bool(np.can_cast(header.get_data_dtype(), np.float32))
-
-
-def _label_names(header: nibabel.Nifti1Header) -> dict[str, str]:
-    """TotalSegmentator's table of labels, in the form of a .seg.nrrd's header."""
-    text = b"".join(one.content for one in header.extensions if b"<LabelTable>" in one.content)
-    labels = _LABEL.findall(text.decode(errors="replace"))
-    return header_listing(
-        Segment(html.unescape(name), 0, int(value)) for value, name in labels if int(value)
-    )
-
-
 def write_nifti(
     path: Path,
     voxels: np.ndarray,
@@ -96,19 +81,39 @@ def write_nifti(
     image.set_sform(grid.affine, "scanner")
     image.set_qform(grid.affine, "scanner")
     image.header.set_xyzt_units("mm")
+    # A scan that has gone or is no NIfTI has no placement to copy, and the grid's own is right.
     with contextlib.suppress(InputError, *_UNREADABLE):
-        if like and isinstance(model := nibabel.load(like), nibabel.Nifti1Image):
-            own, _ = _grid_from_header(like, model.header, (*model.shape, 1, 1)[2::-1])
+        if like and isinstance(scan := nibabel.load(like), nibabel.Nifti1Image):
+            own, _ = _grid_from_header(like, scan.header, (*scan.shape, 1, 1)[2::-1])
             if own.matches(grid):
                 image = nibabel.Nifti1Image(voxels.T, None, dtype=voxels.dtype)
                 for field in _PLACEMENT:
-                    image.header[field] = model.header[field]
+                    image.header[field] = scan.header[field]
     # "label 3" is no name, and would keep a reader from going by the values.
     if any(not re.fullmatch(r"label \d+", structure.name) for structure in structures):
         image.header.extensions.append(_label_table(structures))
     # nibabel too knows no long paths.
     with name_for_itk(path, writing=True) as name:
         nibabel.save(image, name)
+
+
+def _is_scaled_alike_by_itk(image: nibabel.Nifti1Image) -> bool:
+    """ITK rounds wide integers to float32 before it scales, and adds an intercept with no slope."""
+    with image.file_map["image"].get_prepare_fileobj("rb") as file:
+        header = image.header_class.from_fileobj(file, check=False)
+    slope, intercept = (float(np.nan_to_num(header[key])) for key in ("scl_slope", "scl_inter"))
+    if slope in (0, 1) and intercept == 0:
+        return True
+    return slope != 0 and bool(np.can_cast(header.get_data_dtype(), np.float32))
+
+
+def _label_names(header: nibabel.Nifti1Header) -> dict[str, str]:
+    """TotalSegmentator's table of labels, in the form of a .seg.nrrd's header."""
+    text = b"".join(one.content for one in header.extensions if b"<LabelTable>" in one.content)
+    labels = _LABEL.findall(text.decode(errors="replace"))
+    return header_listing(
+        Segment(html.unescape(name), 0, int(value)) for value, name in labels if int(value)
+    )
 
 
 def _label_table(structures: Sequence[Structure]) -> nibabel.nifti1.Nifti1Extension:

@@ -10,7 +10,11 @@ from holistic_consistency.images.grid import Grid
 
 
 def orientation_of(grid: Grid) -> str:
-    """The directions in which i, j and k grow, such as "RAS"; the closest if oblique."""
+    """The directions in which i, j and k grow; the closest if oblique.
+
+    >>> orientation_of(Grid((1, 1, 1), np.diag([-1.0, -1.0, 1.0, 1.0])))
+    'LPS'
+    """
     directions = grid.affine[:3, :3] / np.linalg.norm(grid.affine[:3, :3], axis=0)
     world_axes = max(
         itertools.permutations(range(3)),
@@ -33,6 +37,7 @@ class Reordering:
 
     @classmethod
     def to_orientation(cls, grid: Grid, code: str) -> "Reordering":
+        """The one after which `orientation_of` gives `code`. Raises InputError for a bad code."""
         have, want = orientation_of(grid)[::-1], checked_orientation(code)[::-1]
         axes = []
         for letter in want:
@@ -41,20 +46,24 @@ class Reordering:
         return cls(tuple(axes), tuple(n for n in range(3) if have[axes[n]] != want[n]))
 
     def then_transposed(self, axes: tuple[int, ...]) -> "Reordering":
+        """This one, followed by `array.transpose(axes)`."""
         return Reordering(
             tuple(self.axes[axis] for axis in axes),
             tuple(n for n, axis in enumerate(axes) if axis in self.flipped),
         )
 
     def apply(self, array: np.ndarray) -> np.ndarray:
+        """From the old order to the new. Leading axes, such as channels, stay."""
         moved = np.moveaxis(array, [axis - 3 for axis in self.axes], [-3, -2, -1])
         return np.flip(moved, tuple(axis - 3 for axis in self.flipped))
 
     def undo(self, array: np.ndarray) -> np.ndarray:
+        """The inverse of `apply`."""
         unflipped = np.flip(array, tuple(axis - 3 for axis in self.flipped))
         return np.moveaxis(unflipped, [-3, -2, -1], [axis - 3 for axis in self.axes])
 
     def apply_to_grid(self, grid: Grid) -> Grid:
+        """The grid of the reordered array, on which each voxel lies where it did."""
         affine = np.eye(4)
         first_voxel = np.zeros(3)
         for new, old in enumerate(self.axes):

@@ -20,17 +20,12 @@ JPEG_EXTENSIONS = (".jpg", ".jpeg")
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 
 
-def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in PICTURE_EXTENSIONS
-
-
-def picture_grid(shape: tuple[int, ...], spacing: tuple[float, ...] = (1.0, 1.0, 1.0)) -> Grid:
-    """Where Slicer puts a picture, so that it appears upright in the axial view."""
-    return Grid(shape, np.diag([-spacing[2], -spacing[1], spacing[0], 1.0]))
-
-
 def read_picture(path: Path, *, palette_as_labels: bool = False) -> Image:
-    """Channels are grey or RGB, then any alpha. The pages of a TIFF are slices."""
+    """Channels are grey or RGB, then any alpha. The pages of a TIFF are slices.
+
+    With `palette_as_labels`, a coloured palette gives its indices, not its colours. Raises
+    InputError if the file is unreadable or too large.
+    """
     warnings = []
     try:
         # Given a name, Pillow maps the file into memory, which garbles a turned TIFF.
@@ -66,6 +61,16 @@ def read_picture(path: Path, *, palette_as_labels: bool = False) -> Image:
     check_grid(path, grid)
     # JPEG decoders differ in the last bit, so another might not recognise the scan.
     return Image(voxels, grid, tuple(warnings), not is_lossy, has_spacing=bool(spacing))
+
+
+def is_picture(path: Path) -> bool:
+    """By its extension alone."""
+    return path.suffix.lower() in PICTURE_EXTENSIONS
+
+
+def picture_grid(shape: tuple[int, ...], spacing: tuple[float, ...] = (1.0, 1.0, 1.0)) -> Grid:
+    """Where Slicer puts a picture, so that it appears upright in the axial view."""
+    return Grid(shape, np.diag([-spacing[2], -spacing[1], spacing[0], 1.0]))
 
 
 def with_channels(voxels: np.ndarray, wanted: int) -> np.ndarray:
@@ -129,6 +134,7 @@ def _page(picture: Picture.Image, number: int, palette_as_labels: bool) -> np.nd
 def _stated_spacing(path: Path) -> tuple[float, ...] | None:
     """nnU-Net keeps a TIFF stack's spacing in a file beside it, named after the case."""
     for name in (path.stem, re.sub(r"_\d{4}$", "", path.stem)):
+        # Most stacks have no such file, and the caller warns that it assumed 1 mm.
         with contextlib.suppress(InputError, ValueError, KeyError, TypeError):
             k, j, i = load_json(path.with_name(f"{name}.json"))["spacing"]
             return float(k), float(j), float(i)

@@ -15,6 +15,8 @@ from holistic_consistency.images.structure import Structure
 
 @dataclass(frozen=True)
 class Segment:
+    """A structure as a file lists it: the voxels of `layer` that equal `value`."""
+
     name: str
     layer: int
     value: int
@@ -26,7 +28,10 @@ def segment_id(structure: Structure) -> str:
 
 
 def segments_in(image: Image) -> list[Segment]:
-    """The segments that the header lists; none for a plain label map."""
+    """The segments that the header lists; none for a plain label map.
+
+    Raises ValueError if a layer or a label is no integer.
+    """
     segments = []
     for index in itertools.count():
         prefix = f"Segment{index}_"
@@ -49,6 +54,7 @@ def header_listing(segments: Iterable[Segment]) -> dict[str, str]:
 
 
 def write_seg_nrrd(path: Path, mask: Mask, grid: Grid) -> None:
+    """With names, colours and overlaps. Raises OSError if the file can't be written."""
     extent = " ".join(f"0 {size - 1}" for size in grid.shape[::-1])
     header = {
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
@@ -71,7 +77,7 @@ def write_seg_nrrd(path: Path, mask: Mask, grid: Grid) -> None:
 
 
 def read_seg_nrrd(path: Path, structures: Sequence[Structure]) -> tuple[Mask, Grid]:
-    """Read back what `write_seg_nrrd` wrote for these structures."""
+    """Read back what `write_seg_nrrd` wrote. Raises InputError if it holds other structures."""
     image = read_with_itk(path)
     segments = segments_in(image)
     if [segment.value for segment in segments] != [structure.value for structure in structures]:

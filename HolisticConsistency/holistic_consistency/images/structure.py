@@ -1,4 +1,4 @@
-"""One thing that a model segments."""
+"""One named thing in a mask, its colour, and when two names mean the same."""
 
 import colorsys
 import re
@@ -25,14 +25,17 @@ class Structure:
 
     @classmethod
     def of_label(cls, name: str, value: int) -> "Structure":
+        """One that has a single label, and that label's default colour."""
         return cls(name, (value,), value, default_color(value))
 
     @property
     def rgb(self) -> tuple[float, ...]:
+        """Red, green and blue, each from 0 to 1."""
         return tuple(channel / 255 for channel in bytes.fromhex(self.color[1:]))
 
 
 def default_color(value: int) -> str:
+    """As "#rrggbb". Neighbouring labels get colours that are far apart."""
     if 1 <= value <= len(_PALETTE):
         return _PALETTE[value - 1]
     rgb = colorsys.hsv_to_rgb(value * _GOLDEN_RATIO % 1, 0.45 + 0.15 * (value % 3), 0.9)
@@ -45,7 +48,11 @@ def comparable_name(name: str) -> str:
 
 
 def named_like(name: str, structures: Sequence[Structure]) -> Structure | None:
-    """The structure of that name, or else the only one with its words, as in "kidney_left"."""
+    """The structure of that name, or else the only one with its words. None if in doubt.
+
+    >>> named_like("Left Kidney", [Structure.of_label("kidney_left", 3)]).value
+    3
+    """
     for form in (comparable_name, _words):
         wanted = form(name)
         alike = [structure for structure in structures if form(structure.name) == wanted]

@@ -1,1 +1,7 @@
-"""Scores and heatmaps, as pure functions on arrays."""
+"""HC, the other scores, heatmaps and hot spots, computed from arrays alone.
+
+Start at `consistency`, which defines HC. `other_scores` joins it into the combined score.
+For a review, `votes` holds the members' masks, `comparison` follows an edited mask against them,
+and `heatmaps` and `hot_spots` say where they differ.
+Arrays are indexed [k, j, i]. A structure or a member is known by its index.
+"""

@@ -15,7 +15,11 @@ from holistic_consistency.scoring.votes import Votes, draws
 
 @dataclass(frozen=True, eq=False)
 class ScoredVotes:
-    """What scoring left behind. Only `region` was predicted, and only it is counted."""
+    """What scoring left behind. Only `region`, the region of interest, is predicted and counted.
+
+    `doubt` has the mask's shape and runs from 0 to 255. `spacing` is in millimetres along (k, j,
+    i).
+    """
 
     mask: Mask
     votes: Votes
@@ -42,7 +46,10 @@ class Dispute:
 
 
 class Comparison:
-    """`overlap` holds the scored mask's counts, and follows the edits from then on."""
+    """A mask that is being edited, against the members' votes.
+
+    `overlap` starts as the scored mask's counts. `update` changes it by the edited voxels alone.
+    """
 
     def __init__(self, evidence: ScoredVotes) -> None:
         self.evidence = evidence
@@ -63,6 +70,7 @@ class Comparison:
 
     @property
     def consistency(self) -> Consistency:
+        """Of the mask as it is now."""
         return hc_core(self.overlap, self.evidence.members, min_voxels=self.evidence.min_voxels)
 
     def update(self, layers: Sequence[Layer]) -> list[Box]:
@@ -102,10 +110,10 @@ class Comparison:
     def extent(self, structure: int) -> Box | None:
         """A box round the structure as anyone draws it: the mask, now or as scored, or a member."""
         votes, one = self.evidence.votes, self.structures[structure]
-        seen = votes.scored.binary(structure)
+        drawn = votes.scored.binary(structure)
         for labels in votes.labels:
-            seen |= draws(labels, one)
-        ends = np.concatenate([votes.bounds[:-1][seen], votes.bounds[1:][seen] - 1])
+            drawn |= draws(labels, one)
+        ends = np.concatenate([votes.bounds[:-1][drawn], votes.bounds[1:][drawn] - 1])
         boxes = [self.mask.box_of(structure), sets.box_of(ends, self.shape) if len(ends) else None]
         return sets.enclosing(filter(None, boxes)) or None
 
@@ -149,13 +157,11 @@ class Comparison:
         return voxels
 
 
-def _balance(flags: np.ndarray) -> int:
-    """How many are true, less how many are false."""
-    return 2 * int(np.count_nonzero(flags)) - len(flags)
-
-
 class Versions:
-    """A version covers every structure, so that nested ones stay nested and rivals stay apart."""
+    """Each member's way to draw some voxels, which are ascending flat indices.
+
+    A version covers every structure, so that nested ones stay nested and rivals stay apart.
+    """
 
     def __init__(self, comparison: Comparison, voxels: np.ndarray) -> None:
         self._voxels = voxels
@@ -166,6 +172,7 @@ class Versions:
         self._held = {index: held.get(index, np.zeros(len(voxels), bool)) for index in involved}
 
     def of_member(self, member: int) -> list[Change]:
+        """The changes that make the mask agree with it there. Empty if it does already."""
         labels = self._labels[member]
         drawn = {index: draws(labels, self._structures[index]) for index in self._held}
         differing = {index: inside != self._held[index] for index, inside in drawn.items()}
@@ -174,3 +181,8 @@ class Versions:
             for index, differs in differing.items()
             if differs.any()
         ]
+
+
+def _balance(flags: np.ndarray) -> int:
+    """How many are true, less how many are false."""
+    return 2 * int(np.count_nonzero(flags)) - len(flags)

@@ -37,10 +37,12 @@ class Member:
 
     @property
     def id(self) -> str:
+        """Its fixed key in a stored result."""
         return f"model{self.model}_head{self.head}"
 
     @property
     def name(self) -> str:
+        """What a reviewer reads."""
         model = f"Model {self.model}"
         return model if self.kind == "model" else f"{model}, {self.kind} {self.head}"
 
@@ -60,23 +62,13 @@ class Overlap:
         return np.divide(2 * self.shared, total, out=np.ones(total.shape), where=total > 0)
 
 
-def count_overlap(
-    mask: Mask, members: Iterable[np.ndarray], weights: np.ndarray | None = None
-) -> Overlap:
-    """Compare label maps, taken one at a time, with the mask. `weights` is as in `Mask.sizes`."""
-    sizes, shared = [], []
-    for labels in members:
-        member = mask.arranged_alike(labels)
-        sizes.append(member.sizes(weights=weights))
-        shared.append(member.sizes(member.layers == mask.layers, weights))
-    return Overlap(mask.sizes(weights=weights), np.array(sizes), np.array(shared))
-
-
 @dataclass(frozen=True, eq=False)
 class Consistency:
-    """Scores for each structure, NaN where it is absent.
+    """HC for each structure. `sums` and `largest_sums` are indexed [structure].
 
-    `weights` is indexed [member, structure], and is 0 where a member is left out.
+    `sums` are the paper's weighted sums of Dice, NaN where a structure is absent, and
+    `largest_sums` what they would be if all agreed. `weights` is indexed [member, structure], and
+    is 0 where a member is left out.
     """
 
     sums: np.ndarray
@@ -86,18 +78,22 @@ class Consistency:
 
     @property
     def scored(self) -> np.ndarray:
+        """For each structure, whether the mask or a member has it."""
         return ~np.isnan(self.sums)
 
     @property
     def structure_hc(self) -> np.ndarray:
+        """For each structure, from 0 to 1, or NaN where it is absent."""
         return self.sums / self.largest_sums
 
     @property
     def hc(self) -> float | None:
+        """The case's HC, from 0 to 1. None for an empty mask."""
         return self.case_mean(self.structure_hc)
 
     @property
     def hc_sum(self) -> float | None:
+        """The case's HC on the paper's scale, which grows with the members. None as for `hc`."""
         return self.case_mean(self.sums)
 
     def case_mean(self, values: np.ndarray) -> float | None:
@@ -107,10 +103,18 @@ class Consistency:
 
 
 def hc_core(overlap: Overlap, members: Sequence[Member], *, min_voxels: float) -> Consistency:
-    """A structure that the mask lacks is scored if a member gives it over `min_voxels`."""
+    """The paper's HC_core. `members` are in the order of the overlap's rows.
+
+    A structure that the mask lacks is scored if a member gives it over `min_voxels`.
+
+    >>> overlap = Overlap(np.array([4]), np.array([[4], [4]]), np.array([[4], [2]]))
+    >>> members = [Member(0, 0, "model", 0.1), Member(0, 1, "sub-model", 1.0)]
+    >>> round(hc_core(overlap, members, min_voxels=0).hc, 3)  # (0.1 * 1 + 1 * 0.5) / 1.1
+    0.545
+    """
     weights = _weights(overlap, members)
-    seen = ((overlap.members > min_voxels) & (weights > 0)).any(axis=0)
-    sums = np.where((overlap.mask > 0) | seen, (weights * overlap.dice).sum(axis=0), np.nan)
+    drawn = ((overlap.members > min_voxels) & (weights > 0)).any(axis=0)
+    sums = np.where((overlap.mask > 0) | drawn, (weights * overlap.dice).sum(axis=0), np.nan)
     return Consistency(sums, weights.sum(axis=0), weights, not overlap.mask.any())
 
 
@@ -132,15 +136,16 @@ def hc_mc(core: Consistency, dropout_runs: Sequence[Overlap]) -> Consistency:
     )
 
 
-def _weights(overlap: Overlap, members: Sequence[Member]) -> np.ndarray:
-    # The largest size that anyone gives, so that a shrunken mask can't silence its critics.
-    sizes = np.maximum(overlap.mask, overlap.members.max(axis=0))
-    cells = np.array([member.cell_voxels for member in members])
-    counted = sizes >= (cells * [member.min_cells for member in members])[:, None]
-    # A lone model would only be compared with itself, so its finest sub-model stays.
-    finest_two = np.argsort(cells, kind="stable")[:2]
-    counted[finest_two] = True
-    return counted * np.array([member.weight for member in members])[:, None]
+def count_overlap(
+    mask: Mask, members: Iterable[np.ndarray], weights: np.ndarray | None = None
+) -> Overlap:
+    """Compare label maps, taken one at a time, with the mask. `weights` is as in `Mask.sizes`."""
+    sizes, shared = [], []
+    for labels in members:
+        member = mask.arranged_alike(labels)
+        sizes.append(member.sizes(weights=weights))
+        shared.append(member.sizes(member.layers == mask.layers, weights))
+    return Overlap(mask.sizes(weights=weights), np.array(sizes), np.array(shared))
 
 
 def score_arrays(
@@ -177,6 +182,17 @@ def score_arrays(
     )
     core = hc_core(overlap, members, min_voxels=0)
     return core.hc, dict(zip(values, core.structure_hc.tolist(), strict=True))
+
+
+def _weights(overlap: Overlap, members: Sequence[Member]) -> np.ndarray:
+    # The largest size that anyone gives, so that a shrunken mask can't silence its critics.
+    sizes = np.maximum(overlap.mask, overlap.members.max(axis=0))
+    cells = np.array([member.cell_voxels for member in members])
+    counted = sizes >= (cells * [member.min_cells for member in members])[:, None]
+    # A lone model would only be compared with itself, so its finest sub-model stays.
+    finest_two = np.argsort(cells, kind="stable")[:2]
+    counted[finest_two] = True
+    return counted * np.array([member.weight for member in members])[:, None]
 
 
 def _label_maps(name: str, given: Iterable[ArrayLike], shape: tuple[int, ...]) -> list[np.ndarray]:

@@ -12,11 +12,18 @@ from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.consistency import Consistency
 from holistic_consistency.scoring.hot_voxels import dilated
 
+# Which disputes a heatmap shows: voxels that the mask lacks, that it has in surplus, or both.
+Side = Literal["all", "missing", "surplus"]
+# Doubt is not stored for each structure. Outside one, it is taken as its own this near to it.
+NEAR_VOXELS = 3
+NEAR = (NEAR_VOXELS,) * 3
+
 
 def disagreement(mask: Mask, members: Iterable[np.ndarray], consistency: Consistency) -> np.ndarray:
-    """The share of members, weighted as in HC, that differ from the mask; 255 is all of them.
+    """The votes heatmap: the share of members, weighted as in HC, that differ from the mask.
 
-    A member has no vote on a structure that it is left out for.
+    It has the mask's shape, as do the members' label maps, and 255 is all of them. A member has no
+    vote on a structure that it is left out for.
     """
     shares = np.zeros(mask.shape, np.float32)
     share_of_structure = consistency.weights / consistency.weights.sum(axis=0)
@@ -36,27 +43,11 @@ def disagreement(mask: Mask, members: Iterable[np.ndarray], consistency: Consist
     return levels
 
 
-def to_eight_bits(shares: np.ndarray) -> np.ndarray:
-    return np.rint(np.clip(shares, 0, 1) * 255).astype(np.uint8)
-
-
-def _tables_by_value(mask: Mask, values: Sequence[float]) -> np.ndarray:
-    largest = max(structure.value for structure in mask.structures)
-    tables = np.zeros((len(mask.layers), largest + 1), np.float32)
-    for structure, layer, value in zip(mask.structures, mask.layer_of, values, strict=True):
-        tables[layer, structure.value] = value
-    return tables
-
-
-Side = Literal["all", "missing", "surplus"]
-
-# Doubt is not stored for each structure. Outside one, it is taken as its own this near to it.
-NEAR_VOXELS = 3
-NEAR = (NEAR_VOXELS,) * 3
-
-
 def votes_in(comparison: Comparison, box: Box, structure: int | None, side: Side) -> np.ndarray:
-    """Unlimited and unedited, this is the stored `disagreement`."""
+    """The votes heatmap of the mask as it is now, from 0 to 255, in an array that fills `box`.
+
+    `structure` is an index, or None for all. Unlimited and unedited, this is `disagreement`.
+    """
     starts, stops, disputes = comparison.disputes(box, structure)
     against = np.zeros((len(comparison.shares), len(starts)), np.float32)
     for dispute in disputes:
@@ -77,7 +68,7 @@ def votes_in(comparison: Comparison, box: Box, structure: int | None, side: Side
 
 
 def doubt_in(comparison: Comparison, box: Box, structure: int | None, side: Side) -> np.ndarray:
-    """Zero in edited voxels: only the scored label's probability was stored."""
+    """As `votes_in`, for doubt. Zero in edited voxels, as only the scored label's was stored."""
     evidence = comparison.evidence
     shown = comparison.edits[box] == 0
     if structure is not None:
@@ -87,6 +78,19 @@ def doubt_in(comparison: Comparison, box: Box, structure: int | None, side: Side
     elif side != "all":
         shown &= evidence.mask.layers[:, *box].any(axis=0) == (side == "surplus")
     return evidence.doubt[box] * shown
+
+
+def to_eight_bits(shares: np.ndarray) -> np.ndarray:
+    """From shares of 0 to 1 to levels of 0 to 255. Those beyond are clipped."""
+    return np.rint(np.clip(shares, 0, 1) * 255).astype(np.uint8)
+
+
+def _tables_by_value(mask: Mask, values: Sequence[float]) -> np.ndarray:
+    largest = max(structure.value for structure in mask.structures)
+    tables = np.zeros((len(mask.layers), largest + 1), np.float32)
+    for structure, layer, value in zip(mask.structures, mask.layer_of, values, strict=True):
+        tables[layer, structure.value] = value
+    return tables
 
 
 def _near(comparison: Comparison, box: Box, structure: int) -> np.ndarray:

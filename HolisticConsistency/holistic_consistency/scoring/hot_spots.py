@@ -1,4 +1,4 @@
-"""Hot spots: connected regions of disagreement or doubt, ranked by the Dice they may cost."""
+"""Hot spots: connected places of disagreement or doubt, ranked by the Dice they may cost."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -38,6 +38,7 @@ class HotSpot:
     mostly_edited: bool
 
     def inner_point(self, shape: tuple[int, ...]) -> np.ndarray:
+        """The index [k, j, i] of a voxel well inside it, on a grid of that shape."""
         return sets.inner_point(sets.filled(self.voxels, self.box, shape), self.box)
 
 
@@ -45,7 +46,7 @@ class HotSpot:
 class Components:
     """All that a search finds, specks too, as flat arrays.
 
-    Region n is about `structures[n]`, or -1 for the background, and is of kind `KINDS[kinds[n]]`.
+    Component n is about `structures[n]`, or -1 for the background, and of kind `KINDS[kinds[n]]`.
     It has the next `counts[n]` of the runs of voxels from `starts` to `stops`.
     """
 
@@ -57,36 +58,40 @@ class Components:
 
 
 @dataclass(eq=False)
-class _Region:
+class _Component:
     voxels: np.ndarray
     box: Box
-    # Most regions are specks, which are never examined.
+    # Most components are specks, which are never examined.
     spot: HotSpot | None = None
 
 
 class HotSpots:
-    """A hot spot stays the same object until an edit comes near it."""
+    """The hot spots of a comparison. It has none until `search` or `restore`.
+
+    A hot spot stays the same object until an edit comes near it.
+    """
 
     def __init__(self, comparison: Comparison) -> None:
         self._comparison = comparison
         self._hot = HotVoxels(comparison)
-        self._regions: dict[Topic, list[_Region]] = {}
+        self._components: dict[Topic, list[_Component]] = {}
         self._ranked: list[tuple[HotSpot, float]] | None = None
 
     def search(self) -> None:
         """Look everywhere."""
-        self._regions, self._ranked = {}, None
+        self._components, self._ranked = {}, None
         self._replace(sets.tiles(self._comparison.evidence.region))
 
     def regions(self) -> Components:
+        """All that was found, in the form that is stored and that `restore` takes."""
         rows, starts, stops = [], [np.zeros(0, int)], [np.zeros(0, int)]
-        for (structure, kind), regions in self._regions.items():
-            if not regions:
+        for (structure, kind), components in self._components.items():
+            if not components:
                 continue
-            # Two regions of one topic never touch, so no run joins them.
-            voxels = np.concatenate([region.voxels for region in regions])
+            # Two components of one topic never touch, so no run joins them.
+            voxels = np.concatenate([component.voxels for component in components])
             first, stop = sets.runs_of(voxels, self._comparison.shape)
-            sizes = np.cumsum([0, *(len(region.voxels) for region in regions)])
+            sizes = np.cumsum([0, *(len(component.voxels) for component in components)])
             counts = np.diff(np.searchsorted(np.cumsum(stop - first), sizes, side="right"))
             topic = -1 if structure is None else structure, KINDS.index(kind)
             rows += [(*topic, count) for count in counts.tolist()]
@@ -97,16 +102,17 @@ class HotSpots:
 
     def restore(self, found: Components) -> None:
         """In place of `search`, from an earlier one on the same mask."""
-        self._regions, self._ranked = {}, None
+        self._components, self._ranked = {}, None
         parts = sets.sets_of_runs(found.starts, found.stops, found.counts, self._comparison.shape)
         topics = zip(found.structures.tolist(), found.kinds.tolist(), strict=True)
         for (structure, kind), part in zip(topics, parts, strict=True):
             topic = None if structure < 0 else structure, KINDS[kind]
-            self._regions.setdefault(topic, []).append(_Region(*part))
+            self._components.setdefault(topic, []).append(_Component(*part))
 
     def update(self, changed: Sequence[Box]) -> None:
-        region = self._comparison.evidence.region
-        self._replace([sets.grown(box, self._hot.margin, region) for box in changed])
+        """Search again round the boxes that `Comparison.update` gave."""
+        limits = self._comparison.evidence.region
+        self._replace([sets.grown(box, self._hot.margin, limits) for box in changed])
 
     def ranked(self) -> list[tuple[HotSpot, float]]:
         """Each with the Dice that it is likely to cost, costliest first."""
@@ -140,18 +146,18 @@ class HotSpots:
             for topic, voxels in self._hot.within(box).items():
                 parts.setdefault(topic, []).append(voxels)
         touched = sets.grown(sets.enclosing(boxes), (1, 1, 1), sets.whole(shape))
-        for topic, regions in self._regions.items():
-            near = [region for region in regions if sets.meet(region.box, touched)]
-            self._regions[topic] = [one for one in regions if not sets.meet(one.box, touched)]
-            for region in near:
-                rest = region.voxels
+        for topic, components in self._components.items():
+            near = [component for component in components if sets.meet(component.box, touched)]
+            self._components[topic] = [one for one in components if not sets.meet(one.box, touched)]
+            for component in near:
+                rest = component.voxels
                 for box in boxes:
-                    if shared := sets.common(box, region.box):
+                    if shared := sets.common(box, component.box):
                         rest = np.delete(rest, sets.positions_within(rest, shared, shape))
                 parts.setdefault(topic, []).append(rest)
         for topic, pieces in parts.items():
             joined = sets.components(sets.merged(pieces), shape)
-            self._regions.setdefault(topic, []).extend(_Region(*part) for part in joined)
+            self._components.setdefault(topic, []).extend(_Component(*part) for part in joined)
 
     def _costs(self) -> Iterator[tuple[HotSpot, float]]:
         comparison = self._comparison
@@ -169,36 +175,42 @@ class HotSpots:
             # Pieces of a structure that the mask lacks share its loss between them.
             return count / max(2 * sizes[structure] + count, unseen[structure])
 
-        for (structure, kind), regions in self._regions.items():
+        for (structure, kind), components in self._components.items():
             present = structure is not None and scored[structure]
-            losses = ((region, loss(structure, kind, len(region.voxels))) for region in regions)
+            losses = (
+                (component, loss(structure, kind, len(component.voxels)))
+                for component in components
+            )
             telling = [
-                (region, lost)
-                for region, lost in losses
-                if len(region.voxels) > comparison.evidence.min_voxels
+                (component, lost)
+                for component, lost in losses
+                if len(component.voxels) > comparison.evidence.min_voxels
                 or (present and lost >= _TELLING_LOSS)
             ]
-            if new := [region for region, _ in telling if region.spot is None]:
+            if new := [component for component, _ in telling if component.spot is None]:
                 self._examine(structure, kind, new)
-            for region, lost in telling:
-                assert region.spot is not None
-                if region.spot.instead is not None:
-                    lost += loss(region.spot.instead, "missing", len(region.voxels))
-                yield region.spot, region.spot.risk * lost
+            for component, lost in telling:
+                assert component.spot is not None
+                if component.spot.instead is not None:
+                    lost += loss(component.spot.instead, "missing", len(component.voxels))
+                yield component.spot, component.spot.risk * lost
 
-    def _examine(self, structure: int | None, kind: Kind, regions: Sequence[_Region]) -> None:
-        """Give each region its spot. Thousands are small, so they are counted together."""
+    def _examine(self, structure: int | None, kind: Kind, components: Sequence[_Component]) -> None:
+        """Give each component its spot. Thousands are small, so they are counted together."""
         comparison = self._comparison
-        sizes = np.array([len(region.voxels) for region in regions])
-        voxels, firsts = np.concatenate([one.voxels for one in regions]), np.cumsum(sizes) - sizes
+        sizes = np.array([len(component.voxels) for component in components])
+        voxels, firsts = (
+            np.concatenate([one.voxels for one in components]),
+            np.cumsum(sizes) - sizes,
+        )
         risk = comparison.evidence.doubt.reshape(-1)[voxels] / np.float32(255)
-        edited = np.zeros(len(regions), bool)
+        edited = np.zeros(len(components), bool)
         if comparison.edit_count:
             unedited = comparison.edits.reshape(-1)[voxels] == 0
             risk *= unedited
             edited = 2 * np.add.reduceat(unedited, firsts, dtype=int) < sizes
-        dissent = np.zeros((len(regions), len(comparison.shares)))
-        rivals = np.full(len(regions), -1)
+        dissent = np.zeros((len(components), len(comparison.shares)))
+        rivals = np.full(len(components), -1)
         if structure is not None and kind != "doubt":
             # Members are counted once for each run of their votes.
             runs = comparison.evidence.votes.runs_at(voxels)
@@ -220,7 +232,9 @@ class HotSpots:
                 rivals[wins], counts[:, wins] = index, theirs[:, wins]
             dissent = (counts / sizes).T
         risks = np.add.reduceat(risk, firsts, dtype=float) / sizes
-        found = zip(regions, risks.tolist(), dissent, rivals.tolist(), edited.tolist(), strict=True)
+        found = zip(
+            components, risks.tolist(), dissent, rivals.tolist(), edited.tolist(), strict=True
+        )
         for one, mean_risk, members, rival, mostly_edited in found:
             instead = None if rival < 0 else rival
             one.spot = HotSpot(

@@ -35,6 +35,7 @@ class Change:
 
 
 def layers_of(mask: Mask) -> list[Layer]:
+    """Views of the mask's layers, each of which fills the grid."""
     places = list(enumerate(zip(mask.structures, mask.layer_of, strict=True)))
     return [
         Layer(labels, sets.whole(mask.shape), {n: s.value for n, (s, at) in places if at == number})
@@ -51,12 +52,14 @@ class LiveMask:
         self._layers = [Layer(one.labels.copy(), one.box, one.values) for one in layers_of(mask)]
 
     def inside(self, structure: int, box: Box) -> np.ndarray:
+        """Where it is, in a new boolean array that fills `box`. All false if it was deleted."""
         for layer in self._layers:
             if structure in layer.values:
                 return layer.labels[box] == layer.values[structure]
         return np.zeros(sets.shape_of(box), bool)
 
     def box_of(self, structure: int) -> Box | None:
+        """The smallest box round the structure, or None if it is empty."""
         for layer in self._layers:
             if structure in layer.values:
                 return _box_of_value(layer.labels[layer.box], layer.box, layer.values[structure])
@@ -72,6 +75,7 @@ class LiveMask:
         return found
 
     def update(self, layers: Sequence[Layer]) -> list[Change]:
+        """Copy the editor's layers. Gives one change for each structure whose voxels differ."""
         pairs = [(old, new, _changed_box(old, new)) for old, new in self._paired(layers)]
         suspects: dict[int, list[Box]] = {}
         for old, new, box in pairs:

@@ -11,7 +11,11 @@ from holistic_consistency.scoring.votes import draws
 
 
 def majority(label_maps: Sequence[np.ndarray]) -> np.ndarray:
-    """The commonest label at each voxel. A tie goes to the lowest."""
+    """The commonest label at each voxel of label maps of one shape. A tie goes to the lowest.
+
+    >>> majority([np.array([1, 2, 0]), np.array([1, 3, 2]), np.array([0, 1, 2])]).tolist()
+    [1, 1, 2]
+    """
     labels = label_maps[0].copy()
     disputed = np.zeros(labels.shape, bool)
     for other in label_maps[1:]:

@@ -10,6 +10,37 @@ from holistic_consistency.images.structure import Structure
 from holistic_consistency.scoring.consistency import Overlap
 from holistic_consistency.scoring.run_lengths import MaskRunLengths, RunLengths
 
+# Changes with the recipe, because a calibration holds only for the one that it was fitted on.
+RECIPE = 2
+# Above these mean probabilities, the models hold a structure possible, and are sure of it.
+LEVELS = (0.1, 0.9)
+_HC_WEIGHT = 0.2
+
+
+def combined_score(structure_hc: np.ndarray, levels: Overlap) -> np.ndarray:
+    """From 0 to 1 for each structure, and NaN where HC is. `levels` is from `count_levels`.
+
+    A plain mean, so that no part can outvote another's alarm by being perfect.
+
+    >>> levels = Overlap(np.array([10]), np.array([[10], [0]]), np.array([[10], [0]]))
+    >>> combined_score(np.array([1.0]), levels).round(2).tolist()  # All agree, but none is sure.
+    [0.6]
+    """
+    return _HC_WEIGHT * structure_hc + (1 - _HC_WEIGHT) * levels.dice.mean(axis=0)
+
+
+def count_levels(mask: Mask, probabilities: Iterable[np.ndarray]) -> Overlap:
+    """The mask's overlap with what lies above each of LEVELS, which stand as its members.
+
+    `probabilities` has one array of the mask's shape for each structure.
+    """
+    sizes, shared = np.zeros((2, len(LEVELS), len(mask.structures)), np.int64)
+    for index, probability in enumerate(probabilities):
+        inside = probability[mask.binary(index)]
+        sizes[:, index] = [np.count_nonzero(probability > level) for level in LEVELS]
+        shared[:, index] = [np.count_nonzero(inside > level) for level in LEVELS]
+    return Overlap(mask.sizes(), sizes, shared)
+
 
 def pairwise_dice(models: Sequence[RunLengths], structures: Sequence[Structure]) -> np.ndarray:
     """For each structure, the mean Dice over all pairs of two or more label maps."""
@@ -31,28 +62,3 @@ def soft_dice(
     """Soft Dice Confidence, 2 sum(p y) / (sum p + sum y), from those three sums. 0/0 is 0."""
     total = probability + mask_sizes
     return np.divide(2 * probability_in_mask, total, out=np.zeros(total.shape), where=total > 0)
-
-
-# Changes with the recipe, because a calibration holds only for the one that it was fitted on.
-RECIPE = 2
-# Above these mean probabilities, the models hold a structure possible, and are sure of it.
-LEVELS = (0.1, 0.9)
-_HC_WEIGHT = 0.2
-
-
-def combined_score(structure_hc: np.ndarray, levels: Overlap) -> np.ndarray:
-    """For each structure. `levels` compares the mask with what lies above each of LEVELS.
-
-    A plain mean, so that no part can outvote another's alarm by being perfect.
-    """
-    return _HC_WEIGHT * structure_hc + (1 - _HC_WEIGHT) * levels.dice.mean(axis=0)
-
-
-def count_levels(mask: Mask, probabilities: Iterable[np.ndarray]) -> Overlap:
-    """`probabilities` has one array for each structure."""
-    sizes, shared = np.zeros((2, len(LEVELS), len(mask.structures)), np.int64)
-    for index, probability in enumerate(probabilities):
-        inside = probability[mask.binary(index)]
-        sizes[:, index] = [np.count_nonzero(probability > level) for level in LEVELS]
-        shared[:, index] = [np.count_nonzero(inside > level) for level in LEVELS]
-    return Overlap(mask.sizes(), sizes, shared)

@@ -19,7 +19,12 @@ _CHUNK = 2**18
 
 @dataclass(frozen=True, eq=False)
 class RunLengths:
-    """`values[..., n]` holds from the flat index `starts[n]` up to the next."""
+    """`values[..., n]` holds from the flat index `starts[n]` up to the next.
+
+    >>> runs = RunLengths.of(np.array([0, 0, 7, 7, 7, 0]))
+    >>> runs.starts.tolist(), runs.values.tolist(), runs.lengths.tolist()
+    ([0, 2, 5], [0, 7, 0], [2, 3, 1])
+    """
 
     starts: np.ndarray
     values: np.ndarray
@@ -27,6 +32,7 @@ class RunLengths:
 
     @classmethod
     def of(cls, labels: np.ndarray) -> "RunLengths":
+        """From a label map of any shape, with one voxel at least. Runs go on across rows."""
         layered = cls.of_layers(labels[None])
         return replace(layered, values=layered.values[0])
 
@@ -47,6 +53,7 @@ class RunLengths:
         return np.diff(self.starts.astype(np.int64), append=math.prod(self.shape))
 
     def dense(self) -> np.ndarray:
+        """The array again, with any layers as its first axis."""
         return np.repeat(self.values, self.lengths, -1).reshape(self.values.shape[:-1] + self.shape)
 
     def boxes(self) -> dict[float, Box]:
@@ -74,6 +81,7 @@ class RunLengths:
 
 
 def shared_starts(maps: Sequence[RunLengths]) -> np.ndarray:
+    """The flat indices at which a run starts in any of the maps, ascending."""
     starts = maps[0].starts
     for other in maps[1:]:
         # The stable sort merges two sorted halves in one sweep.
@@ -84,6 +92,8 @@ def shared_starts(maps: Sequence[RunLengths]) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class MaskRunLengths:
+    """A `Mask` whose layers are runs, so that counting takes time by runs and not by voxels."""
+
     structures: tuple[Structure, ...]
     layers: RunLengths
     layer_of: tuple[int, ...]
@@ -94,6 +104,7 @@ class MaskRunLengths:
 
     @classmethod
     def of_labels(cls, labels: RunLengths, structures: Sequence[Structure]) -> "MaskRunLengths":
+        """As `Mask.from_labels`."""
         mask = Mask.from_labels(labels.values, structures)
         return cls(mask.structures, replace(labels, values=mask.layers), mask.layer_of)
 
@@ -102,10 +113,12 @@ class MaskRunLengths:
         return Mask(self.structures, self.layers.cut_at(starts).values, self.layer_of)
 
     def sizes(self) -> np.ndarray:
+        """Voxels in each structure."""
         mask = Mask(self.structures, self.layers.values, self.layer_of)
         return mask.sizes(weights=self.layers.lengths)
 
     def overlap(self, members: Sequence[RunLengths]) -> Overlap:
+        """What `count_overlap` gives for the dense label maps."""
         sizes, shared = [], []
         for labels in members:
             starts = shared_starts([self.layers, labels])

@@ -37,6 +37,7 @@ class Votes:
         return self.labels.take(self.runs_at(voxels), axis=1)
 
     def runs_at(self, voxels: np.ndarray) -> np.ndarray:
+        """The run that holds each flat index."""
         return np.searchsorted(self.bounds, voxels, side="right") - 1
 
     def runs_in(self, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -49,7 +50,7 @@ class Votes:
         return runs, starts, stops
 
     def mask_of(self, member: int) -> Mask:
-        """In the scored mask's layers."""
+        """The member's whole mask, in the scored mask's layers."""
         layers = self.scored.arranged_alike(self.labels[member]).layers
         return replace(self.scored, layers=RunLengths(self.bounds[:-1], layers, self.shape).dense())
 
@@ -107,6 +108,7 @@ def gather_votes(mask: Mask, differences: Iterable[tuple[np.ndarray, np.ndarray]
 
 
 def draws(labels: np.ndarray, structure: Structure) -> np.ndarray:
+    """Where a label map has any of the structure's labels, as booleans of its shape."""
     inside = labels == structure.labels[0]
     for label in structure.labels[1:]:
         inside |= labels == label

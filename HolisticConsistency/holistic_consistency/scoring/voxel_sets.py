@@ -1,4 +1,7 @@
-"""Boxes, and sets of voxels held as ascending flat indices."""
+"""Boxes, and sets of voxels held as ascending flat indices.
+
+`shape` is always that of the whole [k, j, i] grid, and a run's stop lies one past its end.
+"""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -14,14 +17,17 @@ TILE = (64, 128, 128)
 
 
 def whole(shape: Shape) -> Box:
+    """The box that fills the grid."""
     return tuple(slice(0, size) for size in shape)
 
 
 def shape_of(box: Box) -> Shape:
+    """The shape of an array that fills the box."""
     return tuple(part.stop - part.start for part in box)
 
 
 def meet(first: Box, second: Box) -> bool:
+    """Whether two 3D boxes share a voxel. It is written out because it is called so often."""
     (a, b, c), (x, y, z) = first, second
     return (
         a.start < x.stop
@@ -34,12 +40,14 @@ def meet(first: Box, second: Box) -> bool:
 
 
 def common(first: Box, second: Box) -> Box | None:
+    """The box that both cover, or None if they share no voxel."""
     pairs = zip(first, second, strict=True)
     box = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
     return box if min(shape_of(box)) > 0 else None
 
 
 def enclosing(boxes: Iterable[Box]) -> Box:
+    """The smallest box round them all. It is `()` if there are none."""
     return tuple(
         slice(min(part.start for part in parts), max(part.stop for part in parts))
         for parts in zip(*boxes, strict=True)
@@ -47,6 +55,7 @@ def enclosing(boxes: Iterable[Box]) -> Box:
 
 
 def grown(box: Box, reach: Iterable[int], limits: Box) -> Box:
+    """Wider by `reach` voxels on both sides of each axis, but within `limits`."""
     return tuple(
         slice(max(part.start - by, limit.start), min(part.stop + by, limit.stop))
         for part, by, limit in zip(box, reach, limits, strict=True)
@@ -60,6 +69,7 @@ def relative(box: Box, outer: Box) -> Box:
 
 
 def tiles(box: Box) -> list[Box]:
+    """The box cut into parts of at most TILE voxels."""
     cuts = [
         [slice(at, min(at + step, part.stop)) for at in range(part.start, part.stop, step)]
         for part, step in zip(box, TILE, strict=True)
@@ -68,10 +78,12 @@ def tiles(box: Box) -> list[Box]:
 
 
 def box_of(voxels: np.ndarray, shape: Shape) -> Box:
+    """The smallest box round a set, which must not be empty."""
     return box_round(places_of(voxels, shape))
 
 
 def box_round(places: Sequence[np.ndarray]) -> Box:
+    """As `box_of`, from one array of indices for each axis."""
     return tuple(slice(int(along.min()), int(along.max()) + 1) for along in places)
 
 
@@ -100,6 +112,7 @@ def places_in(voxels: np.ndarray, box: Box, shape: Shape) -> tuple[np.ndarray, .
 
 
 def filled(voxels: np.ndarray, box: Box, shape: Shape) -> np.ndarray:
+    """A set that lies within `box`, as a boolean array that fills it."""
     present = np.zeros(shape_of(box), bool)
     present[places_in(voxels, box, shape)] = True
     return present
@@ -136,11 +149,13 @@ def runs_of(voxels: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
 
 
 def count_shared(first: np.ndarray, second: np.ndarray) -> int:
+    """How many voxels are in both sets."""
     few, many = sorted((first, second), key=len)
     return int(np.count_nonzero(many.take(np.searchsorted(many, few), mode="clip") == few))
 
 
 def merged(sets: Sequence[np.ndarray]) -> np.ndarray:
+    """The union of one or more sets."""
     # A stable sort is quick on parts that are sorted already.
     voxels = np.sort(np.concatenate(sets), kind="stable")
     is_first = np.ones(len(voxels), bool)
@@ -155,7 +170,11 @@ def values_in(labels: np.ndarray) -> set[int]:
 
 
 def components(voxels: np.ndarray, shape: Shape) -> list[tuple[np.ndarray, Box]]:
-    """The parts of a set whose voxels are joined by faces, each with its box."""
+    """The parts of a set whose voxels are joined by faces, each with its box.
+
+    >>> [part.tolist() for part, _ in components(np.array([0, 2, 3]), (1, 2, 3))]
+    [[0, 3], [2]]
+    """
     if not len(voxels):
         return []
     starts, stops = runs_of(voxels, shape)
@@ -193,7 +212,11 @@ def sets_of_runs(
 
 
 def ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    """Each `range(start, stop)`, one after another."""
+    """Each `range(start, stop)`, one after another.
+
+    >>> ranges(np.array([2, 7]), np.array([4, 8])).tolist()
+    [2, 3, 7]
+    """
     lengths = stops - starts
     found = np.repeat(stops - np.cumsum(lengths), lengths)
     found += np.arange(len(found))

@@ -16,7 +16,7 @@ from holistic_consistency.images.mask_sources import read_labels
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.export import formats
-from holistic_consistency.results.export.formats import are_ct, channel_name
+from holistic_consistency.results.export.training_set import are_ct, channel_name
 from support import results
 from support.command_line import run_command
 from support.scans import phantom, read_voxels, write_scan

@@ -20,7 +20,11 @@ _SCAN_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{number}" for number in (2, 4, 1
 
 @dataclass(frozen=True)
 class Frame:
-    """One slice. Places are in LPS millimetres, and `spacing` is between rows, then columns."""
+    """One slice: frame `index` of `file`, counted from 0.
+
+    Places are in LPS millimetres, and `spacing` is between rows, then columns. What the file
+    doesn't state is None.
+    """
 
     file: Path
     index: int
@@ -58,6 +62,7 @@ def is_dicom_file(path: Path) -> bool:
         with path.open("rb") as file:
             start = file.read(132)
     except OSError:
+        # Nothing says that it is DICOM: neither its name nor its content.
         return False
     # Old files have no preamble, and start with one of the first elements of group 8.
     bare = start[:4] in (b"\x08\0\0\0", b"\x08\0\x05\0", b"\x08\0\x08\0", b"\x08\0\x16\0")
@@ -73,6 +78,7 @@ def is_dicom_seg(path: Path) -> bool:
 
 
 def header_of(path: Path) -> Header:
+    """Cached until the file changes. One that can't be read is marked as damaged."""
     try:
         status = path.stat()
         return _read_header(path, status.st_mtime_ns, status.st_size)

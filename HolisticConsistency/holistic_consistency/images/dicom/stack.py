@@ -90,7 +90,10 @@ def in_slice_order(path: Path, frames: Sequence[Frame]) -> tuple[list[Frame], li
 
 
 def stack_of(path: Path, frames: Sequence[Frame]) -> Stack:
-    """`frames` are in slice order."""
+    """`frames` are in slice order. Uneven gaps and a tilt each give a warning.
+
+    Raises InputError for a gap that is too wide to fill in.
+    """
     first, axes = frames[0], _axes(frames[0])
     spacing = np.array([*(first.spacing or (1.0, 1.0))[::-1], first.thickness or 1.0])
     origin = np.array(first.position or (0.0, 0.0, 0.0))

@@ -9,16 +9,7 @@ from holistic_consistency.core.errors import HolisticConsistencyError, InputErro
 from holistic_consistency.core.files import load_json
 from holistic_consistency.core.tables import read_table
 from holistic_consistency.results.export.folder import CASES_TABLE, DECISION_LOG, Destination, Entry
-from holistic_consistency.results.export.formats import (
-    DATASET,
-    FORMATS,
-    TRAINING_LABELS,
-    Format,
-    MaskToExport,
-    are_alike,
-    commonest,
-    write_dataset_json,
-)
+from holistic_consistency.results.export.formats import FORMATS, Format, MaskToExport
 from holistic_consistency.results.export.numbering import Numbering, structures_from
 from holistic_consistency.results.export.ownership import recognised, results_id, why_kept
 from holistic_consistency.results.export.selection import OPTIONAL_GROUPS, Candidate, candidates_in
@@ -28,6 +19,13 @@ from holistic_consistency.results.export.tables import (
     for_sharing,
     write_cases,
     write_decision_log,
+)
+from holistic_consistency.results.export.training_set import (
+    DATASET,
+    TRAINING_LABELS,
+    are_alike,
+    commonest,
+    write_dataset_json,
 )
 from holistic_consistency.results.scans import ScanFinder
 
@@ -41,7 +39,11 @@ def export_folder(
     scans: Path | None,
     progress: Callable[[float, str], None],
 ) -> list[ExportedCase]:
-    """Write the accepted masks, and those of the groups to `include`, into `folder`."""
+    """Write the accepted masks, and those of the groups to `include`, into `folder`.
+
+    Gives a row for every case. One that can't be written fails alone, with its `error`. Raises
+    InputError, before any change, if a file that no export wrote is in the way.
+    """
     layout, finder = FORMATS[format], ScanFinder(scans)
     candidates = candidates_in(results, include, whole_only=layout.is_training_set)
     chosen = [c for c in candidates if c.group in ("accepted", *include) and not c.error]
@@ -97,6 +99,7 @@ class _Export:
 
     @contextlib.contextmanager
     def failing_alone(self, item: Candidate) -> Iterator[None]:
+        """An error goes into the case's row, and the export goes on."""
         try:
             yield
         except HolisticConsistencyError as error:
@@ -106,12 +109,13 @@ class _Export:
             self.rows[item.name] = replace(self.rows[item.name], error=cause)
 
     def stage(self, item: Candidate, finder: ScanFinder) -> None:
-        stored, mask, grid = item.read()
-        names = self._layout.files(item.name, len(stored.result.scan.channels))
+        """Write the case's files into the staging folder."""
+        case, mask, grid = item.read()
+        names = self._layout.files(item.name, len(case.result.scan.channels))
         spelled = [structure.name for structure in mask.structures]
         mask = self._numbering.renumbered(mask)
-        case = MaskToExport(stored, mask, grid, finder, item.decision, spelled)
-        channels = self._layout.write([self.destination.stage / name for name in names], case)
+        prepared = MaskToExport(case, mask, grid, finder, item.decision, spelled)
+        channels = self._layout.write([self.destination.stage / name for name in names], prepared)
         if channels:
             self._channels = self._channels or list(channels)
             if not are_alike(channels, self._channels):
@@ -124,7 +128,7 @@ class _Export:
             names[0],
             item.group,
             bool(item.decision and item.decision.edited),
-            stored.result.scan.sha256,
+            case.result.scan.sha256,
             hashes.pop(names[0]),
             self._own_id,
             item.decision.id if item.decision else None,
@@ -133,6 +137,7 @@ class _Export:
         )
 
     def place_masks(self) -> None:
+        """Move the staged cases into place, and remove those that are now left out."""
         ready = []
         for item in self._chosen:
             if entry := self._staged.get(item.name):
@@ -156,6 +161,7 @@ class _Export:
             self._withdraw_those_left_out()
 
     def place_tables(self) -> None:
+        """The tables cover other result folders' cases in the folder too."""
         stage, tables = self.destination.stage, [CASES_TABLE, DECISION_LOG]
         standing = set(self._manifest.case_files()) - {row.file or "" for row in self.rows.values()}
         rows = [
@@ -198,6 +204,7 @@ class _Export:
         """Those of the training set as it stands."""
         if named := commonest(e.channels for e in self._manifest.cases.values() if e.channels):
             return named
+        # Without a readable dataset.json, the next case to be exported names the channels.
         with contextlib.suppress(InputError, LookupError, TypeError, AttributeError):
             return list(load_json(self._folder / DATASET)["channel_names"].values())
         return []

@@ -51,6 +51,8 @@ class Entry:
 
 @dataclass
 class Manifest:
+    """What export.json holds. Files are named by their paths within the export, with slashes."""
+
     labels: dict[str, list[int]] = field(default_factory=dict)
     cases: dict[str, Entry] = field(default_factory=dict)
     # The files of cases that were exported before hashes were kept.
@@ -103,10 +105,12 @@ class Manifest:
         write_json(folder / MANIFEST, content)
 
     def files_of(self, case: str) -> list[str]:
+        """Those recorded for the case, with or without a hash. Empty if it was never exported."""
         hashed = self.cases[case].hashes if case in self.cases else ()
         return [*hashed, *self.unhashed.get(case, ())]
 
     def case_files(self) -> list[str]:
+        """Those of all cases, in no order."""
         return [name for case in {*self.cases, *self.unhashed} for name in self.files_of(case)]
 
     def settle(self, folder: Path, case: str, new: Entry) -> None:
@@ -126,6 +130,98 @@ class Manifest:
             if name != entry.file and reachable(folder / name).exists()
         }
         self.cases[case] = replace(entry, images=others)
+
+
+class Destination:
+    """The export's folder. Files are written into `stage`, announced, and then moved into place."""
+
+    def __init__(self, folder: Path, own_id: str) -> None:
+        self.folder = folder
+        self._manifest_sha256 = file_sha256(folder / MANIFEST)
+        self.manifest = Manifest.read(folder)
+        self._prefix = f".unfinished-{own_id}-"
+        self.stage = folder / f"{self._prefix}{unique_name()[-8:]}"
+
+    @contextlib.contextmanager
+    def staging(self) -> Iterator[None]:
+        """It also clears away what a killed export of the same result folder left."""
+        for pattern in (f"{self._prefix}*", f".{'[0-9a-f]' * 8}.{MANIFEST}"):
+            for leftover in reachable(self.folder).glob(pattern):
+                busy_files.discard(leftover)
+        with explained_write_errors(self.folder):
+            reachable(self.stage).mkdir(parents=True)
+        try:
+            yield
+        finally:
+            busy_files.discard(self.stage)
+
+    def refuse_strangers(self, names: Iterable[str], ours: Iterable[str]) -> None:
+        """Raise InputError if any of `names` exists and is not among `ours`."""
+        for name in sorted(set(names) - set(ours)):
+            if reachable(self.folder / name).exists():
+                raise InputError(
+                    f"{self.folder / name} exists, and no export wrote it. Choose another folder."
+                )
+
+    def staged_hashes(self, names: Iterable[str]) -> dict[str, str]:
+        """SHA-256 by name, or an empty string for a file that was not staged."""
+        return {name: file_sha256(self.stage / name) or "" for name in names}
+
+    def announce(self, pending: Mapping[str, Entry] | None = None) -> None:
+        """Write the manifest. It comes before the files, so that none is ever unaccounted for."""
+        if file_sha256(self.folder / MANIFEST) != self._manifest_sha256:
+            raise StorageError(f"Another export has written to {self.folder} meanwhile. Try again.")
+        self.manifest.write(self.folder, pending)
+        self._manifest_sha256 = file_sha256(self.folder / MANIFEST)
+
+    def place(self, case: str, entry: Entry) -> None:
+        """Move an announced case into place, and remove its files in any other format."""
+        outdated = set(self.manifest.files_of(case)) - set(entry.hashes)
+        try:
+            for name in entry.hashes:
+                self._move(name)
+            self._remove(outdated)
+        except StorageError:
+            self.manifest.settle(self.folder, case, entry)
+            raise
+        self.manifest.cases[case] = entry
+
+    def withdraw(self, case: str) -> None:
+        """Remove the case's files and its entry."""
+        self._remove(self.manifest.files_of(case))
+        del self.manifest.cases[case]
+
+    def _is_as_written(self, table: str) -> bool:
+        return file_sha256(self.folder / table) in (*self.manifest.tables.get(table, ()), None)
+
+    def place_tables(self, names: Sequence[str], outdated: Iterable[str]) -> None:
+        """One that someone changed is kept under another name."""
+        tables = self.manifest.tables
+        for name in outdated:
+            if name in tables and self._is_as_written(name):
+                self._remove([name])
+                del tables[name]
+        for name, new in self.staged_hashes(names).items():
+            path = self.folder / name
+            old = file_sha256(path)
+            if old != new and not self._is_as_written(name):
+                with explained_write_errors(path):
+                    busy_files.rename(path, path.with_stem(f"{path.stem}-before-{unique_name()}"))
+                old = None
+            tables[name] = [new] if old in (new, None) else [new, str(old)]
+        self.announce()
+        for name in names:
+            self._move(name)
+
+    def _move(self, name: str) -> None:
+        with explained_write_errors(self.folder / name):
+            reachable((self.folder / name).parent).mkdir(exist_ok=True)
+            busy_files.replace(self.stage / name, self.folder / name)
+
+    def _remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            with explained_write_errors(self.folder / name):
+                busy_files.remove(self.folder / name)
 
 
 def file_sha256(path: Path) -> str | None:
@@ -148,90 +244,3 @@ def _entries(content: Mapping[str, Any]) -> dict[str, Entry]:
 def _case_of(name: str) -> str | None:
     found = None if re.search(r"[\\:]", name) else _CASE_FILE.fullmatch(name)
     return (found[1] or found[2]) if found else None
-
-
-class Destination:
-    def __init__(self, folder: Path, own_id: str) -> None:
-        self.folder = folder
-        self._seen = file_sha256(folder / MANIFEST)
-        self.manifest = Manifest.read(folder)
-        self._prefix = f".unfinished-{own_id}-"
-        self.stage = folder / f"{self._prefix}{unique_name()[-8:]}"
-
-    @contextlib.contextmanager
-    def staging(self) -> Iterator[None]:
-        """It also clears away what a killed export of the same result folder left."""
-        for pattern in (f"{self._prefix}*", f".{'[0-9a-f]' * 8}.{MANIFEST}"):
-            for leftover in reachable(self.folder).glob(pattern):
-                busy_files.discard(leftover)
-        with explained_write_errors(self.folder):
-            reachable(self.stage).mkdir(parents=True)
-        try:
-            yield
-        finally:
-            busy_files.discard(self.stage)
-
-    def refuse_strangers(self, names: Iterable[str], ours: Iterable[str]) -> None:
-        for name in sorted(set(names) - set(ours)):
-            if reachable(self.folder / name).exists():
-                raise InputError(
-                    f"{self.folder / name} exists, and no export wrote it. Choose another folder."
-                )
-
-    def staged_hashes(self, names: Iterable[str]) -> dict[str, str]:
-        return {name: file_sha256(self.stage / name) or "" for name in names}
-
-    def announce(self, pending: Mapping[str, Entry] | None = None) -> None:
-        """Write the manifest. It comes before the files, so that none is ever unaccounted for."""
-        if file_sha256(self.folder / MANIFEST) != self._seen:
-            raise StorageError(f"Another export has written to {self.folder} meanwhile. Try again.")
-        self.manifest.write(self.folder, pending)
-        self._seen = file_sha256(self.folder / MANIFEST)
-
-    def place(self, case: str, entry: Entry) -> None:
-        """Move an announced case into place, and remove its files in any other format."""
-        outdated = set(self.manifest.files_of(case)) - set(entry.hashes)
-        try:
-            for name in entry.hashes:
-                self._move(name)
-            self._remove(outdated)
-        except StorageError:
-            self.manifest.settle(self.folder, case, entry)
-            raise
-        self.manifest.cases[case] = entry
-
-    def withdraw(self, case: str) -> None:
-        self._remove(self.manifest.files_of(case))
-        del self.manifest.cases[case]
-
-    def is_as_written(self, table: str) -> bool:
-        return file_sha256(self.folder / table) in (*self.manifest.tables.get(table, ()), None)
-
-    def place_tables(self, names: Sequence[str], outdated: Iterable[str]) -> None:
-        """One that someone changed is kept under another name."""
-        tables = self.manifest.tables
-        for name in outdated:
-            if name in tables and self.is_as_written(name):
-                self._remove([name])
-                del tables[name]
-        for name, new in self.staged_hashes(names).items():
-            path = self.folder / name
-            old = file_sha256(path)
-            if old != new and not self.is_as_written(name):
-                with explained_write_errors(path):
-                    busy_files.rename(path, path.with_stem(f"{path.stem}-before-{unique_name()}"))
-                old = None
-            tables[name] = [new] if old in (new, None) else [new, str(old)]
-        self.announce()
-        for name in names:
-            self._move(name)
-
-    def _move(self, name: str) -> None:
-        with explained_write_errors(self.folder / name):
-            reachable((self.folder / name).parent).mkdir(exist_ok=True)
-            busy_files.replace(self.stage / name, self.folder / name)
-
-    def _remove(self, names: Iterable[str]) -> None:
-        for name in names:
-            with explained_write_errors(self.folder / name):
-                busy_files.remove(self.folder / name)

@@ -47,6 +47,7 @@ class Numbering:
         self.labels = {s.name: sorted(own) for s, own in zip(known, labels, strict=True)}
 
     def renumbered(self, mask: Mask) -> Mask:
+        """A copy with the export's labels and names. Raises InputError for unlisted structures."""
         structures = self._renumbered.get(_key(mask.structures))
         if structures is None:
             raise InputError("It was scored again during the export. Export it again.")
@@ -110,7 +111,7 @@ def _values(known: Sequence[Structure], fixed: int, *, consecutive: bool) -> lis
 
 
 def flattened(mask: Mask) -> np.ndarray:
-    """One label map, unless that would change a structure."""
+    """One label map, [k, j, i]. Raises InputError if that would change a structure."""
     labels = mask.to_labels()
     if len(mask.layers) > 1:
         again = Mask.from_labels(labels, mask.structures)

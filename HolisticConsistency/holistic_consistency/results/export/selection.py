@@ -51,12 +51,12 @@ def candidates_in(folder: Path, include: Collection[str], *, whole_only: bool) -
     candidates = []
     # Shared between cases, so that memory doesn't grow with cases times structures.
     structure_lists: dict[tuple[Structure, ...], tuple[Structure, ...]] = {}
-    for entry in sorted(read_worklist(folder), key=lambda entry: entry.case):
-        path = case_folder(folder, entry.case)
+    for row in sorted(read_worklist(folder), key=lambda row: row.case):
+        path = case_folder(folder, row.case)
         try:
             case = run_to_review(path)
         except StorageError as error:
-            candidates.append(Candidate(entry.case, FAILED, path, note=entry.notes or str(error)))
+            candidates.append(Candidate(row.case, FAILED, path, note=row.notes or str(error)))
             continue
         outcome = outcome_of(case)
         group = _GROUPS.get(outcome.status, outcome.status)
@@ -65,7 +65,7 @@ def candidates_in(folder: Path, include: Collection[str], *, whole_only: bool) -
         notes = [*outcome.disputes]
         if outcome.is_carried_over:
             notes.append("It was scored again after this mask was decided.")
-        if entry.status == FAILED:
+        if row.status == FAILED:
             notes.append("Its latest run failed.")
             # A mask that nobody decided on would pass for the failed run's.
             group = group if outcome.decision else FAILED
@@ -81,7 +81,7 @@ def candidates_in(folder: Path, include: Collection[str], *, whole_only: bool) -
         )
         candidates.append(
             Candidate(
-                entry.case,
+                row.case,
                 group,
                 path,
                 outcome.decision,

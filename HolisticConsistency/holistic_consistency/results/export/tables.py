@@ -12,6 +12,13 @@ from holistic_consistency.results.export.selection import Candidate
 from holistic_consistency.results.record import FAILED, CaseEstimate
 from holistic_consistency.results.sharing import shareable
 
+_COLUMNS = (
+    *("case", "structure", "verdict", "reviewer", "created", "seconds", "comment", "hc"),
+    *("estimated_dice", "estimate_low", "estimate_high", "suggestion", "calibration"),
+    "corrected_in_full",
+    *("voxels_changed", "voxels_changed_by_structure", "on_present_mask", "run", "id"),
+)
+
 
 @dataclass(frozen=True)
 class ExportedCase:
@@ -26,8 +33,19 @@ class ExportedCase:
 
 
 def write_cases(path: Path, rows: Sequence[ExportedCase]) -> None:
+    """Write cases.csv, sorted by case."""
     ordered = sorted(rows, key=lambda row: row.case)
     write_table(path, [column.name for column in fields(ExportedCase)], map(astuple, ordered))
+
+
+def write_decision_log(
+    path: Path, case_folders: Iterable[Path], earlier: Iterable[Mapping[str, str]] = ()
+) -> None:
+    """The `earlier` rows are kept, unless their decisions are among these."""
+    rows = [row for folder in case_folders for row in _rows(folder)]
+    listed = {row[_COLUMNS.index("id")] for row in rows}
+    kept = (row for row in earlier if row.get("id") and row["id"] not in listed)
+    write_table(path, _COLUMNS, [*(tuple(map(row.get, _COLUMNS)) for row in kept), *rows])
 
 
 def for_sharing(row: ExportedCase, item: Candidate) -> ExportedCase:
@@ -58,24 +76,6 @@ def earlier_cases(
 
 def _unquoted(cell: str) -> str:
     return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
-
-
-_COLUMNS = (
-    *("case", "structure", "verdict", "reviewer", "created", "seconds", "comment", "hc"),
-    *("estimated_dice", "estimate_low", "estimate_high", "suggestion", "calibration"),
-    "corrected_in_full",
-    *("voxels_changed", "voxels_changed_by_structure", "on_present_mask", "run", "id"),
-)
-
-
-def write_decision_log(
-    path: Path, case_folders: Iterable[Path], earlier: Iterable[Mapping[str, str]] = ()
-) -> None:
-    """The `earlier` rows are kept, unless their decisions are among these."""
-    rows = [row for folder in case_folders for row in _rows(folder)]
-    listed = {row[_COLUMNS.index("id")] for row in rows}
-    kept = (row for row in earlier if row.get("id") and row["id"] not in listed)
-    write_table(path, _COLUMNS, [*(tuple(map(row.get, _COLUMNS)) for row in kept), *rows])
 
 
 def _rows(folder: Path) -> Iterator[tuple[object, ...]]:

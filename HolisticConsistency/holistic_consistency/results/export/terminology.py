@@ -43,6 +43,8 @@ _KEYWORDS = {keyword.lower(): keyword for keyword in (*_ANATOMY.split(), *_FINDI
 
 @dataclass(frozen=True)
 class Terms:
+    """DICOM's segmented property: its category, its type, and the type's modifier."""
+
     category: Code
     kind: Code
     side: Code | None = None
