@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from holistic_consistency.core.arguments import checked_orientation
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.grid import Grid, bounding_box
 from holistic_consistency.images.itk_files import write_image
-from holistic_consistency.images.orientation import Reordering, checked_orientation, orientation_of
+from holistic_consistency.images.orientation import Reordering, orientation_of
 from holistic_consistency.images.reading import read_image
 
 CODES = [

@@ -197,9 +197,13 @@ def test_no_more_of_the_patient_is_copied_than_a_pacs_needs(tmp_path):
     assert b"Secret" not in exported(tmp_path).read_bytes()
 
 
-def written(folder, mask, grid):
-    frames = series_frames(write_slices(folder / "scan", grid=grid)[0].parent, None)
-    sources = [SourceFrame(one, pydicom.dcmread(one.file), k) for k, one in enumerate(frames)]
+def sources_on(grid, folder):
+    write_slices(folder, grid=grid)
+    frames = series_frames(folder, None)
+    return [SourceFrame(one, pydicom.dcmread(one.file), k) for k, one in enumerate(frames)]
+
+
+def written(folder, mask, grid, sources):
     write_dicom_seg(folder / "seg.dcm", mask, grid, sources, model="", made={})
     return folder / "seg.dcm"
 
@@ -208,7 +212,8 @@ def test_one_structure_alone(tmp_path):
     """Its number is then stated once for all frames."""
     grid = Grid((4, 5, 7), np.eye(4))
     drawn = phantom(grid.shape, seed=3) > 60
-    path = written(tmp_path / "out", Mask.from_binaries([drawn], STRUCTURES[:1]), grid)
+    sources = sources_on(grid, tmp_path / "out")
+    path = written(tmp_path / "out", Mask.from_binaries([drawn], STRUCTURES[:1]), grid, sources)
     assert_dcmqi_reads(path, {"liver": drawn}, grid)
     np.testing.assert_equal(binaries_on(read_dicom_seg(path), grid), {"liver": drawn})
 
@@ -220,11 +225,12 @@ def test_overlapping_structures_do_not_take_a_volume_each(tmp_path):
         layers[n % 2, n // 2 % 10, n // 2, :9] = n + 1
     structures = tuple(Structure.of_label(f"part {n}", n + 1) for n in range(count))
     mask = Mask(structures, layers, (0, 1) * (count // 2))
+    sources = sources_on(grid, tmp_path / "scan")
     # highdicom loads its tables once.
-    written(tmp_path / "first", Mask(structures[:1], layers[:1], (0,)), grid)
+    written(tmp_path, Mask(structures[:1], layers[:1], (0,)), grid, sources)
     tracemalloc.start()
     try:
-        found = read_dicom_seg(written(tmp_path, mask, grid))
+        found = read_dicom_seg(written(tmp_path, mask, grid, sources))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
