@@ -45,6 +45,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/__init__.py
   holistic_consistency/__main__.py
   holistic_consistency/analysis/__init__.py
+  holistic_consistency/analysis/accuracy.py
   holistic_consistency/analysis/calibration/__init__.py
   holistic_consistency/analysis/calibration/audit.py
   holistic_consistency/analysis/calibration/calibrate.py
@@ -55,7 +56,6 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/analysis/comparison/__init__.py
   holistic_consistency/analysis/comparison/alignment.py
   holistic_consistency/analysis/comparison/compare.py
-  holistic_consistency/analysis/comparison/figures.py
   holistic_consistency/analysis/comparison/folders.py
   holistic_consistency/analysis/comparison/metadata.py
   holistic_consistency/analysis/comparison/plots.py
@@ -65,18 +65,17 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/analysis/comparison/statistics.py
   holistic_consistency/analysis/comparison/subgroups.py
   holistic_consistency/analysis/evaluation/__init__.py
-  holistic_consistency/analysis/evaluation/accuracy.py
   holistic_consistency/analysis/evaluation/bootstrap.py
   holistic_consistency/analysis/evaluation/evaluate.py
   holistic_consistency/analysis/evaluation/groups.py
   holistic_consistency/analysis/evaluation/measured.py
   holistic_consistency/analysis/evaluation/plots.py
-  holistic_consistency/analysis/evaluation/pointing.py
   holistic_consistency/analysis/evaluation/ranking.py
   holistic_consistency/analysis/evaluation/report.py
-  holistic_consistency/analysis/evaluation/truth.py
+  holistic_consistency/analysis/evaluation/uncertainty.py
   holistic_consistency/analysis/evaluation/wording.py
   holistic_consistency/analysis/evaluation/wrong_voxels.py
+  holistic_consistency/analysis/truth.py
   holistic_consistency/api.py
   holistic_consistency/cli/__init__.py
   holistic_consistency/cli/calibrate.py

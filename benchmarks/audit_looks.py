@@ -1,6 +1,6 @@
 """How often the safe threshold's promise breaks, if an audit is enlarged until one appears.
 
-Simulated subjects, with the default need. Run: python benchmarks/audit_looks.py
+Simulated subjects, with the default target. Run: python benchmarks/audit_looks.py
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from holistic_consistency.core.settings import SafetyTarget
 
 ROUNDS, SEED = 500, 0
 LOOKS = range(30, 401, 10)
-NEED = SafetyTarget()
+TARGET = SafetyTarget()
 # Scores are uniform in this range.
 SPAN = (0.5, 1)
 # The chance of failure, from the lowest score (0) to the highest (1), as a line's corners.
@@ -25,8 +25,9 @@ COHORTS: dict[str, list[tuple[float, float]]] = {
 
 
 def first_threshold(scores: np.ndarray, dice: np.ndarray) -> tuple[int, float] | None:
+    """The sample's size and the threshold, at the first look that gives a guarantee."""
     for size in LOOKS:
-        if found := find_threshold(scores[:size], dice[:size], None, NEED).guarantee:
+        if found := find_threshold(scores[:size], dice[:size], None, TARGET).guarantee:
             return size, found.threshold
     return None
 
@@ -38,7 +39,7 @@ def row(corners: np.ndarray) -> list[str]:
         dice = np.where(random.random(LOOKS[-1]) < np.interp(places, *corners), 0.5, 0.9)
         if found := first_threshold(np.interp(places, (0, 1), SPAN), dice):
             above = np.linspace(np.interp(found[1], SPAN, (0, 1)), 1, 1001)
-            broken += np.interp(above, *corners).mean() > NEED.max_failures
+            broken += np.interp(above, *corners).mean() > TARGET.max_failures
             sizes.append(found[0])
     median = f"{np.median(sizes):.0f}" if sizes else ""
     return [f"{broken / ROUNDS:.1%}", f"{len(sizes) / ROUNDS:.1%}", median]

@@ -22,13 +22,14 @@ from holistic_consistency.analysis.evaluation.measured import COMBINED, HC
 from holistic_consistency.analysis.evaluation.wording import number, score_title, with_interval
 from holistic_consistency.demo.files import MODEL_NAME
 
-RunLengths = Mapping[str, Evaluation]
+Runs = Mapping[str, Evaluation]
 # The first model's mask, judged by all the models and by that model alone.
 FIRST, ALONE = ("--target", "first"), ("--members", 0)
 SINGLE = ", one checkpoint"
 
 
 def runs_of(given: argparse.Namespace) -> Iterator[tuple[str, Evaluation]]:
+    """Each set's title and evaluation. What has not been scored yet is scored first."""
     if test := given.hippocampus:
         cases = [c for c in cases_in(test) if half_of_head(head_of(c.name)) == HELD_OUT]
         name, out = "Hippocampus, degraded", given.out / "degraded"
@@ -54,7 +55,7 @@ def stored(results: Path) -> Evaluation:
     return dict(json.loads((results / "evaluation.json").read_text(encoding="utf-8")))
 
 
-def print_ranking(runs: RunLengths) -> None:
+def print_ranking(runs: Runs) -> None:
     rows = []
     for name, run in runs.items():
         best, scores = run["best_baseline"], run["scores"]
@@ -79,7 +80,7 @@ def print_ranking(runs: RunLengths) -> None:
     print_table("One checkpoint against several", header, rows)
 
 
-def print_gains(runs: RunLengths) -> None:
+def print_gains(runs: Runs) -> None:
     orders = ("worklist", "random", "ideal")
     rows = [
         [
@@ -107,7 +108,7 @@ def print_gains(runs: RunLengths) -> None:
     print_table("Finding wrong voxels", [*header, "Cases with no hot spot"], rows)
 
 
-def plot_gains(runs: RunLengths, path: Path) -> None:
+def plot_gains(runs: Runs, path: Path) -> None:
     shown = [name for name in ("Hippocampus, degraded", "Polyps", "COVID-19 CT") if name in runs]
     figure = Figure((3.2 * len(shown), 3), layout="constrained")
     for axes, name in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):

@@ -36,6 +36,7 @@ def over_splits(run: Evaluation) -> np.ndarray:
 
 
 def print_estimates(runs: Mapping[str, Evaluation]) -> None:
+    """A set is left out if any of its splits has too few cases to calibrate on."""
     rows = []
     for name, run in runs.items():
         if len(splits := over_splits(run)) == SPLITS:

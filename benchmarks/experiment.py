@@ -12,6 +12,7 @@ from PIL import Image
 
 
 def run_unless(done: Path, *words: object) -> None:
+    """Run the command unless the file `done` exists. If the command doesn't make it, this does."""
     if not done.exists():
         print("holistic-consistency", *words, file=sys.stderr, flush=True)
         command = [sys.executable, "-m", "holistic_consistency", *map(str, words)]
@@ -34,6 +35,7 @@ def evaluated(
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> Path:
+    """The columns are the first row's keys."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="", encoding="utf-8") as file:
         table = csv.DictWriter(file, list(rows[0]))

@@ -17,9 +17,9 @@ import numpy as np
 
 from holistic_consistency.analysis.comparison.alignment import AVERAGE, align
 from holistic_consistency.analysis.comparison.compare import compare_folders
-from holistic_consistency.analysis.comparison.figures import Comparison
 from holistic_consistency.analysis.comparison.folders import read_models
 from holistic_consistency.analysis.comparison.metadata import group_cases, read_metadata
+from holistic_consistency.analysis.comparison.report import Comparison
 from holistic_consistency.analysis.comparison.statistics import mean_of_present
 from holistic_consistency.analysis.comparison.subgroups import ALL_MODELS, Series, compare_groups
 from holistic_consistency.images.structure import comparable_name
@@ -38,6 +38,7 @@ COLUMNS = ("pathology", "institute", "manufacturer", "gender")
 
 
 def poster_cells(poster: Path) -> dict[tuple[str, str], list[str]]:
+    """The mean and the standard deviation as printed, by model and structure."""
     cells: dict[tuple[str, str], list[str]] = {}
     for line in poster.read_text(encoding="utf-8").splitlines():
         row = [cell.strip() for cell in line.split("\t") if cell.strip()]
@@ -52,6 +53,7 @@ def poster_cells(poster: Path) -> dict[tuple[str, str], list[str]]:
 
 
 def check_table(found: Comparison, poster: Path) -> bool:
+    """Print each cell that differs. True if the means differ in the known cells alone."""
     printed = poster_cells(poster)
     ours = {
         (comparable_name(re.sub("^(MONAI|Vision_Language|nnU-Net)_", "", e.model)), r.structure): e

@@ -101,7 +101,7 @@ def score(
     )
     for warning in cohort.warnings:
         warn(warning)
-    return [_narrowed(ScoredCase, row) for row in cohort.entries]
+    return [_narrowed(ScoredCase, row) for row in cohort.rows]
 
 
 def estimate(
@@ -227,7 +227,7 @@ def calibrate(
         arguments.path("out", out),
         truth=optional(arguments.path, "truth", truth),
         audit=arguments.flag("audit", audit),
-        need=SafetyTarget(
+        target=SafetyTarget(
             arguments.number("min_dice", min_dice),
             arguments.number("max_failures", max_failures),
             arguments.number("confidence", confidence),
@@ -247,7 +247,7 @@ def calibrate(
         spared=fit.spared,
         left_out={case: why for why, cases in labels.left_out.items() for case in cases},
         failed=labels.failed,
-        warnings=labels.notes,
+        warnings=labels.warnings,
         summary=list(summary(fit)),
     )
 
@@ -305,7 +305,7 @@ def evaluate(
     A figure that is not defined, such as a correlation over one case, is None. Cases that can't be
     measured are named under "left_out". If none can be, this raises.
     """
-    from holistic_consistency.analysis.evaluation.accuracy import CONSENSUS
+    from holistic_consistency.analysis.accuracy import CONSENSUS
     from holistic_consistency.analysis.evaluation.evaluate import evaluate_folder
 
     return evaluate_folder(
@@ -379,7 +379,7 @@ def compare(
         for ranking in found.rankings
         for standing in ranking.standings
     ]
-    return Compared(ranking=rows, warnings=found.cautions, summary=headlines(found))
+    return Compared(ranking=rows, warnings=found.warnings, summary=headlines(found))
 
 
 @dataclass(frozen=True, kw_only=True)

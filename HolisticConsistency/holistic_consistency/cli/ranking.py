@@ -33,25 +33,25 @@ def print_scored(cases: Sequence[ScoredCase], warnings: Sequence[str], folder: P
     console().print(f"Report: {(folder / REPORT).resolve()}")
 
 
-def print_ranking(entries: Sequence[Row]) -> None:
+def print_ranking(rows: Sequence[Row]) -> None:
     """The first twenty as a table, and what its figures mean. The cases' notes go to stderr."""
     output = console()
-    calibrated = any(entry.estimate for entry in entries)
-    table = _table(entries[:_MOST_ROWS], calibrated, stacked=False)
+    calibrated = any(row.estimate for row in rows)
+    table = _table(rows[:_MOST_ROWS], calibrated, stacked=False)
     if output.measure(table, options=output.options.update_width(_ENDLESS)).maximum > output.width:
-        table = _table(entries[:_MOST_ROWS], calibrated, stacked=True)
-    output.print(f"\nMost doubtful first, by {ranking_basis(entries)}:\n")
+        table = _table(rows[:_MOST_ROWS], calibrated, stacked=True)
+    output.print(f"\nMost doubtful first, by {ranking_basis(rows)}:\n")
     output.print(table)
-    if len(entries) > _MOST_ROWS:
-        output.print(f"{WORKLIST} lists these and {len(entries) - _MOST_ROWS:,} more.")
+    if len(rows) > _MOST_ROWS:
+        output.print(f"{WORKLIST} lists these and {len(rows) - _MOST_ROWS:,} more.")
     output.print()
-    if any(entry.hc is not None for entry in entries):
-        output.print(explain_ranking(entries), soft_wrap=False)
+    if any(row.hc is not None for row in rows):
+        output.print(explain_ranking(rows), soft_wrap=False)
         output.print(ONLY_A_SUGGESTION if calibrated else NO_ESTIMATE, soft_wrap=False)
-    _print_notes(entries)
+    _print_notes(rows)
 
 
-def _table(entries: Sequence[Row], calibrated: bool, *, stacked: bool) -> Table:
+def _table(rows: Sequence[Row], calibrated: bool, *, stacked: bool) -> Table:
     """`stacked` puts the weakest structure under its case, so that a narrow terminal fits both."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("#", justify="right")
@@ -60,29 +60,29 @@ def _table(entries: Sequence[Row], calibrated: bool, *, stacked: bool) -> Table:
         table.add_column(title, no_wrap=True)
     if not stacked:
         table.add_column("Weakest structure")
-    for rank, entry in enumerate(entries, start=1):
-        figures = [format_score(entry.combined)]
+    for rank, row in enumerate(rows, start=1):
+        figures = [format_score(row.combined)]
         if calibrated:
-            estimate = format_estimate(entry.estimate) if entry.estimate else format_score(None)
-            figures = [estimate, entry.suggestion or ""]
-        figures.append(entry.status if entry.hc is None else format_score(entry.hc))
-        weakest = f"{format_score(entry.weakest_score)} {entry.weakest_structure}"
-        if not entry.weakest_structure:
-            table.add_row(str(rank), entry.case, *figures)
+            estimate = format_estimate(row.estimate) if row.estimate else format_score(None)
+            figures = [estimate, row.suggestion or ""]
+        figures.append(row.status if row.hc is None else format_score(row.hc))
+        weakest = f"{format_score(row.weakest_score)} {row.weakest_structure}"
+        if not row.weakest_structure:
+            table.add_row(str(rank), row.case, *figures)
         elif stacked:
-            table.add_row(str(rank), f"{entry.case}\n  {weakest}", *figures)
+            table.add_row(str(rank), f"{row.case}\n  {weakest}", *figures)
         else:
-            table.add_row(str(rank), entry.case, *figures, weakest)
+            table.add_row(str(rank), row.case, *figures, weakest)
     return table
 
 
-def _print_notes(entries: Sequence[Row]) -> None:
+def _print_notes(rows: Sequence[Row]) -> None:
     errors = console(errors=True)
     warned = defaultdict(list)
-    print_failures({entry.case: entry.notes for entry in entries if entry.status == FAILED})
-    for entry in entries:
-        if entry.notes and entry.status != FAILED:
-            warned[entry.notes].append(entry.case)
+    print_failures({row.case: row.notes for row in rows if row.status == FAILED})
+    for row in rows:
+        if row.notes and row.status != FAILED:
+            warned[row.notes].append(row.case)
     for notes, cases in list(warned.items())[:_MOST_ROWS]:
         errors.print(f"Warning, {counted(len(cases), 'case') if cases[1:] else cases[0]}: {notes}")
     if len(warned) > _MOST_ROWS:

@@ -54,7 +54,7 @@ def test_only_a_finished_audit_calibrates(study):
     assert run_command(*command).status == 0
 
     def true_dice(truth=None, audit=False):
-        plain = {"need": SafetyTarget(), "settle": False, "mask_source": None, "name": None}
+        plain = {"target": SafetyTarget(), "settle": False, "mask_source": None, "name": None}
         done = fit_calibration(
             study.results, study.out, truth=truth, audit=audit, progress=silent, **plain
         )

@@ -8,7 +8,7 @@ from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.settings import SafetyTarget
 from holistic_consistency.results.estimates.calibration import Guarantee
 
-NEED = SafetyTarget(min_dice=0.8, max_failures=0.1, confidence=0.9)
+TARGET = SafetyTarget(min_dice=0.8, max_failures=0.1, confidence=0.9)
 ROUNDS = 600
 
 
@@ -28,11 +28,11 @@ def broken_too_often(method, subjects, risks, copies=1):
     rng = np.random.default_rng(0)
     claims = [method(*cohort(rng, subjects, risks, copies)) for _ in range(ROUNDS)]
     broken = sum(true_share(threshold, risks) > share for threshold, share in filter(None, claims))
-    return binomtest(broken, ROUNDS, 1 - NEED.confidence, alternative="greater").pvalue < 0.01
+    return binomtest(broken, ROUNDS, 1 - TARGET.confidence, alternative="greater").pvalue < 0.01
 
 
 def ours(scores, dice, subjects):
-    found = find_threshold(scores, dice, subjects, NEED).guarantee
+    found = find_threshold(scores, dice, subjects, TARGET).guarantee
     return found and (found.threshold, found.max_failures)
 
 

@@ -51,14 +51,14 @@ def test_the_command_writes_a_page_and_tables_that_keep_names_as_text(tmp_path):
     assert ended.status == 0
     assert "on 28 cases: good leads, with a median of" in ended.out
     assert "Every other model is significantly behind." in ended.out
-    for caution in (
+    for warning in (
         "unfinished",
         "percentages",
         "lacks 2 cases",
         "NSD is compared without",
         "note",
     ):
-        assert caution in ended.err
+        assert warning in ended.err
     average = np.nanmean([liver, spleen], axis=0)
     first, second = read_csv(out / "summary.csv")[:2]
     assert (first["structure"], first["standing"], first["cases"]) == ("Average", "winner", "30")
@@ -122,7 +122,7 @@ def test_false_findings_count_against_their_model(tmp_path):
         assert (first.model, second.standing, first.shared_cases) == ("careful", "behind", 60)
         assert first.mean == pytest.approx(BASE.mean())
     assert found.stability[-1].ranks["careful"] == (1, 1)
-    assert found.cautions == ["eager: Mixed models."]
+    assert found.warnings == ["eager: Mixed models."]
 
     # Cases that a model was never given earn it nothing.
     write_evaluation(tmp_path / "careful", BASE, BASE, [None] * 30)
@@ -149,8 +149,8 @@ def test_what_evaluate_writes_is_compared_until_it_is_out_of_date(tmp_path):
     means = [(entry.model, entry.mean) for entry in found.ranking().standings]
     assert means == [("b/results", 1), ("a/results", 0.5)]
     assert {ranking.metric for ranking in found.rankings} == {"dice"}
-    assert "different tolerances" in found.cautions[0]
-    assert "Too few cases" in found.cautions[1]
+    assert "different tolerances" in found.warnings[0]
+    assert "Too few cases" in found.warnings[1]
 
     write_result(folders[0])
     with pytest.raises(InputError, match="out of date"):
@@ -163,11 +163,11 @@ def test_the_average_takes_only_structures_that_all_have(tmp_path):
     write_model(tmp_path / "b", liver=BASE + 0.01, spleen=gapped)
     found = compare_folders([tmp_path], out=tmp_path / "out")
     assert found.ranking().models("winner") == ["b"]
-    assert "Not every model has easy" in found.cautions[0]
-    assert "blank where another model has a value: b (1)" in found.cautions[1]
+    assert "Not every model has easy" in found.warnings[0]
+    assert "blank where another model has a value: b (1)" in found.warnings[1]
     narrowed = compare_folders([tmp_path], out=tmp_path / "out", structures=["Liver"])
     assert [ranking.structure for ranking in narrowed.rankings] == ["Average", "liver"]
-    assert not narrowed.cautions
+    assert not narrowed.warnings
 
 
 def test_subjects_in_the_metadata_count_once(tmp_path):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from holistic_consistency.analysis.comparison.folders import read_case_table
 from holistic_consistency.analysis.comparison.metadata import group_cases, read_metadata
+from holistic_consistency.analysis.comparison.sheets import read_case_table
 from holistic_consistency.core.errors import InputError
 
 
@@ -17,7 +17,7 @@ def saved(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding", "caution"),
+    ("text", "encoding", "warning"),
     [
         ("name,liver,spleen\né1,0.913,\ns2,0.005,1\n", "utf-8", ""),
         ("Dice, 2024\n\nCase ID;liver;spleen\né1;0,913;n/a\ns2;0,005;1\n", "cp1252", ""),
@@ -29,11 +29,11 @@ def saved(tmp_path):
         ("name,liver,spleen,note\né1,0.913,,ok\ns2,0.005,1,\n", "utf-8", "not structures: note"),
     ],
 )
-def test_one_table_in_many_forms(saved, text, encoding, caution):
-    cautions = []
-    table = read_case_table(saved(text, encoding), cautions)
+def test_one_table_in_many_forms(saved, text, encoding, warning):
+    warnings = []
+    table = read_case_table(saved(text, encoding), warnings)
     assert table == {"é1": {"liver": 0.913}, "s2": {"liver": 0.005, "spleen": 1}}
-    assert [caution in line for line in cautions] == [True] * bool(caution)
+    assert [warning in line for line in warnings] == [True] * bool(warning)
 
 
 @pytest.mark.parametrize(
@@ -61,12 +61,12 @@ def test_a_doubtful_table_is_refused(saved, text, cause):
 
 
 def test_metadata_finds_its_cases_and_names_those_it_lacks(saved):
-    cautions = []
+    warnings = []
     path = saved("arm;accession\ncase;S1.nii.gz\ncase;s2\ncase;s-3\ncontrol;s4\n", "utf-8-sig")
-    found = read_metadata(path, ["s1", "s2", "s3"], {}, cautions)
+    found = read_metadata(path, ["s1", "s2", "s3"], {}, warnings)
     assert found == {"arm": {"s1": "case", "s2": "case"}}
-    assert "no row for 1 of the 3 cases (s3)" in cautions[0]
-    assert "s-3" in cautions[0]
+    assert "no row for 1 of the 3 cases (s3)" in warnings[0]
+    assert "s-3" in warnings[0]
 
 
 def test_metadata_may_list_subjects(saved):
@@ -83,18 +83,18 @@ def test_other_numbers_are_not_taken_for_numbered_cases(saved):
         read_metadata(saved("case,age\na,42\na,41\n"), ["a"], {}, [])
 
 
-def grouped(column, cells, cautions=None):
+def grouped(column, cells, warnings=None):
     named = {str(number): cell for number, cell in enumerate(cells)}
-    groups = group_cases(column, named, [] if cautions is None else cautions).groups
+    groups = group_cases(column, named, [] if warnings is None else warnings).groups
     return {name: len(cases) for name, cases in groups.items()}
 
 
 def test_groups_of_ages_numbers_and_words():
-    cautions = []
+    warnings = []
     ages = ["018M", "18", "29,9", "030Y", ">89", "95.00", "", "999", "old"]
     expected = {"under 18": 1, "18 to 29": 2, "30 to 39": 1, "90 and over": 2}
-    assert grouped("Age (years)", ages, cautions) == expected
-    assert "2 of 8 cells can't be read as an age (999, old)" in cautions[0]
+    assert grouped("Age (years)", ages, warnings) == expected
+    assert "2 of 8 cells can't be read as an age (999, old)" in warnings[0]
     assert grouped("age", ["child", "adult"]) == {"adult": 1, "child": 1}
     assert grouped("Gender", ["F", "female", "m", "n/a"]) == {"female": 2, "male": 1}
     assert grouped("kvp", ["120", "120,0", "80"]) == {"80": 1, "120": 2}
@@ -102,5 +102,5 @@ def test_groups_of_ages_numbers_and_words():
     numbers = [str(number) for number in range(1, 17)]
     assert list(grouped("bmi", numbers)) == ["1 to 4", "5 to 8", "9 to 12", "13 to 16"]
     assert list(grouped("site", numbers)) == numbers
-    grouped("volume", [*numbers, "1,250"], cautions)
-    assert "was read as 1.25" in cautions[1]
+    grouped("volume", [*numbers, "1,250"], warnings)
+    assert "was read as 1.25" in warnings[1]

@@ -7,16 +7,18 @@ import pytest
 
 from holistic_consistency.analysis.calibration.calibrate import survey
 from holistic_consistency.analysis.calibration.labelled import LabelledCase
-from holistic_consistency.analysis.evaluation.evaluate import case_cautions
+from holistic_consistency.analysis.evaluation.evaluate import case_warnings
 from holistic_consistency.analysis.evaluation.groups import summarize
-from holistic_consistency.analysis.evaluation.measured import VOLUME, Measured, MeasuredCase
-from holistic_consistency.analysis.evaluation.truth import TruthFolder
+from holistic_consistency.analysis.evaluation.measured import VOLUME, CaseMeasurement, Measurement
+from holistic_consistency.analysis.truth import TruthFolder
 from holistic_consistency.results.record import CalibrationRecord, CaseEstimate, Estimate
 from support.results import write_result
 
 
 def measured(name="a", dice=0.9, **changes):
-    return MeasuredCase(**{"case": name, "dice": dice, "nsd": 1, "scores": {"hc": dice}} | changes)
+    return CaseMeasurement(
+        **{"case": name, "dice": dice, "nsd": 1, "scores": {"hc": dice}} | changes
+    )
 
 
 def estimated(dice, suggestion="check", **more):
@@ -25,7 +27,7 @@ def estimated(dice, suggestion="check", **more):
 
 
 def drawn(dice, volume=1):
-    return {"aorta": Measured(dice=dice, nsd=0, scores={VOLUME: volume})}
+    return {"aorta": Measurement(dice=dice, nsd=0, scores={VOLUME: volume})}
 
 
 @pytest.mark.parametrize(
@@ -42,7 +44,7 @@ def drawn(dice, volume=1):
     ],
 )
 def test_what_misleads_is_said(changes, words):
-    said = list(case_cautions([measured(), measured("b", **changes)]))
+    said = list(case_warnings([measured(), measured("b", **changes)]))
     assert [words in sentence for sentence in said] == ([True] if words else [])
 
 
@@ -63,7 +65,7 @@ def test_a_calibrations_own_cases_are_told_from_others(tmp_path, size):
     def is_warned(scores):
         places = [round(seen.percentile(score), 4) for score in scores]
         cases = [measured(estimate=estimated(0.9, percentile=place)) for place in places]
-        return any("was fitted on" in sentence for sentence in case_cautions(cases))
+        return any("was fitted on" in sentence for sentence in case_warnings(cases))
 
     assert is_warned(own)
     assert not any(map(is_warned, others))
@@ -74,7 +76,9 @@ def test_estimates_and_suggestions_are_held_against_the_truth():
         (0.7, 0.9, "likely fine"),
         (0.52, 0.5, "likely wrong"),
     ]
-    part = {"aorta": Measured(dice=0.6, nsd=0, scores={"hc": 1}, estimate=Estimate(0.5, 0.4, 0.7))}
+    part = {
+        "aorta": Measurement(dice=0.6, nsd=0, scores={"hc": 1}, estimate=Estimate(0.5, 0.4, 0.7))
+    }
     cases = [
         measured(f"c{n}", dice, estimate=estimated(*estimate), structures=part)
         for n, (dice, *estimate) in enumerate(rows)

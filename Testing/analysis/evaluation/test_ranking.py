@@ -12,7 +12,7 @@ from scipy import stats
 from holistic_consistency.analysis.evaluation import groups
 from holistic_consistency.analysis.evaluation.bootstrap import resampled_counts
 from holistic_consistency.analysis.evaluation.groups import summarize
-from holistic_consistency.analysis.evaluation.measured import MeasuredCase
+from holistic_consistency.analysis.evaluation.measured import CaseMeasurement
 from holistic_consistency.analysis.evaluation.ranking import (
     METRICS,
     RankingMetrics,
@@ -42,7 +42,7 @@ def orders(values):
 
 def cohort(dice, subjects=None, **scores):
     return [
-        MeasuredCase(
+        CaseMeasurement(
             case=f"case{n}",
             subject=subjects[n] if subjects else None,
             dice=dice[n],

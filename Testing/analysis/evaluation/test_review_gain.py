@@ -9,17 +9,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from holistic_consistency.analysis.evaluation.bootstrap import resampled_counts
-from holistic_consistency.analysis.evaluation.pointing import (
-    auroc,
-    heatmap_figures,
-    hot_spot_figures,
-)
 from holistic_consistency.analysis.evaluation.ranking import SHARES, review_gain, summed_over_lowest
 from holistic_consistency.analysis.evaluation.wrong_voxels import (
     HotSpotHits,
     RandomRegions,
     WrongVoxels,
+    auroc,
     find_wrong_voxels,
+    heatmap_figures,
+    hot_spot_figures,
 )
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.review.live_case import LiveCase

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from holistic_consistency.analysis.evaluation import accuracy, wrong_voxels
-from holistic_consistency.analysis.evaluation.accuracy import accuracy_by_structure
+from holistic_consistency.analysis import accuracy
+from holistic_consistency.analysis.accuracy import accuracy_by_structure
+from holistic_consistency.analysis.evaluation import uncertainty
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 
@@ -43,31 +44,31 @@ def test_one_empty_side_gives_zero_and_two_are_absent():
 
 def test_ace_counts_bins_and_ece_counts_voxels():
     confidence = np.array([[[0.62, 0.62] + [1.0] * 8]])
-    table = wrong_voxels.binned(confidence, np.array([[[True, False] + [True] * 8]]))
-    assert (wrong_voxels.ace(table), wrong_voxels.ece(table)) == pytest.approx((0.06, 0.024))
-    assert wrong_voxels.ace(wrong_voxels.binned(np.ones((1, 2, 2)), np.ones((1, 2, 2), bool))) == 0
+    table = uncertainty.binned(confidence, np.array([[[True, False] + [True] * 8]]))
+    assert (uncertainty.ace(table), uncertainty.ece(table)) == pytest.approx((0.06, 0.024))
+    assert uncertainty.ace(uncertainty.binned(np.ones((1, 2, 2)), np.ones((1, 2, 2), bool))) == 0
 
 
 def test_boundary_ece_weighs_near_bands_most():
     labels = np.array([[[0] * 5 + [1] * 5]])
     confidence = np.array([[[1, 1] + [0.8] * 6 + [1, 1]]])
     near, far = 1 / (1 + 1), 1 / (3.5 + 1)
-    found = wrong_voxels.boundary_ece(confidence, labels, [labels])
+    found = uncertainty.boundary_ece(confidence, labels, [labels])
     assert found == pytest.approx(0.2 * near / (near + far))
-    assert wrong_voxels.boundary_ece(confidence, labels, [labels * 0]) is None
+    assert uncertainty.boundary_ece(confidence, labels, [labels * 0]) is None
 
 
 def test_ncc_matches_the_published_form_however_labels_are_numbered():
     drawn = [np.array([0, 0, 1, 1]), np.array([0, 1, 2, 1])]
     for references in (drawn, [np.array([0, 9, 1])[labels] for labels in drawn]):
-        assert accuracy.ncc(np.array([0, 0.25, 0.25, 0]), references) == pytest.approx(0.75)
-    assert accuracy.ncc(np.ones(4), drawn) == 0
+        assert uncertainty.ncc(np.array([0, 0.25, 0.25, 0]), references) == pytest.approx(0.75)
+    assert uncertainty.ncc(np.ones(4), drawn) == 0
 
 
 def test_ged_includes_self_pairs():
     left, right = mask_of([1, 1, 0, 0]), mask_of([0, 0, 1, 1])
-    assert accuracy.ged([left, right], [right, left]) == 0
-    assert accuracy.ged([left, right], [left]) == pytest.approx(2 * 0.5 - 0.5 - 0)
+    assert uncertainty.ged([left, right], [right, left]) == 0
+    assert uncertainty.ged([left, right], [left]) == pytest.approx(2 * 0.5 - 0.5 - 0)
 
 
 def test_majority_gives_a_tie_to_the_lower_label():

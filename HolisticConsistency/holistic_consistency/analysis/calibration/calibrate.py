@@ -1,4 +1,4 @@
-"""From a result folder and its labels to a calibration file, and from that file to estimates."""
+"""The `calibrate` job: from a result folder and its labels to a calibration file."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -50,7 +50,78 @@ _NEVER_USUAL = (
 )
 
 
+@dataclass(frozen=True)
+class Fit:
+    """The written calibration, with what the summary says of how it came about."""
+
+    calibration: Calibration
+    search: Search
+    labels: Labels
+    # The share of the labelled cases that the file calls likely fine.
+    spared: float
+    # How many of them no score could make likely fine.
+    objected: int
+
+
+def fit_calibration(
+    folder: Path,
+    path: Path,
+    *,
+    truth: Path | None,
+    audit: bool,
+    target: SafetyTarget,
+    settle: bool,
+    mask_source: str | None,
+    name: str | None,
+    progress: Progress,
+) -> Fit:
+    """Fit to the masks in `truth` or to the corrected audit sample, and write the file `path`.
+
+    If no threshold meets the `target`, `settle` stores a weaker guarantee. Raises InputError for
+    mixed set-ups, too few cases, or a `path` that holds something else.
+    """
+    if (truth is not None) == audit:
+        raise InputError("Give either --truth FOLDER or --audit, to say where the labels are.")
+    _check_destination(path)
+    stored = list(finished_cases(folder))
+    setup = _common_setup(folder, stored, mask_source)
+    if truth is None:
+        labels = from_audit(stored, folder, progress)
+    else:
+        labels = from_truth(stored, truth, progress)
+        if failed := sorted(set(case_names(folder)) - {case.folder.name for case in stored}):
+            labels.left_out["No result"] = failed
+    cases = labels.cases
+    _check_enough(folder, labels)
+
+    scores = np.array([case.result.scores.get("combined") for case in cases], float)
+    dice, subjects = [case.dice for case in cases], [case.subject for case in cases]
+    curve, covered = fit_curve(scores, dice, subjects), survey(cases)
+    objected = [objection(case.result, covered) is not None for case in cases]
+    # A share of failures can hide plainly bad cases among many good ones. This keeps them out.
+    knots, values = np.transpose(curve.dice)
+    floor = float(np.interp(target.min_dice, values, knots))
+    search = find_threshold(np.where(objected, np.nan, scores), dice, subjects, target, floor=floor)
+    calibration = Calibration(
+        name=name or f"{setup.model}, {counted(curve.cases, 'case')}",
+        created=now(),
+        version=VERSION,
+        labels="audit" if audit else "truth folder",
+        setup=setup,
+        need=target,
+        guarantee=search.guarantee or (search.promise if settle else None),
+        case=curve,
+        structures={n: own for n in setup.structures if (own := _structure_curve(cases, n))},
+        seen=covered,
+    )
+    write_calibration(path, calibration)
+    estimates = [with_estimates(case.result, calibration).estimate for case in cases]
+    spared = fmean(bool(item and item.suggestion == LIKELY_FINE) for item in estimates)
+    return Fit(calibration, search, labels, spared, sum(objected))
+
+
 def survey(cases: Sequence[LabelledCase]) -> CalibrationRange:
+    """The range of scores, sizes, sources and warnings in these cases. One must have a score."""
     results = [case.result for case in cases]
     scores = [score for item in results if (score := item.scores.get("combined")) is not None]
     volumes, warned = defaultdict(list), defaultdict(set)
@@ -84,70 +155,6 @@ def _ranges(sizes: Sequence[Sequence[float]]) -> tuple[Range, ...]:
 def _range(values: Iterable[float]) -> Range:
     ordered = sorted(values)
     return float(f"{ordered[0]:.3g}"), float(f"{ordered[-1]:.3g}")
-
-
-@dataclass(frozen=True)
-class Fit:
-    calibration: Calibration
-    search: Search
-    labels: Labels
-    # The share of the labelled cases that the file calls likely fine.
-    spared: float
-    # How many of them no score could make likely fine.
-    objected: int
-
-
-def fit_calibration(
-    folder: Path,
-    path: Path,
-    *,
-    truth: Path | None,
-    audit: bool,
-    need: SafetyTarget,
-    settle: bool,
-    mask_source: str | None,
-    name: str | None,
-    progress: Progress,
-) -> Fit:
-    """Fit to the masks in `truth` or to the corrected audit sample, and write the file `path`."""
-    if (truth is not None) == audit:
-        raise InputError("Give either --truth FOLDER or --audit, to say where the labels are.")
-    _check_destination(path)
-    stored = list(finished_cases(folder))
-    setup = _common_setup(folder, stored, mask_source)
-    if truth is None:
-        labels = from_audit(stored, folder, progress)
-    else:
-        labels = from_truth(stored, truth, progress)
-        if failed := sorted(set(case_names(folder)) - {case.folder.name for case in stored}):
-            labels.left_out["No result"] = failed
-    cases = labels.cases
-    _check_enough(folder, labels)
-
-    scores = np.array([case.result.scores.get("combined") for case in cases], float)
-    dice, subjects = [case.dice for case in cases], [case.subject for case in cases]
-    curve, coverage = fit_curve(scores, dice, subjects), survey(cases)
-    objected = [objection(case.result, coverage) is not None for case in cases]
-    # A share of failures can hide plainly bad cases among many good ones. This keeps them out.
-    knots, values = np.transpose(curve.dice)
-    floor = float(np.interp(need.min_dice, values, knots))
-    search = find_threshold(np.where(objected, np.nan, scores), dice, subjects, need, floor=floor)
-    calibration = Calibration(
-        name=name or f"{setup.model}, {counted(curve.cases, 'case')}",
-        created=now(),
-        version=VERSION,
-        labels="audit" if audit else "truth folder",
-        setup=setup,
-        need=need,
-        guarantee=search.guarantee or (search.promise if settle else None),
-        case=curve,
-        structures={n: own for n in setup.structures if (own := _structure_curve(cases, n))},
-        seen=coverage,
-    )
-    write_calibration(path, calibration)
-    estimates = [with_estimates(case.result, calibration).estimate for case in cases]
-    spared = fmean(bool(item and item.suggestion == LIKELY_FINE) for item in estimates)
-    return Fit(calibration, search, labels, spared, sum(objected))
 
 
 def _check_destination(path: Path) -> None:

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from holistic_consistency.analysis.evaluation.accuracy import consensus_of, dice, shared_boxes
-from holistic_consistency.analysis.evaluation.truth import (
+from holistic_consistency.analysis.accuracy import dice, structure_pairs
+from holistic_consistency.analysis.truth import (
+    CaseTruth,
     TruthFolder,
     beyond_chance,
     exported_unaccepted,
-    read_truths,
-    repeats_scored_mask,
+    was_trained_on,
 )
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.core.progress import Progress
@@ -23,18 +23,19 @@ from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.setup import listed
 from holistic_consistency.results.wording import counted
 
-NO_TRUTH = "No true mask"
-REPEATED = "The truth is the scored mask itself"
-TRAINED_ON = "The model was trained on them, or on their subject"
-_TRAINING_WARNING = "The model was trained on a case named"
+_NO_TRUTH = "No true mask"
+_REPEATED = "The truth is the scored mask itself"
+_TRAINED_ON = "The model was trained on them, or on their subject"
 _TASKS_LISTED = 10
 
 # A structure's name -> its true Dice. One that neither mask has is missing.
-Measure = Callable[[], dict[str, float]]
+_Measure = Callable[[], dict[str, float]]
 
 
 @dataclass(frozen=True)
 class LabelledCase:
+    """A point to fit to: a result's scores, and the true Dice of its `structures`, by name."""
+
     result: CaseResult
     structures: dict[str, float]
     # Equal for cases that are not independent.
@@ -48,50 +49,55 @@ class LabelledCase:
 
 @dataclass
 class Labels:
+    """The cases that a calibration is fitted on, and what became of the others."""
+
     # In an order that is blind to their Dice. Of each subject, the threshold tests the first.
     cases: list[LabelledCase] = field(default_factory=list)
     # A reason -> the cases that it leaves out.
     left_out: dict[str, list[str]] = field(default_factory=dict)
     # A case -> why its truth could not be read.
     failed: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def from_truth(cases: Sequence[Case], folder: Path, progress: Progress) -> Labels:
+    """Against the majority of the raters in `folder`.
+
+    Raises InputError if the masks there are our own: exported without acceptance, or too often
+    equal to the scored ones.
+    """
     truths, labels = TruthFolder(folder, [case.folder.name for case in cases]), Labels()
-    measures: dict[str, Measure] = {}
+    measures: dict[str, _Measure] = {}
     warned: dict[str, str] = {}
     repeated: dict[str, str] = {}
     if unaccepted := exported_unaccepted(truths, cases):
         raise _no_truth(folder, unaccepted, "were exported with no reviewer's acceptance")
 
     def measure(case: Case, paths: Sequence[Path]) -> dict[str, float]:
-        mask, grid = case.read_mask()
-        drawn, warnings = read_truths(case.result, paths, grid)
-        if warnings:
-            warned[case.folder.name] = warnings[0]
-        mask = mask.cropped(case.result.box)
-        if repeats_scored_mask(case, mask, drawn):
+        found = CaseTruth.read(case, paths, "majority")
+        if found.warnings:
+            warned[case.folder.name] = found.warnings[0]
+        if found.repeats_scored_mask():
             repeated[case.result.run] = case.folder.name
-        return _dice_of(mask, consensus_of(drawn, "majority"))
+        return _dice_of(found.mask, found.truth)
 
     for case in cases:
         if paths := truths.masks_of(case.folder.name):
             measures[case.folder.name] = partial(measure, case, paths)
         else:
-            labels.left_out.setdefault(NO_TRUTH, []).append(case.folder.name)
+            labels.left_out.setdefault(_NO_TRUTH, []).append(case.folder.name)
     _measure(cases, measures, labels, progress)
     if names := list(repeated.values()):
         if beyond_chance(names, len(labels.cases)):
             raise _no_truth(folder, names, "are the scored masks, voxel for voxel")
         # Should they be true after all, leaving out perfect masks errs on the safe side.
-        labels.left_out[REPEATED] = names
+        labels.left_out[_REPEATED] = names
         labels.cases = [case for case in labels.cases if case.result.run not in repeated]
     labels.cases.sort(key=lambda case: case.result.scan.sha256)
     if warned:
         name, warning = next(iter(warned.items()))
         count = counted(len(warned), "case")
-        labels.notes.append(f"The truth of {count} gave a warning, such as {name}: {warning}")
+        labels.warnings.append(f"The truth of {count} gave a warning, such as {name}: {warning}")
     return labels
 
 
@@ -102,7 +108,7 @@ def from_audit(cases: Sequence[Case], folder: Path, progress: Progress) -> Label
     the interval misses far more often than it says.
     """
     corrections, labels = read_corrections(folder), Labels()
-    measures: dict[str, Measure] = {}
+    measures: dict[str, _Measure] = {}
     to_do = []
     for item in corrections:
         if item.case is None or read_failure(item.case.folder):
@@ -136,20 +142,20 @@ def _no_truth(folder: Path, names: Sequence[str], cause: str) -> InputError:
 
 
 def _measure(
-    cases: Sequence[Case], measures: Mapping[str, Measure], labels: Labels, progress: Progress
+    cases: Sequence[Case], measures: Mapping[str, _Measure], labels: Labels, progress: Progress
 ) -> None:
     subjects = _subjects([case.result for case in cases])
     trained = {
         subject
         for case, subject in zip(cases, subjects, strict=True)
-        if any(warning.startswith(_TRAINING_WARNING) for warning in case.result.warnings)
+        if was_trained_on(case.result)
     }
     for number, (case, subject) in enumerate(zip(cases, subjects, strict=True)):
         if (name := case.folder.name) not in measures:
             continue
         progress(number / len(cases), name)
         if subject in trained:
-            labels.left_out.setdefault(TRAINED_ON, []).append(name)
+            labels.left_out.setdefault(_TRAINED_ON, []).append(name)
             continue
         try:
             labels.cases.append(LabelledCase(case.result, measures[name](), subject))
@@ -171,7 +177,6 @@ def _corrected(case: Case, correction: AuditEntry) -> dict[str, float]:
 
 def _dice_of(mask: Mask, truth: Mask) -> dict[str, float]:
     return {
-        mask.structures[index].name: dice(*(m.cropped(box).binary(index) for m in (mask, truth)))
-        for index, box in shared_boxes([mask, truth]).items()
-        if index < len(mask.structures)
+        mask.structures[index].name: dice(ours, theirs)
+        for index, ours, theirs in structure_pairs(mask, truth)
     }

@@ -32,32 +32,24 @@ _MAX_LOG = 600
 
 @dataclass(frozen=True)
 class Search:
-    """`guarantee` meets the need. Failing that, `promise` is the most that the data support."""
+    """`guarantee` meets the target. Failing that, `promise` is the most that the data support."""
 
     guarantee: Guarantee | None
     promise: Guarantee | None
-    # Subjects that could be tested, and the fewest that the need can take.
+    # Subjects that could be tested, and the fewest that the target can take.
     subjects: int
     needed: int
-
-
-def subjects_needed(max_failures: float, confidence: float) -> int:
-    """The fewest that will do: if none fails, and all have a score of 1."""
-    goal = 1 / (1 - confidence)
-    # By then the boldest bet has won alone.
-    enough = math.ceil(math.log(goal * len(_BETS)) / -math.log1p(-max_failures))
-    return bisect_left(range(enough), goal, key=lambda count: _wealth(count, 0, max_failures)[0])
 
 
 def find_threshold(
     scores: ArrayLike,
     dice: ArrayLike,
     subjects: Subjects,
-    need: SafetyTarget,
+    target: SafetyTarget,
     *,
     floor: float = 0.0,
 ) -> Search:
-    """The lowest score from which the need is guaranteed, but none below `floor`.
+    """The lowest score from which the target is guaranteed, but none below `floor`.
 
     The test needs independent cases, so only each subject's first counts. Give the cases in an
     order that is blind to their Dice, and that keeps a subject's first when cases are added.
@@ -68,12 +60,12 @@ def find_threshold(
     scores, dice, groups = checked(scores, dice, subjects)
     drawn = np.unique(groups, return_index=True)[1]
     drawn = drawn[~np.isnan(scores[drawn])]
-    total, needed = len(drawn), subjects_needed(need.max_failures, need.confidence)
+    total, needed = len(drawn), subjects_needed(target.max_failures, target.confidence)
     levels, level_of = np.unique(scores[drawn], return_inverse=True)
     # Of the subjects at each level or above it.
     counts, failures = (
         np.bincount(level_of, weights)[::-1].cumsum()[::-1]
-        for weights in (None, dice[drawn] < need.min_dice)
+        for weights in (None, dice[drawn] < target.min_dice)
     )
 
     if not total or levels[-1] < floor:
@@ -83,22 +75,30 @@ def find_threshold(
 
     def lowest_safe(max_failures: float, fewest: float) -> Guarantee | None:
         won = np.cumsum(widths * _wealth(counts, failures, max_failures))
-        safe = np.flatnonzero((won >= 1 / (1 - need.confidence)) & (counts >= fewest))
+        safe = np.flatnonzero((won >= 1 / (1 - target.confidence)) & (counts >= fewest))
         if not safe.size:
             return None
         at = safe[0]
         threshold = float(max(levels[at], floor))
         return Guarantee(
-            threshold, max_failures, need.confidence, int(counts[at]), int(failures[at])
+            threshold, max_failures, target.confidence, int(counts[at]), int(failures[at])
         )
 
-    if met := lowest_safe(need.max_failures, 1):
+    if met := lowest_safe(target.max_failures, 1):
         return Search(met, None, total, needed)
     # A greater share is never harder to promise.
     shares, fewest = np.arange(1, _MAX_PROMISED + 1) / 100, _MIN_SPARED * total
     best = bisect_left(shares, True, key=lambda share: bool(lowest_safe(share, fewest)))
     promise = lowest_safe(float(shares[best]), fewest) if best < len(shares) else None
     return Search(None, promise, total, needed)
+
+
+def subjects_needed(max_failures: float, confidence: float) -> int:
+    """The fewest that will do: if none fails, and all have a score of 1."""
+    goal = 1 / (1 - confidence)
+    # By then the boldest bet has won alone.
+    enough = math.ceil(math.log(goal * len(_BETS)) / -math.log1p(-max_failures))
+    return bisect_left(range(enough), goal, key=lambda count: _wealth(count, 0, max_failures)[0])
 
 
 def _wealth(counts: ArrayLike, failures: ArrayLike, share: float) -> np.ndarray:

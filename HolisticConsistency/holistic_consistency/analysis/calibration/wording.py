@@ -10,13 +10,14 @@ from holistic_consistency.results.wording import counted
 _ROWS = 5
 
 
-def summary(done: Fit) -> Iterator[str]:
-    calibration, curve = done.calibration, done.calibration.case
+def summary(fit: Fit) -> Iterator[str]:
+    """Lines for a terminal: the error, a table of estimates, the promise and what is left out."""
+    calibration, curve = fit.calibration, fit.calibration.case
     yield (
         f"Fitted on {counted(curve.cases, 'case')} of {counted(curve.subjects, 'subject')}. With "
         f"each subject left out in turn, the estimate is off by {curve.mean_error:.3f} on average."
     )
-    if not any(case.result.subject for case in done.labels.cases):
+    if not any(case.result.subject for case in fit.labels.cases):
         yield "No subjects were named, so each scan counts as another person's."
     yield f"\n  Combined score   Estimated Dice ({percent(COVERAGE)} interval)"
     lowest, highest = calibration.seen.scores[0], calibration.seen.scores[-1]
@@ -28,22 +29,23 @@ def summary(done: Fit) -> Iterator[str]:
     names = calibration.setup.structures
     if rare := [name for name in names if name not in calibration.structures]:
         yield f"Too few masks have these structures, so they get no estimate: {listed(rare)}."
-    yield from _threshold(done)
-    if done.objected:
+    yield from _threshold(fit)
+    if fit.objected:
         yield (
-            f"{counted(done.objected, 'case')} could not be likely fine at any score, for an empty "
+            f"{counted(fit.objected, 'case')} could not be likely fine at any score, for an empty "
             "mask, a lost or very weak structure, or an unusual warning."
         )
-    for reason, cases in done.labels.left_out.items():
+    for reason, cases in fit.labels.left_out.items():
         yield f"Left out. {reason} ({len(cases)}): {listed(cases)}"
 
 
-def _threshold(done: Fit) -> Iterator[str]:
-    need, search, stored = done.calibration.need, done.search, done.calibration.guarantee
+def _threshold(fit: Fit) -> Iterator[str]:
+    target, search, stored = fit.calibration.need, fit.search, fit.calibration.guarantee
     if not search.guarantee:
         asked = (
-            f"No threshold guarantees that at most {percent(need.max_failures)} of the likely fine "
-            f"cases have a Dice below {need.min_dice:g}, at {percent(need.confidence)} confidence."
+            f"No threshold guarantees that at most {percent(target.max_failures)} of the likely "
+            f"fine cases have a Dice below {target.min_dice:g}, at "
+            f"{percent(target.confidence)} confidence."
         )
         if search.subjects < search.needed:
             yield (
@@ -57,10 +59,10 @@ def _threshold(done: Fit) -> Iterator[str]:
             )
     if stored:
         title = "Safe threshold" if search.guarantee else "Settled for a weaker guarantee"
-        yield f"{title}: {_promise(stored, need.min_dice)}"
-        yield f"It would spare {done.spared:.0%} of these cases."
+        yield f"{title}: {_promise(stored, target.min_dice)}"
+        yield f"It would spare {fit.spared:.0%} of these cases."
     elif search.promise:
-        yield f"The data can promise less: {_promise(search.promise, need.min_dice)}"
+        yield f"The data can promise less: {_promise(search.promise, target.min_dice)}"
         yield "No case will be called likely fine. To take that promise, add --settle."
     else:
         yield "The data support no useful promise, so no case will be called likely fine."

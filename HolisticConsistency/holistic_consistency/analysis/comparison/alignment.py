@@ -1,4 +1,4 @@
-"""The models' results side by side, with a caution wherever they don't cover the same ground."""
+"""The models' results side by side, with a warning wherever they don't cover the same ground."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,21 +33,25 @@ def align(
     models: Sequence[ModelResults],
     cases: Sequence[str],
     wanted: Sequence[str] | None,
-    cautions: list[str],
+    warnings: list[str],
 ) -> list[Measurements]:
+    """One for each metric that some model has, on the `wanted` structures or all.
+
+    Raises InputError if no structure, or no case, is in every model's results.
+    """
     aligned = []
     for metric, title in METRICS.items():
         having = [model for model in models if metric in model.tables]
         if not having:
             continue
         if lacking := [model.name for model in models if metric not in model.tables]:
-            cautions.append(f"{title} is compared without {some_of(lacking)}, for want of values.")
+            warnings.append(f"{title} is compared without {some_of(lacking)}, for want of values.")
         structures = _structures(metric, having, cases, wanted)
         names = [model.name for model in having]
-        structures = {AVERAGE: _average(names, structures, cautions)} | structures
+        structures = {AVERAGE: _average(names, structures, warnings)} | structures
         evaluated = np.array([[case in model.evaluated for case in cases] for model in having])
         contested = {name: _contested(array, evaluated) for name, array in structures.items()}
-        _check_cases(names, cases, contested, cautions)
+        _check_cases(names, cases, contested, warnings)
         aligned.append(Measurements(metric, names, structures, contested))
     return aligned
 
@@ -81,7 +85,7 @@ def _structures(
 
 
 def _average(
-    models: Sequence[str], structures: dict[str, np.ndarray], cautions: list[str]
+    models: Sequence[str], structures: dict[str, np.ndarray], warnings: list[str]
 ) -> np.ndarray:
     """Each case's mean over the structures that every model has."""
     has = {name: ~np.isnan(array).all(axis=1) for name, array in structures.items()}
@@ -97,7 +101,7 @@ def _average(
             "headers, or leave a model out."
         )
     if partial := [name for name in structures if not has[name].all()]:
-        cautions.append(
+        warnings.append(
             f"Not every model has {some_of(partial, 8)}, so the average leaves "
             f"{'them' if partial[1:] else 'it'} out. If only the spelling differs, make it alike."
         )
@@ -108,7 +112,7 @@ def _check_cases(
     models: Sequence[str],
     cases: Sequence[str],
     structures: dict[str, np.ndarray],
-    cautions: list[str],
+    warnings: list[str],
 ) -> None:
     measured = ~np.isnan(structures[AVERAGE])
     shared, anywhere = measured.all(axis=0), measured.any(axis=0)
@@ -129,7 +133,7 @@ def _check_cases(
         if (anywhere & ~row).any()
     ]
     if short:
-        cautions.append(
+        warnings.append(
             f"The models were not measured on the same cases: {'; '.join(short)}. A model looks "
             "better without its hard cases, so compare their own means with care. The ranking "
             f"uses the {shared.sum():,} of {anywhere.sum():,} cases that all of them have."
@@ -143,7 +147,7 @@ def _check_cases(
         gapped = (
             f"{model} ({count:,})" for model, count in zip(models, gaps, strict=True) if count
         )
-        cautions.append(
+        warnings.append(
             f"Some structures are blank where another model has a value: {some_of(gapped, 8)}. "
             "That is right if the other model drew a structure that isn't there. If a blank is "
             "a missed structure, it flatters its model and should be 0."

@@ -39,7 +39,7 @@ class Grouping:
 
 
 def read_metadata(
-    path: Path, cases: Sequence[str], subjects: Mapping[str, str], cautions: list[str]
+    path: Path, cases: Sequence[str], subjects: Mapping[str, str], warnings: list[str]
 ) -> dict[str, dict[str, str]]:
     """Column -> case -> cell. The rows may name cases or, where those are known, subjects."""
     sheet = read_sheet(path)
@@ -74,7 +74,7 @@ def read_metadata(
             )
     if missing := [case for case in cases if naming[case] not in rows]:
         spare = [key for key in keys[place] if key and key not in wanted]
-        cautions.append(
+        warnings.append(
             f"{path} has no row for {len(missing):,} of the {len(cases):,} cases "
             f"({some_of(missing)}), so the subgroups leave them out."
             + f" Its rows for {some_of(spare)} match no case."
@@ -87,7 +87,7 @@ def read_metadata(
     }
 
 
-def group_cases(column: str, cells: Mapping[str, str], cautions: list[str]) -> Grouping:
+def group_cases(column: str, cells: Mapping[str, str], warnings: list[str]) -> Grouping:
     """Ages go by decade, other numbers of many values by quartile, and the rest by their text."""
     name = comparable_name(column)
     # Among words, "none" is an answer: no contrast, no pathology.
@@ -99,12 +99,12 @@ def group_cases(column: str, cells: Mapping[str, str], cautions: list[str]) -> G
     if not (many or read is _years) or 2 * len(numbers) <= len(worded):
         return Grouping(column, _by_text(name, worded, numbers))
     if unread:
-        cautions.append(
+        warnings.append(
             f"{column}: {len(worded) - len(numbers):,} of {len(worded):,} cells can't be read as "
             f"{'an age' if read is _years else 'a number'} ({some_of(unread)}), and are left out."
         )
     if doubtful := next(filter(_THOUSANDS.fullmatch, worded.values()), None):
-        cautions.append(
+        warnings.append(
             f'{column}: "{doubtful}" was read as {number_in(doubtful)}. If its comma marks '
             "thousands, remove such commas."
         )

@@ -23,6 +23,7 @@ _OUTCOMES = {"row is worse": CAUTION, "no difference shown": LINE, "row is bette
 
 @plot_style()
 def significance_map(ranking: Ranking) -> str:
+    """A square for each pair of models, in order of rank: is the row's better or worse?"""
     places = {entry.model: place for place, entry in enumerate(ranking.standings)}
     outcomes = np.where(np.eye(len(places)), np.nan, 0)
     for pair in ranking.pairs:
@@ -48,6 +49,7 @@ def significance_map(ranking: Ranking) -> str:
 
 @plot_style()
 def stability_curves(sizes: Sequence[Stability]) -> str:
+    """How often the ranking holds, against the size of the test set."""
     figure = Figure(figsize=(6.4, 2.8))
     axes = figure.subplots()
     counts = [size.subjects for size in sizes]

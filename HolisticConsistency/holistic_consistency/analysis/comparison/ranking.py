@@ -15,6 +15,9 @@ from holistic_consistency.analysis.comparison.statistics import (
 
 WINNER, LEVEL, BEHIND, UNRANKED = "winner", "not significantly behind", "behind", "unranked"
 
+DRAWS = 1000
+_SIZES = (5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000)
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -45,6 +48,7 @@ class PairTest:
 
     @property
     def significant(self) -> bool:
+        """After Holm's correction over all ordered pairs."""
         return self.p_holm < ALPHA
 
 
@@ -59,12 +63,13 @@ class Ranking:
     shared_subjects: int
 
     def models(self, standing: str) -> list[str]:
-        return [entry.model for entry in self.standings if entry.standing == standing]
+        """The names of those with this standing, the best first."""
+        return [one.model for one in self.standings if one.standing == standing]
 
     @property
     def uneven(self) -> bool:
         """Some model's mean is of fewer cases than another's."""
-        return len({entry.cases for entry in self.standings}) > 1
+        return len({one.cases for one in self.standings}) > 1
 
     @property
     def too_few_cases(self) -> bool:
@@ -89,7 +94,11 @@ def rank_models(
     contested: np.ndarray,
     subjects: np.ndarray,
 ) -> Ranking:
-    """`values` describe each model, and `contested` decides between them."""
+    """`values` describe each model, and `contested` decides between them.
+
+    Both are [model, case], with NaN for a blank. `subjects` numbers each case's subject. A model
+    with no value is left out.
+    """
     measured = ~np.isnan(values).all(axis=1)
     models = list(itertools.compress(models, measured))
     values, contested = values[measured], contested[measured]
@@ -128,7 +137,7 @@ def rank_models(
                 shared_median=float(np.median(common)) if ranks else None,
             )
         )
-    standings.sort(key=lambda entry: entry.rank or 0)
+    standings.sort(key=lambda one: one.rank or 0)
     return Ranking(metric, structure, standings, pairs, len(np.unique(subjects[in_all])))
 
 
@@ -140,10 +149,6 @@ def _pair_tests(models: Sequence[str], values: np.ndarray, subjects: np.ndarray)
         PairTest(models[a], models[b], len(gap), float(gap.mean()) if gap.size else None, *both)
         for (a, b), gap, *both in zip(ordered, gaps, p.tolist(), holm(p).tolist(), strict=True)
     ]
-
-
-DRAWS = 1000
-_SIZES = (5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a comparison writes: comparison.html, the sentences that sum it up, and the tables."""
+"""A finished comparison, and what is written of it: comparison.html, its headlines and tables."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -6,9 +6,15 @@ from pathlib import Path
 
 from holistic_consistency.analysis.comparison import plots
 from holistic_consistency.analysis.comparison.alignment import AVERAGE
-from holistic_consistency.analysis.comparison.figures import Comparison
 from holistic_consistency.analysis.comparison.folders import METRICS
-from holistic_consistency.analysis.comparison.ranking import DRAWS, LEVEL, WINNER, Ranking, Standing
+from holistic_consistency.analysis.comparison.ranking import (
+    DRAWS,
+    LEVEL,
+    WINNER,
+    Ranking,
+    Stability,
+    Standing,
+)
 from holistic_consistency.analysis.comparison.subgroups import RANK_ERROR, SubgroupTest
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import explained_write_errors
@@ -21,8 +27,25 @@ _MOST_MAPS = 26
 # The other scores are in subgroups.csv only.
 _SHOWN_SCORES = {"hc": "HC", "combined": "Combined score"}
 
+Rows = Iterator[tuple[object, ...]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """What `compare` found. Values run from 0 to 1. Read `warnings` before the rest."""
+
+    rankings: list[Ranking]
+    stability: list[Stability]
+    subgroups: list[SubgroupTest]
+    warnings: list[str]
+
+    def ranking(self, metric: str = "dice", structure: str = AVERAGE) -> Ranking:
+        """Raises KeyError if that was not compared."""
+        return {(r.metric, r.structure): r for r in self.rankings}[metric, structure]
+
 
 def write_report(out: Path, found: Comparison, *, min_group: int, seed: int) -> None:
+    """`min_group` and `seed` are for its account of the methods."""
     rankings: dict[str, list[Ranking]] = {}
     for ranking in found.rankings:
         rankings.setdefault(ranking.metric, []).append(ranking)
@@ -39,7 +62,7 @@ def write_report(out: Path, found: Comparison, *, min_group: int, seed: int) -> 
         rankings=rankings,
         columns=columns,
         plots=plots,
-        format_p=format_p,
+        format_p=_format_p,
         winner=WINNER,
         level=LEVEL,
         shown_scores=_SHOWN_SCORES,
@@ -51,7 +74,27 @@ def write_report(out: Path, found: Comparison, *, min_group: int, seed: int) -> 
     )
 
 
+def write_tables(out: Path, found: Comparison) -> None:
+    """All six, even those that have only a header, so that none is left from before."""
+    for name, table in _TABLES.items():
+        rows = table(found)
+        write_table(out / name, [str(title) for title in next(rows)], rows)
+
+
+def check_replaceable(out: Path) -> None:
+    """Names such as summary.csv are common, so only a table with our own header is replaced."""
+    for name, table in _TABLES.items():
+        path, header = out / name, ",".join(map(str, next(table(Comparison([], [], [], [])))))
+        with explained_write_errors(path):
+            if path.exists() and path.read_bytes().splitlines()[:1] != [header.encode()]:
+                raise StorageError(
+                    f"The results would replace {path}, which is not a table as compare writes "
+                    "it. Move it, or choose another --out."
+                )
+
+
 def headlines(found: Comparison) -> list[str]:
+    """Who leads on the average, how stable that is, and which subgroups differ."""
     averages = [ranking for ranking in found.rankings if ranking.structure == AVERAGE]
     lines = [_outcome(ranking) for ranking in averages]
     metric = averages[0].metric
@@ -92,7 +135,7 @@ def _outcome(ranking: Ranking) -> str:
     winners, level = ranking.models(WINNER), ranking.models(LEVEL)
     if not winners:
         return f"{title} of {first.model}: {first.mean:.1%} on {cases}. It has no rival here."
-    best = next(entry for entry in ranking.standings if entry.standing == WINNER)
+    best = next(one for one in ranking.standings if one.standing == WINNER)
     lead = (
         f"{title}, on {cases}: {' and '.join(winners)} {'tie' if winners[1:] else 'leads'}, with "
         f"a median of {best.shared_median:.1%} and a mean of {best.shared_mean:.1%}."
@@ -106,21 +149,18 @@ def _outcome(ranking: Ranking) -> str:
     )
 
 
-def format_p(p: float | None) -> str:
+def _format_p(p: float | None) -> str:
     if p is None:
         return "not tested"
     text = "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
     return text.replace(" ", "\N{NO-BREAK SPACE}")
 
 
-Rows = Iterator[tuple[object, ...]]
-
-
 def _summary(found: Comparison) -> Rows:
     yield "metric", "structure", *(field.name for field in dataclasses.fields(Standing))
     for ranking in found.rankings:
-        for entry in ranking.standings:
-            yield ranking.metric, ranking.structure, *dataclasses.astuple(entry)
+        for one in ranking.standings:
+            yield ranking.metric, ranking.structure, *dataclasses.astuple(one)
 
 
 def _significance(found: Comparison) -> Rows:
@@ -161,9 +201,9 @@ def _subgroup_pairs(found: Comparison) -> Rows:
             yield test.column, test.model, test.measure, *pair, _p(p)
 
 
-def _cautions(found: Comparison) -> Rows:
+def _warnings(found: Comparison) -> Rows:
     yield ("caution",)
-    yield from zip(found.cautions)
+    yield from zip(found.warnings)
 
 
 def _p(value: float | None) -> str | None:
@@ -171,29 +211,11 @@ def _p(value: float | None) -> str | None:
     return None if value is None else f"{value:.6g}"
 
 
-TABLES = {
+_TABLES = {
     "summary.csv": _summary,
     "significance.csv": _significance,
     "stability.csv": _stability,
     "subgroups.csv": _subgroups,
     "subgroup_pairs.csv": _subgroup_pairs,
-    "cautions.csv": _cautions,
+    "cautions.csv": _warnings,
 }
-
-
-def check_replaceable(out: Path) -> None:
-    """Names such as summary.csv are common, so only a table with our own header is replaced."""
-    for name, table in TABLES.items():
-        path, header = out / name, ",".join(map(str, next(table(Comparison([], [], [], [])))))
-        with explained_write_errors(path):
-            if path.exists() and path.read_bytes().splitlines()[:1] != [header.encode()]:
-                raise StorageError(
-                    f"The results would replace {path}, which is not a table as compare writes "
-                    "it. Move it, or choose another --out."
-                )
-
-
-def write_tables(out: Path, found: Comparison) -> None:
-    for name, table in TABLES.items():
-        rows = table(found)
-        write_table(out / name, [str(title) for title in next(rows)], rows)

@@ -28,6 +28,7 @@ def per_subject(values: np.ndarray, subjects: np.ndarray) -> np.ndarray:
 
 
 def holm(p: np.ndarray) -> np.ndarray:
+    """The p-values corrected for their number, by Holm's step-down method, in the same order."""
     order = np.argsort(p)
     adjusted = np.empty(len(p))
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))

@@ -1,4 +1,4 @@
-"""Do the models, and their scores, work as well in every group of patients?"""
+"""Do the models, and their scores, work as well in every subgroup?"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -78,6 +78,7 @@ class Series:
 def series_of(
     aligned: Sequence[Measurements], models: Sequence[ModelResults], cases: Sequence[str]
 ) -> Iterator[Series]:
+    """All that is tested by subgroup: each model's accuracy, scores and errors of rank."""
     for measured in aligned:
         average = measured.structures[AVERAGE]
         if len(measured.models) > 1:
@@ -107,6 +108,7 @@ def compare_groups(
     subjects: np.ndarray,
     min_group: int,
 ) -> SubgroupTest:
+    """`places` gives each case's index in the series. Groups of `min_group` subjects are tested."""
     groups, samples = [], {}
     for name, cases in grouping.groups.items():
         chosen = np.array([places[case] for case in cases])

@@ -21,6 +21,8 @@ class Estimate(TypedDict):
 
 
 class Difference(Estimate):
+    """`p` is two-sided, and None where the interval is."""
+
     p: float | None
 
 

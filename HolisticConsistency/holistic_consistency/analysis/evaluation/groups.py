@@ -19,10 +19,9 @@ from holistic_consistency.analysis.evaluation.measured import (
     COMBINED,
     ESTIMATED,
     HC,
-    Measured,
-    MeasuredCase,
+    CaseMeasurement,
+    Measurement,
 )
-from holistic_consistency.analysis.evaluation.pointing import heatmap_figures, hot_spot_figures
 from holistic_consistency.analysis.evaluation.ranking import (
     METRICS,
     MIN_CASES,
@@ -30,58 +29,13 @@ from holistic_consistency.analysis.evaluation.ranking import (
     filled_in,
     review_gain,
 )
+from holistic_consistency.analysis.evaluation.wrong_voxels import heatmap_figures, hot_spot_figures
 from holistic_consistency.core.settings import SafetyTarget
 from holistic_consistency.results.record import CHECK, LIKELY_FINE, LIKELY_WRONG, CaseEstimate
 
-
-def estimate_figures(
-    rows: Sequence[Measured], subjects: Sequence[str], counts: np.ndarray
-) -> dict[str, Any]:
-    """Over the rows that have an estimate. Empty if none has."""
-    known = {
-        n: (row.dice, e.dice, e.low, e.high) for n, row in enumerate(rows) if (e := row.estimate)
-    }
-    if not known:
-        return {}
-    counts, (true, dice, low, high) = counts[list(known)], np.array(list(known.values())).T
-    held = (low <= true) & (true <= high)
-    return {
-        "n": len(known),
-        "error": estimated_mean(np.abs(dice - true), counts),
-        "bias": estimated_mean(dice - true, counts),
-        "coverage": estimated_share(held, [subjects[n] for n in known], counts),
-        "width": estimated_mean(high - low, counts),
-    }
-
-
-def suggestion_figures(
-    cases: Sequence[Measured], subjects: Sequence[str], counts: np.ndarray, min_dice: float
-) -> dict[str, Any]:
-    """A failure is a case with a Dice below `min_dice`."""
-    made = {n: e for n, case in enumerate(cases) if isinstance(e := case.estimate, CaseEstimate)}
-    suggestions = {}
-    for suggestion in (LIKELY_FINE, CHECK, LIKELY_WRONG):
-        if own := [n for n in made if made[n].suggestion == suggestion]:
-            dice = np.array([cases[n].dice for n in own])
-            failed = dice < min_dice
-            suggestions[suggestion] = {
-                "n": len(own),
-                "share": len(own) / len(made),
-                "dice": estimated_mean(dice, counts[own]),
-                "lowest_dice": float(dice.min()),
-                "failures": int(failed.sum()),
-                "failure_rate": estimated_share(failed, [subjects[n] for n in own], counts[own]),
-            }
-    return {
-        "intended_coverage": min(estimate.coverage for estimate in made.values()),
-        "min_dice": min_dice,
-        "suggestions": suggestions,
-    }
-
-
 NO_SOURCE = "(no source)"
-CALIBRATION = ("ace", "ece", "boundary_ece")
-AGREEMENT = ("ncc", "ged")
+_CALIBRATION = ("ace", "ece", "boundary_ece")
+_AGREEMENT = ("ncc", "ged")
 # Structures get fewer resamples once there are so many that all would take minutes. Past the
 # fewest, only the scores that the report leads with get intervals.
 _MIN_RESAMPLES = 200
@@ -91,10 +45,15 @@ _BLOCK_SIZE = 32_768
 
 
 def summarize(
-    cases: Sequence[MeasuredCase], min_dice: float = SafetyTarget.min_dice
+    cases: Sequence[CaseMeasurement], min_dice: float = SafetyTarget.min_dice
 ) -> dict[str, Any]:
-    structures: dict[str, list[tuple[Measured, str]]] = defaultdict(list)
-    sources: dict[str, list[MeasuredCase]] = defaultdict(list)
+    """The figures of evaluation.json: those of all cases, then "structures" and "sources".
+
+    For a calibration's suggestions, a Dice below `min_dice` is a failure. "sources" is empty unless
+    there are several.
+    """
+    structures: dict[str, list[tuple[Measurement, str]]] = defaultdict(list)
+    sources: dict[str, list[CaseMeasurement]] = defaultdict(list)
     for case in cases:
         sources[case.source or NO_SOURCE].append(case)
         for name, measured in case.structures.items():
@@ -120,7 +79,7 @@ def summarize(
     }
 
 
-def score_columns(rows: Sequence[Measured]) -> dict[str, np.ndarray]:
+def score_columns(rows: Sequence[Measurement]) -> dict[str, np.ndarray]:
     """HC, the combined score, and the others that apply to some row, with gaps filled in."""
     names = dict.fromkeys(itertools.chain.from_iterable(row.scores for row in rows))
     columns = {name: np.array([row.scores.get(name) for row in rows], float) for name in names}
@@ -131,13 +90,8 @@ def score_columns(rows: Sequence[Measured]) -> dict[str, np.ndarray]:
     }
 
 
-def _subject(case: MeasuredCase) -> str:
-    """A case with no subject stands alone, even if some subject has its name."""
-    return f"subject {case.subject}" if case.subject else f"case {case.case}"
-
-
 def _of_cases(
-    cases: Sequence[MeasuredCase], min_dice: float, *, all_pairs: bool = False
+    cases: Sequence[CaseMeasurement], min_dice: float, *, all_pairs: bool = False
 ) -> dict[str, Any]:
     subjects = [_subject(case) for case in cases]
     group = _of_group(cases, subjects, RESAMPLES, all_pairs=all_pairs)
@@ -150,11 +104,11 @@ def _of_cases(
         counts=counts,
     )
     if group["estimates"]:
-        group["estimates"] |= suggestion_figures(cases, subjects, counts, min_dice)
+        group["estimates"] |= _suggestion_figures(cases, subjects, counts, min_dice)
     wrong_voxels = [case.wrong_voxels for case in cases]
     group["heatmaps"] = heatmap_figures(wrong_voxels, counts)
     group["hot_spots"] = hot_spot_figures(wrong_voxels, counts)
-    for section, names in (("calibration", CALIBRATION), ("agreement", AGREEMENT)):
+    for section, names in (("calibration", _CALIBRATION), ("agreement", _AGREEMENT)):
         columns = {name: [getattr(case, name) for case in cases] for name in names}
         group[section] = {
             name: {**estimated_mean(column, counts), "n": len(column) - column.count(None)}
@@ -165,7 +119,7 @@ def _of_cases(
 
 
 def _of_group(
-    rows: Sequence[Measured],
+    rows: Sequence[Measurement],
     subjects: Sequence[str],
     resamples: int,
     *,
@@ -175,21 +129,21 @@ def _of_group(
     counts = resampled_counts(subjects, resamples)
     columns, dice = score_columns(rows), np.array([row.dice for row in rows])
     lead = COMBINED if COMBINED in columns else HC
-    plain = _judged(columns, dice, counts[:, :1])
+    plain = _ranking_figures(columns, dice, counts[:, :1])
     best = _best_baseline(plain, lead)
     chosen = {
         name: own for name, own in columns.items() if not main_only or name in (lead, HC, best)
     }
     unsampled = np.full((len(METRICS), counts.shape[1] - 1), np.nan)
     figures = {name: np.hstack([own, unsampled]) for name, own in plain.items()}
-    figures |= _judged(chosen, dice, counts)
+    figures |= _ranking_figures(chosen, dice, counts)
     return {
         "n": len(rows),
         "subjects": len(set(subjects)),
         "resamples": counts.shape[1] - 1,
         "dice": estimated_mean(dice, counts),
         "nsd": estimated_mean([row.nsd for row in rows], counts),
-        "estimates": estimate_figures(rows, subjects, counts),
+        "estimates": _estimate_figures(rows, subjects, counts),
         "lead": lead,
         "best_baseline": best,
         "scores": {
@@ -207,6 +161,56 @@ def _of_group(
     }
 
 
+def _estimate_figures(
+    rows: Sequence[Measurement], subjects: Sequence[str], counts: np.ndarray
+) -> dict[str, Any]:
+    """Over the rows that have an estimate. Empty if none has."""
+    known = {
+        n: (row.dice, e.dice, e.low, e.high) for n, row in enumerate(rows) if (e := row.estimate)
+    }
+    if not known:
+        return {}
+    counts, (true, dice, low, high) = counts[list(known)], np.array(list(known.values())).T
+    held = (low <= true) & (true <= high)
+    return {
+        "n": len(known),
+        "error": estimated_mean(np.abs(dice - true), counts),
+        "bias": estimated_mean(dice - true, counts),
+        "coverage": estimated_share(held, [subjects[n] for n in known], counts),
+        "width": estimated_mean(high - low, counts),
+    }
+
+
+def _suggestion_figures(
+    cases: Sequence[Measurement], subjects: Sequence[str], counts: np.ndarray, min_dice: float
+) -> dict[str, Any]:
+    """A failure is a case with a Dice below `min_dice`."""
+    made = {n: e for n, case in enumerate(cases) if isinstance(e := case.estimate, CaseEstimate)}
+    suggestions = {}
+    for suggestion in (LIKELY_FINE, CHECK, LIKELY_WRONG):
+        if own := [n for n in made if made[n].suggestion == suggestion]:
+            dice = np.array([cases[n].dice for n in own])
+            failed = dice < min_dice
+            suggestions[suggestion] = {
+                "n": len(own),
+                "share": len(own) / len(made),
+                "dice": estimated_mean(dice, counts[own]),
+                "lowest_dice": float(dice.min()),
+                "failures": int(failed.sum()),
+                "failure_rate": estimated_share(failed, [subjects[n] for n in own], counts[own]),
+            }
+    return {
+        "intended_coverage": min(estimate.coverage for estimate in made.values()),
+        "min_dice": min_dice,
+        "suggestions": suggestions,
+    }
+
+
+def _subject(case: CaseMeasurement) -> str:
+    """A case with no subject stands alone, even if some subject has its name."""
+    return f"subject {case.subject}" if case.subject else f"case {case.case}"
+
+
 def _best_baseline(figures: dict[str, np.ndarray], lead: str) -> str | None:
     """By Spearman. An estimate is made from labels, so it is no baseline."""
     spearman = {
@@ -218,7 +222,7 @@ def _best_baseline(figures: dict[str, np.ndarray], lead: str) -> str | None:
     return max(defined, key=spearman.__getitem__, default=None)
 
 
-def _judged(
+def _ranking_figures(
     columns: dict[str, np.ndarray], dice: np.ndarray, counts: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Each score's figures, as [metric, resample]."""
@@ -227,7 +231,7 @@ def _judged(
         width = max(_BLOCK_SIZE // len(dice), 64)
         for start in range(0, counts.shape[1], width):
             block = np.s_[:, start : start + width]
-            judge = RankingMetrics(dice, counts[block])
+            metrics = RankingMetrics(dice, counts[block])
             for name, scores in columns.items():
-                figures[name][block] = judge.figures(scores)
+                figures[name][block] = metrics.figures(scores)
     return figures

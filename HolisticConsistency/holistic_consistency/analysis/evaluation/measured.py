@@ -1,31 +1,24 @@
-"""One case against its truth."""
+"""What `evaluate` measures of one case. The fields are those of a case in evaluation.json."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
-from holistic_consistency.analysis.evaluation.accuracy import (
-    accuracy_by_structure,
-    consensus_of,
-    ged,
-    ncc,
-)
-from holistic_consistency.analysis.evaluation.truth import read_truths, repeats_scored_mask
-from holistic_consistency.analysis.evaluation.wrong_voxels import (
+from holistic_consistency.analysis.accuracy import accuracy_by_structure
+from holistic_consistency.analysis.evaluation.uncertainty import (
     BINS,
-    WrongVoxels,
     ace,
     binned,
     boundary_ece,
     ece,
-    find_wrong_voxels,
+    ged,
+    ncc,
 )
+from holistic_consistency.analysis.evaluation.wrong_voxels import WrongVoxels, find_wrong_voxels
+from holistic_consistency.analysis.truth import CaseTruth, was_trained_on
 from holistic_consistency.core.errors import InputError, StorageError
-from holistic_consistency.images.mask import Mask
-from holistic_consistency.results.case import Case
 from holistic_consistency.results.record import NOTHING_FOUND, CaseResult, Estimate, StructureResult
 
 HC = "hc"
@@ -34,11 +27,12 @@ ESTIMATED = "estimated_dice"
 VOLUME = "predicted_volume"
 # Multiples of other scores, which rank alike.
 _RESCALED = ("hc_sum", "hc_mc_sum")
-_TRAINED_ON = "The model was trained on a case named"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Measured:
+class Measurement:
+    """A structure's true Dice and NSD, from 0 to 1, and the scores that should predict them."""
+
     dice: float
     nsd: float
     scores: dict[str, float | None]
@@ -46,7 +40,7 @@ class Measured:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MeasuredCase(Measured):
+class CaseMeasurement(Measurement):
     """`dice` and `nsd` are means over `structures`: those in the truth or the mask."""
 
     case: str
@@ -57,7 +51,7 @@ class MeasuredCase(Measured):
     trained_on: bool = False
     truth_is_mask: bool = False
     raters: int = 1
-    structures: dict[str, Measured] = field(default_factory=dict)
+    structures: dict[str, Measurement] = field(default_factory=dict)
     ace: float | None = None
     ece: float | None = None
     boundary_ece: float | None = None
@@ -69,21 +63,15 @@ class MeasuredCase(Measured):
     warnings: tuple[str, ...] = ()
 
 
-def measure_case(
-    stored: Case, truths: Sequence[Path], *, tolerance: float, consensus: str
-) -> tuple[MeasuredCase | None, np.ndarray]:
-    """With its `calibration.binned` voxels. None if the truth and the mask are both empty."""
-    result = stored.result
-    whole, grid = stored.read_mask()
-    drawn, warnings = read_truths(result, truths, grid)
-    mask = whole.cropped(result.box)
-    truth = consensus_of(drawn, consensus)
-    accuracy = accuracy_by_structure(mask, truth, grid.spacing, tolerance)
+def measure_case(found: CaseTruth, tolerance: float) -> tuple[CaseMeasurement | None, np.ndarray]:
+    """With its `uncertainty.binned` voxels. None if the truth and the mask are both empty."""
+    stored, mask, drawn, result = found.case, found.mask, found.drawn, found.case.result
+    accuracy = accuracy_by_structure(mask, found.truth, found.grid.spacing, tolerance)
     bins = np.zeros((3, BINS))
     if not accuracy:
         return None, bins
     structures = {
-        own.name: Measured(
+        own.name: Measurement(
             dice=accuracy[n][0],
             nsd=accuracy[n][1],
             scores=_scores(own, [own]),
@@ -92,7 +80,7 @@ def measure_case(
         for n, own in enumerate(result.structures)
         if n in accuracy
     }
-    case = MeasuredCase(
+    case = CaseMeasurement(
         case=stored.folder.name,
         run=result.run,
         subject=result.subject,
@@ -102,33 +90,32 @@ def measure_case(
         scores=_scores(result, result.structures),
         estimate=result.estimate,
         empty=result.status == NOTHING_FOUND,
-        trained_on=any(warning.startswith(_TRAINED_ON) for warning in result.warnings),
+        trained_on=was_trained_on(result),
         structures=structures,
-        truth_is_mask=repeats_scored_mask(stored, mask, drawn),
+        truth_is_mask=found.repeats_scored_mask(),
         raters=len(drawn),
-        warnings=tuple(warnings),
+        warnings=tuple(found.warnings),
     )
     try:
-        case = replace(case, wrong_voxels=find_wrong_voxels(stored, truth))
+        case = replace(case, wrong_voxels=find_wrong_voxels(stored, found.truth))
     except (StorageError, InputError) as error:
         case = replace(case, damage=str(error))
     if (confidence := stored.read_confidence("confidence")) is not None:
         confidence, labels = confidence[result.box], mask.to_labels()
-        references = [one.to_labels() for one in drawn]
-        tables = [binned(confidence, labels == one) for one in references]
+        truths = [one.to_labels() for one in drawn]
+        tables = [binned(confidence, labels == one) for one in truths]
         bins = np.mean(tables, axis=0)
         case = replace(
             case,
             ace=fmean(map(ace, tables)),
             ece=fmean(map(ece, tables)),
-            boundary_ece=boundary_ece(confidence, labels, references),
+            boundary_ece=boundary_ece(confidence, labels, truths),
         )
-    return _with_agreement(case, stored, whole, drawn) if len(drawn) > 1 else case, bins
+    return _with_agreement(case, found) if len(drawn) > 1 else case, bins
 
 
-def _with_agreement(
-    case: MeasuredCase, stored: Case, whole: Mask, drawn: Sequence[Mask]
-) -> MeasuredCase:
+def _with_agreement(case: CaseMeasurement, found: CaseTruth) -> CaseMeasurement:
+    stored, whole, drawn = found.case, found.whole, found.drawn
     box, base = stored.result.box, whole.to_labels()
     models = [
         whole.arranged_alike(stored.read_member(member).applied_to(base)[box])

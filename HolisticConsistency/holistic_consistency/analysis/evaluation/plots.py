@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator, PercentFormatter
 
-from holistic_consistency.analysis.evaluation.pointing import roc_curve
 from holistic_consistency.analysis.evaluation.ranking import risk_coverage
 from holistic_consistency.analysis.evaluation.wording import Figures, number, score_title
+from holistic_consistency.analysis.evaluation.wrong_voxels import roc_curve
 from holistic_consistency.images.grid import bounding_box
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.orientation import Reordering
@@ -27,11 +27,17 @@ from holistic_consistency.scoring.voxel_sets import grown, whole
 _SIZE = (5.4, 4.0)
 _COLUMNS = 5
 
+MASK_COLOR, TRUTH_COLOR = "#ffb000", "#35d0ff"
+# For each plane: the letters at its left edge and at its top.
+_DIRECTIONS = (("R", "A"), ("R", "S"), ("A", "S"))
+_MARGIN_MM = 40
+
 
 @plot_style()
 def scatter(
     name: str, scores: np.ndarray, dice: np.ndarray, missed: Collection[int], label: str
 ) -> str:
+    """True Dice against one score, with the `missed` rows marked. `label` names the Dice axis."""
     figure = Figure(figsize=_SIZE)
     axes = figure.subplots()
     marked = np.isin(np.arange(len(dice)), list(missed))
@@ -50,6 +56,7 @@ def scatter(
 
 @plot_style()
 def small_scatters(columns: Mapping[str, np.ndarray], dice: np.ndarray, label: str) -> str:
+    """True Dice against each of the scores, five to a row."""
     rows = -(-len(columns) // _COLUMNS)
     figure = Figure(figsize=(11, 2.1 * rows))
     for place, (name, scores) in enumerate(columns.items()):
@@ -65,6 +72,7 @@ def small_scatters(columns: Mapping[str, np.ndarray], dice: np.ndarray, label: s
 
 @plot_style()
 def risk_curves(columns: Mapping[str, np.ndarray], dice: np.ndarray) -> str:
+    """Risk against coverage for each score, between the ideal order and a random one."""
     figure = Figure(figsize=_SIZE)
     axes = figure.subplots()
     kept = np.arange(1, len(dice) + 1) / len(dice)
@@ -81,6 +89,7 @@ def risk_curves(columns: Mapping[str, np.ndarray], dice: np.ndarray) -> str:
 
 @plot_style()
 def gain_curves(review: Figures) -> str:
+    """Of `ranking.review_gain`, with a dot at the first fifth."""
     figure = Figure(figsize=_SIZE)
     axes = figure.subplots()
     shares, ours = review["shares"], review["worklist"]["dice"]
@@ -104,6 +113,7 @@ def gain_curves(review: Figures) -> str:
 
 @plot_style()
 def heatmap_curves(histograms: Mapping[str, np.ndarray]) -> str:
+    """Each heatmap's ROC curve, from its histogram [right or wrong, level]."""
     figure = Figure(figsize=_SIZE)
     axes = figure.subplots()
     for name, histogram in histograms.items():
@@ -122,6 +132,7 @@ def heatmap_curves(histograms: Mapping[str, np.ndarray]) -> str:
 
 @plot_style()
 def hot_spot_bars(hot_spots: Figures) -> str:
+    """Of `wrong_voxels.hot_spot_figures`."""
     figure = Figure(figsize=_SIZE)
     titles = {
         "found": "How much of what is wrong lies in them?",
@@ -162,11 +173,12 @@ def estimate_intervals(rows: np.ndarray) -> str:
 
 @plot_style()
 def reliability(bins: Sequence[Mapping[str, float]]) -> str:
+    """Accuracy against confidence, above each bin's voxels on a log scale."""
     figure = Figure(figsize=_SIZE)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     sure, right, voxels = ([b[key] for b in bins] for key in ("confidence", "accuracy", "voxels"))
     top.plot([0, 1], [0, 1], color=SOFT, linestyle=":", label="Perfect calibration")
-    top.plot(sure, right, marker="o", markersize=4, label="Measured")
+    top.plot(sure, right, marker="o", markersize=4, label="Measurement")
     top.set(ylabel="Share of voxels that are right")
     top.grid()
     top.legend()
@@ -175,12 +187,6 @@ def reliability(bins: Sequence[Mapping[str, float]]) -> str:
     bottom.yaxis.set(major_formatter=EngFormatter(), minor_locator=NullLocator())
     bottom.set(xlabel="The models' confidence", ylabel="Voxels")
     return figure_uri(figure)
-
-
-MASK_COLOR, TRUTH_COLOR = "#ffb000", "#35d0ff"
-# For each plane: the letters at its left edge and at its top.
-_DIRECTIONS = (("R", "A"), ("R", "S"), ("A", "S"))
-_MARGIN_MM = 40
 
 
 @plot_style()

@@ -18,6 +18,11 @@ LOWER_IS_BETTER = ("aurc", "e_aurc")
 BOTTOM_SHARES = (0.2, 0.5)
 MIN_CASES = 3
 
+SHARES = np.arange(21) / 20
+_FIFTH = SHARES.tolist().index(0.2)
+# A smaller gain is rounding: the masks are perfect, and no order is better than another.
+_NO_GAIN = 1e-9
+
 
 def filled_in(scores: np.ndarray) -> np.ndarray:
     """A missing score (NaN) becomes 0, or just less than the lowest if some are negative."""
@@ -151,12 +156,6 @@ def _sums(*factors: np.ndarray) -> np.ndarray:
     return np.einsum(",".join(["ij"] * len(factors)) + "->j", *factors)
 
 
-SHARES = np.arange(21) / 20
-_FIFTH = SHARES.tolist().index(0.2)
-# A smaller gain is rounding: the masks are perfect, and no order is better than another.
-_NO_GAIN = 1e-9
-
-
 def review_gain(
     columns: Mapping[str, np.ndarray],
     lead: str,
@@ -165,7 +164,11 @@ def review_gain(
     empty: np.ndarray,
     counts: np.ndarray,
 ) -> dict[str, Any]:
-    """A corrected case gets Dice 1. Every score's order starts with the empty masks."""
+    """Mean Dice after correcting each of `SHARES` of the cases, in each score's order.
+
+    `columns` holds each score [case], and `lead` names the worklist's. A corrected case gets Dice
+    1. Every score's order starts with the `empty` masks.
+    """
     total = counts.sum(axis=0)
     start = dice @ counts / total
 

@@ -7,14 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from holistic_consistency.analysis.evaluation import plots, wording
-from holistic_consistency.analysis.evaluation.accuracy import consensus_of
 from holistic_consistency.analysis.evaluation.groups import score_columns
-from holistic_consistency.analysis.evaluation.measured import ESTIMATED, HC, MeasuredCase
-from holistic_consistency.analysis.evaluation.plots import MASK_COLOR, TRUTH_COLOR, truth_picture
+from holistic_consistency.analysis.evaluation.measured import ESTIMATED, HC, CaseMeasurement
 from holistic_consistency.analysis.evaluation.ranking import MIN_CASES, share_in_bottom
-from holistic_consistency.analysis.evaluation.truth import TruthFolder, read_truths
-from holistic_consistency.analysis.evaluation.wording import summary
 from holistic_consistency.analysis.evaluation.wrong_voxels import HEATMAPS
+from holistic_consistency.analysis.truth import CaseTruth, TruthFolder
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.images.image import Image
 from holistic_consistency.results.case import Case, case_folder
@@ -29,7 +26,7 @@ _CURVES = 3
 
 @dataclass(frozen=True)
 class _Miss:
-    case: MeasuredCase
+    case: CaseMeasurement
     # In the worklist.
     place: int
     structure: str
@@ -37,28 +34,24 @@ class _Miss:
     note: str
 
 
-def missed_cases(scores: np.ndarray, dice: np.ndarray) -> list[int]:
-    """In the worst fifth by Dice, but not wholly in the lowest fifth by score. The worst first."""
-    if len(dice) < MIN_CASES:
-        return []
-    missed = share_in_bottom(dice, _WORST_SHARE) > share_in_bottom(scores, _WORST_SHARE)
-    return [int(n) for n in np.argsort(dice, kind="stable") if missed[n] and dice[n] < dice.max()]
-
-
 def write_report(
     folder: Path,
     evaluation: wording.Figures,
-    cases: Sequence[MeasuredCase],
+    cases: Sequence[CaseMeasurement],
     truths: TruthFolder,
     *,
     unit: str,
 ) -> None:
+    """`evaluation` is the content of evaluation.json, and `unit` that of NSD's tolerance.
+
+    The worst masks that the worklist misses are read again, for their pictures.
+    """
     columns, dice = score_columns(cases), np.array([case.dice for case in cases])
     names, lead = wording.shown_scores(evaluation), evaluation["lead"]
     ours = list(dict.fromkeys([lead, HC]))
     empty = [case.empty for case in cases]
     orders = {name: np.where(empty, -np.inf, columns[name]) for name in ours}
-    missed = {name: missed_cases(order, dice) for name, order in orders.items()}
+    missed = {name: _missed_cases(order, dice) for name, order in orders.items()}
     others = [name for name in names if name not in ours]
     rivals = [name for name in others if not name.startswith(("hc_", ESTIMATED))]
     plotted = [*ours, *rivals][:_CURVES]
@@ -70,7 +63,7 @@ def write_report(
         title=f"Evaluation of {folder.resolve().name}",
         evaluation=evaluation,
         wording=wording,
-        summary=summary(evaluation),
+        summary=wording.summary(evaluation),
         names=names,
         unit=unit,
         scatters={
@@ -85,11 +78,21 @@ def write_report(
             _miss(folder, cases[n], int((order <= order[n]).sum()), truths, consensus)
             for n in missed[lead][:_MAX_PICTURES]
         ],
-        colors={"mask": MASK_COLOR, "truth": TRUTH_COLOR},
+        colors={"mask": plots.MASK_COLOR, "truth": plots.TRUTH_COLOR},
     )
 
 
-def _optional_plots(evaluation: wording.Figures, cases: Sequence[MeasuredCase]) -> dict[str, str]:
+def _missed_cases(scores: np.ndarray, dice: np.ndarray) -> list[int]:
+    """In the worst fifth by Dice, but not wholly in the lowest fifth by score. The worst first."""
+    if len(dice) < MIN_CASES:
+        return []
+    missed = share_in_bottom(dice, _WORST_SHARE) > share_in_bottom(scores, _WORST_SHARE)
+    return [int(n) for n in np.argsort(dice, kind="stable") if missed[n] and dice[n] < dice.max()]
+
+
+def _optional_plots(
+    evaluation: wording.Figures, cases: Sequence[CaseMeasurement]
+) -> dict[str, str]:
     """Each is empty if there is nothing to show."""
     heatmaps, hot_spots = evaluation["heatmaps"], evaluation["hot_spots"]
     drawn = dict.fromkeys(["reliability", "heatmap_curves", "hot_spot_bars", "intervals"], "")
@@ -106,12 +109,11 @@ def _optional_plots(evaluation: wording.Figures, cases: Sequence[MeasuredCase]) 
 
 
 def _miss(
-    folder: Path, case: MeasuredCase, place: int, truths: TruthFolder, consensus: str
+    folder: Path, case: CaseMeasurement, place: int, truths: TruthFolder, consensus: str
 ) -> _Miss:
     stored = Case.open(case_folder(folder, case.case))
-    mask, grid = stored.read_mask()
-    box = stored.result.box
-    truth = consensus_of(read_truths(stored.result, truths.masks_of(case.case), grid)[0], consensus)
+    found = CaseTruth.read(stored, truths.masks_of(case.case), consensus)
+    mask, grid, box = found.mask, found.grid, stored.result.box
     worst = min(case.structures, key=lambda name: case.structures[name].dice)
     index = [structure.name for structure in mask.structures].index(worst)
     try:
@@ -121,5 +123,5 @@ def _miss(
         scan = Image(blank, grid, has_spacing=stored.result.scan.has_spacing)
         note = "The scan has moved or changed since it was scored, so only the outlines are shown."
     scan = replace(scan, voxels=scan.voxels[:, *box], grid=grid.cropped(box))
-    picture = truth_picture(scan, mask.cropped(box).binary(index), truth.binary(index))
+    picture = plots.truth_picture(scan, mask.binary(index), found.truth.binary(index))
     return _Miss(case, place, worst, picture, note)

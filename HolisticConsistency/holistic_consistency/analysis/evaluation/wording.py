@@ -50,6 +50,33 @@ LEFT_OUT_TITLES = {
 _ROUNDING = 1e-9
 _DIGITS = {"spearman": 2, "pearson": 2, "auroc": 2, "aurc": 4, "e_aurc": 4, "ece": 4}
 
+_FEW_SUBJECTS = 30
+
+
+def summary(evaluation: Figures) -> list[str]:
+    """The paragraphs that head the report. They claim only what the intervals show."""
+    dice = [case["dice"] for case in evaluation["cases"]]
+    span = f"; the lowest is {min(dice):.2f} and the highest {max(dice):.2f}" * (len(dice) > 1)
+    if len(dice) == 1 or any(case["subject"] for case in evaluation["cases"]):
+        whose = f" from {counted(evaluation['subjects'], 'subject')}"
+    else:
+        whose = ", each taken to be from a different subject,"
+    against = "automatic masks, which are no truth" if evaluation.get("own_masks") else "the truth"
+    sentences = [
+        f"{counted(evaluation['n'], 'mask')}{whose} "
+        f"{'was' if len(dice) == 1 else 'were'} compared with {against}. "
+        f"Mean {dice_name(evaluation)} is "
+        f"{with_interval(evaluation['dice'])}{span}.",
+        _how_the_lead_ranks(evaluation),
+        _against_the_others(evaluation),
+        _gain(evaluation),
+        " ".join([_heatmaps(evaluation["heatmaps"]), _hot_spots(evaluation["hot_spots"])]).strip(),
+        "" if evaluation.get("own_masks") else _estimates(evaluation["estimates"]),
+    ]
+    if evaluation["subjects"] < _FEW_SUBJECTS:
+        sentences.append(f"With under {_FEW_SUBJECTS} subjects, all of this is a rough guide only.")
+    return [sentence for sentence in sentences if sentence]
+
 
 def dice_name(evaluation: Figures) -> str:
     """Overlap with automatic masks is no accuracy, and must not read like it."""
@@ -57,6 +84,7 @@ def dice_name(evaluation: Figures) -> str:
 
 
 def score_title(name: str) -> str:
+    """A score that has no title goes by its key."""
     return SCORE_TITLES.get(name, name)
 
 
@@ -66,6 +94,7 @@ def score_name(name: str) -> str:
 
 
 def number(value: float | None, metric: str = "") -> str:
+    """With the digits that suit the `metric`. "share" gives percent, and "gap" a sign."""
     if value is None:
         return "n/a"
     if metric.startswith(("bottom", "share")):
@@ -75,12 +104,14 @@ def number(value: float | None, metric: str = "") -> str:
 
 
 def interval(figure: Figures, metric: str = "") -> str:
+    """Such as "0.61 to 0.74", or nothing if there is none."""
     if figure["low"] is None:
         return ""
     return f"{number(figure['low'], metric)} to {number(figure['high'], metric)}"
 
 
 def with_interval(figure: Figures, metric: str = "") -> str:
+    """Such as "0.68 (0.61 to 0.74)"."""
     span = interval(figure, metric)
     return number(figure["value"], metric) + f" ({span})" * bool(span)
 
@@ -106,33 +137,6 @@ def standing(group: Figures, name: str, metric: str, against: str = HC) -> str:
     if ends and (min(ends) > _ROUNDING or max(ends) < -_ROUNDING):
         return "better" if min(ends) > 0 else "worse"
     return ""
-
-
-_FEW_SUBJECTS = 30
-
-
-def summary(evaluation: Figures) -> list[str]:
-    dice = [case["dice"] for case in evaluation["cases"]]
-    span = f"; the lowest is {min(dice):.2f} and the highest {max(dice):.2f}" * (len(dice) > 1)
-    if len(dice) == 1 or any(case["subject"] for case in evaluation["cases"]):
-        whose = f" from {counted(evaluation['subjects'], 'subject')}"
-    else:
-        whose = ", each taken to be from a different subject,"
-    against = "automatic masks, which are no truth" if evaluation.get("own_masks") else "the truth"
-    sentences = [
-        f"{counted(evaluation['n'], 'mask')}{whose} "
-        f"{'was' if len(dice) == 1 else 'were'} compared with {against}. "
-        f"Mean {dice_name(evaluation)} is "
-        f"{with_interval(evaluation['dice'])}{span}.",
-        _how_the_lead_ranks(evaluation),
-        _against_the_others(evaluation),
-        _gain(evaluation),
-        " ".join([_heatmaps(evaluation["heatmaps"]), _hot_spots(evaluation["hot_spots"])]).strip(),
-        "" if evaluation.get("own_masks") else _estimates(evaluation["estimates"]),
-    ]
-    if evaluation["subjects"] < _FEW_SUBJECTS:
-        sentences.append(f"With under {_FEW_SUBJECTS} subjects, all of this is a rough guide only.")
-    return [sentence for sentence in sentences if sentence]
 
 
 def _how_the_lead_ranks(evaluation: Figures) -> str:

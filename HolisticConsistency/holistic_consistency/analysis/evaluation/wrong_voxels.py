@@ -1,17 +1,147 @@
-"""Where a mask is wrong, and how much of that its heatmaps and hot spots point to."""
+"""Where a mask is wrong, and how much of that its heatmaps and hot spots point to.
+
+`find_wrong_voxels` counts for one case. The two `*_figures` pool those counts over a cohort, in
+which a case is None if its heatmaps can't be read. `counts` is `bootstrap.resampled_counts`.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
+from holistic_consistency.analysis.evaluation.bootstrap import difference, estimate, resampled_means
+from holistic_consistency.analysis.evaluation.uncertainty import boundary
 from holistic_consistency.core.files import damaged
 from holistic_consistency.images.grid import Box, bounding_box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.case import Case, heatmap_path
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring import voxel_sets as sets
+
+HEATMAPS = ("votes", "doubt")
+_LEVELS = 256
+_TOP_HOT_SPOTS = 3
+_DRAWS = 20
+
+
+@dataclass(frozen=True)
+class HotSpotHits:
+    """Of the top hot spots together: how many there are, their voxels, and the wrong ones."""
+
+    count: int
+    voxels: int
+    wrong: int
+    # The mean over draws of as many random regions, of the same sizes.
+    wrong_at_random: float
+
+
+@dataclass(frozen=True, eq=False)
+class WrongVoxels:
+    """All that the cohort's figures need of a case, so that no array is kept."""
+
+    # Of the voxels in the mask or the truth, as [heatmap, right or wrong, level].
+    histograms: np.ndarray
+    # None if the mask has no boundary to put random regions on.
+    hot_spots: HotSpotHits | None
+
+    @property
+    def count(self) -> int:
+        return int(self.histograms[0, 1].sum())
+
+
+def find_wrong_voxels(stored: Case, truth: Mask) -> WrongVoxels:
+    """`truth` fills the part of the scan that was scored."""
+    live = LiveCase.open(stored)
+    evidence = live.comparison.evidence
+    region, mask = evidence.region, evidence.mask.cropped(evidence.region)
+    votes = stored.read_heatmap("disagreement")
+    if votes.shape != evidence.doubt.shape or votes.dtype != np.uint8:
+        raise damaged(heatmap_path(stored.folder, "disagreement"), "it is not this scan's heatmap")
+    heatmaps = votes[region], evidence.doubt[region]
+
+    wrong = np.zeros(evidence.mask.shape, bool)
+    histograms = np.zeros((len(HEATMAPS), 2, _LEVELS), np.int64)
+    for tile in sets.tiles(sets.whole(mask.shape)):
+        ours, theirs = mask.cropped(tile), truth.cropped(tile)
+        if (drawn := ours.layers.any(axis=0) | theirs.layers.any(axis=0)).any():
+            wrong[region][tile] = differs = _differing(ours, theirs)
+            rows = differs[drawn] * _LEVELS
+            for histogram, heatmap in zip(histograms, heatmaps, strict=True):
+                histogram += np.bincount(rows + heatmap[tile][drawn], None, 2 * _LEVELS).reshape(
+                    2, -1
+                )
+
+    spots = [spot.voxels for spot, _ in live.hot_spots.ranked()[:_TOP_HOT_SPOTS]]
+    seed = int(stored.result.mask_sha256[:8], 16)
+    return WrongVoxels(histograms, _hits(spots, wrong, mask, region, evidence.spacing, seed))
+
+
+def heatmap_figures(cases: Sequence[WrongVoxels | None], counts: np.ndarray) -> dict[str, Any]:
+    """Each heatmap's AUROC, over all voxels and as the cases' mean. Empty with no case."""
+    known = [case for case in cases if case]
+    if not known:
+        return {}
+    counts = counts[[case is not None for case in cases]]
+    histograms = np.stack([case.histograms for case in known]).astype(np.float64)
+    pooled = np.tensordot(counts.T, histograms, axes=1)
+    together, alone = auroc(pooled), auroc(histograms)
+    voted = pooled[:, HEATMAPS.index("votes"), 1]
+    return {
+        "n": len(known),
+        "wrong_voxels": sum(case.count for case in known),
+        "wrong_with_dissent": estimate(_ratio(voted[:, 1:].sum(axis=1), voted.sum(axis=1))),
+        **{
+            name: {
+                "auroc": estimate(together[:, n]),
+                "mean_auroc": {
+                    **estimate(resampled_means(alone[:, n], counts)),
+                    "n": int(np.isfinite(alone[:, n]).sum()),
+                },
+            }
+            for n, name in enumerate(HEATMAPS)
+        },
+    }
+
+
+def hot_spot_figures(cases: Sequence[WrongVoxels | None], counts: np.ndarray) -> dict[str, Any]:
+    """The top hot spots' recall and precision, against random regions. Empty with no case."""
+    rows = {
+        n: (case.count, *astuple(case.hot_spots))
+        for n, case in enumerate(cases)
+        if case and case.hot_spots
+    }
+    if not rows:
+        return {}
+    counts = counts[list(rows)]
+    wrong, spots, voxels, *hits = np.array(list(rows.values())).T
+    found, chance = (_ratio(own @ counts, wrong @ counts) for own in hits)
+    mean_found, mean_chance = (resampled_means(_ratio(own, wrong), counts) for own in hits)
+    precise, precise_by_chance = (_ratio(own @ counts, voxels @ counts) for own in hits)
+    return {
+        "n": len(rows),
+        "with_fewer_than_three": int((spots < _TOP_HOT_SPOTS).sum()),
+        "with_none": int((spots == 0).sum()),
+        "found": _against_chance(found, chance),
+        "mean_found": _against_chance(mean_found, mean_chance),
+        "precision": _against_chance(precise, precise_by_chance),
+    }
+
+
+def auroc(histograms: np.ndarray) -> np.ndarray:
+    """Of [..., right or wrong, level]: the chance that a wrong voxel is hotter than a right one.
+
+    A tie counts half. It is NaN without voxels of both kinds.
+    """
+    right, wrong = np.moveaxis(histograms.astype(np.float64), -2, 0)
+    colder = np.cumsum(right, axis=-1) - right / 2
+    return _ratio((wrong * colder).sum(axis=-1), right.sum(axis=-1) * wrong.sum(axis=-1))
+
+
+def roc_curve(histogram: np.ndarray) -> np.ndarray:
+    """Two rows: the shares of right and of wrong voxels at each level or above, from 0 to 1."""
+    above = np.cumsum(np.pad(histogram[:, ::-1], ((0, 0), (1, 0))), axis=1)
+    return _ratio(above, above[:, -1:])
 
 
 class RandomRegions:
@@ -70,122 +200,6 @@ class RandomRegions:
         return self._steps[:, :count]
 
 
-BINS = 20
-# Distances from the truth's boundary, in voxels, at which a new band starts.
-BANDS = (3, 7, 15)
-
-
-def binned(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:
-    """Three rows: each bin's number of voxels, their summed confidence, and how many are right."""
-    edges = np.linspace(0, 1 + 1e-8, BINS + 1)[1:-1]
-    table = np.zeros((3, BINS))
-    for sure, right in zip(confidence, correct, strict=True):
-        bins = np.digitize(sure.ravel(), edges)
-        table += [
-            np.bincount(bins, weights, BINS) for weights in (None, sure.ravel(), right.ravel())
-        ]
-    return table
-
-
-def ace(table: np.ndarray) -> float:
-    """Average calibration error: every bin that holds a voxel counts the same."""
-    voxels, confidence, right = table[:, table[0] > 0]
-    return float(np.mean(np.abs(confidence - right) / voxels))
-
-
-def ece(table: np.ndarray) -> float:
-    """Expected calibration error: bins count by their voxels, so background dominates it."""
-    voxels, confidence, right = table
-    return float(np.abs(confidence - right).sum() / voxels.sum())
-
-
-def boundary_ece(
-    confidence: np.ndarray, labels: np.ndarray, references: Sequence[np.ndarray]
-) -> float | None:
-    """The error in bands round each rater's boundary, the nearest weighing most.
-
-    None if no rater drew a boundary.
-    """
-    table = np.zeros((3, len(BANDS) + 1))
-    for reference in references:
-        if (edge := boundary(reference)).any():
-            distances = ndimage.distance_transform_edt(~edge).ravel()
-            bands = np.digitize(distances, BANDS)
-            excess = (confidence - (labels == reference)).ravel()
-            table += [np.bincount(bands, w, len(BANDS) + 1) for w in (None, distances, excess)]
-    if not table.any():
-        return None
-    voxels, distance, gap = table[:, table[0] > 0]
-    return float(np.average(np.abs(gap) / voxels, weights=1 / (distance / voxels + 1)))
-
-
-def boundary(labels: np.ndarray) -> np.ndarray:
-    """The voxels on either side of a change of label."""
-    edge = np.zeros(labels.shape, bool)
-    for axis in range(labels.ndim):
-        along, marks = labels.swapaxes(0, axis), edge.swapaxes(0, axis)
-        changes = along[1:] != along[:-1]
-        marks[1:] |= changes
-        marks[:-1] |= changes
-    return edge
-
-
-HEATMAPS = ("votes", "doubt")
-LEVELS = 256
-TOP_HOT_SPOTS = 3
-DRAWS = 20
-
-
-@dataclass(frozen=True)
-class HotSpotHits:
-    """Of the top hot spots together: how many there are, their voxels, and the wrong ones."""
-
-    count: int
-    voxels: int
-    wrong: int
-    # The mean over draws of as many random regions, of the same sizes.
-    wrong_at_random: float
-
-
-@dataclass(frozen=True, eq=False)
-class WrongVoxels:
-    # Of the voxels in the mask or the truth, as [heatmap, right or wrong, level].
-    histograms: np.ndarray
-    # None if the mask has no boundary to put random regions on.
-    hot_spots: HotSpotHits | None
-
-    @property
-    def count(self) -> int:
-        return int(self.histograms[0, 1].sum())
-
-
-def find_wrong_voxels(stored: Case, truth: Mask) -> WrongVoxels:
-    """`truth` fills the part of the scan that was scored."""
-    live = LiveCase.open(stored)
-    evidence = live.comparison.evidence
-    region, mask = evidence.region, evidence.mask.cropped(evidence.region)
-    votes = stored.read_heatmap("disagreement")
-    if votes.shape != evidence.doubt.shape or votes.dtype != np.uint8:
-        raise damaged(heatmap_path(stored.folder, "disagreement"), "it is not this scan's heatmap")
-    heatmaps = votes[region], evidence.doubt[region]
-
-    wrong = np.zeros(evidence.mask.shape, bool)
-    histograms = np.zeros((len(HEATMAPS), 2, LEVELS), np.int64)
-    for tile in sets.tiles(sets.whole(mask.shape)):
-        ours, theirs = mask.cropped(tile), truth.cropped(tile)
-        if (drawn := ours.layers.any(axis=0) | theirs.layers.any(axis=0)).any():
-            wrong[region][tile] = differs = _differing(ours, theirs)
-            rows = differs[drawn] * LEVELS
-            for histogram, heatmap in zip(histograms, heatmaps, strict=True):
-                histogram += np.bincount(rows + heatmap[tile][drawn], None, 2 * LEVELS).reshape(
-                    2, -1
-                )
-
-    spots = [spot.voxels for spot, _ in live.hot_spots.ranked()[:TOP_HOT_SPOTS]]
-    seed = int(stored.result.mask_sha256[:8], 16)
-    return WrongVoxels(histograms, _hits(spots, wrong, mask, region, evidence.spacing, seed))
-
-
 def _differing(first: Mask, second: Mask) -> np.ndarray:
     """Where some structure is in one mask and not in the other."""
     if first.layer_of == second.layer_of:
@@ -213,7 +227,7 @@ def _hits(
         sizes.append(len(covered) - before)
     regions = RandomRegions(mask.shape, spacing, centres, seed)
     inner = wrong[region].ravel()
-    at_random = np.mean([np.count_nonzero(inner[regions.draw(sizes)]) for _ in range(DRAWS)])
+    at_random = np.mean([np.count_nonzero(inner[regions.draw(sizes)]) for _ in range(_DRAWS)])
     found = int(np.count_nonzero(wrong.reshape(-1)[covered]))
     return HotSpotHits(len(spots), len(covered), found, float(at_random))
 
@@ -224,3 +238,16 @@ def _boundary_voxels(mask: Mask) -> np.ndarray:
     box = sets.grown(box, (1, 1, 1), sets.whole(mask.shape))
     edges = [sets.voxels_where(boundary(layer[box]), box, mask.shape) for layer in mask.layers]
     return sets.merged(edges)
+
+
+def _against_chance(ours: np.ndarray, chance: np.ndarray) -> dict[str, Any]:
+    return {
+        "hot_spots": estimate(ours),
+        "random": estimate(chance),
+        "difference": difference(ours, chance),
+    }
+
+
+def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(part / whole)

@@ -39,7 +39,7 @@ class ScoredCohort:
     """What a run leaves to be said. The results themselves are in the folder."""
 
     # The cases that were asked for, most doubtful first.
-    entries: list[Row]
+    rows: list[Row]
     # What makes the whole folder's ranking or estimates misleading.
     warnings: list[str]
 
@@ -112,12 +112,12 @@ def score_cohort(
                 tell("Stopped. The finished cases are kept, and the next run goes on from there.")
             raise
         finally:
-            entries = write_summaries(out)
+            rows = write_summaries(out)
     # A failure counts even where the disk refused to record it.
     failed = [Row.failed(name, reason) for name, reason in failures.items()]
     scored = {case.name for case in cases} - set(failures)
-    asked_for = [*failed, *(row for row in entries if row.case in scored)]
-    return ScoredCohort(asked_for, folder_warnings(out, entries))
+    asked_for = [*failed, *(row for row in rows if row.case in scored)]
+    return ScoredCohort(asked_for, folder_warnings(out, rows))
 
 
 def _introduction(scorer: Scorer, cases: Sequence[ScanInput], *, runs_here: bool) -> Iterator[str]:

@@ -1,7 +1,6 @@
-"""Choosing a calibration, and applying it to a result or a scored folder. No network runs."""
+"""Choosing a calibration, and applying it to a result or a result folder. No network runs."""
 
 import contextlib
-import os
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
@@ -38,6 +37,86 @@ from holistic_consistency.results.writing import write_result_file
 _WEAK_SCORE, _WEAK_GAP = 0.5, 0.25
 
 
+def apply_calibration(
+    results_folder: Path,
+    calibration_file: PathLike,
+    *,
+    mask_source: str | None = None,
+) -> list[Row]:
+    """Replace each case's estimates, rebuild worklist.csv and return its rows.
+
+    Run IDs, masks and decisions stay. If the calibration does not fit every case, nothing is
+    changed. The text "none" removes the estimates. An outdated report.html is withdrawn,
+    and the caller may write a new one.
+    """
+    path = Path(calibration_file)
+    calibration = None if calibration_file == NONE else read_calibration(path)
+    setups = {
+        Setup.of(case.result, mask_source): case.folder for case in finished_cases(results_folder)
+    }
+    if not setups:
+        raise InputError(f"{results_folder} holds no scored case. Score some scans into it first.")
+    if calibration:
+        for setup, folder in setups.items():
+            calibration.require(setup, path, str(folder if len(setups) > 1 else results_folder))
+    withdrawn = False
+    for case in finished_cases(results_folder):
+        # One that was scored otherwise meanwhile is left as it is.
+        if Setup.of(case.result, mask_source) in setups:
+            estimated = with_estimates(case.result, calibration)
+            if estimated != case.result:
+                if not withdrawn:
+                    withdraw_report(results_folder)
+                    withdrawn = True
+                # So that `score` doesn't take these for the model's own, and replace them.
+                chosen = estimated.settings | {"calibration": str(path) if calibration else None}
+                estimated = replace(estimated, settings=chosen)
+                amend_run(case.folder, estimated.run, partial(write_result_file, result=estimated))
+    rows = read_worklist(results_folder)
+    write_worklist(results_folder, rows)
+    return rows
+
+
+def finished_cases(results_folder: Path) -> Iterator[Case]:
+    """By name. The others are those that the worklist shows as failed."""
+    for name in sorted(case_names(results_folder)):
+        folder, case = case_folder(results_folder, name), None
+        # The worklist says why a case can't be opened.
+        with contextlib.suppress(StorageError):
+            case = None if (folder / FAILURE).exists() else Case.open(folder)
+        if case:
+            yield case
+
+
+class CalibrationChoice:
+    """A named calibration must fit. The model's own is passed over, with a note, if it doesn't."""
+
+    def __init__(self, named: PathLike | None, model_path: Path) -> None:
+        self._is_named = named is not None
+        folder = model_path.parent if model_path.is_file() else model_path
+        self._path = folder / MODELS_OWN if named is None else Path(named).expanduser()
+        self._calibration, self._fault = None, None
+        if named == NONE or not (self._is_named or self._path.is_file()):
+            return
+        try:
+            self._calibration = read_calibration(self._path)
+        except HolisticConsistencyError as error:
+            if self._is_named:
+                raise
+            self._fault = str(error)
+
+    def for_run(self, setup: Setup) -> tuple[Calibration | None, str | None]:
+        """The calibration to apply, or why the model's own is passed over."""
+        fault = self._fault
+        if self._calibration:
+            if self._is_named:
+                self._calibration.require(setup, self._path, "this run")
+            fault = self._calibration.mismatch(setup)
+        if fault:
+            return None, f"The model's own calibration is not used. {fault}"
+        return self._calibration, None
+
+
 def with_estimates(result: CaseResult, calibration: Calibration | None) -> CaseResult:
     """The caller has checked that the calibration fits. None takes the estimates away."""
     structures = tuple(
@@ -48,7 +127,7 @@ def with_estimates(result: CaseResult, calibration: Calibration | None) -> CaseR
     return replace(result, estimate=_of_case(result, calibration) if calibration else None)
 
 
-def objection(result: CaseResult, seen: CalibrationRange) -> str | None:
+def objection(result: CaseResult, covered: CalibrationRange) -> str | None:
     """Why no score could make this case likely fine.
 
     It needs no labels, so the safe threshold is tested on just the cases that pass it.
@@ -65,7 +144,7 @@ def objection(result: CaseResult, seen: CalibrationRange) -> str | None:
     least = max(_WEAK_SCORE, score - _WEAK_GAP)
     if weak := [item.name for item in scored if (item.scores.get("combined") or 0) < least]:
         return f"The combined score of {listed(weak)} is very low."
-    return WARNED if seen.is_warned(result) else None
+    return WARNED if covered.is_warned(result) else None
 
 
 def _of_structure(structure: StructureResult, calibration: Calibration) -> Estimate | None:
@@ -111,82 +190,3 @@ def _of_case(result: CaseResult, calibration: Calibration) -> CaseEstimate:
         percentile=round(calibration.seen.percentile(score or 0.0), 4),
         held_back=passes and suggestion != LIKELY_FINE,
     )
-
-
-def apply_calibration(
-    results_folder: Path,
-    calibration_file: str | os.PathLike[str],
-    *,
-    mask_source: str | None = None,
-) -> list[Row]:
-    """Replace each case's estimates, rebuild worklist.csv and return its rows.
-
-    Run IDs, masks and decisions stay. If the calibration does not fit every case, nothing is
-    changed. The text "none" removes the estimates. An outdated report.html is withdrawn,
-    and the caller may write a new one.
-    """
-    path = Path(calibration_file)
-    calibration = None if calibration_file == NONE else read_calibration(path)
-    setups = {
-        Setup.of(case.result, mask_source): case.folder for case in finished_cases(results_folder)
-    }
-    if not setups:
-        raise InputError(f"{results_folder} holds no scored case. Score some scans into it first.")
-    if calibration:
-        for setup, folder in setups.items():
-            calibration.require(setup, path, str(folder if len(setups) > 1 else results_folder))
-    withdrawn = False
-    for case in finished_cases(results_folder):
-        # One that was scored otherwise meanwhile is left as it is.
-        if Setup.of(case.result, mask_source) in setups:
-            estimated = with_estimates(case.result, calibration)
-            if estimated != case.result:
-                if not withdrawn:
-                    withdraw_report(results_folder)
-                    withdrawn = True
-                # So that `score` doesn't take these for the model's own, and replace them.
-                chosen = estimated.settings | {"calibration": str(path) if calibration else None}
-                estimated = replace(estimated, settings=chosen)
-                amend_run(case.folder, estimated.run, partial(write_result_file, result=estimated))
-    entries = read_worklist(results_folder)
-    write_worklist(results_folder, entries)
-    return entries
-
-
-def finished_cases(results_folder: Path) -> Iterator[Case]:
-    """By name. The others are those that the worklist shows as failed."""
-    for name in sorted(case_names(results_folder)):
-        folder, case = case_folder(results_folder, name), None
-        with contextlib.suppress(StorageError):
-            case = None if (folder / FAILURE).exists() else Case.open(folder)
-        if case:
-            yield case
-
-
-class CalibrationChoice:
-    """A named calibration must fit. The model's own is passed over, with a note, if it doesn't."""
-
-    def __init__(self, named: PathLike | None, model_path: Path) -> None:
-        self._is_named = named is not None
-        folder = model_path.parent if model_path.is_file() else model_path
-        self._path = folder / MODELS_OWN if named is None else Path(named).expanduser()
-        self._calibration, self._fault = None, None
-        if named == NONE or not (self._is_named or self._path.is_file()):
-            return
-        try:
-            self._calibration = read_calibration(self._path)
-        except HolisticConsistencyError as error:
-            if self._is_named:
-                raise
-            self._fault = str(error)
-
-    def for_run(self, setup: Setup) -> tuple[Calibration | None, str | None]:
-        """The calibration to apply, or why the model's own is passed over."""
-        fault = self._fault
-        if self._calibration:
-            if self._is_named:
-                self._calibration.require(setup, self._path, "this run")
-            fault = self._calibration.mismatch(setup)
-        if fault:
-            return None, f"The model's own calibration is not used. {fault}"
-        return self._calibration, None

@@ -23,6 +23,12 @@ from holistic_consistency.results.setup import Setup
 
 COVERAGE = 0.9
 
+# A model's own calibration has this name, in the model's folder.
+MODELS_OWN = "calibration.json"
+# In place of a file: use none, not even the model's own.
+NONE = "none"
+_REMEDY = "run `calibrate` again"
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -48,6 +54,7 @@ class Curve:
         return np.where(empty, 0.0, dice), np.where(empty, 0.0, low), np.where(empty, 1.0, high)
 
     def estimate(self, score: float | None) -> Estimate:
+        """None stands for an empty mask, as NaN does in `predict`."""
         return Estimate(*map(float, self.predict(np.nan if score is None else score)))
 
 
@@ -63,6 +70,7 @@ class Guarantee:
     failures: int
 
     def claim(self, min_dice: float) -> str:
+        """The promise as a clause, to follow a description of the cases that it covers."""
         return (
             f"at most {percent(self.max_failures)} of such cases have a Dice below {min_dice:g} "
             f"({percent(self.confidence)} confidence)"
@@ -74,15 +82,10 @@ def percent(share: float) -> str:
     return f"{100 * share:g}%"
 
 
-# A model's own calibration has this name, in the model's folder.
-MODELS_OWN = "calibration.json"
-# In place of a file: use none, not even the model's own.
-NONE = "none"
-_REMEDY = "run `calibrate` again"
-
-
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
+    """The file's content. Each field's name is its key there."""
+
     name: str
     created: str
     version: str
@@ -90,7 +93,7 @@ class Calibration:
     labels: str
     setup: Setup
     need: SafetyTarget
-    # None if there is no safe threshold. It may be weaker than the need, if the user settled.
+    # None if there is no safe threshold. It may be weaker than `need`, if the user settled.
     guarantee: Guarantee | None
     case: Curve
     # A structure that too few cases had is missing.
@@ -108,10 +111,12 @@ class Calibration:
         return CalibrationRecord(self.name, digest, self.case.subjects)
 
     def mismatch(self, setup: Setup) -> str | None:
+        """A sentence on how `setup` differs from the calibrated one, or None if it fits."""
         differences = self.setup.differences(setup, "calibrated", "here")
         return f"The set-up differs in {differences}." if differences else None
 
     def require(self, setup: Setup, path: Path, what: str) -> None:
+        """Raise InputError unless it fits. `path` and `what`, such as "this run", are for that."""
         if mismatch := self.mismatch(setup):
             raise InputError(
                 f"The calibration {path} does not fit {what}. {mismatch} Score as its cases were "
@@ -120,6 +125,7 @@ class Calibration:
 
 
 def write_calibration(path: Path, calibration: Calibration) -> None:
+    """With a checksum, by which `read_calibration` notices any edit but to the name."""
     content = _content(typed(Calibration, asdict(calibration)))
     checksum = typed(Calibration, content).record.sha256
     text = json.dumps({"format": FORMAT, "sha256": checksum, **content}, indent=1, allow_nan=False)
@@ -130,6 +136,7 @@ def write_calibration(path: Path, calibration: Calibration) -> None:
 
 
 def read_calibration(path: Path) -> Calibration:
+    """Raises InputError for another kind of file, and StorageError for a damaged or edited one."""
     content = read_json(path, _REMEDY)
     if "setup" not in content and "guarantee" not in content:
         raise InputError(f"{path} is not a calibration. Give a file that `calibrate` wrote.")

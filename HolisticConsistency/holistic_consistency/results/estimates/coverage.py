@@ -33,9 +33,19 @@ WARNED = "The calibration does not cover cases with such a warning."
 # It opens like the warning on the scan's own edge, which can be usual.
 _CUT_BY_REGION = "At the edge of the region"
 
+_MAX_CASES_READ = 200
+_MIN_CASES = 10
+_MAX_SHARE_OUTSIDE = 0.25
+_MAX_SHARE_HELD_BACK = 0.1
+# A shift of the mean percentile counts if it is both this large and this unlikely.
+_MIN_SHIFT, _STANDARD_ERRORS = 0.1, 3
+_REMEDY = "The estimates and the guarantee may not hold here. Calibrate on an audit of this folder."
+
 
 @dataclass(frozen=True, kw_only=True)
 class CalibrationRange:
+    """What the cases of a calibration were like. Its file has this under the key "seen"."""
+
     # The combined score at evenly spaced quantiles, from the lowest to the highest.
     scores: tuple[float, ...]
     # In millilitres, or in pixels for pictures. A structure that no mask had is missing.
@@ -49,6 +59,7 @@ class CalibrationRange:
     usual_warnings: tuple[str, ...]
 
     def percentile(self, score: float) -> float:
+        """The share of those cases with a lower combined score, from 0 to 1."""
         return float(np.interp(score, self.scores, np.linspace(0, 1, len(self.scores))))
 
     def cautions(self, result: CaseResult) -> Iterator[str]:
@@ -68,7 +79,7 @@ class CalibrationRange:
             ("field of view", field_of_view_of(result), self.field_of_view, _FIELD_OF_VIEW_FACTOR),
         ):
             alike = len(sizes) == len(ranges) and all(
-                _within(size, seen, factor) for size, seen in zip(sizes, ranges, strict=True)
+                _within(size, usual, factor) for size, usual in zip(sizes, ranges, strict=True)
             )
             if sizes and ranges and not alike:
                 by = " x ".join(f"{size:.4g}" for size in sizes)
@@ -80,6 +91,7 @@ class CalibrationRange:
             yield WARNED
 
     def is_warned(self, result: CaseResult) -> bool:
+        """Whether the case has a warning that those cases seldom had."""
         return any(
             opening_of(warning) not in self.usual_warnings or warning.startswith(_CUT_BY_REGION)
             for warning in result.warnings
@@ -100,14 +112,17 @@ class CalibrationRange:
 
 
 def volume_of(structure: StructureResult) -> float:
+    """In millilitres, or in pixels where the scan has no spacing."""
     return structure.voxels if structure.volume_ml is None else structure.volume_ml
 
 
 def spacing_of(result: CaseResult) -> list[float]:
+    """In millimetres, the finest first. Empty for a picture with no spacing."""
     return sorted(step for _, step in _axes(result))
 
 
 def field_of_view_of(result: CaseResult) -> list[float]:
+    """Of the scored part, in millimetres, the shortest first. Empty without a spacing."""
     return sorted(size * step for size, step in _axes(result))
 
 
@@ -124,17 +139,8 @@ def _axes(result: CaseResult) -> list[tuple[int, float]]:
     return [(len(range(size)[part]), step) for part, size, step in axes if size > 1]
 
 
-def _within(value: float, seen: Range, factor: float) -> bool:
-    return seen[0] / factor <= value <= seen[1] * factor
-
-
-_MAX_CASES_READ = 200
-_MIN_CASES = 10
-_MAX_SHARE_OUTSIDE = 0.25
-_MAX_SHARE_HELD_BACK = 0.1
-# A shift of the mean percentile counts if it is both this large and this unlikely.
-_MIN_SHIFT, _STANDARD_ERRORS = 0.1, 3
-_REMEDY = "The estimates and the guarantee may not hold here. Calibrate on an audit of this folder."
+def _within(value: float, usual: Range, factor: float) -> bool:
+    return usual[0] / factor <= value <= usual[1] * factor
 
 
 def cohort_cautions(folder: Path) -> list[str]:
@@ -145,12 +151,14 @@ def cohort_cautions(folder: Path) -> list[str]:
     """
     estimates = []
     for name in cases_to_check(case_names(folder)):
+        # A case with no readable result has no estimate, and the worklist shows it as failed.
         with contextlib.suppress(StorageError):
             estimates.append(Case.open(case_folder(folder, name)).result.estimate)
     return cautions_among(estimates)
 
 
 def cases_to_check(names: Collection[str]) -> list[str]:
+    """At most 200 of them, drawn at random, and the same each time."""
     return random.Random(0).sample(sorted(names), min(len(names), _MAX_CASES_READ))
 
 

@@ -31,67 +31,11 @@ from holistic_consistency.results.worklist import (
 
 REPORT = placeholder.REPORT
 
-
-def write_report(folder: Path, entries: Sequence[Row]) -> None:
-    write_page(
-        folder / REPORT,
-        "cohort.html",
-        title=folder.resolve().name,
-        entries=entries,
-        warnings=folder_warnings(folder, entries),
-        basis=ranking_basis(entries),
-        scores_explained=explain_ranking(entries),
-        suggestions=Counter(entry.suggestion for entry in entries if entry.suggestion),
-        explanation=_explanation(folder, entries),
-        appraise=appraise,
-        audit=audit_cases(folder),
-        statuses=Counter(entry.status for entry in entries),
-        cases=_cases(folder, entries),
-        ramp=", ".join(hex_of(color) for color in ramp(np.linspace(0, 1, 9))),
-        wording=wording,
-        sharing=sharing,
-        format_size=format_size,
-    )
-
-
-def folder_warnings(folder: Path, entries: Sequence[Row]) -> list[str]:
-    """What makes the ranking or the estimates of these, all the folder's cases, misleading."""
-    return cautions(entries) + cohort_cautions(folder)
-
-
-def explain_ranking(entries: Sequence[Row]) -> str:
-    """What the scores in a list of these cases mean."""
-    hc = f"HC, from 0 to 1, is how closely the models agree with a mask. {wording.NOT_A_DICE}"
-    if all(entry.combined is None for entry in entries):
-        return hc
-    return f"{hc} {wording.COMBINED_EXPLAINED} It is the figure beside the weakest structure."
-
-
-def _explanation(folder: Path, entries: Sequence[Row]) -> str:
-    """What the estimates mean, or how to get some."""
-    for entry in (entry for entry in entries if entry.estimate):
-        with contextlib.suppress(StorageError):
-            return appraise(Case.open(case_folder(folder, entry.case)).result).explanation
-    return wording.NO_ESTIMATE
-
-
-def _cases(folder: Path, entries: Sequence[Row]) -> Iterator[tuple[Row, CaseResult | None, str]]:
-    """One at a time, so that memory doesn't grow with the cohort."""
-    for entry in entries:
-        case = case_folder(folder, entry.case)
-        try:
-            result = Case.open(case).result
-        except StorageError:
-            yield entry, None, ""
-            continue
-        picture = (case / PICTURE).read_bytes() if (case / PICTURE).exists() else b""
-        yield entry, result, base64.b64encode(picture).decode()
-
-
 _TRIES = 3
 
 
 def write_summaries(folder: Path) -> list[Row]:
+    """Write both from the cases that the folder holds now, and return their rows."""
     for _ in range(_TRIES - 1):
         try:
             return _write(folder)
@@ -102,6 +46,42 @@ def write_summaries(folder: Path) -> list[Row]:
     return _write(folder)
 
 
+def write_report(folder: Path, rows: Sequence[Row]) -> None:
+    """Of `rows`, which are all the folder's cases in the worklist's order."""
+    write_page(
+        folder / REPORT,
+        "cohort.html",
+        title=folder.resolve().name,
+        rows=rows,
+        warnings=folder_warnings(folder, rows),
+        basis=ranking_basis(rows),
+        scores_explained=explain_ranking(rows),
+        suggestions=Counter(row.suggestion for row in rows if row.suggestion),
+        explanation=_explanation(folder, rows),
+        appraise=appraise,
+        audit=audit_cases(folder),
+        statuses=Counter(row.status for row in rows),
+        cases=_cases(folder, rows),
+        ramp=", ".join(hex_of(color) for color in ramp(np.linspace(0, 1, 9))),
+        wording=wording,
+        sharing=sharing,
+        format_size=format_size,
+    )
+
+
+def folder_warnings(folder: Path, rows: Sequence[Row]) -> list[str]:
+    """What makes the ranking or the estimates of these, all the folder's cases, misleading."""
+    return cautions(rows) + cohort_cautions(folder)
+
+
+def explain_ranking(rows: Sequence[Row]) -> str:
+    """What the scores in a list of these cases mean."""
+    hc = f"HC, from 0 to 1, is how closely the models agree with a mask. {wording.NOT_A_DICE}"
+    if all(row.combined is None for row in rows):
+        return hc
+    return f"{hc} {wording.COMBINED_EXPLAINED} It is the figure beside the weakest structure."
+
+
 def tidy_summaries(folder: Path) -> None:
     """Remove the unfinished ones that a killed process left."""
     for name in (WORKLIST, REPORT):
@@ -109,8 +89,31 @@ def tidy_summaries(folder: Path) -> None:
             busy_files.discard(path)
 
 
+def _explanation(folder: Path, rows: Sequence[Row]) -> str:
+    """What the estimates mean, or how to get some."""
+    for row in (row for row in rows if row.estimate):
+        # Any other case with an estimate will do as well.
+        with contextlib.suppress(StorageError):
+            return appraise(Case.open(case_folder(folder, row.case)).result).explanation
+    return wording.NO_ESTIMATE
+
+
+def _cases(folder: Path, rows: Sequence[Row]) -> Iterator[tuple[Row, CaseResult | None, str]]:
+    """One at a time, so that memory doesn't grow with the cohort."""
+    for row in rows:
+        case = case_folder(folder, row.case)
+        try:
+            result = Case.open(case).result
+        except StorageError:
+            # A failed case. Its row has the reason.
+            yield row, None, ""
+            continue
+        picture = (case / PICTURE).read_bytes() if (case / PICTURE).exists() else b""
+        yield row, result, base64.b64encode(picture).decode()
+
+
 def _write(folder: Path) -> list[Row]:
-    entries = read_worklist(folder)
-    write_worklist(folder, entries)
-    write_report(folder, entries)
-    return entries
+    rows = read_worklist(folder)
+    write_worklist(folder, rows)
+    write_report(folder, rows)
+    return rows

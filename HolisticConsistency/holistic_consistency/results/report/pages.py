@@ -11,6 +11,7 @@ from holistic_consistency.results.wording import counted, format_score
 
 
 def write_page(path: Path, template: str, **values: object) -> None:
+    """`template` names a file in templates/. A value that it uses and isn't given raises."""
     page = _environment().get_template(template).generate(version=VERSION, **values)
     with atomic_write(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         file.writelines(page)

@@ -1,4 +1,8 @@
-"""Finding and reading the true masks, and telling them from masks that we made."""
+"""Finding and reading the true masks, and telling them from masks that we made.
+
+`evaluate` and `calibrate` both come this way: a `TruthFolder` finds a case's files, and `CaseTruth`
+reads them. Where the truth is our own mask, the one warns and the other refuses.
+"""
 
 import contextlib
 import unicodedata
@@ -8,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from holistic_consistency.analysis.evaluation.accuracy import shared_boxes
+from holistic_consistency.analysis.accuracy import consensus_of, structure_pairs
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.tables import read_table
 from holistic_consistency.images.grid import Grid
@@ -21,9 +25,16 @@ from holistic_consistency.results.export.folder import CASES_TABLE, Manifest, fi
 from holistic_consistency.results.outcome import outcome_of
 from holistic_consistency.results.record import CaseResult
 
+# A small mask can equal an independent truth by chance, but not in more of the cases than this.
+_MAX_SHARE_BY_CHANCE = 0.1
+_TRAINING_WARNING = "The model was trained on a case named"
+
 
 class TruthFolder:
-    """One mask for each case, named like it, or one subfolder of such masks for each rater."""
+    """One mask for each case, named like it, or one subfolder of such masks for each rater.
+
+    Raises InputError if it has no case's mask. `unused` names the masks that match no case.
+    """
 
     def __init__(self, folder: Path, cases: Sequence[str]) -> None:
         if not folder.is_dir():
@@ -46,7 +57,7 @@ class TruthFolder:
         self.unused = sorted({name for listing in self._listings for name in listing} - wanted)
 
     def masks_of(self, case: str) -> list[Path]:
-        """One for each rater who drew the case."""
+        """One for each rater who drew the case, or none. Two by one rater raise InputError."""
         masks = []
         for listing in self._listings:
             paths = next((listing[name] for name in _names_for(case) if name in listing), [])
@@ -56,53 +67,41 @@ class TruthFolder:
         return masks
 
 
-def read_truths(
-    result: CaseResult, paths: Sequence[Path], grid: Grid
-) -> tuple[list[Mask], list[str]]:
-    """Each rater's mask in the part of the scan that was scored, with warnings."""
-    masks, warnings = [], []
-    for path in paths:
-        try:
-            mask, notes = read_mask(path, grid, result.structures, known=result.structures)
-        except InputError:
-            if not result.settings.get("structures"):
-                raise
-            known = [*result.structures, _all_others(result.structures)]
-            mask, notes = read_mask(path, grid, result.structures, known=known)
-        masks.append(mask.cropped(result.box))
-        warnings += notes
-    if result.region:
-        warnings.append("Only the region of interest was compared with the truth.")
-    return masks, list(dict.fromkeys(warnings))
-
-
-def _all_others(chosen: Sequence[Structure]) -> Structure:
-    """A result lists only the structures that were asked for, and the truth may have the rest."""
-    taken = {label for structure in chosen for label in structure.labels}
-    labels = tuple(label for label in range(1, MAX_LABEL + 1) if label not in taken)
-    return Structure("(not scored)", labels, labels[0], "#000000")
-
-
-def _names_for(case: str) -> tuple[str, str]:
-    """nnU-Net ends a scan's name with its channel, and its mask's name without."""
-    name = unicodedata.normalize("NFC", case)
-    return name, name.removesuffix("_0000")
-
-
-def _listing(folder: Path) -> dict[str, list[Path]]:
-    return {unicodedata.normalize("NFC", name): paths for name, paths in masks_in(folder).items()}
-
-
-# A small mask can equal an independent truth by chance, but not in more of the cases than this.
-_MAX_SHARE_BY_CHANCE = 0.1
-
-
 @dataclass(frozen=True)
-class _Exported:
-    status: str
-    # cases.csv has neither.
-    scan_sha256: str | None = None
-    sha256: str | None = None
+class CaseTruth:
+    """A case's mask beside its truth. All masks but `whole` are cut to the part that was scored."""
+
+    case: Case
+    whole: Mask
+    grid: Grid
+    mask: Mask
+    # Each rater's mask, and their consensus. They have the mask's structures, in its order.
+    drawn: list[Mask]
+    truth: Mask
+    warnings: list[str]
+
+    @classmethod
+    def read(cls, case: Case, paths: Sequence[Path], consensus: str) -> "CaseTruth":
+        """From one path for each rater. Raises if any of the masks can't be used."""
+        (whole, grid), result = case.read_mask(), case.result
+        drawn, warnings = [], []
+        for path in paths:
+            mask, notes = _read_true_mask(path, grid, result)
+            drawn.append(mask.cropped(result.box))
+            warnings += notes
+        if result.region:
+            warnings.append("Only the region of interest was compared with the truth.")
+        mask, truth = whole.cropped(result.box), consensus_of(drawn, consensus)
+        return cls(case, whole, grid, mask, drawn, truth, list(dict.fromkeys(warnings)))
+
+    def repeats_scored_mask(self) -> bool:
+        """Whether a rater's truth is the scored mask, which nobody declared right as it stands."""
+        if not any(_are_equal(self.mask, truth) for truth in self.drawn):
+            return False
+        declared, result = outcome_of(self.case).corrected, self.case.result
+        if not declared or declared.edited:
+            return True
+        return not declared.is_on(result.run, result.mask_key)
 
 
 def exported_unaccepted(truths: TruthFolder, cases: Iterable[Case]) -> list[str]:
@@ -134,25 +133,45 @@ def exported_unaccepted(truths: TruthFolder, cases: Iterable[Case]) -> list[str]
     return list(dict.fromkeys(found))
 
 
-def repeats_scored_mask(case: Case, mask: Mask, drawn: Sequence[Mask]) -> bool:
-    """Whether a rater's truth is the scored `mask`, which nobody declared right as it stands."""
-    if not any(_are_equal(mask, truth) for truth in drawn):
-        return False
-    declared, result = outcome_of(case).corrected, case.result
-    return not (declared and declared.is_on(result.run, result.mask_key) and not declared.edited)
-
-
 def beyond_chance(repeated: Sequence[str], compared: int) -> bool:
+    """Whether too many of the `compared` truths repeat their mask to have been drawn apart."""
     return len(repeated) > max(1, _MAX_SHARE_BY_CHANCE * compared)
+
+
+def was_trained_on(result: CaseResult) -> bool:
+    """Whether the model knows a case of this name. Its Dice would then flatter the model."""
+    return any(warning.startswith(_TRAINING_WARNING) for warning in result.warnings)
+
+
+def _all_others(chosen: Sequence[Structure]) -> Structure:
+    """A result lists only the structures that were asked for, and the truth may have the rest."""
+    taken = {label for structure in chosen for label in structure.labels}
+    labels = tuple(label for label in range(1, MAX_LABEL + 1) if label not in taken)
+    return Structure("(not scored)", labels, labels[0], "#000000")
+
+
+def _names_for(case: str) -> tuple[str, str]:
+    """nnU-Net ends a scan's name with its channel, and its mask's name without."""
+    name = unicodedata.normalize("NFC", case)
+    return name, name.removesuffix("_0000")
+
+
+def _listing(folder: Path) -> dict[str, list[Path]]:
+    return {unicodedata.normalize("NFC", name): paths for name, paths in masks_in(folder).items()}
+
+
+@dataclass(frozen=True)
+class _Exported:
+    status: str
+    # cases.csv has neither.
+    scan_sha256: str | None = None
+    sha256: str | None = None
 
 
 def _are_equal(mask: Mask, truth: Mask) -> bool:
     """Empty masks are all alike, which tells nothing."""
-    boxes = shared_boxes([mask, truth])
-    return bool(boxes) and all(
-        np.array_equal(mask.cropped(box).binary(index), truth.cropped(box).binary(index))
-        for index, box in boxes.items()
-    )
+    alike = [np.array_equal(ours, theirs) for _, ours, theirs in structure_pairs(mask, truth)]
+    return bool(alike) and all(alike)
 
 
 def _read_export(folder: Path) -> dict[Path, _Exported]:
@@ -168,3 +187,13 @@ def _read_export(folder: Path) -> dict[Path, _Exported]:
     for case in Manifest.read(folder).cases.values():
         records[folder / case.file] = _Exported(case.status, case.scan_sha256, case.sha256)
     return records
+
+
+def _read_true_mask(path: Path, grid: Grid, result: CaseResult) -> tuple[Mask, list[str]]:
+    try:
+        return read_mask(path, grid, result.structures, known=result.structures)
+    except InputError:
+        if not result.settings.get("structures"):
+            raise
+        known = [*result.structures, _all_others(result.structures)]
+        return read_mask(path, grid, result.structures, known=known)

@@ -1,8 +1,6 @@
 """A mask against its truth: Dice, normalised surface distance, and several raters' consensus."""
 
-import itertools
-from collections.abc import Sequence
-from statistics import fmean
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import SimpleITK as sitk
@@ -16,6 +14,10 @@ from holistic_consistency.scoring.voxel_sets import enclosing
 
 # Headers hold spacings as float32, which must not push a distance of just the tolerance past it.
 _ROUNDING = 1e-6
+
+CONSENSUS = ("majority", "staple")
+# STAPLE has no limit of its own, and converges in a few dozen steps.
+_MAX_STAPLE_STEPS = 200
 
 
 def dice(first: np.ndarray, second: np.ndarray) -> float:
@@ -44,15 +46,28 @@ def nsd(first: np.ndarray, second: np.ndarray, spacing: Sequence[float], toleran
 def accuracy_by_structure(
     mask: Mask, truth: Mask, spacing: Sequence[float], tolerance: float
 ) -> dict[int, tuple[float, float]]:
-    """Dice and NSD by the structure's index. One that neither mask has is left out."""
+    """Dice and NSD by the structure's index. One that neither mask has is left out.
+
+    `spacing` is along the arrays' axes, in the unit of `tolerance`.
+    """
     # In a picture the surface is the outline, and not every pixel.
     flat = tuple(axis for axis, size in enumerate(mask.shape) if size == 1)[:2]
     steps = [step for axis, step in enumerate(spacing) if axis not in flat]
     found = {}
-    for index, box in shared_boxes([mask, truth]).items():
-        ours, theirs = (one.cropped(box).binary(index).squeeze(flat) for one in (mask, truth))
+    for index, ours, theirs in structure_pairs(mask, truth):
+        ours, theirs = ours.squeeze(flat), theirs.squeeze(flat)
         found[index] = dice(ours, theirs), nsd(ours, theirs, steps, tolerance)
     return found
+
+
+def structure_pairs(mask: Mask, truth: Mask) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each structure that either has: its index, and both boolean arrays, cut to its box.
+
+    The truth may list more structures after the mask's. They are left out.
+    """
+    for index, box in shared_boxes([mask, truth]).items():
+        if index < len(mask.structures):
+            yield index, mask.cropped(box).binary(index), truth.cropped(box).binary(index)
 
 
 def shared_boxes(masks: Sequence[Mask]) -> dict[int, Box]:
@@ -67,12 +82,8 @@ def shared_boxes(masks: Sequence[Mask]) -> dict[int, Box]:
     return {index: enclosing(boxes[index]) for index in sorted(boxes)}
 
 
-CONSENSUS = ("majority", "staple")
-# STAPLE has no limit of its own, and converges in a few dozen steps.
-_MAX_STAPLE_STEPS = 200
-
-
 def consensus_of(drawn: Sequence[Mask], method: str) -> Mask:
+    """One mask from the raters', by a method of `CONSENSUS`. A lone rater's stays as it is."""
     first = drawn[0]
     if len(drawn) == 1:
         return first
@@ -83,36 +94,6 @@ def consensus_of(drawn: Sequence[Mask], method: str) -> Mask:
         combine([mask.binary(index) for mask in drawn]) for index in range(len(first.structures))
     )
     return Mask.from_binaries(binaries, first.structures)
-
-
-def ncc(entropy: np.ndarray, references: Sequence[np.ndarray]) -> float:
-    """Normalised cross-correlation of the models' entropy with the raters' variance.
-
-    The variance is taken as the number of pairs of raters who differ. With one structure that is
-    a multiple of the usual one, and with more it doesn't depend on how they are numbered.
-    """
-    differing = np.zeros(entropy.shape, np.float32)
-    for first, second in itertools.combinations(references, 2):
-        differing += first != second
-    if not (np.ptp(entropy) and np.ptp(differing)):
-        return 0.0
-    # The published form divides by N, but takes sample standard deviations.
-    return float(np.corrcoef(entropy.ravel(), differing.ravel())[0, 1] * (1 - 1 / entropy.size))
-
-
-def ged(drawn: Sequence[Mask], models: Sequence[Mask]) -> float | None:
-    """Generalised energy distance with 1 - Dice, averaged over the structures that anyone has."""
-    distances = []
-    for index, box in shared_boxes([*drawn, *models]).items():
-        raters, members = ([m.cropped(box).binary(index) for m in own] for own in (drawn, models))
-        distances.append(
-            2 * _apart(raters, members) - _apart(raters, raters) - _apart(members, members)
-        )
-    return fmean(distances) if distances else None
-
-
-def _apart(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> float:
-    return fmean(1 - dice(one, other) for one, other in itertools.product(first, second))
 
 
 def _staple(binaries: Sequence[np.ndarray]) -> np.ndarray:
