@@ -5,40 +5,26 @@ set(MODULE_PYTHON_SCRIPTS
   HolisticConsistency.py
   HolisticConsistencyLib/__init__.py
   HolisticConsistencyLib/advanced.py
-  HolisticConsistencyLib/appraisal.py
-  HolisticConsistencyLib/audit.py
   HolisticConsistencyLib/busy.py
-  HolisticConsistencyLib/cases.py
-  HolisticConsistencyLib/channel_choice.py
+  HolisticConsistencyLib/containers.py
   HolisticConsistencyLib/decision.py
   HolisticConsistencyLib/diagnostics.py
-  HolisticConsistencyLib/dock.py
-  HolisticConsistencyLib/draft.py
   HolisticConsistencyLib/editor.py
   HolisticConsistencyLib/engine.py
-  HolisticConsistencyLib/engine_source.py
   HolisticConsistencyLib/folder.py
-  HolisticConsistencyLib/heatmap.py
-  HolisticConsistencyLib/history.py
   HolisticConsistencyLib/hot_spots.py
   HolisticConsistencyLib/inputs.py
   HolisticConsistencyLib/keys.py
-  HolisticConsistencyLib/members.py
   HolisticConsistencyLib/model_adding.py
   HolisticConsistencyLib/model_choice.py
-  HolisticConsistencyLib/node_choice.py
+  HolisticConsistencyLib/overlays.py
   HolisticConsistencyLib/panel.py
   HolisticConsistencyLib/preferences.py
-  HolisticConsistencyLib/previews.py
   HolisticConsistencyLib/running.py
   HolisticConsistencyLib/sample_data.py
   HolisticConsistencyLib/score.py
   HolisticConsistencyLib/section.py
   HolisticConsistencyLib/self_test.py
-  HolisticConsistencyLib/structures.py
-  HolisticConsistencyLib/tables.py
-  HolisticConsistencyLib/tabs.py
-  HolisticConsistencyLib/views.py
   HolisticConsistencyLib/waiting.py
   HolisticConsistencyLib/widgets.py
   HolisticConsistencyLib/worklist.py
@@ -274,61 +260,57 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/worklist.py
   holistic_consistency/results/writing.py
   holistic_consistency/review/__init__.py
+  holistic_consistency/review/acceptance.py
   holistic_consistency/review/audit_progress.py
   holistic_consistency/review/background.py
-  holistic_consistency/review/choices.py
   holistic_consistency/review/claims.py
-  holistic_consistency/review/deciding.py
+  holistic_consistency/review/descriptions.py
+  holistic_consistency/review/display.py
   holistic_consistency/review/drafts.py
   holistic_consistency/review/edits.py
-  holistic_consistency/review/guidance.py
-  holistic_consistency/review/guide_words.py
+  holistic_consistency/review/hot_spot_list.py
   holistic_consistency/review/keys.py
   holistic_consistency/review/listing.py
   holistic_consistency/review/live_case.py
+  holistic_consistency/review/parts/__init__.py
+  holistic_consistency/review/parts/changes.py
+  holistic_consistency/review/parts/decisions.py
+  holistic_consistency/review/parts/edits.py
+  holistic_consistency/review/parts/hot_spots.py
+  holistic_consistency/review/parts/overlays.py
+  holistic_consistency/review/parts/run.py
+  holistic_consistency/review/parts/shown_case.py
+  holistic_consistency/review/parts/tracker.py
+  holistic_consistency/review/parts/views.py
+  holistic_consistency/review/parts/worklist.py
   holistic_consistency/review/query.py
-  holistic_consistency/review/region.py
+  holistic_consistency/review/questions.py
   holistic_consistency/review/scene/__init__.py
-  holistic_consistency/review/scene/activity.py
   holistic_consistency/review/scene/autosave.py
-  holistic_consistency/review/scene/case_files.py
-  holistic_consistency/review/scene/changes.py
+  holistic_consistency/review/scene/case_reader.py
   holistic_consistency/review/scene/channels.py
-  holistic_consistency/review/scene/cohort_cases.py
-  holistic_consistency/review/scene/cohort_review.py
+  holistic_consistency/review/scene/edit_observer.py
   holistic_consistency/review/scene/editing.py
   holistic_consistency/review/scene/editor_nodes.py
-  holistic_consistency/review/scene/follower.py
   holistic_consistency/review/scene/geometry.py
-  holistic_consistency/review/scene/guide.py
   holistic_consistency/review/scene/heatmaps.py
-  holistic_consistency/review/scene/hierarchy.py
-  holistic_consistency/review/scene/layers.py
   holistic_consistency/review/scene/layout_number.py
-  holistic_consistency/review/scene/live_heatmap.py
   holistic_consistency/review/scene/live_result.py
   holistic_consistency/review/scene/live_segments.py
   holistic_consistency/review/scene/nodes.py
   holistic_consistency/review/scene/outlines.py
   holistic_consistency/review/scene/overlays.py
-  holistic_consistency/review/scene/pictures.py
   holistic_consistency/review/scene/run.py
-  holistic_consistency/review/scene/scan_autosave.py
   holistic_consistency/review/scene/segmentations.py
   holistic_consistency/review/scene/shown_result.py
   holistic_consistency/review/scene/side_by_side.py
   holistic_consistency/review/scene/slice_views.py
-  holistic_consistency/review/scene/spare_workers.py
   holistic_consistency/review/scene/state.py
   holistic_consistency/review/scene/surface.py
-  holistic_consistency/review/scene/view_guard.py
-  holistic_consistency/review/scene/viewer.py
+  holistic_consistency/review/scene/view_arranger.py
   holistic_consistency/review/scene/volumes.py
-  holistic_consistency/review/scene/windows.py
-  holistic_consistency/review/scene/workbench.py
-  holistic_consistency/review/shared_list.py
-  holistic_consistency/review/stopwatch.py
-  holistic_consistency/review/tour.py
+  holistic_consistency/review/session.py
+  holistic_consistency/review/shared_worklist.py
   holistic_consistency/scoring/__init__.py
   holistic_consistency/scoring/comparison.py
   holistic_consistency/scoring/consistency.py
@@ -346,13 +328,13 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/serve/browser/actions.py
   holistic_consistency/serve/browser/brush.py
   holistic_consistency/serve/browser/description.py
-  holistic_consistency/serve/browser/desk.py
   holistic_consistency/serve/browser/launch.py
   holistic_consistency/serve/browser/layout.py
   holistic_consistency/serve/browser/renderer.py
-  holistic_consistency/serve/browser/seat.py
   holistic_consistency/serve/browser/server.py
+  holistic_consistency/serve/browser/state.py
   holistic_consistency/serve/browser/view.py
+  holistic_consistency/serve/browser/windows.py
   )
 
 set(MODULE_PYTHON_RESOURCES

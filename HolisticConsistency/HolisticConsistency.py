@@ -11,12 +11,12 @@ from slicer.ScriptedLoadableModule import (
 )
 
 HELP = """
-<p>Segments a scan with your nnU-Net model, or judges a mask that you already have, and shows
+<p>Segments a scan with your nnU-Net model, or scores a mask that you already have, and shows
 where the model's own parts disagree. It needs no ground truth and no retraining.</p>
 <ol>
 <li>Under <b>Score a scan</b>, choose a scan and a model, and press <b>Segment and score</b>.
 Or, under <b>Review a folder</b>, open many results, most doubtful first.</li>
-<li>Read the HC score. It measures agreement, not accuracy: models can be wrong together.</li>
+<li>Read HC. It measures agreement, not accuracy: models can be wrong together.</li>
 <li>Press <b>Next hot spot</b> to see where they disagree, and adopt a better version.</li>
 <li>Accept, edit or reject the mask. The mask as it was scored is always kept.</li>
 </ol>

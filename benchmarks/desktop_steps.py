@@ -151,36 +151,50 @@ def prepare_stroke(panel: Any, size: tuple[int, ...]) -> Callable[[], None]:
 
 
 def review(panel: Any, clock: Clock) -> None:
-    time, bench, guide, decision = clock.time, panel.workbench, panel.guide, panel.decision
+    time, session, decision = clock.time, panel.session, panel.decision
 
     def open_case(name: str, action: Callable[[], object], first: str | None = None) -> None:
         """`first` names what the action does before the case on show leaves."""
-        before = panel.cohort.case
+        before = panel.session.worklist.case
         listeners = [partial(clock.go_on_as, name)] if first else []
-        bench.before_leaving += listeners
+        session.shown.before_leaving += listeners
         time(first or name, action, afterwards=0)
-        del bench.before_leaving[len(bench.before_leaving) - len(listeners) :]
-        assert panel.cohort.case not in (None, before), panel.cohort.notice
-        time(f"{name}: then its hot spots", until=lambda: not guide.loading, afterwards=0.3)
-        assert guide.hot_spot.number == 1
+        del session.shown.before_leaving[len(session.shown.before_leaving) - len(listeners) :]
+        assert panel.session.worklist.case not in (None, before), panel.session.worklist.notice
+        time(
+            f"{name}: then its hot spots",
+            until=lambda: not session.hot_spots.loading,
+            afterwards=0.3,
+        )
+        assert session.hot_spots.current.number == 1
 
     def look() -> None:
         time("Read the next case ahead", afterwards=LOOKING_SECONDS)
 
     def paint(size: tuple[int, ...]) -> None:
-        stroke, before = prepare_stroke(panel, size), guide.agreement
+        stroke, before = prepare_stroke(panel, size), session.hot_spots.agreement
         idle(AFTERWARDS_SECONDS)
-        time("A stroke, until the heatmap follows", stroke, lambda: guide.agreement != before)
+        time(
+            "A stroke, until the heatmap follows",
+            stroke,
+            lambda: session.hot_spots.agreement != before,
+        )
 
     open_case("Open the first case", panel.folder.open.click)
     look()
     for _ in range(3):
         time("Next hot spot", panel.hot_spots.next.click)
-    names = [one.name for one in sorted(guide.agreement.structures, key=lambda one: -one.voxels)]
-    time("Go to the largest structure", partial(panel.structures.attempt, bench.jump_to, names[0]))
+    names = [
+        one.name
+        for one in sorted(session.hot_spots.agreement.structures, key=lambda one: -one.voxels)
+    ]
+    time(
+        "Go to the largest structure",
+        partial(panel.structures.attempt, session.views.jump_to, names[0]),
+    )
     for kind in ("doubt", "disagreement"):
         time("Switch heatmap", panel.heatmap.choices[kind].click)
-    largest = 1 + [one.name for one in bench.result.structures].index(names[0])
+    largest = 1 + [one.name for one in session.shown.result.structures].index(names[0])
     for limit, index in (("structure", largest), ("structure", 0), ("side", 1), ("side", 0)):
         time(
             "Limit the heatmap, or lift that", partial(choose, getattr(panel.heatmap, limit), index)
@@ -193,12 +207,12 @@ def review(panel: Any, clock: Clock) -> None:
     open_case("Open the next case, after 12 outlines", decision.accept.click, "Accept")
     look()
 
-    panel.structures.attempt(bench.jump_to, names[0])
+    panel.structures.attempt(session.views.jump_to, names[0])
     time("Edit, the first time", decision.edit.click)
     for size in BRUSHES:
         paint(size)
-    time("Autosave, after its pause", until=lambda: panel.cohort.autosaved)
-    time("Discard edits", decision.discard.click, lambda: not guide.agreement.edited)
+    time("Autosave, after its pause", until=lambda: panel.session.edits.autosaved)
+    time("Discard edits", decision.discard.click, lambda: not session.hot_spots.agreement.edited)
     time("Edit again", decision.edit.click)
     paint(BRUSHES[-1])
     open_case(AHEAD, decision.accept.click, "Accept with edits")
@@ -212,7 +226,7 @@ def review(panel: Any, clock: Clock) -> None:
     look()
     open_case("Open a case that was not read ahead", panel.cases.previous.click)
     look()
-    time("Close the folder", partial(panel.folder.attempt, panel.cohort.close_folder))
+    time("Close the folder", partial(panel.folder.attempt, panel.session.worklist.close_folder))
 
 
 def main() -> None:

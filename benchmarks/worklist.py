@@ -38,8 +38,7 @@ from holistic_consistency.results.writing import (  # noqa: E402
     write_result_file,
 )
 from holistic_consistency.review.query import Query  # noqa: E402
-from holistic_consistency.review.scene.cohort_review import CohortReview  # noqa: E402
-from holistic_consistency.review.scene.workbench import Workbench  # noqa: E402
+from holistic_consistency.review.session import ReviewSession  # noqa: E402
 
 STRUCTURES = 100
 DISTINCT_RESULTS = 100
@@ -111,16 +110,16 @@ def measure_listing(out: Path, pattern: CaseResult, cases: int) -> None:
             with path.open("rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         for cache in ("cold", "warm"):
-            review = CohortReview(Workbench(stage.scene))
+            session = ReviewSession(stage.scene)
             with timed(f"List {cases:,} cases of {STRUCTURES} structures, {state}, {cache}"):
-                review.open_folder(out)
-                listed, progress = len(review.rows), review.progress
+                session.worklist.open_folder(out)
+                listed, progress = len(session.worklist.rows), session.worklist.progress
             assert (listed, progress.done) == (cases, cases * (state == "all decided"))
             if cache == "warm":
                 with timed("Sort them by one structure"):
-                    review.set_query(Query("structure", structure="structure_number_90"))
-                    assert len(review.rows) == cases
-            review.close()
+                    session.worklist.set_query(Query("structure", structure="structure_number_90"))
+                    assert len(session.worklist.rows) == cases
+            session.close()
     stage.close()
 
 
@@ -130,12 +129,12 @@ def measure_memory(out: Path, pattern: CaseResult, opened: int) -> None:
         shutil.copytree(out / "sample", case_folder(out, f"case_{n:05}"))
     stage = scenes.Stage()
     view = stage.add_view()
-    review = CohortReview(Workbench(stage.scene), reviewer="Ada")
-    review.open_folder(out)
-    review.resume()
+    session = ReviewSession(stage.scene, reviewer="Ada")
+    session.worklist.open_folder(out)
+    session.worklist.resume()
     for n in range(1, opened + 1):
-        review.workbench.show_members([pattern.members[0].id])
-        scenes.paint(review.workbench.begin_editing(), "label_1", grid, np.s_[0:2, 0:2, 0:2])
+        session.overlays.show_members([pattern.members[0].id])
+        scenes.paint(session.edits.begin(), "label_1", grid, np.s_[0:2, 0:2, 0:2])
         view.render()
         if n in (1, 10) or n % 50 == 0:
             pages = int(Path("/proc/self/statm").read_text().split()[1])
@@ -144,9 +143,9 @@ def measure_memory(out: Path, pattern: CaseResult, opened: int) -> None:
                 stage.scene.GetNumberOfNodes(),
             )
             print(f"Case {n} of 128 x 128 x 64, edited: {megabytes:.0f} MB, {nodes} nodes")
-        review.decide("accepted")
-    assert review.progress.done == opened
-    review.close()
+        session.decisions.decide("accepted")
+    assert session.worklist.progress.done == opened
+    session.close()
     stage.close()
 
 

@@ -14,7 +14,7 @@ from holistic_consistency.core.arguments import ORIENTATIONS
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.settings import DEVICES, MAX_DROPOUT_RUNS, Settings
 from holistic_consistency.install.store import engine_environment
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 from HolisticConsistencyLib.preferences import remember_choice, remember_path, store, stored
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import button, form, on_path_change, path_edit, python_edit, row
@@ -32,8 +32,8 @@ _PYTHON_TIP = "A Python of your own that has PyTorch. Empty: the engine that thi
 class AdvancedSection(Section):
     """What belongs to this computer is remembered, and so is each model's calibration."""
 
-    def __init__(self, workbench: Workbench) -> None:
-        super().__init__(workbench, "Advanced")
+    def __init__(self, session: ReviewSession) -> None:
+        super().__init__(session, "Advanced")
         self._model: str | None = None
         self.members, self.structures = qt.QLineEdit(), qt.QLineEdit()
         self.members.setPlaceholderText("All, or such as 0, 1")
@@ -67,7 +67,7 @@ class AdvancedSection(Section):
         remember_path("ResultsFolder", self.out_path, str(_default_out()))
         self.add(
             form(
-                ("Members:", self.members, "The folds or members to use, between commas."),
+                ("Members:", self.members, "Only these models (nnU-Net's folds), between commas."),
                 ("Structures:", self.structures, "The structures to score, between commas."),
                 ("Device:", self.device, "Where the model runs."),
                 ("Mirroring:", self.mirror, "As nnU-Net does. Without it, runs are faster."),
@@ -76,7 +76,7 @@ class AdvancedSection(Section):
                 ("Orientation:", self.orientation, "How the model's training scans were stored."),
                 ("Calibration:", self.calibration, _CALIBRATION_TIP),
                 ("Mask made by:", self.mask_source, "As named for 'calibrate --mask-source'."),
-                ("Results folder:", self.out_path, "Where results and decisions are saved."),
+                ("Result folder:", self.out_path, "Where results and decisions are saved."),
                 ("Python:", self.python_path, _PYTHON_TIP),
                 ("Engine:", self._engine, "PyTorch and the other packages that run the models."),
             )
@@ -129,7 +129,7 @@ class AdvancedSection(Section):
             self.calibration.currentPath = stored(self._calibration_key) if model else ""
 
     def refresh(self) -> None:
-        self.widget.setEnabled(not self.workbench.running)
+        self.widget.setEnabled(not self.session.run.running)
 
     @property
     def _calibration_key(self) -> str:

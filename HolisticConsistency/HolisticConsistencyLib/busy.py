@@ -9,17 +9,16 @@ import qt
 import slicer
 
 from holistic_consistency.review import background
-from holistic_consistency.review.scene.state import ResultState
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 
 Step = Callable[[], None]
 
 
 @dataclass(frozen=True)
 class _Turn:
-    workbench: Workbench
+    session: ReviewSession
     # The result that was on show when the work began.
-    shown: ResultState | None
+    shown: object
     takes_input: bool
 
 
@@ -29,7 +28,7 @@ _is_catching_up = False
 
 
 def is_waiting() -> bool:
-    """Whether an action is waiting for files. No other action or tick may start then."""
+    """Whether an action is waiting for files. No other action or poll may start then."""
     return bool(_waiting)
 
 
@@ -39,13 +38,13 @@ def put_off(action: Step, refuse: Step) -> None:
 
 
 @contextlib.contextmanager
-def working(workbench: Workbench, *, unasked: bool = False) -> Iterator[None]:
+def working(session: ReviewSession, *, unasked: bool = False) -> Iterator[None]:
     """The user can't foresee `unasked` work, so a click or key that comes during it still counts.
 
     In the midst of their own action it does not: it could fall on a mask that is yet to come.
     """
     try:
-        with _giving_turns(workbench, unasked):
+        with _giving_turns(session, unasked):
             yield
     finally:
         _catch_up()
@@ -60,14 +59,14 @@ def _catch_up() -> None:
     try:
         while _put_off:
             turn, action, refuse = _put_off.popleft()
-            (action if turn.takes_input and turn.workbench.state is turn.shown else refuse)()
+            (action if turn.takes_input and turn.session.shown.showing is turn.shown else refuse)()
     finally:
         _is_catching_up = False
 
 
 @contextlib.contextmanager
-def _giving_turns(workbench: Workbench, takes_input: bool) -> Iterator[None]:
-    shown = workbench.state
+def _giving_turns(session: ReviewSession, takes_input: bool) -> Iterator[None]:
+    shown = session.shown.showing
     with contextlib.ExitStack() as cursor, _paused():
         is_cursor_set = False
 
@@ -77,17 +76,17 @@ def _giving_turns(workbench: Workbench, takes_input: bool) -> Iterator[None]:
                 is_cursor_set = True
                 qt.QApplication.setOverrideCursor(qt.QCursor(qt.Qt.BusyCursor))
                 cursor.callback(qt.QApplication.restoreOverrideCursor)
-            _waiting.append(_Turn(workbench, shown, takes_input))
+            _waiting.append(_Turn(session, shown, takes_input))
             try:
                 slicer.app.processEvents()
                 # Between two cases there is nothing worth drawing.
-                if shown is not None and workbench.state is shown:
+                if shown is not None and session.shown.showing is shown:
                     with _resumed():
                         slicer.app.processEvents()
             finally:
                 _waiting.pop()
 
-        with workbench.giving_turns(turn):
+        with session.shown.giving_turns(turn):
             yield
             takes_input = True
             # So that drawing the outcome does not add to the same pause.

@@ -1,21 +1,22 @@
-"""Accept, edit or reject."""
+"""Accept, edit or reject, with the offer of autosaved edits and the history of decisions."""
 
 from collections.abc import Callable
+from datetime import datetime
 from time import monotonic
 
 import qt
 
-from holistic_consistency.core.errors import InputError
-from holistic_consistency.results.decisions import Verdict, describe_decision
-from holistic_consistency.results.outcome import describe_outcome
+from holistic_consistency.results.decisions import (
+    Decision,
+    Verdict,
+    describe_decision,
+    describe_what_was_shown,
+)
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.wording import AUDIT_TASK, DECLARATION
-from holistic_consistency.review.scene.cohort_review import CohortReview
-from holistic_consistency.review.scene.scan_autosave import ScanAutosave
-from HolisticConsistencyLib.cases import after_asking
-from HolisticConsistencyLib.editor import Editor
-from HolisticConsistencyLib.previews import settle
-from HolisticConsistencyLib.section import Section, may_drop_edits
+from holistic_consistency.review.session import ReviewSession
+from HolisticConsistencyLib.editor import Editor, settle_previews
+from HolisticConsistencyLib.section import Section, asking
 from HolisticConsistencyLib.widgets import (
     INFORMATION,
     WARNING,
@@ -27,20 +28,19 @@ from HolisticConsistencyLib.widgets import (
     show_text,
 )
 
+_ELSEWHERE = "To see all decisions on this scan, open its results under Review a folder."
+
 
 class DecisionSection(Section):
     """`on_editor` is called whenever this section opens or closes the editor."""
 
     def __init__(
         self,
-        cohort: CohortReview,
-        autosave: ScanAutosave,
+        session: ReviewSession,
         editor: Editor,
         on_editor: Callable[[], None],
     ) -> None:
-        super().__init__(cohort.workbench)
-        self._cohort = cohort
-        self._autosave = autosave
+        super().__init__(session)
         self._on_editor = on_editor
         self._structure: str | None = None
         # The second half of a double click must not judge what has only just come up.
@@ -52,7 +52,7 @@ class DecisionSection(Section):
         self.comment = qt.QLineEdit()
         self.comment.setPlaceholderText("Comment (optional)")
         self.accept = button("Accept", "Save it, with your edits if any.")
-        self.edit = button("Edit", "Correct a copy of the mask in the Segment Editor.")
+        self.edit = button("Edit", "Correct the mask in the Segment Editor.")
         self.reject = button("Reject", "Save it as rejected.")
         self.discard = button("Discard edits", "Drop the edits that are not part of a decision.")
         self.discard.setSizePolicy(qt.QSizePolicy.Fixed, qt.QSizePolicy.Fixed)
@@ -87,64 +87,39 @@ class DecisionSection(Section):
         self.accept.clicked.connect(self.handler(self._decide, "accepted"))
         self.reject.clicked.connect(self.handler(self._decide, "rejected"))
         self.edit.clicked.connect(self.handler(self._toggle_editor))
-        self.discard.clicked.connect(self.handler(self._discard))
-        take = self.workbench.take_scored_mask
-        self.take_new.clicked.connect(self.handler(self.replacing_edits, take))
+        self.discard.clicked.connect(self.handler(asking, session.edits.discard))
+        self.take_new.clicked.connect(self.handler(asking, session.edits.take_scored_mask))
         self.take_back.clicked.connect(self.handler(self._take_back))
-        self.comment.textChanged.connect(lambda text: cohort.set_comment(text))
+        self.comment.textChanged.connect(lambda text: session.decisions.set_comment(text))
         self.comment.returnPressed.connect(lambda: self.comment.clearFocus())
 
     def show_result(self, result: CaseResult) -> None:
         self._structure = None
-        self.comment.setText(self._cohort.comment)
         self.settle.setChecked(False)
         self.in_full.setChecked(False)
 
     def refresh(self) -> None:
-        cohort, result = self._cohort, self.workbench.result
-        verdicts = cohort.structure_verdicts
-        titles: dict[str | None, str] = {None: "Decide on the whole case"}
-        listed = list(result.weakest_first) if result else []
-        # One that a new run doesn't find may have to be decided again.
-        rejected = cohort.rejected_structures
-        listed += [one for one in result.structures if one.name in rejected] if result else []
-        for name in (structure.name for structure in listed):
-            titles[name] = f"{name} ({verdicts[name]})" if name in verdicts else f"Only {name}"
-        self.scope.show(titles, self._structure)
-        self.stored.setText(cohort.what_accept_stores(self._structure))
-        state = self.workbench.state
-        self.take_new.setVisible(state is not None and state.is_from_earlier_run)
-        self.take_back.setVisible(cohort.can_take_back)
-        if cohort.case and self.comment.text != cohort.comment:
-            self.comment.setText(cohort.comment)
-        self.in_full.setVisible(cohort.is_audit_case)
+        decisions, edits = self.session.decisions, self.session.edits
+        self.scope.show(decisions.scopes, self._structure)
+        self.stored.setText(decisions.what_accept_stores(self._structure))
+        self.take_new.setVisible(edits.has_newer_mask)
+        self.take_back.setVisible(decisions.can_take_back)
+        if self.comment.text != decisions.comment:
+            self.comment.setText(decisions.comment)
+        self.in_full.setVisible(decisions.is_audit_case)
         self.edit.setText("Close editor" if self.editor.is_open else "Edit")
-        unsaved = self.workbench.may_have_unsaved_edits
-        self._edit_row.setVisible(self.editor.is_open or unsaved)
-        draft = " A draft is autosaved." if unsaved and self._autosave.autosaved else ""
+        self._edit_row.setVisible(self.editor.is_open or edits.may_be_unsaved)
+        draft = " A draft is autosaved." * (edits.may_be_unsaved and edits.autosaved)
         self.unsaved.setText(f"Edits are not saved until you decide.{draft}")
-        show_text(self.not_autosaved, self._autosave.problem)
-
-        outcome = cohort.outcome
-        disputed = outcome is not None and outcome.status == "disputed"
-        show_text(self.dispute, describe_outcome(outcome) if outcome and disputed else None)
-        self.settle.setVisible(disputed)
-        # An earlier decision would seem to cover the new edits.
-        show_text(self.saved, None if unsaved or disputed else self._standing())
-
-    def _standing(self) -> str | None:
-        if (outcome := self._cohort.outcome) is not None:
-            untouched = outcome.status == "unreviewed" and not outcome.unreadable
-            return None if untouched else describe_outcome(outcome)
-        if (decision := self.workbench.decision) is None:
-            return None
-        comment = f"\nComment: {decision.comment}" if decision.comment else ""
-        return f"{describe_decision(decision)}{comment}\nSaved in {self.workbench.folder}"
+        show_text(self.not_autosaved, edits.autosave_problem)
+        show_text(self.dispute, decisions.dispute)
+        self.settle.setVisible(decisions.dispute is not None)
+        show_text(self.saved, decisions.standing)
 
     def _limit_to(self, structure: str | None) -> None:
         self._structure = structure
         if structure is not None:
-            self.workbench.jump_to(structure)
+            self.session.views.jump_to(structure)
 
     def _toggle_editor(self) -> None:
         if self.editor.is_open:
@@ -153,45 +128,100 @@ class DecisionSection(Section):
             self.editor.open()
         self._on_editor()
 
-    def _discard(self) -> None:
-        if not self.workbench.has_unsaved_edits or may_drop_edits():
-            self.editor.discard_previews()
-            self.editor.detach()
-            self.workbench.discard_edits()
-
     def _take_back(self) -> None:
         self.editor.close()
         self._on_editor()
-        after_asking(self._cohort, self._cohort.take_back)
+        asking(self.session.decisions.take_back)
 
     def _decide(self, verdict: Verdict) -> None:
-        cohort, structure, comment = self._cohort, self._structure, self.comment.text.strip()
-        if monotonic() < self._paused_until:
+        if monotonic() < self._paused_until or not settle_previews(self.editor.previews):
             return
-        if not cohort.reviewer:
-            raise InputError("Give your name under Reviewer first. It is stored with the decision.")
-        if not settle(self.editor.previews):
-            return
-        if cohort.case is None:
-            self.workbench.decide(
-                verdict, reviewer=cohort.reviewer, comment=comment, structure=structure
-            )
-        else:
-            cohort.decide(
-                verdict,
-                structure=structure,
-                comment=comment,
-                settle=self.settle.checked,
-                corrected_in_full=self.in_full.checked,
-            )
+        self.session.decisions.decide(
+            verdict,
+            structure=self._structure,
+            comment=self.comment.text.strip(),
+            settle=self.settle.checked,
+            corrected_in_full=self.in_full.checked,
+        )
         # A new case has reset it by now.
         if self._structure is not None:
-            self._structure = next(iter(cohort.undecided_structures), None)
-        self.comment.setText(cohort.comment)
+            self._structure = self.session.decisions.next_scope
         self.comment.clearFocus()
         self.settle.setChecked(False)
         self.in_full.setChecked(False)
         self.editor.close()
         self._on_editor()
-        if cohort.case is not None:
+        if self.session.worklist.case is not None:
             self._paused_until = monotonic() + self.pause_seconds
+
+
+class DraftSection(Section):
+    def __init__(self, session: ReviewSession) -> None:
+        super().__init__(session)
+        self.offer = notice(WARNING)
+        self.restore = button("Restore the edits", "They become unsaved edits again.")
+        self.discard = button("Delete the draft", "Keep the mask as it is on show.")
+        self.add(self.offer, row(self.restore, self.discard))
+        self.restore.clicked.connect(self.handler(asking, session.edits.restore_draft))
+        self.discard.clicked.connect(self.handler(asking, session.edits.discard_draft))
+
+    def refresh(self) -> None:
+        draft = self.session.edits.draft
+        self.widget.setVisible(draft is not None)
+        show_text(self.offer, draft.text if draft else None)
+
+
+class HistorySection(Section):
+    def __init__(self, session: ReviewSession) -> None:
+        super().__init__(session)
+        self._chosen_id: str | None = None
+        self.decisions = Choice(lambda chosen: self.attempt(self._choose, chosen))
+        self.show_mask = button("Show its mask", "See that decision's mask, or build on it.")
+        self.text = plain_label()
+        self._choosing = row(self.decisions.widget, self.show_mask)
+        self.add(self._choosing, self.text)
+        self.show_mask.clicked.connect(self.handler(self._show_mask))
+
+    def refresh(self) -> None:
+        session, chosen = self.session, self._chosen
+        history, is_earlier = session.decisions.history, session.decisions.is_on_earlier_mask
+        self.decisions.show(
+            {item.id: f"{item.number}. {describe_decision(item)}" for item in history},
+            chosen.id if chosen else None,
+        )
+        self._choosing.setVisible(chosen is not None)
+        self.show_mask.setEnabled(chosen is not None and not is_earlier(chosen))
+        lines = [_in_full(item, on_earlier_mask=is_earlier(item)) for item in history]
+        empty = "Nobody has decided yet." if session.worklist.case else _ELSEWHERE
+        self.text.setText("\n".join(lines) or empty)
+
+    @property
+    def _chosen(self) -> Decision | None:
+        history = self.session.decisions.history
+        return next((d for d in history if d.id == self._chosen_id), next(iter(history), None))
+
+    def _choose(self, decision_id: str) -> None:
+        self._chosen_id = decision_id
+
+    def _show_mask(self) -> None:
+        if (decision := self._chosen) is not None:
+            asking(self.session.edits.show_decision, decision)
+
+
+def _in_full(decision: Decision, *, on_earlier_mask: bool) -> str:
+    parts = [
+        f"{decision.number}. {describe_decision(decision)}",
+        "Made on an earlier mask." * on_earlier_mask,
+        f"{_local_time(decision.created)}, after {decision.seconds:,.0f} s,",
+        f"at {describe_what_was_shown(decision)}.",
+        *(f"{name}: {count:,} voxels changed." for name, count in decision.changed_voxels.items()),
+        decision.comment and f"Comment: {decision.comment}",
+    ]
+    return " ".join(filter(None, parts))
+
+
+def _local_time(stamp: str) -> str:
+    try:
+        return f"{datetime.fromisoformat(stamp).astimezone():%Y-%m-%d %H:%M}"
+    except (OSError, OverflowError, ValueError):
+        return stamp

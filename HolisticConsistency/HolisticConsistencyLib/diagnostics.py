@@ -9,11 +9,11 @@ import slicer
 from holistic_consistency.core.worker_client import Progress
 from holistic_consistency.engine.doctor import Doctor
 from holistic_consistency.models.named.store import PREFIX
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 from HolisticConsistencyLib.advanced import AdvancedSection, environment_for
 from HolisticConsistencyLib.model_choice import ModelChoice
 from HolisticConsistencyLib.section import Section
-from HolisticConsistencyLib.waiting import Waiting
+from HolisticConsistencyLib.waiting import TaskProgress
 from HolisticConsistencyLib.widgets import button, column, plain_label, row
 
 _TIP = "Copies versions, device, memory and rendering, for a bug report. It names no patient."
@@ -28,22 +28,22 @@ class Diagnostics(Section):
 
     def __init__(
         self,
-        workbench: Workbench,
+        session: ReviewSession,
         models: ModelChoice,
         advanced: AdvancedSection,
         failure: Callable[[], tuple[str | None, str]],
         *beside: qt.QWidget,
         refused: Callable[[], str | None] = lambda: None,
     ) -> None:
-        super().__init__(workbench)
+        super().__init__(session)
         self.widget.layout().setContentsMargins(0, 0, 0, 0)
         self._models, self._advanced, self._failure = models, advanced, failure
         self._refused = refused
-        self._checkup: Doctor | None = None
+        self._doctor: Doctor | None = None
         self._is_cancelled = False
         self._error: str | None = None
         self.copy = button("Copy diagnostics", _TIP)
-        self.waiting = Waiting("Stop checking.", self.handler(self._poll))
+        self.waiting = TaskProgress("Stop checking.", self.handler(self._poll))
         self.text = qt.QPlainTextEdit()
         self.text.setReadOnly(True)
         self.text.setLineWrapMode(qt.QPlainTextEdit.NoWrap)
@@ -57,25 +57,25 @@ class Diagnostics(Section):
         self.hide.clicked.connect(self.handler(self._copied.setVisible, False))
 
     def refresh(self) -> None:
-        checkup = self._checkup
-        progress = Progress(0.0, checkup.step) if checkup and not self._is_cancelled else None
-        self.waiting.show(progress, polling=checkup is not None)
-        self.copy.setEnabled(checkup is None)
+        doctor = self._doctor
+        progress = Progress(0.0, doctor.step) if doctor and not self._is_cancelled else None
+        self.waiting.show(progress, polling=doctor is not None)
+        self.copy.setEnabled(doctor is None)
         if self._failure()[0] != self._error:
             self._copied.setVisible(False)
 
     def close(self) -> None:
         self.waiting.close()
-        if self._checkup:
-            self._checkup.cancel()
-            self._checkup.poll()
+        if self._doctor:
+            self._doctor.cancel()
+            self._doctor.poll()
 
     def _start(self) -> None:
         self._error, log = self._failure()
         self._is_cancelled = False
         self._copied.setVisible(False)
         python = self._refused() or self._advanced.python
-        self._checkup = Doctor(
+        self._doctor = Doctor(
             python=python,
             environment=environment_for(python),
             model=PREFIX + name if (name := self._models.stored_name) else self._models.model,
@@ -97,9 +97,9 @@ class Diagnostics(Section):
         )
 
     def _poll(self) -> None:
-        if not (self._checkup and self._checkup.poll()):
+        if not (self._doctor and self._doctor.poll()):
             return
-        text, self._checkup = self._checkup.text, None
+        text, self._doctor = self._doctor.text, None
         if text:
             qt.QApplication.clipboard().setText(text)
             self.text.setPlainText(text)
@@ -108,8 +108,8 @@ class Diagnostics(Section):
 
     def _cancel(self) -> None:
         self._is_cancelled = True
-        if self._checkup:
-            self._checkup.cancel()
+        if self._doctor:
+            self._doctor.cancel()
 
 
 def _rendering() -> str:

@@ -1,24 +1,35 @@
-"""Slicer's Segment Editor, inside the panel, so that Accept stays in reach."""
+"""Slicer's Segment Editor, inside the panel so that Accept stays in reach, and its previews."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import qt
 import slicer
 import vtk
 
 from holistic_consistency.review import background
-from holistic_consistency.review.scene import editor_nodes
 from holistic_consistency.review.scene.editor_nodes import EDITOR_NODE
 from holistic_consistency.review.scene.state import ROLE_ATTRIBUTE
 from holistic_consistency.review.scene.volumes import find_range
-from holistic_consistency.review.scene.workbench import Workbench
-from HolisticConsistencyLib.previews import Preview, previews_in
+from holistic_consistency.review.session import ReviewSession
+from HolisticConsistencyLib.widgets import plain_tip
 
 # Not the Segment Editor module's node, whose choices belong to the user.
 _TAG = "HolisticConsistency"
 _SLICERS_OWN = "SegmentEditor"
 _UNDO_STATES = 10
+_QUESTION = (
+    "{} shows a preview that is not part of the mask yet.\n\n"
+    "Apply puts it into the mask before your decision is stored. Discard decides without it."
+)
+
+
+@dataclass(frozen=True)
+class Preview:
+    effect: str
+    apply: Callable[[], None]
+    discard: Callable[[], None]
 
 
 class Editor:
@@ -27,27 +38,29 @@ class Editor:
     Open or closed, it stays attached to the editing copy, because it holds the steps to undo.
     """
 
-    def __init__(self, workbench: Workbench, scene: slicer.vtkMRMLScene) -> None:
+    def __init__(self, session: ReviewSession) -> None:
         self.widget = qt.QWidget()
         self._layout = qt.QVBoxLayout(self.widget)
         self._layout.setContentsMargins(0, 0, 0, 0)
         self.widget.setVisible(False)
         self.segment_editor: slicer.qMRMLSegmentEditorWidget | None = None
         self.is_open = False
-        self._workbench = workbench
+        self._session = session
         self._copy: slicer.vtkMRMLSegmentationNode | None = None
         self._structure: str | None = None
-        self._scene = scene
+        self._scene = scene = session.scene
         self._observer = scene.AddObserver(scene.NodeAboutToBeRemovedEvent, self._on_removal)
+        session.edits.undoable = self._one_step
+        session.edits.before_discarding = self._let_go
 
     @property
     def is_attached(self) -> bool:
-        workbench = self._workbench
-        has_scan = workbench.volume_node is not None
-        return self._copy is not None and self._copy is workbench.edit_node and has_scan
+        """Whether it holds the session's editing copy, whose scan is still there."""
+        has_scan = self._session.shown.volume_node is not None
+        return self._copy is not None and self._copy is self._session.edits.node and has_scan
 
     def open(self) -> None:
-        self._workbench.begin_editing()
+        self._session.edits.begin()
         editor = self._attach()
         background.give_a_turn()
         if slicer.util.mainWindow() is not None:
@@ -58,19 +71,15 @@ class Editor:
 
     def follow_structure(self) -> None:
         """The brush goes where the review goes. In between, the reviewer may pick any segment."""
-        state = self._workbench.state
-        if state and self.is_open and self.is_attached and state.structure != self._structure:
-            self._structure = state.structure
-            editor_nodes.select_structure(_editor_node(state.scene), state)
+        structure = self._session.views.structure
+        if self.is_open and self.is_attached and structure != self._structure:
+            self._structure = structure
+            self._session.edits.select_structure(_editor_node(self._scene))
 
     @property
     def previews(self) -> list[Preview]:
         """Of the mask under review, here and in Slicer's own Segment Editor."""
-        return self._previews_of(self._workbench.edit_node)
-
-    def discard_previews(self) -> None:
-        for preview in self.previews:
-            preview.discard()
+        return self._previews_of(self._session.edits.node)
 
     def close(self) -> None:
         """Give the mouse and the keys back to Slicer. The edits stay in the segmentation."""
@@ -92,15 +101,20 @@ class Editor:
         self.detach()
         self._scene.RemoveObserver(self._observer)
 
+    def undo(self) -> None:
+        if self.segment_editor is not None and self.is_attached:
+            self.segment_editor.undo()
+
     @contextmanager
-    def one_step(self) -> Iterator[None]:
+    def _one_step(self) -> Iterator[None]:
         """What is done to the editing copy in here can be undone like a stroke."""
         self._attach().saveStateForUndo()
         yield
 
-    def undo(self) -> None:
-        if self.segment_editor is not None and self.is_attached:
-            self.segment_editor.undo()
+    def _let_go(self) -> None:
+        for preview in self.previews:
+            preview.discard()
+        self.detach()
 
     def _previews_of(self, node: slicer.vtkMRMLSegmentationNode | None) -> list[Preview]:
         if node is None:
@@ -111,7 +125,7 @@ class Editor:
         if theirs is not None and theirs.GetSegmentationNode() is node:
             editors.append(slicer.util.getModuleWidget(_SLICERS_OWN).editor)
         at_work = (one for one in editors if one is not None and one.segmentationNode() is node)
-        return [preview for editor in at_work for preview in previews_in(editor)]
+        return [preview for editor in at_work for preview in _previews_in(editor)]
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _on_removal(self, _scene: object, _event: str, node: slicer.vtkMRMLNode) -> None:
@@ -126,20 +140,37 @@ class Editor:
             self.segment_editor = _new_segment_editor()
             self._layout.addWidget(self.segment_editor)
         background.give_a_turn()
-        editor, copy = self.segment_editor, self._workbench.edit_node
-        state = self._workbench.state
-        if self.is_attached or copy is None or state is None:
+        editor, copy = self.segment_editor, self._session.edits.node
+        if self.is_attached or copy is None:
             return editor
         self._copy = copy
         node = _editor_node(copy.GetScene())
         # Each of these four calls needs the ones before it.
         editor.setMRMLSegmentEditorNode(node)
         editor.setMRMLScene(copy.GetScene())
-        _prepare_scan(editor, copy, self._workbench.volume_node)
+        _prepare_scan(editor, copy, self._session.shown.volume_node)
         editor.setSegmentationNode(copy)
-        editor.setSourceVolumeNode(self._workbench.volume_node)
-        editor_nodes.prepare(node, state)
+        editor.setSourceVolumeNode(self._session.shown.volume_node)
+        self._session.edits.prepare_editor(node)
         return editor
+
+
+def settle_previews(previews: Sequence[Preview]) -> bool:
+    """Ask about each. False if the user would rather go on editing."""
+    box = qt.QMessageBox
+    for preview in previews:
+        answer = slicer.util.messageBox(
+            plain_tip(_QUESTION.format(preview.effect)),
+            windowTitle="Apply the preview?",
+            standardButtons=box.Apply | box.Discard | box.Cancel,
+        )
+        if answer == box.Apply:
+            preview.apply()
+        elif answer == box.Discard:
+            preview.discard()
+        else:
+            return False
+    return True
 
 
 def _prepare_scan(
@@ -182,3 +213,43 @@ def _editor_node(scene: slicer.vtkMRMLScene) -> slicer.vtkMRMLSegmentEditorNode:
         node.SetSaveWithScene(False)
         node = scene.AddNode(node)
     return node
+
+
+def _previews_in(editor: slicer.qMRMLSegmentEditorWidget) -> Iterator[Preview]:
+    """Effects have no common way to tell, so each kind is known by what it offers."""
+    active = editor.activeEffect()
+    for name in editor.availableEffectNames():
+        effect = editor.effectByName(name)
+        # Those written in C++, such as Paint and Scissors, apply when the mouse is released.
+        if not hasattr(effect, "self"):
+            continue
+        own = effect.self()
+        if hasattr(own, "getPreviewNode"):
+            # Fill between slices and Grow from seeds keep theirs while another effect is in use.
+            if own.getPreviewNode() is not None and _owner(effect) == name:
+                yield Preview(name, own.onApply, own.onCancel)
+        elif active is not None and active.name == name:
+            yield from _while_active(name, own, lambda: editor.setActiveEffect(None))
+
+
+def _owner(effect: slicer.qSlicerSegmentEditorScriptedEffect) -> str:
+    """Those effects share one preview, and each would take it for its own."""
+    return str(effect.parameterSetNode().GetAttribute("SegmentationResultPreviewOwnerEffect"))
+
+
+def _while_active(name: str, effect: object, leave: Callable[[], None]) -> Iterator[Preview]:
+    outlines = [
+        outline
+        for outline in getattr(effect, "drawPipelines", {}).values()
+        if outline.rasPoints.GetNumberOfPoints() > 2
+    ]
+
+    def close_outlines() -> None:
+        for outline in outlines:
+            outline.apply()
+
+    if outlines:
+        yield Preview(name, close_outlines, leave)
+    # Threshold, and the effects of other extensions that are built like it.
+    elif hasattr(effect, "preview") and hasattr(effect, "onApply"):
+        yield Preview(name, effect.onApply, leave)

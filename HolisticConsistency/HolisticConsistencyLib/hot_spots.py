@@ -1,9 +1,8 @@
-"""Where to look next, and the models' versions of that place."""
+"""Where to look next, and the members' versions of that place."""
 
 import qt
 
-from holistic_consistency.review.scene.guide import Guide
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 from HolisticConsistencyLib.editor import Editor
 from HolisticConsistencyLib.keys import with_key
 from HolisticConsistencyLib.section import Section
@@ -11,9 +10,8 @@ from HolisticConsistencyLib.widgets import Choice, arrow, button, column, plain_
 
 
 class HotSpotSection(Section):
-    def __init__(self, workbench: Workbench, guide: Guide, editor: Editor) -> None:
-        super().__init__(workbench)
-        self._guide = guide
+    def __init__(self, session: ReviewSession, editor: Editor) -> None:
+        super().__init__(session)
         self._editor = editor
         self.line = plain_label()
         # Two lines' room, so that the buttons stay under the mouse.
@@ -22,16 +20,16 @@ class HotSpotSection(Section):
         self.previous = arrow(qt.Qt.LeftArrow, "Previous hot spot")
         self.next = button(
             with_key("Next hot spot", "next_hot_spot"),
-            "Move all views to the next place of disagreement.",
+            "Move all views to the next hot spot.",
         )
-        self.versions = Choice(lambda version: self.attempt(guide.preview, version))
+        self.versions = Choice(lambda version: self.attempt(session.hot_spots.preview, version))
         self.versions.widget.setToolTip("Shows one version of this place as an outline.")
         self.change = plain_label()
         self.change.setMinimumHeight(self.change.fontMetrics().height())
         self.previous_version = arrow(qt.Qt.LeftArrow, "Previous version")
         self.next_version = arrow(qt.Qt.RightArrow, "Next version")
         self.adopt = button("Adopt this version", "Draw it into the mask, in this hot spot only.")
-        self.undo = button("Undo", "Take back the last adoption or stroke.")
+        self.undo = button("Undo", "Undo the last adoption or stroke.")
         self._steps = row(self.spots.widget, self.previous, self.next)
         self._versions = row(self.versions.widget, self.previous_version, self.next_version)
         self.add(self._steps, self.line)
@@ -39,29 +37,29 @@ class HotSpotSection(Section):
         self.more = column(self._versions, self.change, row(self.adopt, self.undo))
 
         for widget, action in (
-            (self.previous, guide.previous_hot_spot),
-            (self.next, guide.next_hot_spot),
-            (self.previous_version, guide.previous_version),
-            (self.next_version, guide.next_version),
-            (self.adopt, guide.adopt),
+            (self.previous, session.hot_spots.previous),
+            (self.next, session.hot_spots.next),
+            (self.previous_version, session.hot_spots.previous_version),
+            (self.next_version, session.hot_spots.next_version),
+            (self.adopt, session.hot_spots.adopt),
             (self.undo, editor.undo),
         ):
             widget.clicked.connect(self.handler(action))
 
     def refresh(self) -> None:
-        guide = self._guide
-        spots, spot, version = guide.hot_spots, guide.hot_spot, guide.version
-        self.line.setText(guide.hot_spot_line)
+        hot_spots = self.session.hot_spots
+        spots, spot, version = hot_spots.listed, hot_spots.current, hot_spots.version
+        self.line.setText(hot_spots.line)
         listed = {s.number: f"{s.number}. {s.structure} ({s.status})" for s in spots}
         self.spots.show(
             listed if spot else {None: "Choose a hot spot", **listed}, spot.number if spot else None
         )
-        self._steps.setEnabled(bool(spots) or guide.loading)
+        self._steps.setEnabled(bool(spots) or hot_spots.loading)
         self.versions.show(
-            {None: "Look at the models' versions"}
-            | {each.id: each.name for each in guide.versions},
+            {None: "Look at the members' versions"}
+            | {each.id: each.name for each in hot_spots.versions},
             version.id if version else None,
-            colors={each.id: each.color for each in guide.versions},
+            colors={each.id: each.color for each in hot_spots.versions},
         )
         # Never hidden, so that Accept and Reject stay in one place from case to case.
         for widget in (self._versions, self.change):
@@ -72,4 +70,4 @@ class HotSpotSection(Section):
 
     def _go_to(self, number: int | None) -> None:
         if number is not None:
-            self._guide.go_to_hot_spot(number)
+            self.session.hot_spots.go_to(number)

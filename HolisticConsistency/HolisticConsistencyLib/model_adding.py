@@ -11,12 +11,12 @@ from holistic_consistency.models.named.add_task import AddModelTask
 from holistic_consistency.models.named.store import fault_of
 from holistic_consistency.models.summary import summary_of_model
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 from HolisticConsistencyLib.advanced import AdvancedSection
 from HolisticConsistencyLib.diagnostics import Diagnostics
 from HolisticConsistencyLib.model_choice import ModelChoice, offer_configurations, typed_path
 from HolisticConsistencyLib.section import Section, confirmed
-from HolisticConsistencyLib.waiting import Failure, Waiting
+from HolisticConsistencyLib.waiting import Failure, TaskProgress
 from HolisticConsistencyLib.widgets import (
     INFORMATION,
     button,
@@ -43,11 +43,11 @@ _ABOUT = "A copy is kept on this computer, and listed under Model from now on."
 
 class AddModelSection(Section):
     def __init__(
-        self, workbench: Workbench, models: ModelChoice, advanced: AdvancedSection
+        self, session: ReviewSession, models: ModelChoice, advanced: AdvancedSection
     ) -> None:
-        super().__init__(workbench)
+        super().__init__(session)
         self._models, self._advanced = models, advanced
-        self._addition: AddModelTask | None = None
+        self._task: AddModelTask | None = None
         self._is_open = self._is_cancelled = False
         self._said: str | None = None
         self._error: str | None = None
@@ -79,8 +79,8 @@ class AddModelSection(Section):
             self.hint,
             row(self.start, self.dismiss, stretched=self.start),
         )
-        self.waiting = Waiting("Stop, and add nothing.", self.handler(self._poll))
-        self.diagnostics = Diagnostics(workbench, models, advanced, lambda: (self._error, ""))
+        self.waiting = TaskProgress("Stop, and add nothing.", self.handler(self._poll))
+        self.diagnostics = Diagnostics(session, models, advanced, lambda: (self._error, ""))
         self.failure = Failure(self.diagnostics.widget)
         self.add(self.notice, self._form, self.failure.widget, self.waiting.widget)
 
@@ -101,8 +101,8 @@ class AddModelSection(Section):
         self._said = None
 
     def refresh(self) -> None:
-        addition, kind = self._addition, self.kind.currentData
-        is_choosing = self._is_open and addition is None
+        task, kind = self._task, self.kind.currentData
+        is_choosing = self._is_open and task is None
         self._form.setVisible(is_choosing)
         if is_choosing:
             missing = self._missing
@@ -110,9 +110,9 @@ class AddModelSection(Section):
             self.start.setText("Download and add" if kind == _URL else "Copy and add")
             self.start.setEnabled(missing is None)
         progress = None
-        if addition and not self._is_cancelled:
-            progress = Progress(addition.fraction, f"Adding {self._name}. {addition.message}")
-        self.waiting.show(progress, polling=addition is not None)
+        if task and not self._is_cancelled:
+            progress = Progress(task.fraction, f"Adding {self._name}. {task.message}")
+        self.waiting.show(progress, polling=task is not None)
         show_text(self.notice, self._said)
         self.failure.show(self._error)
         self.diagnostics.refresh()
@@ -122,9 +122,9 @@ class AddModelSection(Section):
     def close(self) -> None:
         self.waiting.close()
         self.diagnostics.close()
-        if self._addition:
-            self._addition.cancel()
-            self._addition.poll()
+        if self._task:
+            self._task.cancel()
+            self._task.poll()
 
     @property
     def _name(self) -> str:
@@ -175,7 +175,7 @@ class AddModelSection(Section):
         self._forget()
         self._is_cancelled, is_url = False, self.kind.currentData == _URL
         typed = self.typed_configuration.text.strip()
-        self._addition = AddModelTask(
+        self._task = AddModelTask(
             self._name,
             self._source,
             sha256=self.checksum.text if is_url else None,
@@ -185,27 +185,27 @@ class AddModelSection(Section):
         )
 
     def _poll(self) -> None:
-        addition = self._addition
-        if not (addition and addition.poll()):
+        task = self._task
+        if not (task and task.poll()):
             return
-        self._addition, self._error = None, addition.error
-        if addition.error:
+        self._task, self._error = None, task.error
+        if task.error:
             return
         # A cancel can come just after the model has got its name.
         if not store.is_taken(self._name):
             self._said = "Cancelled. No model was added."
             return
         self._is_open = False
-        self._said = " ".join([f"{self._name} was added.", *(addition.result or ())])
+        self._said = " ".join([f"{self._name} was added.", *(task.result or ())])
         # During a run, the list must go on showing the model that runs.
-        self._models.list_named(choose=None if self.workbench.running else self._name)
+        self._models.list_named(choose=None if self.session.run.running else self._name)
         for line in (self.name, self.url, self.checksum, self.typed_configuration):
             line.setText("")
 
     def _cancel(self) -> None:
         self._is_cancelled = True
-        if self._addition:
-            self._addition.cancel()
+        if self._task:
+            self._task.cancel()
 
     def _remove(self) -> None:
         name = self._models.stored_name
@@ -216,7 +216,7 @@ class AddModelSection(Section):
         if name is None or not confirmed(question, "Remove a model"):
             return
         # Windows can't remove a file that the worker has open.
-        self.workbench.start_afresh()
+        self.session.run.start_afresh()
         try:
             store.remove_model(name)
         finally:

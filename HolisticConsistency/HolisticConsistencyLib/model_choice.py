@@ -73,7 +73,7 @@ class ModelChoice:
         self.allow_code.setToolTip("It can then do all that you can. Tick it only if you trust it.")
         self._paths = {_FOLDER: self.folder, _FILE: self.file, _MASKS: self.masks}
         self._configurations: tuple[str, ...] = ()
-        self.outline = ModelSummary()
+        self.summary = ModelSummary()
         remember_choice("Model", self.kind)
         remember_choice("Task", self.task)
         remember_path("ModelFolder", self.folder)
@@ -124,13 +124,13 @@ class ModelChoice:
             return "That holds several models. Choose one."
         if self.model is None:
             return _NO_PATH[self.kind.currentData]
-        if self.outline.runs_code and not self.allow_code.checked:
+        if self.summary.runs_code and not self.allow_code.checked:
             return "This model runs its own code. If you trust it, tick the box."
         return None
 
     @property
     def may_have_unnamed_channels(self) -> bool:
-        return self._is_own and not self.outline.channels
+        return self._is_own and not self.summary.channels
 
     def list_named(self, choose: str | None = None) -> None:
         """The command line, or another Slicer, can add and remove models too."""
@@ -143,6 +143,7 @@ class ModelChoice:
 
     def _fill(self) -> None:
         named = {}
+        # If the data folder can't be read, adding a model says so. The other choices must stay.
         with contextlib.suppress(StorageError):
             named = {PREFIX + name: f"{name} (damaged)" for name in model_names()}
             named |= {PREFIX + key_of(model.name): model.name for model in list_models()[0]}
@@ -179,8 +180,8 @@ class ModelChoice:
 
     def _describe(self) -> None:
         model = self.model if self._is_own else None
-        self.outline = summary_of_model(Path(model)) if model else ModelSummary()
-        self.allow_code.setVisible(self.outline.runs_code)
+        self.summary = summary_of_model(Path(model)) if model else ModelSummary()
+        self.allow_code.setVisible(self.summary.runs_code)
         for listener in self.on_change:
             listener()
 

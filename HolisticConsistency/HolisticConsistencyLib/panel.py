@@ -1,7 +1,6 @@
-"""The sections, top to bottom, kept in step with the three facades."""
+"""The sections, top to bottom, kept in step with the session."""
 
 import contextlib
-from collections.abc import Callable, Sequence
 
 import qt
 import slicer
@@ -9,37 +8,29 @@ import slicer
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.review.background import InterruptedActionError
 from holistic_consistency.review.keys import Action
-from holistic_consistency.review.scene.cohort_review import TICK_SECONDS, CohortReview
-from holistic_consistency.review.scene.editor_nodes import redirect_editors
-from holistic_consistency.review.scene.guide import Guide
-from holistic_consistency.review.scene.scan_autosave import ScanAutosave
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import POLL_SECONDS, ReviewSession
 from HolisticConsistencyLib.advanced import AdvancedSection
-from HolisticConsistencyLib.appraisal import EstimateSection
-from HolisticConsistencyLib.audit import AuditSection
 from HolisticConsistencyLib.busy import is_waiting, working
-from HolisticConsistencyLib.cases import CaseSection
-from HolisticConsistencyLib.decision import DecisionSection
+from HolisticConsistencyLib.containers import Dock, Tabs
+from HolisticConsistencyLib.decision import DecisionSection, DraftSection, HistorySection
 from HolisticConsistencyLib.diagnostics import Diagnostics
-from HolisticConsistencyLib.dock import Dock
-from HolisticConsistencyLib.draft import DraftSection
 from HolisticConsistencyLib.editor import Editor
 from HolisticConsistencyLib.engine import EngineSection
-from HolisticConsistencyLib.folder import FolderSection, ReviewerSection
-from HolisticConsistencyLib.heatmap import HeatmapSection
-from HolisticConsistencyLib.history import HistorySection
+from HolisticConsistencyLib.folder import AuditSection, CaseSection, FolderSection, ReviewerSection
 from HolisticConsistencyLib.hot_spots import HotSpotSection
 from HolisticConsistencyLib.inputs import InputSection
 from HolisticConsistencyLib.keys import Keys
-from HolisticConsistencyLib.members import MemberSection
 from HolisticConsistencyLib.model_adding import AddModelSection
+from HolisticConsistencyLib.overlays import HeatmapSection, MemberSection, ViewSection
 from HolisticConsistencyLib.preferences import store, stored
 from HolisticConsistencyLib.running import RunSection
-from HolisticConsistencyLib.score import OriginSection, ScoreSection
+from HolisticConsistencyLib.score import (
+    EstimateSection,
+    OriginSection,
+    ScoreSection,
+    StructureSection,
+)
 from HolisticConsistencyLib.section import Section
-from HolisticConsistencyLib.structures import StructureSection
-from HolisticConsistencyLib.tabs import Tabs
-from HolisticConsistencyLib.views import ViewSection
 from HolisticConsistencyLib.widgets import (
     column,
     keys_kept,
@@ -47,7 +38,6 @@ from HolisticConsistencyLib.widgets import (
 )
 from HolisticConsistencyLib.worklist import WorklistSection
 
-_GUIDE_MILLISECONDS = 50
 _REVIEW_A_FOLDER = 1
 
 
@@ -55,35 +45,31 @@ class Panel:
     """The result, in the order in which it is read. Under it the two ways to one, as tabs."""
 
     def __init__(self, scene: slicer.vtkMRMLScene) -> None:
-        self.workbench = workbench = Workbench(scene)
-        self.guide = guide = Guide(scene, workbench)
-        self.cohort = cohort = CohortReview(workbench)
-        self._autosave = ScanAutosave(cohort)
-        self.editor = Editor(workbench, scene)
-        guide.undoable = self.editor.one_step
+        self.session = session = ReviewSession(scene)
+        self.editor = Editor(session)
 
-        self.reviewer = ReviewerSection(cohort)
-        self.inputs = InputSection(workbench, scene)
-        self.advanced = AdvancedSection(workbench)
-        self.adding = AddModelSection(workbench, self.inputs.models, self.advanced)
-        self.engine = EngineSection(workbench, self.inputs.models, self.advanced)
-        self.running = RunSection(workbench, self.inputs, self.advanced, self.engine)
-        self.folder = FolderSection(cohort)
-        self.worklist = WorklistSection(cohort)
-        self.cases = CaseSection(cohort)
-        self.audit = AuditSection(cohort)
-        self.draft = DraftSection(cohort)
-        self.score = ScoreSection(cohort, guide)
-        self.appraisal = EstimateSection(cohort)
-        self.hot_spots = HotSpotSection(workbench, guide, self.editor)
-        self.decision = DecisionSection(cohort, self._autosave, self.editor, self._refresh)
-        self.structures = StructureSection(cohort, guide)
-        self.heatmap = HeatmapSection(workbench, guide)
-        self.members = MemberSection(workbench)
-        self.views = ViewSection(workbench, guide)
-        self.history = HistorySection(cohort)
-        self.origin = OriginSection(workbench)
-        self.diagnostics = Diagnostics(workbench, self.inputs.models, self.advanced, self._failure)
+        self.reviewer = ReviewerSection(session)
+        self.inputs = InputSection(session)
+        self.advanced = AdvancedSection(session)
+        self.adding = AddModelSection(session, self.inputs.models, self.advanced)
+        self.engine = EngineSection(session, self.inputs.models, self.advanced)
+        self.running = RunSection(session, self.inputs, self.advanced, self.engine)
+        self.folder = FolderSection(session)
+        self.worklist = WorklistSection(session)
+        self.cases = CaseSection(session)
+        self.audit = AuditSection(session)
+        self.draft = DraftSection(session)
+        self.score = ScoreSection(session)
+        self.estimate = EstimateSection(session)
+        self.hot_spots = HotSpotSection(session, self.editor)
+        self.decision = DecisionSection(session, self.editor, self._refresh)
+        self.structures = StructureSection(session)
+        self.heatmap = HeatmapSection(session)
+        self.members = MemberSection(session)
+        self.views = ViewSection(session)
+        self.history = HistorySection(session)
+        self.origin = OriginSection(session)
+        self.diagnostics = Diagnostics(session, self.inputs.models, self.advanced, self._failure)
         self._sections = [item for item in vars(self).values() if isinstance(item, Section)]
         self._shown: tuple[str, str] | None = None
         self._is_on_show = self._was_editing = False
@@ -103,20 +89,19 @@ class Panel:
             },
             self._prepare_for,
         )
-        # They run in other modules too, where scans are swapped and the mask can be edited.
-        self._timers = (
-            self._timer(_GUIDE_MILLISECONDS, guide.tick, self._look_after_slicer),
-            self._timer(1000 * TICK_SECONDS, cohort.tick, self._autosave.tick),
-        )
-        for facade in (cohort, guide, self._autosave):
-            facade.on_change.append(self._refresh)
+        # It runs in other modules too, where scans are swapped and the mask can be edited.
+        self._timer = qt.QTimer(self.widget)
+        self._timer.setInterval(round(1000 * POLL_SECONDS))
+        self._timer.timeout.connect(lambda: self._poll())
+        self._timer.start()
+        session.on_change.append(self._refresh)
         self._refresh()
 
     def enter(self) -> None:
         self._is_on_show = True
         self._keys.install()
-        self.engine.assistant.look_again()
-        if not self.workbench.running:
+        self.engine.installer.look_again()
+        if not self.session.run.running:
             self.inputs.models.list_named()
         self._refresh()
 
@@ -129,10 +114,9 @@ class Panel:
 
     def close(self) -> None:
         self.leave()
-        for timer in self._timers:
-            timer.stop()
+        self._timer.stop()
         self.editor.stop()
-        for part in (self.guide, self.cohort, self.workbench, self.running, self.inputs):
+        for part in (self.session, self.running, self.inputs):
             part.close()
         for section in (self.engine, self.adding, self.diagnostics):
             section.close()
@@ -158,12 +142,12 @@ class Panel:
                 "Heatmap": [self.heatmap],
                 "Outlines": [self.members],
                 "Views": [self.views],
-                "Record": [self.history, self.origin],
+                "History": [self.history, self.origin],
             }
         )
         # These fit a laptop's screen. The tools, and whatever can be long, come after the decision.
-        first = (self.draft, self.score, self.appraisal, self.hot_spots, self.decision)
-        more = column(self.hot_spots.more, self.editor.widget, self.score.more, self.appraisal.more)
+        first = (self.draft, self.score, self.estimate, self.hot_spots, self.decision)
+        more = column(self.hot_spots.more, self.editor.widget, self.score.more, self.estimate.more)
         more.layout().setContentsMargins(6, 0, 6, 4)
         self._result = column(*(part.widget for part in first), more, self.details.widget)
         # Otherwise the first case widens the dock, and each view is drawn anew several times.
@@ -173,47 +157,47 @@ class Panel:
 
     def _look_after_slicer(self) -> None:
         if self._is_on_show:
-            self._dock.tick()
+            self._dock.poll()
         elif self.editor.is_open:
             # The user left while it was opening, and it would keep the other module's keys.
             self.leave()
         else:
+            # A mask that can't be edited is told of in the panel's notice.
             with contextlib.suppress(HolisticConsistencyError):
-                redirect_editors(self.workbench)
+                self.session.edits.redirect_editors()
 
     def _failure(self) -> tuple[str | None, str]:
         """An error that is on show anywhere, and the worker's log."""
         problems = (section.problem.text for section in self._sections)
-        errors = (self.running.error, self.engine.assistant.error, *problems)
-        return next(filter(None, errors), None), self.workbench.log
+        errors = (self.running.error, self.engine.installer.error, *problems)
+        return next(filter(None, errors), None), self.session.run.log
 
-    def _timer(self, milliseconds: float, *ticks: Callable[[], None]) -> qt.QTimer:
-        timer = qt.QTimer(self.widget)
-        timer.setInterval(round(milliseconds))
-        timer.timeout.connect(lambda: self._tick(ticks))
-        timer.start()
-        return timer
-
-    def _tick(self, ticks: Sequence[Callable[[], None]]) -> None:
-        if not is_waiting():
-            with contextlib.suppress(InterruptedActionError), working(self.workbench, unasked=True):
-                for tick in ticks:
-                    tick()
+    def _poll(self) -> None:
+        if is_waiting():
+            return
+        was_running = self.session.run.running
+        try:
+            # The next poll starts again from the scene as it is then.
+            with contextlib.suppress(InterruptedActionError), working(self.session, unasked=True):
+                self.session.poll()
+                self._look_after_slicer()
+        except Exception as error:
+            if was_running:
+                self.running.show_fault(error)
+            raise
 
     def _prepare_for(self, action: Action) -> bool:
-        if action not in ("next_case", "previous_case"):
-            return self.workbench.result is not None
-        if self.cohort.folder is not None:
+        if (is_allowed := self.session.allows(action)) and action in ("next_case", "previous_case"):
             self.tasks.widget.setCurrentIndex(_REVIEW_A_FOLDER)
-        return self.cohort.folder is not None
+        return is_allowed
 
     def _refresh(self) -> None:
         with keys_kept():
-            result = self.workbench.result
+            result = self.session.shown.result
             self._result.setVisible(result is not None)
             if not self.editor.is_attached:
                 self.editor.detach()
-            shown = (result.run, str(self.workbench.folder)) if result else None
+            shown = (result.run, str(self.session.shown.folder)) if result else None
             if shown != self._shown:
                 self._shown = shown
                 for section in self._sections:

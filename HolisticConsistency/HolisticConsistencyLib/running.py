@@ -7,27 +7,25 @@ import qt
 
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 from HolisticConsistencyLib.advanced import AdvancedSection
 from HolisticConsistencyLib.diagnostics import Diagnostics
 from HolisticConsistencyLib.engine import REPAIR_TIP, EngineSection
 from HolisticConsistencyLib.inputs import InputSection
-from HolisticConsistencyLib.section import Section
+from HolisticConsistencyLib.section import Section, asking
 from HolisticConsistencyLib.waiting import Failure
 from HolisticConsistencyLib.widgets import button, on_path_change, plain_label, row, show_text
-
-_POLL_MILLISECONDS = 100
 
 
 class RunSection(Section):
     def __init__(
         self,
-        workbench: Workbench,
+        session: ReviewSession,
         inputs: InputSection,
         advanced: AdvancedSection,
         engine: EngineSection,
     ) -> None:
-        super().__init__(workbench)
+        super().__init__(session)
         self._inputs = inputs
         self._advanced = advanced
         self._engine = engine
@@ -46,14 +44,11 @@ class RunSection(Section):
         self.status.setAlignment(qt.Qt.AlignCenter)
         self.repair = button("Repair the engine…", REPAIR_TIP)
         self.diagnostics = Diagnostics(
-            workbench, inputs.models, advanced, lambda: (self.error, workbench.log), self.repair
+            session, inputs.models, advanced, lambda: (self.error, session.run.log), self.repair
         )
         self.failure = Failure(self.diagnostics.widget)
         self.add(self.run, self._progress_row, self.status, self.failure.widget)
 
-        self._timer = qt.QTimer(self.widget)
-        self._timer.setInterval(_POLL_MILLISECONDS)
-        self._timer.timeout.connect(self.handler(workbench.poll))
         self.run.clicked.connect(self.handler(self._start))
         self.cancel.clicked.connect(self.handler(self._cancel))
         self.repair.clicked.connect(lambda: engine.open())
@@ -66,36 +61,31 @@ class RunSection(Section):
     @property
     def error(self) -> str | None:
         """Why the last run failed, or could not start."""
-        return self._refusal or self.workbench.error
+        return self._refusal or self.session.run.error
 
     def show_result(self, result: CaseResult) -> None:
         self._forget()
 
     def refresh(self) -> None:
-        workbench = self.workbench
-        progress = workbench.progress
+        session = self.session
+        progress = session.run.progress
         missing = self._engine.missing or self._inputs.missing
         given = self._inputs.segmentation.node is not None
         self.run.setText("Score this mask" if given else "Segment and score")
         self.run.setEnabled(missing is None)
-        self.run.setVisible(not workbench.running)
-        self._progress_row.setVisible(workbench.running)
+        self.run.setVisible(not session.run.running)
+        self._progress_row.setVisible(session.run.running)
         if progress is not None:
             self.progress.setValue(round(100 * progress.fraction))
             show_text(self.status, progress.message)
         else:
-            cancelled = self._cancelled and workbench.result is None
+            cancelled = self._cancelled and session.shown.result is None
             show_text(self.status, missing or ("The run was cancelled." if cancelled else None))
-        self.failure.show(self.error, workbench.log)
-        self.repair.setVisible(workbench.engine_failed and not self._engine.is_on_show)
+        self.failure.show(self.error, session.run.log)
+        self.repair.setVisible(session.run.engine_failed and not self._engine.is_on_show)
         self.diagnostics.refresh()
-        if not workbench.needs_polling:
-            self._timer.stop()
-        elif not self._timer.isActive():
-            self._timer.start()
 
     def close(self) -> None:
-        self._timer.stop()
         self.diagnostics.close()
 
     def _start(self) -> None:
@@ -104,7 +94,7 @@ class RunSection(Section):
         if model is None:
             return
         start = partial(
-            self.workbench.start,
+            self.session.run.start,
             volume=inputs.volume.node,
             channels=[choice.node for choice in inputs.channels.further],
             model=model,
@@ -116,9 +106,9 @@ class RunSection(Section):
             environment=advanced.environment,
         )
         self._cancelled, self._refusal = False, None
-        self._engine.assistant.forget()
+        self._engine.installer.forget()
         try:
-            self.replacing_edits(start)
+            asking(start)
         except HolisticConsistencyError as error:
             self._refusal = str(error)
 
@@ -127,4 +117,4 @@ class RunSection(Section):
 
     def _cancel(self) -> None:
         self._cancelled = True
-        self.workbench.cancel()
+        self.session.run.cancel()

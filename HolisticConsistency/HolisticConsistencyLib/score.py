@@ -1,33 +1,49 @@
-"""The HC score, what it means, and how it came about."""
+"""What was found: HC, the estimated Dice, the table of structures, and how they came about."""
 
 import qt
 
-from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.record import (
+    CHECK,
+    LIKELY_FINE,
+    LIKELY_WRONG,
+    CaseResult,
+)
 from holistic_consistency.results.wording import (
     counted,
     describe_orientation,
     explain_score,
     format_score,
+    format_size,
     lowest_hc,
 )
-from holistic_consistency.review.guidance import AGREEMENT_CAUTION, AGREEMENT_TITLE
-from holistic_consistency.review.scene.cohort_review import CohortReview
-from holistic_consistency.review.scene.guide import Guide
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.display import AGREEMENT_CAUTION, AGREEMENT_TITLE, StructureRow
+from holistic_consistency.review.session import ReviewSession
 from HolisticConsistencyLib.section import Section
 from HolisticConsistencyLib.widgets import (
+    ERROR,
     INFORMATION,
     WARNING,
     button,
     column,
+    fit_rows,
     notice,
     plain_label,
+    plain_tip,
     row,
+    set_cell,
     show_text,
+    swatch,
+    table_of,
 )
 
 _SMALL = 0.9
-_CAPTION = "HC score: agreement, not accuracy"
+_CAPTION = "HC: agreement, not accuracy"
+# No green: "likely fine" is no acceptance.
+_TINTS = {LIKELY_FINE: INFORMATION, CHECK: WARNING, LIKELY_WRONG: ERROR}
+_GREY = (128, 128, 128)
+_COLUMNS = ("Weakest first", "", "HC", "After edits", "Volume")
+_FIGURE, _SCORE, _AGREEMENT, _VOLUME = 1, 2, 3, 4
+_MOST_ROWS = 7
 
 
 class ScoreSection(Section):
@@ -36,10 +52,8 @@ class ScoreSection(Section):
     `more` holds what can be long, to be placed under the decision.
     """
 
-    def __init__(self, cohort: CohortReview, guide: Guide) -> None:
-        super().__init__(cohort.workbench)
-        self._cohort = cohort
-        self._guide = guide
+    def __init__(self, session: ReviewSession) -> None:
+        super().__init__(session)
         self.subject = plain_label(bold=True)
         self.score = plain_label(scale=2.4, bold=True)
         self.weakest_caption = plain_label()
@@ -54,7 +68,7 @@ class ScoreSection(Section):
         self.warnings = notice(WARNING)
         self.note = notice(INFORMATION)
         self.show_again = button("Show it again", "Put the scored scan back in the views.")
-        self.show_again.clicked.connect(self.handler(guide.show_again))
+        self.show_again.clicked.connect(self.handler(session.views.show_again))
 
         weakest = (self.weakest_caption, self.weakest_score, self.weakest_name)
         words = column(plain_label(_CAPTION), row(*weakest, stretched=self.weakest_name))
@@ -73,37 +87,37 @@ class ScoreSection(Section):
         self.more = column(self.warnings, self.meaning)
 
     def show_result(self, result: CaseResult) -> None:
-        volume = self.workbench.volume_node
+        volume = self.session.shown.volume_node
         scan = volume.GetName() if volume else result.case
         mask = "Your mask" if result.target == "given" else "The model's mask"
-        region = ", inside the region" if result.region else ""
+        region = ", inside the region of interest" if result.region else ""
         self.subject.setText(f"{mask} of {scan}{region}")
         self.score.setText(format_score(result.hc))
         weakest = lowest_hc(result)
-        self.weakest_caption.setText("Lowest:" if weakest else "")
+        self.weakest_caption.setText("Lowest HC:" if weakest else "")
         self.weakest_score.setText(format_score(weakest.hc) if weakest else "")
         self.weakest_name.setText(weakest.name if weakest else "")
         show_text(self.warnings, "\n".join(result.warnings))
 
     def refresh(self) -> None:
-        result, agreement = self.workbench.result, self._guide.agreement
-        if agreement and agreement.edited:
+        result, agreement = self.session.shown.result, self.session.hot_spots.agreement_after_edits
+        if agreement:
             value = format_score(agreement.value)
             show_text(self.agreement, f"{AGREEMENT_TITLE}, after your edits: {value}")
-            self.meaning.setText(f"{AGREEMENT_CAUTION} The HC score is from before any edits.")
+            self.meaning.setText(f"{AGREEMENT_CAUTION} HC is from before any edits.")
         else:
             show_text(self.agreement, None)
             self.meaning.setText(explain_score(result) if result else "")
-        count = len(result.warnings) + len(self._cohort.appraisal.cautions) if result else 0
+        count = len(result.warnings) + len(self.session.estimate.cautions) if result else 0
         show_text(self.warning_count, f"{counted(count, 'warning')} below" if count else None)
-        notes = dict.fromkeys(filter(None, (self.workbench.notice, self._guide.notice)))
+        notes = dict.fromkeys(filter(None, (self.session.shown.notice, self.session.views.notice)))
         show_text(self.note, "\n".join(notes))
-        self.show_again.setVisible(self._guide.out_of_view)
+        self.show_again.setVisible(self.session.views.out_of_view)
 
 
 class OriginSection(Section):
-    def __init__(self, workbench: Workbench) -> None:
-        super().__init__(workbench)
+    def __init__(self, session: ReviewSession) -> None:
+        super().__init__(session)
         self.text = plain_label(scale=_SMALL)
         self.text.setTextInteractionFlags(qt.Qt.TextSelectableByMouse)
         self.add(self.text)
@@ -116,3 +130,95 @@ class OriginSection(Section):
             describe_orientation(result),
         )
         self.text.setText("\n".join(filter(None, lines)))
+
+
+class EstimateSection(Section):
+    """`more` holds what can be long, to be placed under the decision."""
+
+    def __init__(self, session: ReviewSession) -> None:
+        super().__init__(session)
+        self._tint: tuple[int, int, int] | None = None
+        self.headline = plain_label(bold=True)
+        self.suggestion = plain_label(bold=True)
+        self.suggestion.setWordWrap(False)
+        self.suggestion.setMinimumWidth(0)
+        self.sentence = plain_label(scale=0.9)
+        self.cautions = notice(WARNING)
+        self._card = row(self.headline, self.suggestion, stretched=self.headline)
+        self._card.setObjectName("EstimateCard")
+        self._card.layout().setContentsMargins(10, 4, 10, 4)
+        self.add(self._card)
+        self.more = column(self.cautions, self.sentence)
+
+    def refresh(self) -> None:
+        estimate = self.session.estimate
+        self.widget.setVisible(bool(estimate.headline))
+        show_text(self.headline, estimate.headline)
+        show_text(self.suggestion, estimate.suggestion)
+        show_text(self.sentence, estimate.sentence)
+        show_text(self.cautions, "\n".join(estimate.cautions))
+        self._card.setToolTip(plain_tip(estimate.explanation) if estimate.explanation else "")
+        if (tint := _TINTS.get(estimate.tone, _GREY)) != self._tint:
+            self._tint, rgb = tint, ", ".join(map(str, tint))
+            self._card.setStyleSheet(
+                f"#EstimateCard {{ background: rgba({rgb}, 35); border-radius: 6px }}"
+            )
+
+
+class StructureSection(Section):
+    def __init__(self, session: ReviewSession) -> None:
+        super().__init__(session)
+        self._structures: list[StructureRow] = []
+        self.note = plain_label()
+        self.table = table = table_of(_COLUMNS)
+        for index, letters in ((_SCORE, 3), (_AGREEMENT, 5), (_VOLUME, 6)):
+            table.setColumnWidth(index, letters * table.fontMetrics().height())
+        table.setToolTip("Click a structure to go there.")
+        self.add(table, self.note)
+        # The second is for the Enter key.
+        for signal in (table.cellClicked, table.cellActivated):
+            signal.connect(lambda line: self.attempt(self._jump, line))
+
+    def show_result(self, result: CaseResult) -> None:
+        self._structures = []
+        self.table.setRowCount(0)
+        self.table.setRowCount(len(result.structures))
+        fit_rows(self.table, min(len(result.structures), _MOST_ROWS))
+        show_text(self.note, None)
+
+    def refresh(self) -> None:
+        session, table = self.session, self.table
+        if session.shown.result is None:
+            return
+        estimate, edited = session.estimate, session.hot_spots.agreement_after_edits is not None
+        table.setColumnHidden(_AGREEMENT, not edited)
+        # Beside "After edits" there is no room, and an estimate could be taken for the edits'.
+        table.setColumnHidden(_FIGURE, edited or not estimate.column)
+        table.horizontalHeaderItem(_FIGURE).setText(estimate.column)
+        letters = 9 if estimate.suggestion else 5
+        table.setColumnWidth(_FIGURE, letters * table.fontMetrics().height())
+        if (structures := session.structures) != self._structures:
+            self._fill(structures)
+        current = session.views.structure
+        for line, structure in enumerate(structures):
+            for index in range(len(_COLUMNS)):
+                table.item(line, index).setSelected(structure.name == current)
+
+    def _fill(self, structures: list[StructureRow]) -> None:
+        self._structures = structures
+        for line, one in enumerate(structures):
+            set_cell(self.table, line, 0, one.name).setIcon(swatch(one.color))
+            cells = (one.figure, format_score(one.hc), format_score(one.agreement), _volume(one))
+            for index, text in enumerate(cells, _FIGURE):
+                set_cell(self.table, line, index, text, number=True)
+
+    def _jump(self, line: int) -> None:
+        name = self._structures[line].name
+        found = self.session.views.jump_to(name)
+        show_text(self.note, None if found else f"There is nothing of {name} to go to.")
+
+
+def _volume(structure: StructureRow) -> str:
+    if structure.voxels or structure.volume_ml:
+        return format_size(structure.voxels, structure.volume_ml)
+    return "absent" if structure.agreement is None else "not in mask"

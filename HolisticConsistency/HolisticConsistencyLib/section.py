@@ -8,7 +8,8 @@ import slicer
 
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.review.scene.workbench import UnsavedEditsError, Workbench
+from holistic_consistency.review.questions import Question
+from holistic_consistency.review.session import ReviewSession
 from HolisticConsistencyLib.busy import is_waiting, put_off, working
 from HolisticConsistencyLib.widgets import ERROR, keys_kept, notice, plain_tip, show_text
 
@@ -19,8 +20,8 @@ class Section:
     A section with a title can be folded away. What it fails to do, it says in `problem`.
     """
 
-    def __init__(self, workbench: Workbench, title: str | None = None) -> None:
-        self.workbench = workbench
+    def __init__(self, session: ReviewSession, title: str | None = None) -> None:
+        self.session = session
         self.problem = notice(ERROR)
         body = qt.QWidget()
         self._layout = qt.QVBoxLayout(body)
@@ -45,7 +46,7 @@ class Section:
         """Called once for each new result."""
 
     def refresh(self) -> None:
-        """Called after any change of the workbench's state."""
+        """Called after any change of the session's state."""
 
     def handler(self, action: Callable[..., object], *arguments: object) -> Callable[..., None]:
         """A slot that calls `action(*arguments)`, whatever its signal carries."""
@@ -58,38 +59,41 @@ class Section:
             return
         show_text(self.problem, None)
         try:
-            with keys_kept(), working(self.workbench):
+            with keys_kept(), working(self.session):
                 action(*arguments)
         except HolisticConsistencyError as error:
             show_text(self.problem, str(error))
         except Exception as error:
-            # Slicer only prints what a slot raises, and the user would see nothing happen.
-            show_text(
-                self.problem,
-                f"That did not work: {type(error).__name__}: {error}. "
-                "Slicer's error log has the details.",
-            )
+            self.show_fault(error)
             raise
         finally:
             with keys_kept():
                 self.refresh()
 
-    def replacing_edits(self, action: Callable[[], object]) -> None:
-        """If `action` would lose unsaved edits, ask first."""
+    def show_fault(self, error: Exception) -> None:
+        """For a fault of our own. Slicer only logs it, and the user would see nothing happen."""
+        show_text(
+            self.problem,
+            f"That did not work: {type(error).__name__}: {error}. "
+            "Slicer's error log has the details.",
+        )
+
+
+def asking(action: Callable[..., object], *arguments: object) -> None:
+    """Call an action of the session, and put each of its questions to the user, as OK or Cancel."""
+    answers: dict[str, object] = {}
+    while True:
         try:
-            action()
-        except UnsavedEditsError:
-            if may_drop_edits():
-                self.workbench.discard_edits()
-                action()
-
-
-def may_drop_edits() -> bool:
-    question = (
-        "Your edits to the mask are not saved. Discard them?\n\n"
-        "To keep them, choose Cancel, then Accept or Reject."
-    )
-    return confirmed(question, "Discard edits")
+            action(*arguments, **answers)
+            return
+        except Question as raised:
+            question = raised
+        answer = question.answers[0].arguments
+        if answer.items() <= answers.items():
+            raise question
+        if not confirmed(question.proposal, question.title):
+            return
+        answers |= answer
 
 
 def confirmed(question: str, title: str) -> bool:

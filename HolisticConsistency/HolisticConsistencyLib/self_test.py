@@ -34,38 +34,38 @@ def review_demo_scan(test: unittest.TestCase, panel: Panel) -> None:
 
 
 def _score(test: unittest.TestCase, panel: Panel) -> None:
-    workbench = panel.workbench
+    session = panel.session
     panel.inputs.volume.choose(sample_data.load())
     panel.running.run.click()
     deadline = time.monotonic() + _DEADLINE_SECONDS
-    while workbench.running:
+    while session.run.running:
         test.assertLess(time.monotonic(), deadline, "The worker did not finish.")
         slicer.app.processEvents()
         time.sleep(0.02)
-    result = workbench.result
+    result = session.shown.result
     if result is None:
-        test.fail(f"No result: {panel.running.error}\n{workbench.log}")
+        test.fail(f"No result: {panel.running.error}\n{session.run.log}")
     test.assertGreater(result.hc or 0, 0.7, "The demo's members should agree on a clean scan.")
     test.assertEqual(panel.score.score.text, format_score(result.hc))
     test.assertEqual(panel.structures.table.rowCount, len(result.structures))
 
 
 def _review(test: unittest.TestCase, panel: Panel) -> None:
-    workbench = panel.workbench
+    session = panel.session
     panel.members.all.click()
-    test.assertEqual({member.visible for member in workbench.members}, {True})
+    test.assertEqual({member.visible for member in session.overlays.members}, {True})
     panel.heatmap.choices["doubt"].click()
-    test.assertEqual(workbench.heatmap.kind, "doubt")
+    test.assertEqual(session.overlays.heatmap.kind, "doubt")
     panel.heatmap.choices["disagreement"].click()
     panel.hot_spots.next.click()
     test.assertEqual(panel.hot_spots.problem.text, "")
     panel.decision.edit.click()
     editor = panel.editor.segment_editor
-    if editor is None or workbench.edit_node is None:
+    if editor is None or session.edits.node is None:
         test.fail(f"The editor did not open: {panel.decision.problem.text}")
-    test.assertEqual(editor.segmentationNode().GetID(), workbench.edit_node.GetID())
+    test.assertEqual(editor.segmentationNode().GetID(), session.edits.node.GetID())
     panel.decision.accept.click()
-    decision = workbench.decision
+    decision = session.shown.decision
     if decision is None:
         test.fail(f"No decision was saved: {panel.decision.problem.text}")
     test.assertEqual((decision.verdict, decision.edited), ("accepted", False))

@@ -18,7 +18,7 @@ from HolisticConsistencyLib.widgets import (
 _POLL_MILLISECONDS = 100
 
 
-class Waiting:
+class TaskProgress:
     """A bar, the present step and Cancel, with the timer that calls `poll`."""
 
     def __init__(self, cancel_tip: str, poll: Callable[[], None]) -> None:

@@ -1,6 +1,5 @@
 """The folder's cases, a page at a time, with their order and filters."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,14 +7,22 @@ import qt
 
 from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import ESTIMATE_TITLE, counted, format_score
+from holistic_consistency.review.display import Page
 from holistic_consistency.review.query import ORDER_TITLES, STATUS_TITLES
-from holistic_consistency.review.scene.cohort_review import CohortReview
-from HolisticConsistencyLib.cases import after_asking
-from HolisticConsistencyLib.section import Section
-from HolisticConsistencyLib.tables import fit_rows, set_cell, table_of
-from HolisticConsistencyLib.widgets import Choice, arrow, column, plain_label, plain_tip, row
+from holistic_consistency.review.session import ReviewSession
+from HolisticConsistencyLib.section import Section, asking
+from HolisticConsistencyLib.widgets import (
+    Choice,
+    arrow,
+    column,
+    fit_rows,
+    plain_label,
+    plain_tip,
+    row,
+    set_cell,
+    table_of,
+)
 
-PAGE_ROWS = 100
 _VISIBLE_ROWS = 6
 _COLUMNS = ("Case", "Status", "Combined", "HC", "Weakest")
 _STATUS, _FIGURE, _SCORE, _WEAKEST = 1, 2, 3, 4
@@ -25,13 +32,12 @@ _SCORE_LIMITS = {None: "Any score"} | {
 
 
 class WorklistSection(Section):
-    def __init__(self, cohort: CohortReview) -> None:
-        super().__init__(cohort.workbench)
-        self._cohort = cohort
+    def __init__(self, session: ReviewSession) -> None:
+        super().__init__(session)
         self._rows: tuple[Row, ...] | None = None
         self._case: str | None = None
-        self._query = cohort.query
-        self._first = 0
+        self._query = session.worklist.query
+        self._page_number = 0
         self.search = qt.QLineEdit()
         self.search.setPlaceholderText("Find a case")
         self.status = Choice(lambda status: self._ask_for(status=status))
@@ -61,17 +67,17 @@ class WorklistSection(Section):
         self.search.textEdited.connect(lambda text: self._ask_for(text=text))
         self.search.returnPressed.connect(lambda: self.search.clearFocus())
         self.descending.clicked.connect(lambda checked: self._ask_for(descending=checked))
-        self.previous_page.clicked.connect(self.handler(self._turn, -PAGE_ROWS))
-        self.next_page.clicked.connect(self.handler(self._turn, PAGE_ROWS))
+        self.previous_page.clicked.connect(self.handler(self._turn, -1))
+        self.next_page.clicked.connect(self.handler(self._turn, 1))
         # The second is for the Enter key.
         for signal in (table.cellClicked, table.cellActivated):
             signal.connect(lambda line: self.attempt(self._open, line))
 
     def refresh(self) -> None:
-        cohort, query = self._cohort, self._cohort.query
-        self.widget.setVisible(cohort.folder is not None)
+        worklist, query = self.session.worklist, self.session.worklist.query
+        self.widget.setVisible(worklist.folder is not None)
         self.status.show({None: "Any status", **STATUS_TITLES}, query.status)
-        names = {name: name for name in (*cohort.structures, query.structure) if name}
+        names = {name: name for name in (*worklist.structures, query.structure) if name}
         self.structure.show({None: "Any structure", **names}, query.structure)
         own_limit = (
             {} if query.max_score is None else {query.max_score: f"Up to {query.max_score:.2f}"}
@@ -82,32 +88,29 @@ class WorklistSection(Section):
         self.descending.setChecked(query.descending)
         if self.search.text != query.text:
             self.search.setText(query.text)
-        if cohort.rows is not self._rows or (cohort.case, query) != (self._case, self._query):
+        place = (worklist.case, query, worklist.page.number)
+        if worklist.rows is not self._rows or place != (self._case, self._query, self._page_number):
             self._follow()
 
     def _follow(self) -> None:
-        """A colleague's decision changes the rows, but never the page or how it is scrolled."""
-        cohort = self._cohort
-        new_query, new_case = cohort.query != self._query, cohort.case != self._case
-        self._rows, self._case, self._query = cohort.rows, cohort.case, cohort.query
-        place = next((n for n, item in enumerate(cohort.rows) if item.case == cohort.case), None)
-        if new_query or self._first >= len(cohort.rows):
-            self._first = 0
+        """A colleague's decision changes the rows, but never how the page is scrolled."""
+        worklist, page = self.session.worklist, self.session.worklist.page
+        if (worklist.query, page.number) != (self._query, self._page_number):
             self.table.scrollToTop()
-        if new_case and place is not None:
-            self._first = place - place % PAGE_ROWS
-        self._fill()
-        if new_case and place is not None:
-            self.table.scrollToItem(self.table.item(place - self._first, 0))
+        is_new_case = worklist.case != self._case
+        self._rows, self._case = worklist.rows, worklist.case
+        self._query, self._page_number = worklist.query, page.number
+        self._fill(page)
+        if is_new_case and (line := self._line_of_open_case) is not None:
+            self.table.scrollToItem(self.table.item(line, 0))
 
-    def _fill(self) -> None:
-        rows, table, structure = self._cohort.rows, self.table, self._query.structure
-        page = rows[self._first : self._first + PAGE_ROWS]
-        table.setRowCount(len(page))
+    def _fill(self, page: Page) -> None:
+        table, structure = self.table, self._query.structure
+        table.setRowCount(len(page.rows))
         table.horizontalHeaderItem(_WEAKEST).setText(
             "Structure" if structure else _COLUMNS[_WEAKEST]
         )
-        estimates = self._cohort.has_estimates
+        estimates = self.session.worklist.has_estimates
         table.horizontalHeaderItem(_FIGURE).setText(
             ESTIMATE_TITLE if estimates else _COLUMNS[_FIGURE]
         )
@@ -117,44 +120,43 @@ class WorklistSection(Section):
         # The dock is too narrow for it beside the suggestions, unless it was asked for.
         asked_for = bool(structure) or self._query.order == "structure"
         table.setColumnHidden(_WEAKEST, estimates and not asked_for)
-        for line, item in enumerate(page):
+        for line, item in enumerate(page.rows):
             figure, tip = f"{item.figure} {item.shown_suggestion}".strip(), plain_tip(item.details)
             scores = (figure, format_score(item.hc), item.structure_figure(structure))
             for index, text in enumerate((item.case, item.status_text, *scores)):
                 set_cell(table, line, index, text, number=index >= _SCORE).setToolTip(tip)
         self._mark_open_case()
-        last = self._first + len(page)
-        paged = len(rows) > PAGE_ROWS
-        listed = f"Cases {self._first + 1:,} to {last:,} of {len(rows):,}"
-        listed = f"{listed if paged else counted(len(rows), 'case')}, {self._cohort.order_text}"
-        self.page.setText(listed if rows else "No case passes these filters.")
+        last = page.start + len(page.rows)
+        paged = page.total > len(page.rows)
+        listed = f"Cases {page.start + 1:,} to {last:,} of {page.total:,}"
+        listed = listed if paged else counted(page.total, "case")
+        listed = f"{listed}, {self.session.worklist.order_text}"
+        self.page.setText(listed if page.rows else "No case passes these filters.")
         self.previous_page.setVisible(paged)
         self.next_page.setVisible(paged)
-        self.previous_page.setEnabled(self._first > 0)
-        self.next_page.setEnabled(last < len(rows))
+        self.previous_page.setEnabled(page.start > 0)
+        self.next_page.setEnabled(last < page.total)
+
+    @property
+    def _line_of_open_case(self) -> int | None:
+        worklist = self.session.worklist
+        lines = (n for n, item in enumerate(worklist.page.rows) if item.case == worklist.case)
+        return next(lines, None)
 
     def _mark_open_case(self) -> None:
-        names = [item.case for item in self._cohort.rows[self._first : self._first + PAGE_ROWS]]
-        table = self.table
-        table.clearSelection()
-        if self._cohort.case in names:
+        self.table.clearSelection()
+        if (line := self._line_of_open_case) is not None:
             for index in range(len(_COLUMNS)):
-                table.item(names.index(self._cohort.case), index).setSelected(True)
+                self.table.item(line, index).setSelected(True)
 
-    def _ask_for(self, **changes: Any) -> None:
-        self.attempt(self._cohort.set_query, replace(self._cohort.query, **changes))
+    def _ask_for(self, **fields: Any) -> None:
+        self.attempt(partial(self.session.worklist.change_query, **fields))
 
-    def _turn(self, rows: int) -> None:
-        self._first += rows
-        self._fill()
-        self.table.scrollToTop()
+    def _turn(self, pages: int) -> None:
+        self.session.worklist.turn_to_page(self._page_number + pages)
 
     def _open(self, line: int) -> None:
-        case = self.table.item(line, 0).text()
         try:
-            if case != self._cohort.case:
-                after_asking(self._cohort, partial(self._cohort.open_case, case))
-            elif self._cohort.rescored:
-                self._cohort.reopen()
+            asking(self.session.worklist.choose, self.table.item(line, 0).text())
         finally:
             self._mark_open_case()

@@ -15,7 +15,7 @@ from holistic_consistency.results.decisions import write_decision
 from holistic_consistency.results.outcome import outcome_of
 from holistic_consistency.results.segments import segments_of
 from holistic_consistency.review.edits import edits_between
-from holistic_consistency.review.shared_list import SharedList
+from holistic_consistency.review.shared_worklist import SharedWorklist
 from support.scans import phantom, write_scan
 
 
@@ -170,7 +170,7 @@ def test_a_failed_run_takes_nothing_away(study):
     for _ in range(2):
         assert study.score(listing) == {"ct": "failed"}
     assert study.exports_only(labels)
-    (row,) = SharedList(study.out, "Ada").rows
+    (row,) = SharedWorklist(study.out, "Ada").rows
     assert (row.status_text, row.can_open) == ("Failed, accepted", True)
     shutil.move(away, study.scan.parent)
     assert study.score(listing) == {"ct": "scored"}

@@ -17,11 +17,11 @@ def results(stored):
 
 @pytest.fixture
 def stage():
-    from holistic_consistency.review.scene.workbench import Workbench
+    from holistic_consistency.review.session import ReviewSession
     from support.scenes import Stage
 
     stage = Stage()
-    stage.bench = Workbench(stage.scene)
+    stage.session = ReviewSession(stage.scene, reviewer="Reader B")
     yield stage
-    stage.bench.close()
+    stage.session.close()
     stage.close()

@@ -17,9 +17,8 @@ from holistic_consistency.results.outcome import outcome_of
 from holistic_consistency.results.record import Estimate
 from holistic_consistency.results.summary import read_summary
 from holistic_consistency.results.worklist import read_worklist
-from holistic_consistency.review.scene.cohort_review import CohortReview
 from holistic_consistency.review.scene.state import state_nodes
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 from support.results import scan_paths
 
 HC = {"noisy": 0.7138936401174056, "rescored": 0.749789, "clean": 0.776531107613558}
@@ -137,29 +136,32 @@ def test_the_model_scores_as_it_did_and_fits_its_calibration(stored, tmp_path):
 
 
 def test_reviewing_goes_on_and_restores_the_draft(results, stage):
-    review = CohortReview(stage.bench, reviewer="Reader B")
-    review.open_folder(results)
-    assert review.resume()
-    assert review.case == "rescored"
-    review.open_case("clean")
-    review.restore_draft()
-    assert review.decide("accepted", advance=False).changed_voxels == {"Bright": 6}
-    review.close()
+    session = stage.session
+    session.worklist.open_folder(results)
+    assert session.worklist.resume()
+    assert session.worklist.case == "rescored"
+    session.worklist.open_case("clean")
+    session.edits.restore_draft()
+    assert session.decisions.decide("accepted", advance=False).changed_voxels == {"Bright": 6}
+    session.close()
     assert [decision.number for decision in read_decisions(results / "cases/clean")] == [1, 2, 3]
 
 
 def test_the_scene(stored, results, stage):
     assert stage.load(stored / "scene/scene.mrml")
-    bench = stage.bench
-    assert (bench.result.case, bench.result.hc) == ("noisy", HC["noisy"])
-    assert (bench.decision.reviewer, bench.decision.edited) == ("Reader A", True)
-    assert (bench.heatmap.kind, bench.heatmap.threshold) == ("disagreement", 0.2)
-    assert [member.visible for member in bench.members] == [False, True, *[False] * 4]
-    assert bench.has_unsaved_edits
-    assert "no decision can be stored" in bench.notice
+    session = stage.session
+    assert (session.shown.result.case, session.shown.result.hc) == ("noisy", HC["noisy"])
+    assert (session.shown.decision.reviewer, session.shown.decision.edited) == ("Reader A", True)
+    assert (session.overlays.heatmap.kind, session.overlays.heatmap.threshold) == (
+        "disagreement",
+        0.2,
+    )
+    assert [member.visible for member in session.overlays.members] == [False, True, *[False] * 4]
+    assert session.edits.are_unsaved
+    assert "no decision can be stored" in session.shown.notice
 
     # As if the folder had never moved.
-    bench.close()
+    session.close()
     state_nodes(stage.scene)[0].SetParameter("folder", json.dumps(str(results / "cases/noisy")))
-    stage.bench = Workbench(stage.scene)
-    assert stage.bench.decide("accepted").changed_voxels == {"Bright": 8, "Dark": 4}
+    stage.session = ReviewSession(stage.scene, reviewer="Ada")
+    assert stage.session.decisions.decide("accepted").changed_voxels == {"Bright": 8, "Dark": 4}

@@ -13,7 +13,6 @@ from holistic_consistency.core.files import read_json, write_json
 from holistic_consistency.engine.training.fitting import Checkpoint
 from holistic_consistency.engine.training.unfinished import unfinished_training
 from holistic_consistency.results.case import Case
-from holistic_consistency.review.scene.cohort_review import CohortReview
 from holistic_consistency.review.scene.state import state_nodes
 from support.command_line import run_command
 
@@ -111,16 +110,16 @@ def test_the_review_goes_on_around_it(results, stage):
     patterns = ("claims/*", "reviewers/6e*", "cases/clean/drafts/*", "cases/noisy/result.json")
     paths = [make_newer(results, name) for name in (*patterns, "cases/clean/members/*")]
     before = [path.read_bytes() for path in paths]
-    review = CohortReview(stage.bench, reviewer="Reader B")
-    review.open_folder(results)
+    session = stage.session
+    session.worklist.open_folder(results)
     with pytest.raises(hc.HolisticConsistencyError, match=ADVICE):
-        review.open_case("noisy")
-    review.open_case("clean")
-    assert ADVICE in review.draft.text
+        session.worklist.open_case("noisy")
+    session.worklist.open_case("clean")
+    assert ADVICE in session.edits.draft.text
     with pytest.raises(StorageError, match=ADVICE):
-        stage.bench.show_members(["model0_head0"])
-    review.decide("accepted")
-    review.close()
+        stage.session.overlays.show_members(["model0_head0"])
+    session.decisions.decide("accepted")
+    session.close()
     assert [path.read_bytes() for path in paths] == before
 
 
@@ -128,9 +127,9 @@ def test_a_newer_scene_keeps_its_nodes(stored, results, stage):
     path = stored / "scene/scene.mrml"
     path.write_text(path.read_text("utf-8").replace('"format 1"', '"format 2"'), "utf-8")
     assert stage.load(path)
-    assert stage.bench.result is None
-    assert "newer version. Update Holistic Consistency." in stage.bench.error
-    stage.bench.open_case(results / "cases/clean")
+    assert stage.session.shown.result is None
+    assert "newer version. Update Holistic Consistency." in stage.session.run.error
+    stage.session.shown.open_case(results / "cases/clean")
     assert [node.GetParameter("format") for node in state_nodes(stage.scene)] == ["2", "1"]
     assert stage.scene.GetFirstNodeByName("HC edited mask e6badba1")
 

@@ -64,7 +64,7 @@ def case(scored_case, tmp_path):
 @pytest.fixture
 def reviewer(user, case):
     """A user with the demo scan's result on show."""
-    user.workbench.open_case(case, user.load_demo())
+    user.session.shown.open_case(case, user.load_demo())
     assert user.sees(user.panel.score.score)
     user.wait_for_hot_spots()
     return user
@@ -83,7 +83,7 @@ def folder(tmp_path):
 def ada(user, folder):
     """A user who has opened that folder, at its worst case."""
     user.open_folder(folder, "Ada")
-    assert user.cohort.case == "b", user.reads()
+    assert user.session.worklist.case == "b", user.reads()
     user.wait_for_hot_spots()
     return user
 

@@ -8,8 +8,7 @@ import slicer
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import read_decisions, write_decision
 from holistic_consistency.review.keys import KEYS
-from holistic_consistency.review.scene.cohort_review import CohortReview
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 from support.results import with_less_liver, write_result
 
 
@@ -22,12 +21,11 @@ def bob(user, folder):
     """A colleague on another scene, with the folder's worst case open."""
     scene, logic = slicer.vtkMRMLScene(), slicer.vtkSlicerSegmentationsModuleLogic()
     logic.SetMRMLScene(scene)
-    review = CohortReview(Workbench(scene), reviewer="<b>Bob</b>")
-    review.open_folder(folder)
-    review.resume()
+    review = ReviewSession(scene, reviewer="<b>Bob</b>")
+    review.worklist.open_folder(folder)
+    review.worklist.resume()
     yield review
     review.close()
-    review.workbench.close()
     logic.SetMRMLScene(None)
 
 
@@ -35,7 +33,7 @@ def test_a_decision_moves_on_and_can_be_revised(ada, folder):
     panel = ada.panel
     ada.type(panel.decision.comment, "too small")
     ada.click(panel.decision.reject)
-    assert (ada.cohort.case, ada.listed()["b"]) == ("c", "Rejected")
+    assert (ada.session.worklist.case, ada.listed()["b"]) == ("c", "Rejected")
     assert (panel.decision.comment.text, panel.score.score.text) == ("", "0.70")
     assert panel.cases.progress.text == "1 of 3 reviewed"
 
@@ -53,16 +51,16 @@ def test_a_decision_moves_on_and_can_be_revised(ada, folder):
 
 def test_decisions_on_structures_go_from_one_to_the_next_and_then_to_the_next_case(ada, folder):
     decision = ada.panel.decision
-    first, *others = [structure.name for structure in ada.workbench.result.weakest_first]
+    first, *others = [structure.name for structure in ada.session.shown.result.weakest_first]
     ada.choose(decision.scope, f"Only {first}")
     ada.click(decision.reject)
     assert f"{first} (rejected)" in ada.offered(decision.scope)
     for name in others:
-        assert ada.cohort.case == "b"
+        assert ada.session.worklist.case == "b"
         assert decision.scope.widget.currentText == f"Only {name}"
         ada.click(decision.accept)
     assert decided(folder, "b") == [("rejected", first), *(("accepted", name) for name in others)]
-    assert ada.cohort.case == "c"
+    assert ada.session.worklist.case == "c"
     assert decision.scope.widget.currentText == "Decide on the whole case"
 
 
@@ -78,7 +76,10 @@ def test_every_key(ada, folder):
     ):
         ada.press(action)
         ada.wait_for_hot_spots()
-        assert (ada.cohort.case, ada.guide.hot_spot and ada.guide.hot_spot.number) == (case, spot)
+        assert (
+            ada.session.worklist.case,
+            ada.session.hot_spots.current and ada.session.hot_spots.current.number,
+        ) == (case, spot)
     assert decided(folder, "b") + decided(folder, "c") == [("accepted", None), ("rejected", None)]
 
 
@@ -113,17 +114,22 @@ def test_keys_still_work_after_the_button_with_the_focus_was_hidden(ada):
     ada.panel.hot_spots.next_version.setFocus()
     ada.press("next_case")
     ada.press("next_case")
-    assert (ada.cohort.case, ada.panel.decision.comment.text) == ("a", "")
+    assert (ada.session.worklist.case, ada.panel.decision.comment.text) == ("a", "")
 
 
 def test_a_colleagues_case_is_skipped_and_opens_only_after_a_yes(bob, user, folder):
     user.open_folder(folder)
-    assert (user.cohort.case, user.listed()["b"]) == ("c", "Unreviewed, open by <b>Bob</b>")
+    assert (user.session.worklist.case, user.listed()["b"]) == (
+        "c",
+        "Unreviewed, open by <b>Bob</b>",
+    )
     user.answers += [False, True]
     user.click_case("b")
-    assert user.cohort.case == "c"
+    assert user.session.worklist.case == "c"
     user.click_case("b")
-    assert user.cohort.case == "b" and "<b>Bob</b> has this case open too." in user.reads()
+    assert (
+        user.session.worklist.case == "b" and "<b>Bob</b> has this case open too." in user.reads()
+    )
     tip = user.panel.worklist.table.item(0, 1).toolTip()
     for markup in (user.questions[0], tip):
         assert "<b>Bob</b>" in user.plain(markup)
@@ -153,14 +159,14 @@ def test_an_earlier_decisions_mask_comes_back_from_the_record(ada):
     ada.click(panel.history.show_mask)
     ada.click(panel.decision.accept)
     ada.click_case("b")
-    assert [d.changed_voxels["liver"] for d in ada.cohort.history] == [8, 35, 8]
+    assert [d.changed_voxels["liver"] for d in ada.session.decisions.history] == [8, 35, 8]
 
 
 def test_a_case_that_was_scored_again_is_offered_anew(ada, folder):
     run = write_result(folder, case="b").result.run
     ada.wait_until(lambda: ada.sees(ada.panel.cases.reopen), seconds=60)
     ada.click(ada.panel.cases.reopen)
-    assert ada.workbench.result.run == run and not ada.sees(ada.panel.cases.reopen)
+    assert ada.session.shown.result.run == run and not ada.sees(ada.panel.cases.reopen)
 
 
 def test_leaving_edits_asks_first_and_keeps_them_as_a_draft(ada):
@@ -169,9 +175,9 @@ def test_leaving_edits_asks_first_and_keeps_them_as_a_draft(ada):
     ada.paint()
     ada.answers += [False, True]
     ada.press("next_case")
-    assert ada.cohort.case == "b" and ada.sees(ada.editor)
+    assert ada.session.worklist.case == "b" and ada.sees(ada.editor)
     ada.press("next_case")
-    assert ada.cohort.case == "c" and not ada.sees(ada.editor)
+    assert ada.session.worklist.case == "c" and not ada.sees(ada.editor)
     assert "autosaved edits" in ada.listed()["b"]
 
     ada.click_case("b")
@@ -186,7 +192,7 @@ def test_leaving_edits_asks_first_and_keeps_them_as_a_draft(ada):
 def test_the_timer_autosaves_and_the_edits_come_back(user, folder, tmp_path, single_scan):
     if single_scan:
         user.type(user.panel.reviewer.name, "Ada")
-        user.workbench.open_case(folder / "cases" / "b")
+        user.session.shown.open_case(folder / "cases" / "b")
     else:
         user.open_folder(folder, "Ada")
     user.click(user.panel.decision.edit)
@@ -197,7 +203,7 @@ def test_the_timer_autosaves_and_the_edits_come_back(user, folder, tmp_path, sin
 
     user.restart()
     user.open_folder(crashed, "Ada")
-    assert user.cohort.draft.text in user.reads()
+    assert user.session.edits.draft.text in user.reads()
     user.click(user.panel.draft.restore)
     user.click(user.panel.decision.accept)
     [decision] = read_decisions(crashed / "cases" / "b")
@@ -209,20 +215,20 @@ def test_a_double_click_decides_one_case(ada, folder):
     ada.click(ada.panel.decision.accept)
     ada.click(ada.panel.decision.accept)
     assert [path.parts[-3] for path in folder.glob("cases/*/decisions/*")] == ["b"]
-    assert ada.cohort.case == "c"
+    assert ada.session.worklist.case == "c"
 
 
 def test_a_click_on_a_case_that_was_scored_again_shows_the_new_result(ada, folder):
     again = write_result(folder, case="b", drawn=with_less_liver(7))
-    ada.wait_until(lambda: ada.cohort.rescored, seconds=30)
+    ada.wait_until(lambda: ada.session.worklist.rescored, seconds=30)
     ada.click_case("b")
-    assert ada.workbench.result.run == again.result.run
+    assert ada.session.shown.result.run == again.result.run
 
 
 def test_an_accepted_mask_stands_beside_a_new_runs_until_that_is_taken(ada, folder):
     ada.click(ada.panel.decision.accept)
     write_result(folder, case="b", drawn=with_less_liver(4))
-    ada.cohort.refresh()
+    ada.session.worklist.refresh()
     ada.click_case("b")
     ada.wait_for_hot_spots()
     assert "second opinion" in ada.reads()
@@ -244,7 +250,11 @@ def test_a_decision_is_taken_back_with_its_edits_and_its_comment(ada, folder):
     (changed,) = [one.changed_voxels for one in read_decisions(folder / "cases/b")]
     ada.type(decision.comment, "look again")
     ada.click(decision.take_back)
-    assert (ada.cohort.case, decided(folder, "b"), decision.comment.text) == ("b", [], "a speck")
+    assert (ada.session.worklist.case, decided(folder, "b"), decision.comment.text) == (
+        "b",
+        [],
+        "a speck",
+    )
     ada.click(decision.accept)
     assert [one.changed_voxels for one in read_decisions(folder / "cases/b")] == [changed]
-    assert (ada.cohort.case, decision.comment.text) == ("c", "look again")
+    assert (ada.session.worklist.case, decision.comment.text) == ("c", "look again")

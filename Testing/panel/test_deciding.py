@@ -31,18 +31,18 @@ def test_a_decision_is_saved_with_its_comment(reviewer, case, button, verdict):
 
 
 def test_edits_go_to_a_copy_and_into_the_decision(reviewer, case):
-    panel, workbench = reviewer.panel, reviewer.workbench
+    panel, session = reviewer.panel, reviewer.session
     scored = (case / "segmentation.seg.nrrd").read_bytes()
     reviewer.click(panel.decision.edit)
     editor = reviewer.editor
-    assert editor.segmentationNode() is workbench.edit_node
-    assert editor.sourceVolumeNode() is workbench.volume_node
+    assert editor.segmentationNode() is session.edits.node
+    assert editor.sourceVolumeNode() is session.shown.volume_node
     assert takes_keys(reviewer, editor)
 
     reviewer.paint()
     reviewer.wait_until(lambda: "before any edits" in reviewer.reads(), seconds=30)
     reviewer.click(panel.decision.accept)
-    assert saved(case).changed_voxels == {workbench.result.structures[0].name: 64}
+    assert saved(case).changed_voxels == {session.shown.result.structures[0].name: 64}
     assert "Accepted with edits by" in reviewer.reads()
     assert (case / "segmentation.seg.nrrd").read_bytes() == scored
     assert not reviewer.sees(editor)
@@ -68,8 +68,8 @@ def test_a_decision_is_not_shown_as_covering_strokes_made_in_another_module(revi
     reviewer.click(decision.accept)
     assert reviewer.sees(decision.saved)
     reviewer.visit("SegmentEditor")
-    reviewer.editor.setSegmentationNode(reviewer.workbench.edit_node)
-    reviewer.editor.setSourceVolumeNode(reviewer.workbench.volume_node)
+    reviewer.editor.setSegmentationNode(reviewer.session.edits.node)
+    reviewer.editor.setSourceVolumeNode(reviewer.session.shown.volume_node)
     reviewer.paint(((6, 9), (1, 4), (1, 4)))
     reviewer.visit()
     assert not reviewer.sees(decision.saved)
@@ -92,32 +92,32 @@ def test_leaving_the_module_frees_the_mouse_and_keys_and_keeps_the_edits(reviewe
     reviewer.visit("Data")
     assert not takes_keys(reviewer, reviewer.editor)
     reviewer.visit()
-    assert reviewer.workbench.has_unsaved_edits
+    assert reviewer.session.edits.are_unsaved
     assert "not saved" in reviewer.reads()
 
 
 @pytest.mark.parametrize("button", [lambda p: p.running.run, lambda p: p.decision.discard])
 def test_unsaved_edits_are_dropped_only_after_a_yes(reviewer, button):
-    panel, workbench = reviewer.panel, reviewer.workbench
+    panel, session = reviewer.panel, reviewer.session
     reviewer.click(panel.decision.edit)
     reviewer.paint()
-    copy = workbench.edit_node
+    copy = session.edits.node
     reviewer.answers += [False, True]
 
     reviewer.click(button(panel))
-    assert workbench.has_unsaved_edits and not workbench.running
+    assert session.edits.are_unsaved and not session.run.running
     assert reviewer.sees(reviewer.editor)
     reviewer.click(button(panel))
     assert len(reviewer.questions) == 2
     assert copy not in reviewer.nodes("vtkMRMLSegmentationNode")
     assert not reviewer.sees(reviewer.editor)
-    assert workbench.running == (button(panel) == panel.running.run)
+    assert session.run.running == (button(panel) == panel.running.run)
 
 
 def test_an_untouched_copy_is_dropped_without_a_question(reviewer):
     reviewer.click(reviewer.panel.decision.edit)
     reviewer.click(reviewer.panel.running.run)
-    assert reviewer.workbench.running
+    assert reviewer.session.run.running
     assert reviewer.questions == []
 
 
@@ -129,7 +129,7 @@ def test_the_editor_lets_go_of_a_closed_scene_and_works_in_the_next(reviewer, ca
     assert reviewer.editor.segmentationNode() is None
     assert not takes_keys(reviewer, reviewer.editor)
 
-    reviewer.workbench.open_case(case, reviewer.load_demo())
+    reviewer.session.shown.open_case(case, reviewer.load_demo())
     reviewer.click(reviewer.panel.decision.edit)
     reviewer.paint()
     reviewer.click(reviewer.panel.decision.accept)
@@ -138,7 +138,7 @@ def test_the_editor_lets_go_of_a_closed_scene_and_works_in_the_next(reviewer, ca
 
 def test_deleting_the_scan_closes_the_editor_and_says_why(reviewer):
     reviewer.click(reviewer.panel.decision.edit)
-    reviewer.scene.RemoveNode(reviewer.workbench.volume_node)
+    reviewer.scene.RemoveNode(reviewer.session.shown.volume_node)
     assert not reviewer.sees(reviewer.editor)
     assert "no longer in the scene" in reviewer.reads()
 
@@ -149,8 +149,8 @@ def test_a_saved_scene_reopens_as_it_was(user, case, tmp_path, module_first):
         """The views reopen where they were, and so not at the first hot spot."""
         return user.reads().replace(user.panel.hot_spots.line.text, "")
 
-    user.workbench.open_case(case, user.load_demo())
-    member = user.workbench.members[1].id
+    user.session.shown.open_case(case, user.load_demo())
+    member = user.session.overlays.members[1].id
     user.click(user.panel.members.switches[member])
     user.click(user.panel.heatmap.choices["doubt"])
     user.type(user.panel.heatmap.threshold, 20)
@@ -170,7 +170,7 @@ def test_a_saved_scene_reopens_as_it_was(user, case, tmp_path, module_first):
     user.open_module()
     user.wait_until(lambda: "after your edits" in user.reads(), seconds=30)
     assert (reads(), user.rows()) == (text, rows)
-    assert user.panel.inputs.volume.node is user.workbench.volume_node
+    assert user.panel.inputs.volume.node is user.session.shown.volume_node
     assert user.panel.members.switches[member].checked
     assert user.panel.heatmap.choices["doubt"].checked
     assert user.panel.heatmap.threshold.value == 20

@@ -12,12 +12,12 @@ from holistic_consistency.demo.files import LEFT_SCAN
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.record import CalibrationRecord, CaseEstimate, Estimate
 from holistic_consistency.results.writing import write_result_file
-from holistic_consistency.review.scene.hierarchy import NOT_IN_TREE
+from holistic_consistency.review.scene.nodes import NOT_IN_TREE
 from support.results import REGIONS, write_result
 
 
 def settled(user):
-    user.wait_until(lambda: not user.guide.loading)
+    user.wait_until(lambda: not user.session.hot_spots.loading)
     return user
 
 
@@ -118,17 +118,17 @@ def test_an_emptied_path_means_none(user, tiny_model, tmp_path):
 def test_the_data_module_has_one_folder_with_plain_names(ada):
     settled(ada).click(ada.panel.hot_spots.next)
     ada.click(ada.panel.members.switches["model0_head1"])
-    (member,) = (one.name for one in ada.workbench.members if one.visible)
+    (member,) = (one.name for one in ada.session.overlays.members if one.visible)
     own = ["b", "Mask of b", "Votes of b", f"{member} of b"]
     assert tree_of(ada.scene) == {"b": dict.fromkeys(own)}
     ada.click(ada.panel.decision.accept)
-    ada.wait_until(lambda: ada.cohort.case == "c")
+    ada.wait_until(lambda: ada.session.worklist.case == "c")
     assert list(tree_of(ada.scene)) == ["c"]
 
 
 def test_the_nodes_of_a_users_own_scan_take_its_name(reviewer):
-    name = reviewer.workbench.volume_node.GetName()
-    assert name != reviewer.workbench.result.case
+    name = reviewer.session.shown.volume_node.GetName()
+    assert name != reviewer.session.shown.result.case
     assert reviewer.overlays_on_show()[0].GetName() == f"Mask of {name}"
 
 
@@ -146,7 +146,7 @@ def test_edit_selects_the_structure_under_review(reviewer):
     user.click_row(names.index("Anterior hippocampus"))
     assert selected() == "Anterior hippocampus"
     user.click(user.panel.hot_spots.next)
-    assert selected() == user.guide.hot_spot.structure
+    assert selected() == user.session.hot_spots.current.structure
 
 
 @pytest.mark.parametrize("edited_before", [False, True])
@@ -156,20 +156,20 @@ def test_slicers_own_editor_works_on_the_copy_and_accept_takes_it(ada, folder, e
         ada.click(ada.panel.decision.edit)
         ada.paint(((1, 3), (1, 3), (1, 3)))
     ada.visit("SegmentEditor")
-    ada.wait_until(lambda: ada.workbench.edit_node is not None, 10)
-    ada.wait_until(lambda: ada.editor.segmentationNode() is ada.workbench.edit_node, 10)
-    assert ada.editor.sourceVolumeNode() is ada.workbench.volume_node
+    ada.wait_until(lambda: ada.session.edits.node is not None, 10)
+    ada.wait_until(lambda: ada.editor.segmentationNode() is ada.session.edits.node, 10)
+    assert ada.editor.sourceVolumeNode() is ada.session.shown.volume_node
     ada.paint(((17, 19), (26, 29), (30, 34)), segment=None)
     ada.visit()
     ada.click(ada.panel.decision.accept)
-    ada.wait_until(lambda: ada.cohort.case == "c", 10)
+    ada.wait_until(lambda: ada.session.worklist.case == "c", 10)
     (decision,) = read_decisions(folder / "cases/b")
     assert sum(decision.changed_voxels.values()) == 24 + 8 * edited_before
 
     # Now that editor exists, and has picked whatever came into the scene first.
     ada.visit("SegmentEditor")
-    ada.wait_until(lambda: ada.workbench.edit_node is not None, 10)
-    ada.wait_until(lambda: ada.editor.segmentationNode() is ada.workbench.edit_node, 10)
+    ada.wait_until(lambda: ada.session.edits.node is not None, 10)
+    ada.wait_until(lambda: ada.editor.segmentationNode() is ada.session.edits.node, 10)
 
 
 def test_slicers_own_editor_keeps_regions_whole_on_a_mask_that_is_being_edited(user, tmp_path):
@@ -193,10 +193,10 @@ def test_taking_all_edits_back_leaves_no_trace_of_them(reviewer):
     user.wait_until(lambda: "Before edits" in user.reads(), 10)
     user.click(user.panel.hot_spots.undo)
     user.wait_until(lambda: "efore edits" not in user.reads(), 10)
-    assert not user.workbench.may_have_unsaved_edits
+    assert not user.session.edits.may_be_unsaved
     user.paint()
     user.wait_until(lambda: "Before edits" in user.reads(), 10)
-    assert user.workbench.may_have_unsaved_edits
+    assert user.session.edits.may_be_unsaved
 
 
 def test_each_model_gets_a_named_view_of_what_red_showed(reviewer):
@@ -206,7 +206,7 @@ def test_each_model_gets_a_named_view_of_what_red_showed(reviewer):
     offset, (width, height, _) = red.GetSliceOffset(), red.GetFieldOfView()
     for _ in range(2):
         user.click(user.panel.views.side_by_side)
-        views = user.guide.side_by_side.views
+        views = user.session.views.side_by_side.views
         assert len(views) == 3
         for view in views:
             widget = user.view(view.tag)
@@ -258,7 +258,7 @@ def test_the_3d_view_shows_the_structure_under_review(ada):
     def centre():
         return np.reshape(surface().GetPolyData().GetBounds(), (3, 2)).mean(axis=1)
 
-    mask, grid = settled(ada).workbench.state.case().read_mask()
+    mask, grid = settled(ada).session.shown.state.case().read_mask()
     for index in np.flatnonzero(mask.sizes()):
         structure = mask.structures[index]
         ada.click_row([row[0] for row in ada.rows()].index(structure.name))
@@ -269,7 +269,7 @@ def test_the_3d_view_shows_the_structure_under_review(ada):
         wanted = grid.to_ras((voxels.min(axis=0) + voxels.max(axis=0)) / 2)
         assert centre() == pytest.approx(wanted, abs=0.3)
         assert surface().GetDisplayNode().GetVisibility()
-    ada.workbench.close_case()
+    ada.session.shown.close_case()
     assert surface() is None
 
 
@@ -285,12 +285,12 @@ def test_a_saved_scene_reopens_with_no_error(reviewer, tmp_path, name):
     user.click(user.panel.decision.edit)
     user.paint()
     user.click(user.panel.views.side_by_side)
-    before, structure = tree_of(user.scene), user.workbench.structure
+    before, structure = tree_of(user.scene), user.session.views.structure
     user.save_scene(tmp_path / name)
     user.restart()
     user.load_scene(tmp_path / name)
     assert tree_of(slicer.mrmlScene) == before
-    assert user.workbench.has_unsaved_edits and user.workbench.structure == structure
+    assert user.session.edits.are_unsaved and user.session.views.structure == structure
     settled(user).click(user.panel.decision.accept)
-    user.wait_until(lambda: user.workbench.decision is not None, 10)
-    assert sum(user.workbench.decision.changed_voxels.values()) == 64
+    user.wait_until(lambda: user.session.shown.decision is not None, 10)
+    assert sum(user.session.shown.decision.changed_voxels.values()) == 64

@@ -32,7 +32,7 @@ def user(index, newcomer):
 
 
 def finish(user):
-    user.wait_until(lambda: not user.panel.engine.assistant.needs_polling)
+    user.wait_until(lambda: not user.panel.engine.installer.needs_polling)
 
 
 def set_up_from(user, kind, field, path):
@@ -125,8 +125,8 @@ def test_the_run_uses_the_installed_engine_and_a_damaged_one_is_repaired(user, t
     assert "damaged" not in user.reads()
 
     run_in_place_of_slicers_python(user)
-    assert user.workbench.result, f"{user.reads()}\n{user.workbench.log}"
-    assert user.workbench.result.hc > 0.7
+    assert user.session.shown.result, f"{user.reads()}\n{user.session.run.log}"
+    assert user.session.shown.result.hc > 0.7
     assert f"worker.py {Store().current().folder}" in witness.read_text()
     assert not user.sees(engine.widget)
 
@@ -188,7 +188,7 @@ def test_another_python_is_used_only_once_it_has_passed(user, spy, tmp_path, mon
 def test_on_a_mac_the_offer_begins_with_a_native_python(user, monkeypatch):
     user.quit_slicer()
     user.start_slicer()
-    monkeypatch.setattr("HolisticConsistencyLib.engine_source._is_intel_mac", lambda: True)
+    monkeypatch.setattr("HolisticConsistencyLib.engine._is_intel_mac", lambda: True)
     user.open_module()
     user.click(user.panel.engine.offer)
     assert "native (arm64) Python" in user.reads()

@@ -50,7 +50,7 @@ def test_a_folder_that_is_no_model(reviewer, tmp_path):
 def test_the_wrong_number_of_channels(reviewer):
     photo = reviewer.scene.AddNewNodeByClass("vtkMRMLVectorVolumeNode", "Photo")
     photo.SetAndObserveImageData(vtk.vtkImageData())
-    photo.GetImageData().DeepCopy(reviewer.workbench.volume_node.GetImageData())
+    photo.GetImageData().DeepCopy(reviewer.session.shown.volume_node.GetImageData())
     replace_voxels(photo, lambda v: np.stack([v, v, v], axis=1))
     reviewer.choose(reviewer.panel.inputs.volume, "Photo")
     reviewer.run()
@@ -58,7 +58,7 @@ def test_the_wrong_number_of_channels(reviewer):
 
 
 def test_nan_voxels(reviewer):
-    replace_voxels(reviewer.workbench.volume_node, lambda v: np.append([np.nan] * 5, v[5:]))
+    replace_voxels(reviewer.session.shown.volume_node, lambda v: np.append([np.nan] * 5, v[5:]))
     reviewer.run()
     assert_failed_with(reviewer, "5 NaN")
 
@@ -98,7 +98,7 @@ def test_a_decision_that_cannot_be_saved_says_so_and_keeps_the_edits(reviewer, c
     assert str(case) in decision.problem.text
     assert not reviewer.sees(decision.saved)
     assert reviewer.sees(reviewer.editor)
-    assert reviewer.workbench.has_unsaved_edits
+    assert reviewer.session.edits.are_unsaved
 
 
 def test_an_autosave_that_fails_says_so(reviewer, case):
@@ -111,7 +111,7 @@ def test_an_autosave_that_fails_says_so(reviewer, case):
 
 
 def test_a_fault_of_our_own_is_shown_and_logged(reviewer, monkeypatch):
-    monkeypatch.setattr(reviewer.workbench, "jump_to", lambda name: 1 / 0)
+    monkeypatch.setattr(reviewer.session.views, "jump_to", lambda name: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         reviewer.click_row(0)
     assert "ZeroDivisionError" in reviewer.reads()

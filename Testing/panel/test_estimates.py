@@ -85,13 +85,13 @@ def test_an_audit_from_the_draw_to_the_next_step(user, folder):
     assert "Estimated Dice" not in user.reads()
     assert not any(" to " in cell for row in user.rows() for cell in row)
     user.click(decision.accept)
-    assert (user.cohort.case, user.listed()[first]) == (first, "To audit, accepted")
+    assert (user.session.worklist.case, user.listed()[first]) == (first, "To audit, accepted")
     assert "does not count for the audit yet" in user.reads()
     user.click(decision.in_full)
     user.click(decision.reject)
     assert "goes only with accepting" in user.reads()
     user.click(decision.accept)
-    assert (user.cohort.case, decision.in_full.checked) == (second, False)
+    assert (user.session.worklist.case, decision.in_full.checked) == (second, False)
     assert audit.widget.text.endswith("1 of 2 corrected in full")
 
     user.click(decision.in_full)
@@ -106,7 +106,7 @@ def test_a_colleagues_calibration_and_draw_are_followed(user, folder):
     restate(Case.open(folder / "cases" / "wrong"), 0.3, suggestion="check")
     user.wait_until(lambda: "Estimated Dice 0.40" in user.reads(), seconds=30)
     draw_audit(folder, 3)
-    user.cohort.refresh()
+    user.session.worklist.refresh()
     assert user.sees(user.panel.decision.in_full)
     assert "Estimated Dice" not in user.reads()
 
@@ -167,25 +167,25 @@ def test_a_calibration_is_remembered_with_its_model(user, tmp_path):
 def test_a_rejected_audit_case_is_still_to_do_and_tells_nothing(user, folder):
     draw_audit(folder, 3)
     user.open_folder(folder)
-    assert not any("smaller than any" in row.details for row in user.cohort.rows)
+    assert not any("smaller than any" in row.details for row in user.session.worklist.rows)
     user.click_case("wrong")
     user.click(user.panel.decision.reject)
     assert "wrong is rejected, but the audit still needs it corrected." in user.reads()
-    assert user.cohort.audit.done == 0
+    assert user.session.worklist.audit.done == 0
 
 
 def test_the_worker_applies_a_calibration_or_says_why_not(user, tmp_path):
     user.load_demo()
     user.run()
-    assert describe_estimate(user.workbench.result.estimate) in user.reads()
-    assert user.workbench.result.estimate.calibration.name == "Hippocampus demo"
+    assert describe_estimate(user.session.shown.result.estimate) in user.reads()
+    assert user.session.shown.result.estimate.calibration.name == "Hippocampus demo"
 
     mine = replace(read_calibration(MODEL_FOLDER / MODELS_OWN), name="mine", guarantee=None)
     write_calibration(tmp_path / "mine.json", mine)
     advanced = user.open_advanced()
     user.type(advanced.calibration, tmp_path / "mine.json")
     user.run()
-    estimate = user.workbench.result.estimate
+    estimate = user.session.shown.result.estimate
     assert (estimate.calibration.name, estimate.suggestion) == ("mine", "check")
 
     user.click(advanced.mirror)

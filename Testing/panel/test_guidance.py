@@ -6,16 +6,16 @@ import numpy as np
 
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.wording import format_score
-from holistic_consistency.review.guidance import AGREEMENT_CAUTION
-from holistic_consistency.review.scene import workbench
+from holistic_consistency.review.display import AGREEMENT_CAUTION
+from holistic_consistency.review.parts import decisions
 from holistic_consistency.review.scene.geometry import affine_of
 from holistic_consistency.review.scene.volumes import add_volume
 from support.results import CYST, MORE_LIVER, STRAIGHT, scan
 
 
 def go_to(user, words):
-    user.wait_until(lambda: user.guide.hot_spots, seconds=30)
-    [spot] = [spot for spot in user.guide.hot_spots if words in spot.sentence]
+    user.wait_until(lambda: user.session.hot_spots.listed, seconds=30)
+    [spot] = [spot for spot in user.session.hot_spots.listed if words in spot.sentence]
     spots = user.panel.hot_spots.spots
     [title] = [t for t in user.offered(spots) if t.startswith(f"{spot.number}. {spot.structure}")]
     user.choose(spots, title)
@@ -32,15 +32,15 @@ def volume_of(user, structure):
 
 
 def step_to(user, member_id):
-    for _ in user.guide.versions:
+    for _ in user.session.hot_spots.versions:
         user.click(user.panel.hot_spots.next_version)
-        if user.guide.version and user.guide.version.id == member_id:
+        if user.session.hot_spots.version and user.session.hot_spots.version.id == member_id:
             return
     raise AssertionError(f"{member_id} never came.")
 
 
 def test_a_hot_spot_has_its_sentence_and_the_views_go_there(ada):
-    assert ada.guide.hot_spots[0].sentence in ada.reads()
+    assert ada.session.hot_spots.listed[0].sentence in ada.reads()
     spot = go_to(ada, "more liver")
     assert spot.sentence in ada.reads()
     view = ada.view().mrmlSliceNode()
@@ -64,7 +64,7 @@ def test_the_next_case_shows_at_its_first_hot_spot_with_the_views_fitted(ada):
 
 
 def test_the_window_lives_while_a_decision_is_stored_and_takes_no_second(ada, monkeypatch):
-    write, began, clicked = workbench.write_decision, threading.Event(), threading.Event()
+    write, began, clicked = decisions.write_decision, threading.Event(), threading.Event()
     seen = []
 
     def slow_write(*given, **named):
@@ -75,11 +75,11 @@ def test_the_window_lives_while_a_decision_is_stored_and_takes_no_second(ada, mo
     def meanwhile():
         if began.is_set() and not clicked.is_set():
             ada.panel.decision.reject.click()
-            seen.append((ada.cohort.case, ada.cohort.progress.done))
+            seen.append((ada.session.worklist.case, ada.session.worklist.progress.done))
             clicked.set()
 
-    monkeypatch.setattr(workbench, "write_decision", slow_write)
-    folder, timer = ada.workbench.folder, ada.qt.QTimer()
+    monkeypatch.setattr(decisions, "write_decision", slow_write)
+    folder, timer = ada.session.shown.folder, ada.qt.QTimer()
     timer.timeout.connect(meanwhile)
     timer.start(10)
     ada.click(ada.panel.decision.accept)
@@ -92,18 +92,18 @@ def test_adopting_a_version_shows_at_once_and_can_be_undone(ada, folder):
     spots, score = ada.panel.hot_spots, ada.panel.score
     go_to(ada, "more liver")
     assert not spots.adopt.enabled
-    step_to(ada, ada.workbench.result.members[1].id)
-    assert ada.guide.version.change in ada.reads()
+    step_to(ada, ada.session.shown.result.members[1].id)
+    assert ada.session.hot_spots.version.change in ada.reads()
     ada.click(spots.adopt)
     ada.wait_until(lambda: ada.sees(score.agreement), seconds=30)
-    assert score.agreement.text.endswith(format_score(ada.guide.agreement.value))
+    assert score.agreement.text.endswith(format_score(ada.session.hot_spots.agreement.value))
     assert AGREEMENT_CAUTION in ada.reads() and score.score.text == "0.50"
     assert volume_of(ada, "liver") in ("2.2 ml", "2.3 ml")
 
     ada.click(spots.undo)
     ada.wait_until(lambda: not ada.sees(score.agreement), seconds=30)
-    assert volume_of(ada, "liver") == "1.5 ml" and not ada.workbench.has_unsaved_edits
-    step_to(ada, ada.workbench.result.members[1].id)
+    assert volume_of(ada, "liver") == "1.5 ml" and not ada.session.edits.are_unsaved
+    step_to(ada, ada.session.shown.result.members[1].id)
     ada.click(spots.adopt)
     ada.click(ada.panel.decision.accept)
     [decision] = read_decisions(folder / "cases" / "b")
@@ -117,7 +117,7 @@ def test_an_adoption_and_a_stroke_share_one_history(ada):
     ada.paint(((5, 15), (5, 15), (14, 18)))
     ada.click(decision.edit)
     ada.wait_until(lambda: volume_of(ada, "liver") == "2.1 ml", seconds=30)
-    step_to(ada, ada.workbench.result.members[0].id)
+    step_to(ada, ada.session.shown.result.members[0].id)
     for button, volume in ((spots.adopt, "1.5 ml"), (spots.undo, "2.1 ml")):
         ada.click(button)
         ada.wait_until(lambda volume=volume: volume_of(ada, "liver") == volume, seconds=30)
@@ -131,7 +131,7 @@ def test_undo_never_reaches_back_into_the_last_case(ada):
     assert not ada.panel.hot_spots.undo.enabled
     ada.click(ada.panel.decision.edit)
     ada.click(ada.panel.hot_spots.undo)
-    assert not ada.workbench.has_unsaved_edits
+    assert not ada.session.edits.are_unsaved
 
 
 def test_the_heatmap_can_be_limited_to_a_structure_and_a_side(ada):
@@ -154,22 +154,22 @@ def test_the_heatmap_can_be_limited_to_a_structure_and_a_side(ada):
     ):
         ada.choose(choice, title)
         assert glows() == expected, title
-        assert ada.guide.legend.meaning in ada.reads()
+        assert ada.session.overlays.legend.meaning in ada.reads()
 
 
 def test_window_presets_and_side_by_side(ada):
     views = ada.panel.views
     ada.choose(views.window, "CT lung")
     ada.click(ada.panel.cases.next)
-    display = ada.workbench.volume_node.GetDisplayNode()
+    display = ada.session.shown.volume_node.GetDisplayNode()
     assert (display.GetWindow(), display.GetLevel()) == (1500, -600)
     assert views.window.widget.currentText == "CT lung"
 
     ada.click(views.side_by_side)
-    assert len(ada.guide.side_by_side.views) == 2 and views.side_by_side.checked
+    assert len(ada.session.views.side_by_side.views) == 2 and views.side_by_side.checked
     assert ada.offered(ada.panel.inputs.volume) == ["c"]
     ada.click(views.side_by_side)
-    assert ada.guide.side_by_side is None
+    assert ada.session.views.side_by_side is None
 
 
 def test_when_another_scan_takes_the_views_the_result_can_be_shown_again(ada):
@@ -177,18 +177,18 @@ def test_when_another_scan_takes_the_views_the_result_can_be_shown_again(ada):
     assert not ada.sees(score.show_again)
     show(ada, add_volume(ada.scene, "Patient B", scan(), STRAIGHT))
     ada.wait_until(lambda: ada.sees(score.show_again), seconds=30)
-    assert ada.guide.notice in ada.reads()
+    assert ada.session.views.notice in ada.reads()
     ada.click(score.show_again)
     view = ada.view().mrmlSliceCompositeNode()
-    assert view.GetBackgroundVolumeID() == ada.workbench.volume_node.GetID()
+    assert view.GetBackgroundVolumeID() == ada.session.shown.volume_node.GetID()
     assert not ada.sees(score.show_again) and not ada.sees(score.note)
 
 
 def test_the_guide_keeps_watch_from_another_module(ada):
     ada.visit("Data")
     show(ada, add_volume(ada.scene, "Patient B", scan(), STRAIGHT))
-    ada.wait_until(lambda: ada.guide.hot_spots, seconds=30)
+    ada.wait_until(lambda: ada.session.hot_spots.listed, seconds=30)
     assert not ada.overlays_on_show()
-    show(ada, ada.workbench.volume_node)
-    ada.wait_until(lambda: not ada.guide.out_of_view, seconds=30)
+    show(ada, ada.session.shown.volume_node)
+    ada.wait_until(lambda: not ada.session.views.out_of_view, seconds=30)
     assert ada.overlays_on_show()

@@ -26,18 +26,18 @@ def test_a_new_scan_does_not_inherit_the_mask_and_region(user, tmp_path):
 
 
 def test_heatmaps_and_outlines_are_neither_offered_nor_chosen(user, tmp_path):
-    inputs, workbench = user.panel.inputs, user.workbench
-    workbench.open_case(write_result(tmp_path).folder)
-    workbench.set_heatmap("doubt")
-    workbench.show_members(member.id for member in workbench.members)
+    inputs, session = user.panel.inputs, user.session
+    session.shown.open_case(write_result(tmp_path).folder)
+    session.overlays.set_heatmap("doubt")
+    session.overlays.show_members(member.id for member in session.overlays.members)
     _, scored = user.offered(inputs.segmentation)
-    copy = workbench.begin_editing()
+    copy = session.edits.begin()
     assert len(user.nodes("vtkMRMLScalarVolumeNode")) > 1
-    workbench.volume_node.SetName("Renamed")
+    session.shown.volume_node.SetName("Renamed")
     assert user.offered(inputs.volume) == ["Renamed"]
     assert "mask" in scored.lower() and user.offered(inputs.segmentation)[1:] == [copy.GetName()]
 
-    user.scene.RemoveNode(workbench.volume_node)
+    user.scene.RemoveNode(session.shown.volume_node)
     assert (user.offered(inputs.volume), inputs.volume.node) == ([], None)
     assert "Load a scan to begin." in user.reads()
 

@@ -22,7 +22,7 @@ def ticked(user):
 
 
 def drawn(user):
-    return {member.id for member in user.workbench.members if member.visible}
+    return {member.id for member in user.session.overlays.members if member.visible}
 
 
 def test_a_click_on_a_row_moves_the_views_into_that_structure(reviewer, case):
@@ -38,7 +38,7 @@ def test_a_click_on_a_row_moves_the_views_into_that_structure(reviewer, case):
 
 def test_outlines_switch_on_together_or_alone(reviewer):
     members = reviewer.panel.members
-    everyone = [member.id for member in reviewer.workbench.result.members]
+    everyone = [member.id for member in reviewer.session.shown.result.members]
     assert sorted(members.switches) == sorted(everyone)
     first, second, last = everyone[0], everyone[1], everyone[-1]
     for widget, expected in (
@@ -58,7 +58,7 @@ def test_outlines_switch_on_together_or_alone(reviewer):
 
 
 def test_each_control_changes_the_rendered_view(user, case):
-    user.workbench.open_case(case, user.load_demo())
+    user.session.shown.open_case(case, user.load_demo())
     user.wait_for_hot_spots()
     heatmap, members = user.panel.heatmap, user.panel.members
     # That tab widens Slicer's narrowest dock, which changes the size of the views.
@@ -77,10 +77,10 @@ def test_each_control_changes_the_rendered_view(user, case):
         picture = user.picture("Yellow")
         assert not any(np.array_equal(picture, earlier) for earlier in pictures)
         pictures.append(picture)
-    shown = user.workbench.heatmap
+    shown = user.session.overlays.heatmap
     assert (shown.kind, shown.opacity, shown.threshold) == ("doubt", 0.3, 0.4)
     user.turn_to(heatmap.legend)
-    assert user.guide.legend.meaning in user.reads()
+    assert user.session.overlays.legend.meaning in user.reads()
 
     user.click(members.none)
     user.click(heatmap.choices[None])
@@ -98,7 +98,7 @@ def test_the_legend_is_clear_below_the_threshold(reviewer):
         colour = image.pixelColor(round(share * image.width()), image.height() // 2)
         return colour.red(), colour.green(), colour.blue()
 
-    stops = dict(reviewer.workbench.legend.stops)
+    stops = dict(reviewer.session.overlays.legend.stops)
     low, high = colour_at(0.25), colour_at(0.75)
     assert low == pytest.approx(list(bytes.fromhex(stops[0.25][1:])), abs=6)
     reviewer.type(heatmap.threshold, 50)
@@ -113,7 +113,7 @@ def test_an_absent_structure_comes_last_and_says_so(user, case):
     write_seg_nrrd(case / "segmentation.seg.nrrd", mask, grid)
     structures = [asdict(structure) for structure in mask.structures]
     change_result(case, structures=structures, mask_sha256=mask.sha256())
-    user.workbench.open_case(case, user.load_demo())
+    user.session.shown.open_case(case, user.load_demo())
     assert user.rows()[-1] == ["Amygdala", "", "\N{EN DASH}", "absent"]
     user.click_row(2)
     assert "There is nothing of Amygdala to go to." in user.reads()
@@ -125,7 +125,7 @@ def test_names_and_comments_stay_text_and_never_widen_the_dock(user, case):
     change_result(case, warnings=[name], model=model)
     volume = user.load_demo()
     volume.SetName(name)
-    user.workbench.open_case(case, volume)
+    user.session.shown.open_case(case, volume)
     user.type(user.panel.decision.comment, name)
     user.click(user.panel.decision.accept)
     user.open_advanced()

@@ -31,8 +31,10 @@ def test_accept_counts_while_the_panel_catches_up_with_a_stroke(ada, folder, mon
     ada.click(ada.panel.decision.edit)
     ada.paint()
     accept = ada.panel.decision.accept.click
-    once_during(ada, monkeypatch, ada.guide, "_take_awaited_step", lambda: (accept(), accept()))
-    ada.wait_until(lambda: ada.cohort.case == "c", 10)
+    once_during(
+        ada, monkeypatch, ada.session._tracker, "_take_awaited_step", lambda: (accept(), accept())
+    )
+    ada.wait_until(lambda: ada.session.worklist.case == "c", 10)
     (decision,) = read_decisions(folder / "cases/b")
     assert decision.edited
     assert not read_decisions(folder / "cases/c")
@@ -45,32 +47,32 @@ def test_clicks_during_an_action_are_refused_and_leave_no_trace(ada, folder, mon
         panel.decision.accept.click()
         panel.members.mask.click()
 
-    done = once_during(ada, monkeypatch, ada.guide, "_step_hot_spot", clicks)
+    done = once_during(ada, monkeypatch, ada.session._tracker, "step", clicks)
     ada.click(panel.hot_spots.next)
     assert done and not read_decisions(folder / "cases/b")
-    assert panel.members.mask.checked and ada.workbench.mask_visible
+    assert panel.members.mask.checked and ada.session.overlays.mask_visible
 
 
 def test_a_second_key_counts_after_a_slow_first(ada, monkeypatch):
-    step, timer = ada.guide._step_hot_spot, ada.qt.QTimer()
+    step, timer = ada.session._tracker.step, ada.qt.QTimer()
     timer.timeout.connect(lambda: (timer.stop(), ada.panel.hot_spots.next.click()))
 
     def slow(direction):
-        monkeypatch.setattr(ada.guide, "_step_hot_spot", step)
+        monkeypatch.setattr(ada.session._tracker, "step", step)
         step(direction)
         timer.start(0)
         time.sleep(0.1)
 
-    monkeypatch.setattr(ada.guide, "_step_hot_spot", slow)
+    monkeypatch.setattr(ada.session._tracker, "step", slow)
     ada.click(ada.panel.hot_spots.next)
-    assert ada.guide.hot_spot.number == 3
+    assert ada.session.hot_spots.current.number == 3
 
 
 def test_the_editor_does_not_stay_open_behind_another_module(ada, monkeypatch):
     def leave():
         slicer.util.selectModule("Data")
 
-    done = once_during(ada, monkeypatch, ada.workbench, "begin_editing", leave)
+    done = once_during(ada, monkeypatch, ada.session.edits, "begin", leave)
     ada.click(ada.panel.decision.edit)
     assert done
     ada.wait_until(lambda: not ada.panel.editor.is_open, 5)
@@ -80,7 +82,7 @@ def test_an_idle_editor_does_not_take_the_views_from_another_scan(ada):
     editor = ada.scene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
     editor.SetAndObserveSegmentationNode(ada.masks_on_show()[0])
     other = slicer.util.loadVolume(str(LEFT_SCAN), {"name": "other", "singleFile": True})
-    ada.wait_until(lambda: ada.guide.out_of_view, 10)
+    ada.wait_until(lambda: ada.session.views.out_of_view, 10)
     ada.visit("Data")
     for _ in range(5):
         time.sleep(0.06)

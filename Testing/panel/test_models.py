@@ -29,11 +29,11 @@ def can_run(user):
 
 @pytest.fixture
 def started(user, monkeypatch):
-    """What the button asks of the workbench."""
+    """What the button asks of the session."""
 
     def press():
         asked = {}
-        monkeypatch.setattr(user.workbench, "start", lambda **options: asked.update(options))
+        monkeypatch.setattr(user.session.run, "start", lambda **options: asked.update(options))
         user.click(user.panel.running.run)
         return asked
 
@@ -131,7 +131,7 @@ def test_a_scan_is_scored_against_other_masks(user, tmp_path):
     user.choose(user.panel.inputs.model_choice, "No model: a folder of other masks")
     user.type(user.panel.inputs.models.masks, tmp_path / "masks")
     user.run()
-    assert user.workbench.result, user.reads()
-    assert 0.8 < user.workbench.result.hc < 1
-    mask = read_with_itk(user.workbench.folder / "segmentation.seg.nrrd")
+    assert user.session.shown.result, user.reads()
+    assert 0.8 < user.session.shown.result.hc < 1
+    mask = read_with_itk(user.session.shown.folder / "segmentation.seg.nrrd")
     assert np.array_equal(mask.voxels[0], labels())

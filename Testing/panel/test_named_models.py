@@ -52,7 +52,7 @@ def test_a_folder_is_added_remembered_and_removed(user, tiny_model, tmp_path, no
     assert models.kind.currentText == "Liver-v2"
     copy = Path(models.model)
     assert (copy.name, (copy / "plans.json").is_file()) == ("t__p__3d_fullres", True)
-    assert models.outline.channels
+    assert models.summary.channels
     user.click(models.add)
     user.type(adding.folder, tiny_model)
     user.type(adding.name, "LIVER-V2")
@@ -127,7 +127,7 @@ def test_models_from_the_command_line_run_and_a_damaged_one_can_be_removed(user,
 
     user.choose(models.kind, "sound")
     user.run()
-    assert Path(user.workbench.result.model.path).is_relative_to(store.folder_of("sound"))
+    assert Path(user.session.shown.result.model.path).is_relative_to(store.folder_of("sound"))
 
 
 def test_the_news_of_a_removal_goes_with_the_next_result(user, tiny_model, case):
@@ -138,5 +138,5 @@ def test_the_news_of_a_removal_goes_with_the_next_result(user, tiny_model, case)
     user.answers = [True]
     user.click(user.panel.inputs.models.remove)
     assert "old was removed." in user.reads()
-    user.workbench.open_case(case, user.load_demo())
+    user.session.shown.open_case(case, user.load_demo())
     assert "old was removed." not in user.reads()

@@ -9,10 +9,10 @@ SEEDS = (((1, 2), (25, 29), (30, 34)), ((5, 6), (25, 29), (30, 34)))
 
 
 def start(user, effect, module=None):
-    user.wait_until(lambda: not user.guide.loading)
+    user.wait_until(lambda: not user.session.hot_spots.loading)
     if module:
         user.visit(module)
-        user.wait_until(lambda: user.workbench.edit_node is not None, 10)
+        user.wait_until(lambda: user.session.edits.node is not None, 10)
     else:
         user.click(user.panel.decision.edit)
     for box in SEEDS:
@@ -21,7 +21,7 @@ def start(user, effect, module=None):
 
 
 def changed(user, folder):
-    user.wait_until(lambda: user.cohort.case == "c", 10)
+    user.wait_until(lambda: user.session.worklist.case == "c", 10)
     (decision,) = read_decisions(folder / "cases/b")
     names = [node.GetName() for node in user.nodes("vtkMRMLSegmentationNode")]
     assert not [name for name in names if "preview" in name], "It lies over the next case."
@@ -54,5 +54,5 @@ def test_a_preview_leaves_with_its_case(ada):
     start(ada, "Fill between slices")
     ada.answers.append(True)
     ada.click(ada.panel.cases.next)
-    assert ada.cohort.case == "c"
+    assert ada.session.worklist.case == "c"
     assert not [one for one in ada.nodes("vtkMRMLSegmentationNode") if "preview" in one.GetName()]

@@ -75,26 +75,26 @@ def test_the_advanced_options_and_a_region_reach_the_worker(user, tmp_path):
     user.type(advanced.out_path, tmp_path / "Résultats & co")
     user.run()
 
-    result = user.workbench.result
+    result = user.session.shown.result
     chosen = {"device": "cpu", "mirror": False, "exact": True, "dropout_runs": 2}
     assert result.settings.items() >= (chosen | {"orientation": "RAS"}).items()
     shape = volume.GetImageData().GetDimensions()[::-1]
     assert result.region == tuple((4, length - 4) for length in shape)
     assert "inside the region" in user.reads()
-    assert user.workbench.folder.is_relative_to(tmp_path / "Résultats & co")
+    assert user.session.shown.folder.is_relative_to(tmp_path / "Résultats & co")
 
 
 def test_a_given_mask_is_judged_even_if_it_is_the_edited_copy(reviewer):
-    panel, workbench = reviewer.panel, reviewer.workbench
-    first = workbench.result
+    panel, session = reviewer.panel, reviewer.session
+    first = session.shown.result
     reviewer.click(panel.decision.edit)
     reviewer.paint(((0, 10), (0, 10), (0, 10)))
-    copy = workbench.edit_node
+    copy = session.edits.node
     reviewer.choose(panel.inputs.segmentation, copy.GetName())
     assert panel.running.run.text == "Score this mask"
     reviewer.run()
 
-    result = workbench.result
+    result = session.shown.result
     assert result.target == "given"
     assert result.structures[0].volume_ml == pytest.approx(first.structures[0].volume_ml + 1)
     assert result.hc < first.hc - 0.05
@@ -133,12 +133,12 @@ def test_one_worker_serves_two_runs_and_ends_with_slicer(user, spy):
     user.type(advanced.python_path, spy.python)
     user.click(advanced.mirror)
     user.run()
-    first, process = user.workbench.result, spy.pid
-    assert not user.workbench.needs_polling
+    first, process = user.session.shown.result, spy.pid
+    assert user.session.run.is_settled
     user.click(user.panel.inputs.widget)
     user.run()
-    assert (user.workbench.result.hc, spy.pid) == (first.hc, process)
-    assert user.workbench.result.run != first.run
+    assert (user.session.shown.result.hc, spy.pid) == (first.hc, process)
+    assert user.session.shown.result.run != first.run
     assert spy.is_alive()
     user.restart()
     assert not spy.is_alive()

@@ -28,9 +28,9 @@ def painted(ada):
 
 def test_nothing_is_left_to_accept_once_every_structure_is_rejected(ada, folder):
     decision = ada.panel.decision
-    ada.choose(decision.scope, f"Only {ada.cohort.undecided_structures[0]}")
+    ada.choose(decision.scope, f"Only {ada.session.decisions.undecided_structures[0]}")
     assert "export waits for" in ada.reads()
-    while ada.cohort.case == "b":
+    while ada.session.worklist.case == "b":
         ada.click(decision.reject)
     ada.click_case("b")
     ada.click(decision.accept)
@@ -58,7 +58,7 @@ def test_overruling_stores_the_mask_on_screen(painted, folder):
 
 
 def test_an_old_draft_adds_to_a_newer_decision(painted, folder):
-    painted.cohort.next_case(unsaved="keep")
+    painted.session.worklist.next_case(unsaved="keep")
     accept_less_liver(folder, "Ada")
     painted.click_case("b")
     painted.click(painted.panel.draft.restore)

@@ -55,7 +55,7 @@ def test_the_name_the_folder_the_order_and_the_place_are_remembered(user, folder
     user.restart()
     assert user.sees(user.panel.folder.open)
     user.click(user.panel.folder.open)
-    assert (user.panel.reviewer.name.text, user.cohort.case) == ("Zoë Roe", "c")
+    assert (user.panel.reviewer.name.text, user.session.worklist.case) == ("Zoë Roe", "c")
     assert list(user.listed()) == ["a", "b", "c"]
 
 
@@ -73,7 +73,7 @@ def test_a_long_list_is_shown_a_page_at_a_time(user, folder):
     user.click(worklist.next_page)
     assert len(user.listed()) == 53 and not worklist.next_page.enabled
     user.click_case("x249")
-    assert user.cohort.case == "x249"
+    assert user.session.worklist.case == "x249"
     user.click(user.panel.cases.previous)
     assert "Cases 1 to 100 of 253" in user.reads()
 
@@ -95,7 +95,7 @@ def test_scans_that_have_moved_are_asked_for(user, tmp_path):
     assert not user.sees(user.panel.score.score)
     user.type(user.panel.folder.scans_path, tmp_path / "moved")
     user.click(user.panel.folder.find_scans)
-    assert user.cohort.case == "phantom", user.reads()
+    assert user.session.worklist.case == "phantom", user.reads()
     assert "Where are the scans?" not in user.reads()
 
 

@@ -40,9 +40,7 @@ class User:
 
     def open_module(self):
         self.panel = self.driver.open_module().panel
-        self.workbench = self.panel.workbench
-        self.cohort = self.panel.cohort
-        self.guide = self.panel.guide
+        self.session = self.panel.session
         # This user is quicker than any double click.
         self.panel.decision.pause_seconds = 0
 
@@ -87,7 +85,7 @@ class User:
 
     def wait_for_hot_spots(self):
         """The views go to the first of them."""
-        self.wait_until(lambda: not self.guide.loading, seconds=60)
+        self.wait_until(lambda: not self.session.hot_spots.loading, seconds=60)
 
     # Looking
 

@@ -33,13 +33,13 @@ def score_the_demo(folder):
     print(panel.engine.source.description.text)
     started = time.monotonic()
     user.click(panel.engine.start)
-    user.wait_until(lambda: panel.engine.assistant.progress is None, 3000)
-    assert panel.running.run.enabled, user.reads() + panel.engine.assistant.log
+    user.wait_until(lambda: panel.engine.installer.progress is None, 3000)
+    assert panel.running.run.enabled, user.reads() + panel.engine.installer.log
     print(f"{panel.engine.notice.text} ({time.monotonic() - started:.0f} s)")
 
     user.run()
-    assert user.workbench.result, user.reads() + user.workbench.log
-    user.wait_until(lambda: not user.guide.loading)
+    assert user.session.shown.result, user.reads() + user.session.run.log
+    user.wait_until(lambda: not user.session.hot_spots.loading)
     pictures = [user.picture().tobytes()]
     members = list(panel.members.switches.values())
     user.click(panel.members.alone)
@@ -52,8 +52,8 @@ def score_the_demo(folder):
     user.click(panel.decision.edit)
     user.paint(segment=None)
     user.click(panel.decision.accept)
-    user.wait_until(lambda: user.workbench.decision)
-    assert user.workbench.decision.changed_voxels == {user.workbench.structure: 64}
+    user.wait_until(lambda: user.session.shown.decision)
+    assert user.session.shown.decision.changed_voxels == {user.session.views.structure: 64}
     user.save_scene(folder / SCENE)
     print(f"Scored the demo scan at HC {panel.score.score.text}. {panel.decision.saved.text}")
 
@@ -62,9 +62,9 @@ def reopen_and_review(folder, results, case, spot, picture):
     slicer.util.loadScene(str(folder / SCENE))
     user, panel = arrive(folder)
     user.wait_until(lambda: "after your edits" in user.reads())
-    assert user.workbench.decision.edited and not user.workbench.has_unsaved_edits
-    assert user.workbench.heatmap.kind == "doubt"
-    assert sum(member.visible for member in user.workbench.members) == 1
+    assert user.session.shown.decision.edited and not user.session.edits.are_unsaved
+    assert user.session.overlays.heatmap.kind == "doubt"
+    assert sum(member.visible for member in user.session.overlays.members) == 1
     print(f"Reopened it after a restart, at HC {panel.score.score.text}.")
 
     slicer.mrmlScene.Clear(0)
@@ -74,11 +74,11 @@ def reopen_and_review(folder, results, case, spot, picture):
     user.window.resizeDocks([dock], [470], qt.Qt.Horizontal)
     user.click(user.window.findChild(qt.QWidget, "DataProbeCollapsibleWidget"))
     user.open_folder(results, "Reviewer 1")
-    if (first := user.cohort.case) != case:
+    if (first := user.session.worklist.case) != case:
         user.click(panel.decision.reject)
-        user.wait_until(lambda: user.cohort.case != first)
+        user.wait_until(lambda: user.session.worklist.case != first)
         user.click_case(case)
-    user.wait_until(lambda: not user.guide.loading)
+    user.wait_until(lambda: not user.session.hot_spots.loading)
     user.choose(panel.views.window, "CT abdomen")
     user.choose(panel.hot_spots.spots, user.offered(panel.hot_spots.spots)[int(spot) - 1])
     user.turn_to(panel.structures.table)
@@ -93,7 +93,7 @@ def reopen_and_review(folder, results, case, spot, picture):
     user.wait_until(lambda: read_decisions(Path(results) / "cases" / case))
     (decision,) = read_decisions(Path(results) / "cases" / case)
     assert list(decision.changed_voxels.values()) == [64]
-    print(f"Reviewed {case}: {decision.changed_voxels}. {user.cohort.progress.text}.")
+    print(f"Reviewed {case}: {decision.changed_voxels}. {user.session.worklist.progress.text}.")
 
 
 if __name__ == "__main__":

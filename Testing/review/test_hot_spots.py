@@ -7,7 +7,7 @@ from scipy import ndimage
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.wording import format_ml
-from holistic_consistency.review import tour
+from holistic_consistency.review import hot_spot_list
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring.live_mask import layers_of
 from support.drawn_cases import ensemble, write_drawn_case
@@ -81,7 +81,7 @@ def test_a_difference_is_one_hot_spot_with_a_true_sentence(live, change, sentenc
 def test_members_that_each_differ_in_a_part_are_not_said_to_differ_throughout(live):
     parts = [((n, n + 1), np.s_[10:20, 8 + 2 * n : 14 + 2 * n, 32:42], 1) for n in FINE]
     assert sentences(live(*parts)) == [
-        "6 of 6 sub-models see more liver in parts of this region, 1.8 ml"
+        "6 of 6 sub-models see more liver in parts of this hot spot, 1.8 ml"
     ]
 
 
@@ -144,15 +144,15 @@ def test_volumes_keep_two_digits():
 
 
 def test_a_long_list_is_cut_and_fills_up_as_hot_spots_are_settled(live, monkeypatch):
-    monkeypatch.setattr(tour, "MOST_LISTED", 2)
+    monkeypatch.setattr(hot_spot_list, "MOST_LISTED", 2)
     boxes = [np.s_[10:20, 8 * n : 8 * n + 7 - n, 32:42] for n in (1, 2, 3)]
     case = live(*((FINE, box, 1) for box in boxes))
-    visits = tour.Tour(case)
+    visits = hot_spot_list.HotSpotList(case)
     assert visits.line == "The 2 costliest of 3 hot spots."
     edited = organs()
     edited[boxes[0]] = 1
     case.update(layers_of(Mask.from_labels(edited, STRUCTURES)))
     visits.follow()
-    listed = [visits.listed(stop) for stop in visits.stops]
+    listed = [visits.listed(tracked) for tracked in visits.all_tracked]
     assert [one.status for one in listed] == ["settled", "new", "new"]
     assert [one.volume_ml for one in listed] == pytest.approx([0.6, 0.5, 0.4])

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from holistic_consistency.review.region import region_within
+from holistic_consistency.review.scene.run import region_within
 from support.results import rigid
 
 SHAPE = (20, 30, 36)

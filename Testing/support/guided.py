@@ -1,15 +1,15 @@
-"""Steps that the guide's tests share."""
+"""Steps that the tests of hot spots share."""
 
 import numpy as np
 
 from holistic_consistency.review.scene.segmentations import read_segments
 
 
-def settle(guide):
-    """Tick as a front end's timer would, until the guide has caught up."""
-    guide.tick()
-    while guide.loading:
-        guide.tick()
+def settle(session):
+    """Poll as a front end's timer would, until the session has caught up."""
+    session.poll()
+    while session.hot_spots.loading:
+        session.poll()
 
 
 def drawn(node, grid):

@@ -25,14 +25,13 @@ from holistic_consistency.results.decisions import read_decided_mask
 from holistic_consistency.results.outcome import outcome_of
 from holistic_consistency.results.runs import last_run, run_to_review
 from holistic_consistency.results.segments import mask_of
-from holistic_consistency.review import claims, listing, shared_list
+from holistic_consistency.review import claims, listing, shared_worklist
 from holistic_consistency.review.drafts import read_draft
 from holistic_consistency.review.scene import autosave
-from holistic_consistency.review.scene.cohort_review import CohortReview
 from holistic_consistency.review.scene.geometry import voxels_of
 from holistic_consistency.review.scene.overlays import reviewed_node
 from holistic_consistency.review.scene.segmentations import read_segments
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 from support.disk_faults import Fault, nothing_stored
 from support.review_model import (
     MODELS,
@@ -91,8 +90,7 @@ class Study:
 class Window:
     def __init__(self, reviewer):
         self.reviewer, self.stage = reviewer, Stage()
-        self.bench = Workbench(self.stage.scene)
-        self.review = CohortReview(self.bench, reviewer=reviewer)
+        self.session = ReviewSession(self.stage.scene, reviewer=reviewer)
         # What it opened, which the folder may no longer hold.
         self.study = self.name = self.scan = self.model = self.stored = self.draft = None
         # The decision that it can take back.
@@ -105,10 +103,10 @@ class Window:
     @property
     def is_outdated(self):
         is_rescored = (self.scan, self.model) != (self.case.scan, self.case.model)
-        return is_rescored or self.study.is_interrupted or self.review.rescored
+        return is_rescored or self.study.is_interrupted or self.session.worklist.rescored
 
     def screen(self):
-        state = self.bench.state
+        state = self.session.shown.state
         return labels_of(read_segments(reviewed_node(state), state.grid, None))
 
     def drop_draft(self):
@@ -123,15 +121,14 @@ class Window:
             self.case.drafts.append(self.draft)
 
     def leave(self):
-        if self.review.case:
+        if self.session.worklist.case:
             self.note_autosave()
-        self.review.close_folder(unsaved="keep")
+        self.session.worklist.close_folder(unsaved="keep")
         self.draft = None
 
     def kill(self):
         with nothing_stored():
-            self.review.close()
-        self.bench.close()
+            self.session.close()
         self.stage.close()
 
 
@@ -203,16 +200,16 @@ class ReviewMachine(RuleBasedStateMachine):
         window = self._at_work(number)
         self._paint(window, stroke)
         with fault.injected():
-            window.review.tick()
+            window.session.poll()
         if not fault.struck:
-            assert window.review.autosaved
+            assert window.session.edits.autosaved
             window.note_autosave()
         elif fault.kind == "kill":
             # Its draft is now the earlier one or this one.
             if window.draft and is_among(window.screen(), self._drafts(window.study, window.name)):
                 window.note_autosave()
         else:
-            window.review.tick()
+            window.session.poll()
             window.note_autosave()
         self._after(fault, "autosave", number)
 
@@ -224,7 +221,7 @@ class ReviewMachine(RuleBasedStateMachine):
         if not self._open(window, old.study, list(old.study.cases).index(old.name)):
             return
         own = [draft for draft in window.case.drafts if draft.reviewer == window.reviewer]
-        offer = window.review.draft
+        offer = window.session.edits.draft
         assert offer or not own, "a draft is not offered"
         if not offer:
             return
@@ -233,9 +230,9 @@ class ReviewMachine(RuleBasedStateMachine):
         window.case.drafts = [draft for draft in window.case.drafts if draft not in taken]
         assert all(offer.can_restore == (draft.scan == window.scan) for draft in taken)
         if not offer.can_restore:
-            window.review.discard_draft()
+            window.session.edits.discard_draft(confirmed=True)
             return
-        window.review.restore_draft()
+        window.session.edits.restore_draft()
         for draft in taken:
             drawn = draft.mask != draft.base
             assert (window.screen() == mask)[drawn].all() or len(taken) > 1, (
@@ -258,7 +255,7 @@ class ReviewMachine(RuleBasedStateMachine):
     def correct_and_accept(self, number, stroke, settle, fault):
         window = self._at_work(number)
         self._paint(window, stroke)
-        window.review.tick()
+        window.session.poll()
         window.note_autosave()
         self._decide(number, "accepted", fault, settle)
 
@@ -274,7 +271,7 @@ class ReviewMachine(RuleBasedStateMachine):
         if window.last not in window.case.words or window.is_outdated:
             return
         mask = window.screen()
-        window.review.take_back()
+        window.session.decisions.take_back()
         window.case.words.remove(window.last)
         assert np.array_equal(window.screen(), mask), "edits went with their decision"
         window.stored = self._stored_under(window)
@@ -424,7 +421,7 @@ class ReviewMachine(RuleBasedStateMachine):
     def _at_work(self, number):
         """The window, with a case open. It may have been open for many steps."""
         window, study = self._window(number), self._scored(0)
-        if not (window.review.case or self._open(window, study, 0)):
+        if not (window.session.worklist.case or self._open(window, study, 0)):
             self._connect_drive()
             self._score(study, Fault())
             assert any(self._open(window, study, pick) for pick in range(len(study.cases)))
@@ -435,14 +432,16 @@ class ReviewMachine(RuleBasedStateMachine):
         name = list(study.cases)[pick % len(study.cases)]
         case, folder = study.cases[name], study.folder / "cases" / name
         try:
-            window.review.open_folder(study.folder, scans=self.scans if self.has_drive else None)
-            window.review.open_case(name, anyway=True)
+            window.session.worklist.open_folder(
+                study.folder, scans=self.scans if self.has_drive else None
+            )
+            window.session.worklist.open_case(name, anyway=True)
         except HolisticConsistencyError:
             has_failed = (folder / "failure.json").exists() and not case.is_worked_on
             if study.is_interrupted or has_failed or not self._has_scan(case):
                 return False
             raise
-        shown = voxels_of(window.bench.volume_node.GetImageData())[..., 0]
+        shown = voxels_of(window.session.shown.volume_node.GetImageData())[..., 0]
         assert np.array_equal(shown, scan_voxels(case.scan)), "a mask lies over another scan"
         window.study, window.name, window.scan, window.model = study, name, case.scan, case.model
         window.stored = window.screen()
@@ -454,11 +453,13 @@ class ReviewMachine(RuleBasedStateMachine):
 
     def _stored_under(self, window):
         """The mask that the window's edits start from."""
-        return window.case.mask_of(window.bench.decision and window.bench.decision.id)
+        return window.case.mask_of(
+            window.session.shown.decision and window.session.shown.decision.id
+        )
 
     def _paint(self, window, stroke):
         label, place = stroke
-        node, grid = window.bench.begin_editing(), window.bench.state.grid
+        node, grid = window.session.edits.begin(), window.session.shown.state.grid
         box = np.s_[5:6, place : place + 1, 0:2]
         paint(node, f"label_{label}", grid, box, overwrite=True)
         assert (window.screen()[box] == label).all()
@@ -466,17 +467,17 @@ class ReviewMachine(RuleBasedStateMachine):
     def _decide(self, number, verdict, fault, settle=False, on_second=None):
         """`on_second` is a verdict on the second structure, which comes first."""
         window = self._at_work(number)
-        case, mask, review = window.case, window.screen(), window.review
+        case, mask, session = window.case, window.screen(), window.session
         folder = window.study.folder / "cases" / window.name / "decisions"
-        seen = {decision.id for decision in review.history} if settle else set()
+        seen = {decision.id for decision in session.decisions.history} if settle else set()
         before, is_done = set(folder.glob("[!.]*.json")), False
         try:
             if on_second:
-                review.decide(on_second, structure=SECOND, advance=False)
+                session.decisions.decide(on_second, structure=SECOND, advance=False)
                 before = set(folder.glob("[!.]*.json"))
-            promise = review.what_accept_stores(None)
+            promise = session.decisions.what_accept_stores(None)
             with fault.injected():
-                review.decide(verdict, advance=False, settle=settle)
+                session.decisions.decide(verdict, advance=False, settle=settle)
                 is_done = True
         except HolisticConsistencyError as error:
             self._check_refusal(window, str(error), mask)
@@ -503,7 +504,7 @@ class ReviewMachine(RuleBasedStateMachine):
             theirs = case.last_word(window.reviewer).mask
             assert np.array_equal(window.screen(), laid_over(window.stored, mask, theirs))
             window.stored = theirs
-            window.review.tick()
+            window.session.poll()
             window.note_autosave()
             self.events["decisions refused after one in another window"] += 1
         elif "has changed since" in why:
@@ -579,7 +580,8 @@ def run_machine(steps, first_seed=0):
         # Nothing waits, and nothing depends on how fast the machine is.
         stack.enter_context(mock.patch.object(replacing, "STALLED_SECONDS", 0))
         stack.enter_context(mock.patch.multiple(autosave, PAUSE_SECONDS=0, _RETRY_SECONDS=0))
-        for module in (claims, listing, shared_list):
+        stack.enter_context(mock.patch("holistic_consistency.review.session.FILE_POLL_SECONDS", 0))
+        for module in (claims, listing, shared_worklist):
             stack.enter_context(mock.patch.object(module, "monotonic", lambda: 1000.0))
         while taken.total() < steps:
             factory = seed(first_seed)(lambda: ReviewMachine(taken, events))

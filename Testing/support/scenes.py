@@ -222,10 +222,10 @@ def paint(node, segment_id, grid, box, *, erase=False, overwrite=False):
     scene.RemoveNode(editor)
 
 
-def finish(workbench, seconds=120):
+def finish(session, seconds=120):
     """Poll as a front end's timer would, until the run is over."""
     deadline = time.monotonic() + seconds
-    while workbench.running:
+    while session.run.running:
         assert time.monotonic() < deadline, "the run did not end"
-        workbench.poll()
+        session.poll()
         time.sleep(0.02)

@@ -38,7 +38,7 @@ from holistic_consistency.scoring.run_lengths import RunLengths
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class DraftLayer:
     """A label map whose first voxel lies at `start` of the scan's grid, and its segments by ID."""
 
     labels: np.ndarray
@@ -71,7 +71,7 @@ def drafts_of(reviewer: str, file_names: Iterable[str]) -> list[str]:
 def write_draft(
     path: Path,
     result: CaseResult,
-    layers: Sequence[Layer],
+    layers: Sequence[DraftLayer],
     *,
     reviewer: str,
     seconds: float,

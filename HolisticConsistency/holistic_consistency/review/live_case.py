@@ -13,7 +13,7 @@ from holistic_consistency.results.case import Case, heatmap_path, member_path
 from holistic_consistency.results.estimates.text import Agreement, StructureAgreement
 from holistic_consistency.results.hot_spots import compare, read_regions
 from holistic_consistency.results.record import CaseResult
-from holistic_consistency.review import guide_words
+from holistic_consistency.review import descriptions
 from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.consistency import Member
 from holistic_consistency.scoring.hot_spots import HotSpot, HotSpots
@@ -70,7 +70,7 @@ class LiveCase:
         return changed
 
     def sentence(self, spot: HotSpot) -> str:
-        return guide_words.describe_hot_spot(spot, self.comparison, self.voxel_ml)
+        return descriptions.describe_hot_spot(spot, self.comparison, self.voxel_ml)
 
     def agreement(self) -> Agreement:
         comparison = self.comparison
@@ -86,5 +86,5 @@ class LiveCase:
             )
             for one, value, size in rows
         )
-        sentence = guide_words.describe_agreement(now.hc, self.result.hc, edited=edited)
+        sentence = descriptions.describe_agreement(now.hc, self.result.hc, edited=edited)
         return Agreement(now.hc, edited, sentence, structures)

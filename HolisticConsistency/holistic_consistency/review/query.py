@@ -104,14 +104,14 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ReviewProgress:
     """Progress through a folder. `total` leaves out the failed cases that have nothing to show."""
 
     counts: dict[ReviewStatus, int]
     failed: int = 0
 
     @classmethod
-    def of(cls, rows: Iterable[Row]) -> "Tally":
+    def of(cls, rows: Iterable[Row]) -> "ReviewProgress":
         rows = list(rows)
         counts = Counter(row.outcome.status for row in rows if row.can_open)
         failed = sum(row.status == FAILED for row in rows)

@@ -1,24 +1,29 @@
 import pytest
 
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 from support import results
 from support.scenes import Stage
 
 
+@pytest.fixture(autouse=True)
+def every_poll_looks_at_files(monkeypatch):
+    monkeypatch.setattr("holistic_consistency.review.session.FILE_POLL_SECONDS", 0)
+
+
 @pytest.fixture
 def open_stage():
-    """Makes a fresh stage with its workbench, as a new start of Slicer would."""
+    """Makes a fresh stage with its session, as a new start of Slicer would."""
     opened = []
 
-    def open_one():
+    def open_one(reviewer="Ada"):
         stage = Stage()
-        stage.bench = Workbench(stage.scene)
+        stage.session = ReviewSession(stage.scene, reviewer=reviewer)
         opened.append(stage)
         return stage
 
     yield open_one
     for stage in opened:
-        stage.bench.close()
+        stage.session.close()
         stage.close()
 
 
@@ -28,8 +33,8 @@ def stage(open_stage):
 
 
 @pytest.fixture
-def bench(stage):
-    return stage.bench
+def session(stage):
+    return stage.session
 
 
 @pytest.fixture

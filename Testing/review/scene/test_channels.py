@@ -44,7 +44,7 @@ def scans_in(stage):
     return [node for node in volumes if not node.GetAttribute("HolisticConsistency.Role")]
 
 
-def test_channels_are_scored_in_their_files_order_and_reopen_together(stage, bench, tmp_path):
+def test_channels_are_scored_in_their_files_order_and_reopen_together(stage, session, tmp_path):
     model = write_nnunet(tmp_path / "model", make_plans(normalizations=["ZScoreNormalization"] * 2))
     # Slicer reverses the first as it loads it. The second is stored the other way round.
     stored = slices_reversed(Grid((16, 16, 16), np.eye(4)))
@@ -52,25 +52,25 @@ def test_channels_are_scored_in_their_files_order_and_reopen_together(stage, ben
     write_image(tmp_path / "a.nrrd", voxels[0], stored)
     write_image(tmp_path / "b.nrrd", voxels[1, ::-1], slices_reversed(stored))
     first, second = load(stage, tmp_path / "a.nrrd"), load(stage, tmp_path / "b.nrrd")
-    bench.start(volume=first, channels=[second], model=str(model), out=tmp_path / "out")
-    finish(bench)
-    assert bench.result, bench.error
+    session.run.start(volume=first, channels=[second], model=str(model), out=tmp_path / "out")
+    finish(session)
+    assert session.shown.result, session.run.error
     view = stage.scene.AddNewNodeByClass("vtkMRMLSliceCompositeNode")
     view.SetBackgroundVolumeID(second.GetID())
     assert shows(view, first), "The second channel would count as another scan."
-    folder = bench.folder
+    folder = session.shown.folder
     seen = read_with_itk(folder / "scan.nrrd")
     assert seen.grid.matches(stored) and np.array_equal(seen.voxels, voxels)
 
-    bench.open_case(folder)
-    loaded = channels_of(bench.volume_node)
+    session.shown.open_case(folder)
+    loaded = channels_of(session.shown.volume_node)
     assert [node.GetName().split()[-1] for node in loaded] == ["T1", "T2"]
     assert np.array_equal([voxels_of(node.GetImageData())[..., 0] for node in loaded], voxels)
-    bench.close_case()
+    session.shown.close_case()
     assert scans_in(stage) == [first, second]
 
 
-def test_channels_that_may_be_misaligned_are_refused(stage, bench, tmp_path):
+def test_channels_that_may_be_misaligned_are_refused(stage, session, tmp_path):
     first = add_volume(stage.scene, "first", scan(), STRAIGHT)
     moved = add_volume(stage.scene, "moved", scan(), STRAIGHT)
     moved.SetAndObserveTransformNodeID(stage.add_transform(rigid(shift=(3, 0, 0))).GetID())
@@ -78,26 +78,28 @@ def test_channels_that_may_be_misaligned_are_refused(stage, bench, tmp_path):
         (add_volume(stage.scene, "turned", scan(), OBLIQUE), '"turned" is on another grid'),
         (moved, "different transforms"),
         (first, "two channels"),
-        (None, "No volume is chosen"),
+        (None, "No scan is chosen"),
     ):
         with pytest.raises(InputError, match=cause):
-            bench.start(volume=first, channels=[channel], model="demo", out=tmp_path)
-    assert not bench.running and not list(tmp_path.iterdir())
+            session.run.start(volume=first, channels=[channel], model="demo", out=tmp_path)
+    assert not session.run.running and not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("cause", ["deleted", "changed"])
-def test_every_channel_is_watched_during_the_run(stage, bench, tmp_path, cause):
+def test_every_channel_is_watched_during_the_run(stage, session, tmp_path, cause):
     (tmp_path / "masks").mkdir()
     for name in "ab":
         write_image(tmp_path / "masks" / f"a_{name}.nrrd", np.uint8(scan() > 160), STRAIGHT)
     first, second = (add_volume(stage.scene, name, scan(), STRAIGHT) for name in "ab")
-    bench.start(volume=first, channels=[second], model=f"masks:{tmp_path}/masks", out=tmp_path)
+    session.run.start(
+        volume=first, channels=[second], model=f"masks:{tmp_path}/masks", out=tmp_path
+    )
     if cause == "deleted":
         stage.scene.RemoveNode(second)
     else:
         voxels_of(second.GetImageData())[0, 0, 0] += 1
-    finish(bench)
-    assert bench.result is None and cause in bench.error
+    finish(session)
+    assert session.shown.result is None and cause in session.run.error
 
 
 def quarters():
@@ -108,7 +110,7 @@ def quarters():
 
 @pytest.mark.parametrize(("name", "mode"), [("a.png", "RGBA"), ("a.jpg", "RGB"), ("a.tif", "L")])
 def test_a_picture_is_scored_as_on_the_command_line_and_shown_as_it_is(
-    stage, bench, tmp_path, name, mode
+    stage, session, tmp_path, name, mode
 ):
     picture = PIL.Image.fromarray(quarters()).convert(mode)
     picture.save(tmp_path / name, dpi=(96, 96), quality=100)
@@ -121,21 +123,21 @@ def test_a_picture_is_scored_as_on_the_command_line_and_shown_as_it_is(
     expected = Case.open(case_folder(tmp_path / "command", entry.case))
     view = stage.add_view()
 
-    bench.start(volume=load(stage, tmp_path / name), model=str(model), out=tmp_path / "panel")
-    finish(bench)
-    assert bench.result, bench.error
-    assert bench.result.mask_sha256 == expected.result.mask_sha256
-    assert bench.result.hc == expected.result.hc
+    session.run.start(volume=load(stage, tmp_path / name), model=str(model), out=tmp_path / "panel")
+    finish(session)
+    assert session.shown.result, session.run.error
+    assert session.shown.result.mask_sha256 == expected.result.mask_sha256
+    assert session.shown.result.hc == expected.result.hc
 
     # On the user's own volume, the mask's pixels are as large as the picture's.
-    grid = volume_grid(bench.volume_node)
-    assert reference_grid(bench.state.node(MASK)).matches(grid)
+    grid = volume_grid(session.shown.volume_node)
+    assert reference_grid(session.shown.state.node(MASK)).matches(grid)
     assert grid.spacing[1] != 1 or name.endswith(".png")
 
-    for folder in (bench.folder, expected.folder):
-        bench.open_case(folder)
-        bench.set_mask_visible(False)
-        bench.set_heatmap(None)
+    for folder in (session.shown.folder, expected.folder):
+        session.shown.open_case(folder)
+        session.overlays.set_mask_visible(False)
+        session.overlays.set_heatmap(None)
         view.fit()
         corners = view.render()[[110, 110, 210, 210], [100, 220, 100, 220]].astype(int)
         if mode == "L":
@@ -144,20 +146,20 @@ def test_a_picture_is_scored_as_on_the_command_line_and_shown_as_it_is(
         else:
             assert np.abs(corners - [RED, GREEN, BLUE, GREY]).max() <= 4
         plain = view.render()
-        bench.set_mask_visible(True)
+        session.overlays.set_mask_visible(True)
         assert (view.render() != plain).any()
 
 
-def test_a_picture_that_slicer_leaves_on_its_side_is_refused(stage, bench, tmp_path):
+def test_a_picture_that_slicer_leaves_on_its_side_is_refused(stage, session, tmp_path):
     exif = PIL.Image.Exif()
     exif[PIL.ExifTags.Base.Orientation] = 6
     PIL.Image.fromarray(quarters()).save(tmp_path / "a.jpg", exif=exif)
     with pytest.raises(InputError, match="EXIF"):
-        bench.start(volume=load(stage, tmp_path / "a.jpg"), model="demo", out=tmp_path)
+        session.run.start(volume=load(stage, tmp_path / "a.jpg"), model="demo", out=tmp_path)
 
 
 def test_a_mask_drawn_on_a_picture_is_scored_edited_and_stored_pixel_by_pixel(
-    stage, bench, tmp_path
+    stage, session, tmp_path
 ):
     PIL.Image.fromarray(quarters()).save(tmp_path / "a.tif", dpi=(300, 300))
     volume, drawn = load(stage, tmp_path / "a.tif"), np.zeros((1, 40, 48), np.uint8)
@@ -169,11 +171,19 @@ def test_a_mask_drawn_on_a_picture_is_scored_edited_and_stored_pixel_by_pixel(
         PIL.Image.fromarray(drawn[0]).save(tmp_path / "masks" / f"a_{name}.png")
     mask = Mask.from_labels(drawn, [Structure.of_label("label 1", 1)])
     given = add_segmentation(stage.scene, "mine", mask, grid)
-    bench.start(volume=volume, segmentation=given, model=f"masks:{tmp_path}/masks", out=tmp_path)
-    finish(bench)
-    assert bench.result and bench.result.hc == 1, bench.error
-    assert read_with_itk(bench.folder / "scan.nrrd").voxels[:, 0, 0, 0].tolist() == [7, 7, 7]
-    paint(bench.begin_editing(), "label_1", grid, np.s_[:, 30:33, 2:6])
+    session.run.start(
+        volume=volume, segmentation=given, model=f"masks:{tmp_path}/masks", out=tmp_path
+    )
+    finish(session)
+    assert session.shown.result and session.shown.result.hc == 1, session.run.error
+    assert read_with_itk(session.shown.folder / "scan.nrrd").voxels[:, 0, 0, 0].tolist() == [
+        7,
+        7,
+        7,
+    ]
+    paint(session.edits.begin(), "label_1", grid, np.s_[:, 30:33, 2:6])
     drawn[:, 30:33, 2:6] = 1
-    stored, stored_grid = read_decided_mask(Case.open(bench.folder), bench.decide("accepted"))
+    stored, stored_grid = read_decided_mask(
+        Case.open(session.shown.folder), session.decisions.decide("accepted")
+    )
     assert np.array_equal(stored.to_labels(), drawn) and stored_grid.spacing == (1, 1, 1)

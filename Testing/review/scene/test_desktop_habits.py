@@ -4,7 +4,6 @@ import pytest
 import slicer
 import vtk
 
-from holistic_consistency.review.scene.guide import Guide
 from holistic_consistency.review.scene.layout_number import describe_layout
 from holistic_consistency.review.scene.nodes import nodes_of_class
 from support import results
@@ -17,12 +16,10 @@ def tree(stage):
 
 
 @pytest.fixture
-def guide(stage, bench, tree, case):
-    guide = Guide(stage.scene, bench)
-    bench.open_case(case.folder)
-    settle(guide)
-    yield guide
-    guide.close()
+def session(session, tree, case):
+    session.shown.open_case(case.folder)
+    settle(session)
+    return session
 
 
 def item_names(scene):
@@ -37,20 +34,20 @@ def layout_logic(scene):
     return logic
 
 
-def test_a_hidden_outline_has_no_item_for_a_scene_to_save(stage, bench, tree, guide):
-    assert guide.next_hot_spot()
+def test_a_hidden_outline_has_no_item_for_a_scene_to_save(stage, tree, session):
+    assert session.hot_spots.next()
     nodes = nodes_of_class(stage.scene, "vtkMRMLSegmentationNode")
     hidden = [node for node in nodes if node.GetHideFromEditors()]
     assert hidden and not any(map(tree.GetItemByDataNode, hidden))
-    bench.close_case()
+    session.shown.close_case()
     assert item_names(stage.scene) == []
 
 
-def test_a_reopened_scene_has_no_items_of_outlines(stage, tree, guide, open_stage, tmp_path):
+def test_a_reopened_scene_has_no_items_of_outlines(stage, tree, session, open_stage, tmp_path):
     tree.CreateFolderItem(tree.GetSceneItemID(), "The user's own")
     as_in_format_1 = tree.CreateFolderItem(tree.GetSceneItemID(), "HC hot spot")
     tree.SetItemAttribute(as_in_format_1, "HolisticConsistency.Passing", "true")
-    assert guide.next_hot_spot()
+    assert session.hot_spots.next()
     stage.save(path := tmp_path / "scene.mrb")
     later = open_stage()
     later.scene.GetSubjectHierarchyNode()
@@ -59,27 +56,29 @@ def test_a_reopened_scene_has_no_items_of_outlines(stage, tree, guide, open_stag
     assert sorted(item_names(later.scene)) == sorted(["phantom", *own, "The user's own"])
 
 
-def test_a_mask_has_no_voxels_left_when_it_leaves_the_scene(stage, bench, tmp_path):
+def test_a_mask_has_no_voxels_left_when_it_leaves_the_scene(stage, tmp_path):
     """At that event Slicer's Data module separates and erases each segment."""
-    voxels = []
+    session, voxels = stage.session, []
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def count(_scene, _event, node):
         if node.IsA("vtkMRMLSegmentationNode"):
             voxels.append(node.GetSegmentation().GetLayerDataObject(0).GetNumberOfPoints())
 
-    bench.open_case(results.write_result(tmp_path).folder)
+    session.shown.open_case(results.write_result(tmp_path).folder)
     observer = stage.scene.AddObserver(stage.scene.NodeAboutToBeRemovedEvent, count)
-    bench.close_case()
+    session.shown.close_case()
     stage.scene.RemoveObserver(observer)
     assert voxels == [0]
 
 
-def test_a_scene_saved_side_by_side_opens_with_the_usual_views(stage, guide, open_stage, tmp_path):
+def test_a_scene_saved_side_by_side_opens_with_the_usual_views(
+    stage, session, open_stage, tmp_path
+):
     logic = layout_logic(stage.scene)
-    guide.set_side_by_side(True)
+    session.views.set_side_by_side(True)
     stage.save(path := tmp_path / "scene.mrb")
-    guide.set_side_by_side(False)
+    session.views.set_side_by_side(False)
     restarted = open_stage()
     new_logic = layout_logic(restarted.scene)
     describe_layout(restarted.scene)

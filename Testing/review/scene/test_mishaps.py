@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from holistic_consistency.review.scene.cohort_review import CohortReview
 from support import results
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
@@ -23,30 +22,32 @@ import os, resource, signal, sys
 from pathlib import Path
 import numpy as np, pytest
 from holistic_consistency.core.errors import StorageError
-from holistic_consistency.scene import autosave
-from holistic_consistency.review.scene.cohort_review import CohortReview
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review import session as polling
+from holistic_consistency.review.scene import autosave
+from holistic_consistency.review.session import ReviewSession
 from support.results import STRAIGHT
 from support.scenes import Stage, paint
 
 out = Path(sys.argv[1])
-autosave.PAUSE_SECONDS = 0
+autosave.PAUSE_SECONDS = polling.FILE_POLL_SECONDS = 0
 stage = Stage()
-review = CohortReview(Workbench(stage.scene), reviewer="Ada")
-review.open_folder(out)
-review.open_case("best")
-paint(review.workbench.begin_editing(), "label_2", STRAIGHT, np.s_[0:2, 0:2, 0:2])
-review.tick()
-assert review.autosaved
-paint(review.workbench.edit_node, "label_2", STRAIGHT, np.s_[0:2, 0:2, 4:6])
+session = ReviewSession(stage.scene, reviewer="Ada")
+session.worklist.open_folder(out)
+session.worklist.open_case("best")
+paint(session.edits.begin(), "label_2", STRAIGHT, np.s_[0:2, 0:2, 0:2])
+session.poll()
+assert session.edits.autosaved
+paint(session.edits.node, "label_2", STRAIGHT, np.s_[0:2, 0:2, 4:6])
 
 def nothing_can_be_stored(cause):
-    review.tick()
-    assert "not autosaved" in review.notice and cause in review.notice, review.notice
-    for action in (lambda: review.decide("accepted"), lambda: review.next_case(unsaved="keep")):
+    session.poll()
+    notice = session.worklist.notice
+    assert "not autosaved" in notice and cause in notice, notice
+    decide, next_case = session.decisions.decide, session.worklist.next_case
+    for action in (lambda: decide("accepted"), lambda: next_case(unsaved="keep")):
         with pytest.raises(StorageError, match=cause):
             action()
-    assert review.case == "best" and review.workbench.has_unsaved_edits
+    assert session.worklist.case == "best" and session.edits.are_unsaved
 """
 
 
@@ -57,14 +58,17 @@ def at_work(out, code):
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
 
 
-def recovered_voxels(bench, out):
-    review = CohortReview(bench, reviewer="Ada")
-    review.open_folder(out)
-    review.resume()
-    assert (review.case, review.history, review.outcome.unreadable) == ("best", [], ())
-    review.restore_draft()
-    assert review.draft is None
-    return review.decide("accepted").changed_voxels["spleen"]
+def recovered_voxels(session, out):
+    session.worklist.open_folder(out)
+    session.worklist.resume()
+    assert (
+        session.worklist.case,
+        session.decisions.history,
+        session.decisions.outcome.unreadable,
+    ) == ("best", [], ())
+    session.edits.restore_draft()
+    assert session.edits.draft is None
+    return session.decisions.decide("accepted").changed_voxels["spleen"]
 
 
 @pytest.fixture
@@ -80,13 +84,17 @@ def out():
 @pytest.mark.parametrize(
     ("action", "room", "unfinished"),
     [
-        ("review.tick()", 900, "drafts/.*.npz"),
-        ("review.decide('accepted')", 900, "decisions/.*.nrrd"),
-        ("review.decide('accepted', comment='long ' * 9000)", 20000, "decisions/.*.json"),
+        ("session.poll()", 900, "drafts/.*.npz"),
+        ("session.decisions.decide('accepted')", 900, "decisions/.*.nrrd"),
+        (
+            "session.decisions.decide('accepted', comment='long ' * 9000)",
+            20000,
+            "decisions/.*.json",
+        ),
     ],
     ids=["draft", "mask", "decision"],
 )
-def test_a_process_killed_in_the_middle_of_a_write(bench, out, action, room, unfinished):
+def test_a_process_killed_in_the_middle_of_a_write(session, out, action, room, unfinished):
     # The kernel kills it at the very byte that passes the limit, and no handler runs.
     ended = at_work(
         out,
@@ -99,10 +107,10 @@ def test_a_process_killed_in_the_middle_of_a_write(bench, out, action, room, unf
     )
     assert ended.returncode == -signal.SIGXFSZ, ended.stderr
     assert [path.stat().st_size for path in out.glob(f"cases/best/{unfinished}")] == [room]
-    assert recovered_voxels(bench, out) == 8
+    assert recovered_voxels(session, out) == 8
 
 
-def test_a_disk_that_takes_no_more_loses_nothing(bench, out):
+def test_a_disk_that_takes_no_more_loses_nothing(session, out):
     ended = at_work(
         out,
         """
@@ -111,14 +119,14 @@ def test_a_disk_that_takes_no_more_loses_nothing(bench, out):
         nothing_can_be_stored("free space")
         assert len(list(out.glob("cases/best/d*s/*"))) == 1
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        review.close()
+        session.close()
         """,
     )
     assert ended.returncode == 0, ended.stderr
-    assert recovered_voxels(bench, out) == 16
+    assert recovered_voxels(session, out) == 16
 
 
-def test_a_full_disk_loses_nothing(bench, tmp_path):
+def test_a_full_disk_loses_nothing(session, tmp_path):
     mount = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", tmp_path]
     if sys.platform != "linux" or subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("this user can't mount a small disk; the limit on file sizes stands in")
@@ -133,13 +141,13 @@ def test_a_full_disk_loses_nothing(bench, tmp_path):
         )
         assert ended.returncode == 0, ended.stderr
         (tmp_path / "filler").unlink()
-        assert recovered_voxels(bench, tmp_path) == 8
+        assert recovered_voxels(session, tmp_path) == 8
     finally:
         # The review may still be reading ahead.
         subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
-def test_a_read_only_folder_can_be_looked_at_and_loses_nothing(bench, out):
+def test_a_read_only_folder_can_be_looked_at_and_loses_nothing(session, out):
     ended = at_work(
         out,
         """
@@ -152,14 +160,14 @@ def test_a_read_only_folder_can_be_looked_at_and_loses_nothing(bench, out):
         # Root may write anywhere.
         os.seteuid(user or 65534)
         nothing_can_be_stored("Permission denied")
-        visitor = CohortReview(Workbench((other := Stage()).scene), reviewer="Bo")
-        visitor.open_folder(out)
-        assert visitor.resume() and len(visitor.rows) == 5
-        assert "Colleagues can't see" in visitor.notice
+        visitor = ReviewSession((other := Stage()).scene, reviewer="Bo")
+        visitor.worklist.open_folder(out)
+        assert visitor.worklist.resume() and len(visitor.worklist.rows) == 5
+        assert "Colleagues can't see" in visitor.worklist.notice
         os.seteuid(user)
         allow(0o755)
-        review.close()
+        session.close()
         """,
     )
     assert ended.returncode == 0, ended.stderr
-    assert recovered_voxels(bench, out) == 16
+    assert recovered_voxels(session, out) == 16

@@ -63,18 +63,20 @@ def out(tmp_path):
 
 
 @pytest.fixture
-def cases_in(bench):
+def cases_in(session):
     def once_tidied(out):
         deadline = time.monotonic() + 60
-        while bench.needs_polling:
+        while not session.run.is_settled:
             assert time.monotonic() < deadline
-            bench.poll()
+            session.poll()
         return sorted(out.glob("cases/*"))
 
     return once_tidied
 
 
-def test_the_worker_gets_the_nodes_as_they_are(stage, bench, volume, out, phantom_worker, cases_in):
+def test_the_worker_gets_the_nodes_as_they_are(
+    stage, session, volume, out, phantom_worker, cases_in
+):
     move = rigid((0, 0, 40), (7, 8, 9))
     volume.SetAndObserveTransformNodeID(stage.add_transform(move).GetID())
     mask = Mask.from_labels(results.labels(), results.REGIONS)
@@ -85,8 +87,8 @@ def test_the_worker_gets_the_nodes_as_they_are(stage, bench, volume, out, phanto
     roi.ApplyTransformMatrix(vtk_matrix(OBLIQUE.affine))
     roi.SetAndObserveTransformNodeID(stage.add_transform(move).GetID())
 
-    bench.start(volume=volume, model="demo", out=out, segmentation=given, roi=roi)
-    finish(bench)
+    session.run.start(volume=volume, model="demo", out=out, segmentation=given, roi=roi)
+    finish(session)
     job = Job.read(phantom_worker / "job.json")
     assert job.case.region == ((4, 13), (3, 18), (10, 21))
     assert job.settings.copy_scans
@@ -97,50 +99,50 @@ def test_the_worker_gets_the_nodes_as_they_are(stage, bench, volume, out, phanto
     assert sent.grid.matches(OBLIQUE)
     assert not any(b"Jane" in file.read_bytes() for file in phantom_worker.iterdir())
 
-    assert bench.error is None
-    assert bench.begin_editing().GetParentTransformNode() is volume.GetParentTransformNode()
+    assert session.run.error is None
+    assert session.edits.begin().GetParentTransformNode() is volume.GetParentTransformNode()
     assert not is_visible(given)
-    assert cases_in(out) == [bench.folder]
+    assert cases_in(out) == [session.shown.folder]
     assert not job.case.images[0].parent.exists()
-    bench.close_case()
+    session.shown.close_case()
     assert is_visible(given)
     assert is_in(stage.scene, volume)
 
 
 def test_a_segmentation_edited_during_the_run_has_no_result(
-    stage, bench, volume, out, phantom_worker, cases_in
+    stage, session, volume, out, phantom_worker, cases_in
 ):
     mask = Mask.from_labels(results.labels(), results.STRUCTURES)
     given = add_segmentation(stage.scene, "given", mask, OBLIQUE)
-    bench.start(volume=volume, model="demo", out=out, segmentation=given)
+    session.run.start(volume=volume, model="demo", out=out, segmentation=given)
     paint(given, "label_2", OBLIQUE, np.s_[0:2, 0:2, 0:2])
-    finish(bench)
-    assert "segmentation changed" in bench.error
-    assert bench.result is None
+    finish(session)
+    assert "mask changed" in session.run.error
+    assert session.shown.result is None
     assert is_visible(given)
     assert not cases_in(out)
 
 
 def test_a_second_run_clears_the_first_and_spares_its_files(
-    stage, bench, volume, out, phantom_worker, cases_in
+    stage, session, volume, out, phantom_worker, cases_in
 ):
-    bench.start(volume=volume, model="demo", out=out)
-    finish(bench)
-    first = bench.folder
-    bench.decide("accepted")
-    copy = bench.begin_editing()
+    session.run.start(volume=volume, model="demo", out=out)
+    finish(session)
+    first = session.shown.folder
+    session.decisions.decide("accepted")
+    copy = session.edits.begin()
     paint(copy, "label_2", OBLIQUE, np.s_[0:2, 0:2, 0:2])
 
-    bench.start(volume=volume, model="demo", out=out, segmentation=copy)
-    assert bench.result is None
+    session.run.start(volume=volume, model="demo", out=out, segmentation=copy)
+    assert session.shown.result is None
     assert nodes_of_class(stage.scene, "vtkMRMLSegmentationNode") == [copy]
     assert nodes_of_class(stage.scene, "vtkMRMLScalarVolumeNode") == [volume]
     with pytest.raises(InputError, match="under way"):
-        bench.start(volume=volume, model="demo", out=out)
-    finish(bench)
-    assert bench.decision is None
+        session.run.start(volume=volume, model="demo", out=out)
+    finish(session)
+    assert session.shown.decision is None
     assert is_in(stage.scene, copy)
-    assert cases_in(out) == sorted([first, bench.folder])
+    assert cases_in(out) == sorted([first, session.shown.folder])
     assert len(list(first.glob("decisions/*.json"))) == 1
 
 
@@ -148,113 +150,119 @@ def test_a_second_run_clears_the_first_and_spares_its_files(
     ("mishap", "message"),
     [
         (lambda stage, volume: stage.scene.Clear(False), "scene was closed"),
-        (lambda stage, volume: stage.scene.RemoveNode(volume), "volume was deleted"),
-        (lambda stage, volume: voxels_of(volume.GetImageData()).fill(0), "volume changed"),
-        (lambda stage, volume: volume.SetSpacing(2, 2, 2), "volume changed"),
-        (lambda stage, volume: volume.SetAndObserveImageData(None), "volume changed"),
-        (lambda stage, volume: stage.bench.cancel(), None),
+        (lambda stage, volume: stage.scene.RemoveNode(volume), "scan was deleted"),
+        (lambda stage, volume: voxels_of(volume.GetImageData()).fill(0), "scan changed"),
+        (lambda stage, volume: volume.SetSpacing(2, 2, 2), "scan changed"),
+        (lambda stage, volume: volume.SetAndObserveImageData(None), "scan changed"),
+        (lambda stage, volume: stage.session.run.cancel(), None),
     ],
     ids=["closed", "deleted", "overwritten", "respaced", "emptied", "cancelled"],
 )
 def test_an_interrupted_run_has_no_result(
-    stage, bench, volume, out, phantom_worker, mishap, message, cases_in
+    stage, session, volume, out, phantom_worker, mishap, message, cases_in
 ):
-    bench.start(volume=volume, model="demo", out=out)
+    session.run.start(volume=volume, model="demo", out=out)
     heard = []
-    bench.on_change.append(lambda: heard.append(bench.running))
+    session.on_change.append(lambda: heard.append(session.run.running))
     mishap(stage, volume)
-    finish(bench)
+    finish(session)
     assert heard[-1] is False
-    assert bench.result is None
-    assert message in bench.error if message else bench.error is None
+    assert session.shown.result is None
+    assert message in session.run.error if message else session.run.error is None
     assert not cases_in(out)
 
 
-def test_only_a_scan_can_be_scored(stage, bench, case, out):
-    bench.open_case(case.folder)
+def test_only_a_scan_can_be_scored(stage, session, case, out):
+    session.shown.open_case(case.folder)
     heatmap = nodes_of_class(stage.scene, "vtkMRMLScalarVolumeNode")[-1]
     hollow = stage.scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
-    for volume, message in [(heatmap, "heatmap"), (None, "No volume"), (hollow, "no voxels")]:
+    for volume, message in [(heatmap, "heatmap"), (None, "No scan"), (hollow, "no voxels")]:
         with pytest.raises(InputError, match=message):
-            bench.start(volume=volume, model="demo", out=out)
+            session.run.start(volume=volume, model="demo", out=out)
 
 
-def test_bad_choices_are_refused_and_leave_no_old_result(stage, bench, volume, case, out, cases_in):
-    bench.open_case(case.folder, volume)
+def test_bad_choices_are_refused_and_leave_no_old_result(
+    stage, session, volume, case, out, cases_in
+):
+    session.shown.open_case(case.folder, volume)
     mask = Mask.from_labels(results.labels(), results.STRUCTURES)
     elsewhere = add_segmentation(stage.scene, "given", mask, STRAIGHT)
     elsewhere.ApplyTransformMatrix(vtk_matrix(rigid(shift=(500, 0, 0))))
     refusals = [
         ({"model": " "}, "No model"),
-        ({"roi": stage.add_roi((500, 0, 0), (9, 9, 9))}, "none of the volume's voxels"),
+        ({"roi": stage.add_roi((500, 0, 0), (9, 9, 9))}, "none of the scan's voxels"),
         ({"roi": stage.scene.AddNewNodeByClass("vtkMRMLMarkupsROINode")}, "no size"),
-        ({"segmentation": elsewhere}, "outside the volume"),
+        ({"segmentation": elsewhere}, "outside the scan"),
         ({"segmentation": stage.scene.AddNewNodeByClass("vtkMRMLSegmentationNode")}, "no segments"),
         ({"python": str(out / "python")}, "can't be started"),
         ({"out": case.folder / "result.json"}, "can't be written"),
     ]
     for choices, message in refusals:
         with pytest.raises((InputError, StorageError), match=message):
-            bench.start(**{"volume": volume, "model": "demo", "out": out} | choices)
-        assert not bench.running
-        assert bench.result is None
+            session.run.start(**{"volume": volume, "model": "demo", "out": out} | choices)
+        assert not session.run.running
+        assert session.shown.result is None
     assert not cases_in(out)
 
 
-def test_the_real_worker_scores_a_scan_and_then_its_edited_mask(stage, bench, out):
+def test_the_real_worker_scores_a_scan_and_then_its_edited_mask(stage, session, out):
     view = stage.add_view()
     image = read_with_itk(LEFT_SCAN)
     volume = add_volume(stage.scene, PATIENT, image.voxels[0], image.grid)
     volume.SetAndObserveTransformNodeID(stage.add_transform(rigid((9, 0, 20), (4, 5, 6))).GetID())
     run = {"volume": volume, "model": "demo", "out": out, "settings": Settings(mirror=False)}
     fractions = []
-    bench.on_change.append(lambda: bench.progress and fractions.append(bench.progress.fraction))
-    bench.start(**run)
-    finish(bench)
-    assert bench.error is None, bench.log
+    session.on_change.append(
+        lambda: session.run.progress and fractions.append(session.run.progress.fraction)
+    )
+    session.run.start(**run)
+    finish(session)
+    assert session.run.error is None, session.run.log
     assert fractions == sorted(fractions)
     assert fractions[-1] > 0
-    first = Case.open(bench.folder)
+    first = Case.open(session.shown.folder)
     assert np.array_equal(read_with_itk(scan_paths(first)[0]).voxels, image.voxels)
     view.fit()
     assert (np.ptp(view.render()[:, :250], axis=-1) > 0).sum() > 500
 
-    copy = bench.begin_editing()
+    copy = session.edits.begin()
     half = (slice(0, image.grid.shape[0] // 2), *(slice(0, size) for size in image.grid.shape[1:]))
     for segment in ("label_1", "label_2"):
         paint(copy, segment, image.grid, half, erase=True)
-    edited = bench.decide("accepted")
-    bench.start(**run, segmentation=copy)
-    finish(bench)
-    assert bench.result.target == "given"
-    assert bench.result.mask_sha256 == edited.edited_mask_sha256
-    assert bench.result.hc < first.result.hc - 0.1
+    edited = session.decisions.decide("accepted")
+    session.run.start(**run, segmentation=copy)
+    finish(session)
+    assert session.shown.result.target == "given"
+    assert session.shown.result.mask_sha256 == edited.edited_mask_sha256
+    assert session.shown.result.hc < first.result.hc - 0.1
     assert not any(b"Jane" in file.read_bytes() for file in out.rglob("*") if file.is_file())
 
 
-def test_a_left_handed_file_scores_as_on_the_command_line(stage, bench, out, tiny_model, tmp_path):
+def test_a_left_handed_file_scores_as_on_the_command_line(
+    stage, session, out, tiny_model, tmp_path
+):
     path = write_scan(tmp_path / "a.nii.gz", direction=np.diag([1, -1, 1]))
     volume = stage.logics["Volumes"].AddArchetypeVolume(str(path), "scan")
     assert not volume_grid(volume).matches(read_with_itk(path).grid)
-    bench.start(volume=volume, model=str(tiny_model), out=out, settings=Settings(exact=True))
-    finish(bench)
+    session.run.start(volume=volume, model=str(tiny_model), out=out, settings=Settings(exact=True))
+    finish(session)
     expected = score(path, model=tiny_model, out=tmp_path / "own", settings=Settings(exact=True))
-    assert bench.result.hc == pytest.approx(expected[0].hc)
-    assert bench.notice is None
-    assert not bench.decide("accepted").edited
+    assert session.shown.result.hc == pytest.approx(expected[0].hc)
+    assert session.shown.notice is None
+    assert not session.decisions.decide("accepted").edited
 
 
-def test_the_real_workers_refusal_is_shown_as_it_is(bench, volume, out, tmp_path):
-    bench.start(volume=volume, model=str(tmp_path / "no model"), out=out)
-    finish(bench)
-    assert "no model" in bench.error
-    assert "Traceback" not in bench.error
-    assert bench.result is None
+def test_the_real_workers_refusal_is_shown_as_it_is(session, volume, out, tmp_path):
+    session.run.start(volume=volume, model=str(tmp_path / "no model"), out=out)
+    finish(session)
+    assert "no model" in session.run.error
+    assert "Traceback" not in session.run.error
+    assert session.shown.result is None
 
 
 def test_reviewing_imports_nothing_that_slicer_lacks():
     code = (
-        "import sys, holistic_consistency.review.scene.cohort_review;"
+        "import sys, holistic_consistency.review.session;"
         "print({'torch', 'nibabel', 'matplotlib', 'qt', 'PySide6'} & set(sys.modules))"
     )
     folder = TESTING.parent / "HolisticConsistency"

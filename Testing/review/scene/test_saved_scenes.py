@@ -6,7 +6,7 @@ import pytest
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.review.scene.nodes import is_in, nodes_of_class
 from holistic_consistency.review.scene.state import state_nodes
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 from support import results
 from support.results import OBLIQUE
 from support.scenes import paint
@@ -25,15 +25,15 @@ def path(request, tmp_path):
 @pytest.mark.parametrize(
     "structures", [results.STRUCTURES, results.REGIONS], ids=["flat", "layers"]
 )
-def test_a_scene_reopens_as_it_was(stage, bench, open_stage, path, tmp_path, structures):
+def test_a_scene_reopens_as_it_was(stage, session, open_stage, path, tmp_path, structures):
     case = results.write_result(tmp_path / 'ü "&" %20', grid=OBLIQUE, structures=structures)
     view = stage.add_view()
-    bench.open_case(case.folder)
-    bench.volume_node.SetAndObserveTransformNodeID(stage.add_transform(MOVE).GetID())
-    decision = bench.decide("rejected", comment='línea 1\n<"2">')
-    paint(bench.begin_editing(), "label_5", OBLIQUE, FAR)
-    bench.show_members(["model0_head1"])
-    bench.set_heatmap_threshold(0.2)
+    session.shown.open_case(case.folder)
+    session.shown.volume_node.SetAndObserveTransformNodeID(stage.add_transform(MOVE).GetID())
+    decision = session.decisions.decide("rejected", comment='línea 1\n<"2">')
+    paint(session.edits.begin(), "label_5", OBLIQUE, FAR)
+    session.overlays.show_members(["model0_head1"])
+    session.overlays.set_heatmap_threshold(0.2)
     view.look_at(CENTRE)
     before = view.render()
     stage.save(path)
@@ -43,58 +43,61 @@ def test_a_scene_reopens_as_it_was(stage, bench, open_stage, path, tmp_path, str
     assert later.load(path)
     view.look_at(CENTRE)
     assert np.abs(view.render().astype(int) - before).max() <= 3
-    assert (later.bench.result, later.bench.decision) == (case.result, decision)
-    assert (later.bench.heatmap, later.bench.members) == (bench.heatmap, bench.members)
-    assert later.bench.notice is None
-    assert later.bench.has_unsaved_edits
-    assert later.bench.decide("accepted").changed_voxels == {"kidney": 24}
+    assert (later.session.shown.result, later.session.shown.decision) == (case.result, decision)
+    assert (later.session.overlays.heatmap, later.session.overlays.members) == (
+        session.overlays.heatmap,
+        session.overlays.members,
+    )
+    assert later.session.shown.notice is None
+    assert later.session.edits.are_unsaved
+    assert later.session.decisions.decide("accepted").changed_voxels == {"kidney": 24}
 
 
-def test_without_its_folder_a_scene_still_shows_the_score(stage, bench, case, path):
-    bench.open_case(case.folder)
+def test_without_its_folder_a_scene_still_shows_the_score(stage, session, case, path):
+    session.shown.open_case(case.folder)
     stage.save(path)
     stage.scene.Clear(False)
-    assert bench.result is None
+    assert session.shown.result is None
     shutil.rmtree(case.folder)
 
     assert stage.load(path)
-    assert bench.result == case.result
-    assert bench.mask_visible
-    assert bench.heatmap.kind == "disagreement"
-    assert "no decision can be stored" in bench.notice
-    paint(bench.begin_editing(), "label_2", OBLIQUE, FAR)
+    assert session.shown.result == case.result
+    assert session.overlays.mask_visible
+    assert session.overlays.heatmap.kind == "disagreement"
+    assert "no decision can be stored" in session.shown.notice
+    paint(session.edits.begin(), "label_2", OBLIQUE, FAR)
     with pytest.raises(StorageError, match="no longer in"):
-        bench.decide("accepted")
-    assert bench.has_unsaved_edits
+        session.decisions.decide("accepted")
+    assert session.edits.are_unsaved
     assert not case.folder.exists()
 
 
-def test_nodes_whose_files_were_not_saved_are_read_from_the_folder(stage, bench, case, tmp_path):
-    bench.open_case(case.folder)
+def test_nodes_whose_files_were_not_saved_are_read_from_the_folder(stage, session, case, tmp_path):
+    session.shown.open_case(case.folder)
     stage.save(tmp_path / "scene.mrml")
     stage.scene.Clear(False)
     for file in tmp_path.glob("* of phantom*"):
         file.unlink()
     stage.load(tmp_path / "scene.mrml")
-    assert bench.mask_visible
-    assert bench.heatmap.kind == "disagreement"
-    assert not bench.decide("accepted").edited
+    assert session.overlays.mask_visible
+    assert session.overlays.heatmap.kind == "disagreement"
+    assert not session.decisions.decide("accepted").edited
 
 
 def test_importing_a_result_replaces_the_last_but_keeps_its_unsaved_edits(
-    stage, bench, case, path, tmp_path
+    stage, session, case, path, tmp_path
 ):
-    bench.open_case(case.folder)
+    session.shown.open_case(case.folder)
     stage.save(path)
     stage.scene.Clear(False)
-    bench.open_case(results.write_result(tmp_path, case="other").folder)
-    copy = bench.begin_editing()
+    session.shown.open_case(results.write_result(tmp_path, case="other").folder)
+    copy = session.edits.begin()
     paint(copy, "label_2", results.STRAIGHT, FAR)
 
     assert stage.load(path)
-    assert bench.result == case.result
-    assert bench.volume_node.GetName() == "phantom"
-    assert not bench.has_unsaved_edits
+    assert session.shown.result == case.result
+    assert session.shown.volume_node.GetName() == "phantom"
+    assert not session.edits.are_unsaved
     assert is_in(stage.scene, copy)
     assert len(nodes_of_class(stage.scene, "vtkMRMLSegmentationNode")) == 2
 
@@ -102,10 +105,10 @@ def test_importing_a_result_replaces_the_last_but_keeps_its_unsaved_edits(
 @pytest.mark.parametrize(
     ("name", "value", "message"), [("format", "2", "newer version"), ("result", "{", "damaged")]
 )
-def test_a_result_that_cannot_be_read_is_explained(stage, bench, case, name, value, message):
-    bench.open_case(case.folder)
-    bench.close()
+def test_a_result_that_cannot_be_read_is_explained(stage, session, case, name, value, message):
+    session.shown.open_case(case.folder)
+    session.close()
     state_nodes(stage.scene)[0].SetParameter(name, value)
-    stage.bench = Workbench(stage.scene)
-    assert stage.bench.result is None
-    assert message in stage.bench.error
+    stage.session = ReviewSession(stage.scene, reviewer="Ada")
+    assert stage.session.shown.result is None
+    assert message in stage.session.run.error

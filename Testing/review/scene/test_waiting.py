@@ -16,9 +16,8 @@ from holistic_consistency.results.decisions import read_decisions, write_decisio
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
 from holistic_consistency.results.writing import write_result_file
 from holistic_consistency.review import background
-from holistic_consistency.review.scene import editing, workbench
-from holistic_consistency.review.scene.cohort_review import CohortReview
-from holistic_consistency.review.scene.guide import Guide
+from holistic_consistency.review.parts import decisions
+from holistic_consistency.review.scene import editing
 from holistic_consistency.review.scene.nodes import nodes_of_class
 from support import results
 from support.guided import drawn, settle
@@ -29,27 +28,24 @@ FAR, FARTHER = np.s_[17:19, 26:29, 30:34], np.s_[0:1, 26:29, 30:34]
 
 
 @pytest.fixture
-def review(bench, tmp_path):
+def at_a(session, tmp_path):
     """At case "a", with "b" read ahead."""
     for name, lost in (("a", 3), ("b", 2), ("c", 1)):
         results.write_result(tmp_path, case=name, drawn=results.with_less_liver(lost))
-    review = CohortReview(bench, reviewer="Ada")
-    review.open_folder(tmp_path)
-    review.resume()
-    assert review.case == "a"
-    read_ahead(review)
-    yield review
-    review.close()
+    session.worklist.open_folder(tmp_path)
+    session.worklist.resume()
+    assert session.worklist.case == "a"
+    read_ahead(session)
 
 
-def read_ahead(review):
+def read_ahead(session):
     for _ in range(2):
         background.let_run(None)
-        review.tick()
+        session.poll()
     background.let_run(None)
 
 
-def during(bench, monkeypatch, module, name, mishap):
+def during(session, monkeypatch, module, name, mishap):
     """`module.name` is held up, in its thread, until `mishap` has happened in a turn."""
     happened, work = threading.Event(), getattr(module, name)
     is_waiting = threading.Event()
@@ -67,22 +63,22 @@ def during(bench, monkeypatch, module, name, mishap):
                 happened.set()
 
     monkeypatch.setattr(module, name, held_up)
-    return bench.giving_turns(turn)
+    return session.shown.giving_turns(turn)
 
 
-def test_the_next_case_opens_without_reading_its_arrays(review, monkeypatch):
+def test_the_next_case_opens_without_reading_its_arrays(session, at_a, monkeypatch):
     for name in ("read_mask", "read_heatmap", "read_member"):
         monkeypatch.delattr(Case, name)
-    assert review.next_case()
-    assert review.workbench.result.case == "b"
-    assert review.workbench.opened.live.result().result.case == "b"
+    assert session.worklist.next_case()
+    assert session.shown.result.case == "b"
+    assert session.shown.pending.live.result().result.case == "b"
 
 
 @pytest.mark.parametrize("is_damaged", [False, True])
-def test_a_case_that_was_left_frees_its_arrays_at_once(stage, bench, case, is_damaged):
+def test_a_case_that_was_left_frees_its_arrays_at_once(session, case, is_damaged):
     if is_damaged:
         (case.folder / "doubt.nrrd").write_text("")
-    guide, masks, read_mask = Guide(stage.scene, bench), [], Case.read_mask
+    masks, read_mask = [], Case.read_mask
 
     def noted(stored):
         mask, grid = read_mask(stored)
@@ -92,105 +88,110 @@ def test_a_case_that_was_left_frees_its_arrays_at_once(stage, bench, case, is_da
     gc.disable()
     try:
         with mock.patch.object(Case, "read_mask", noted):
-            bench.open_case(case.folder)
-            settle(guide)
-        bench.close_case()
+            session.shown.open_case(case.folder)
+            settle(session)
+        session.shown.close_case()
         assert [mask() for mask in masks] == [None]
     finally:
         gc.enable()
-        guide.close()
 
 
-def test_another_case_than_the_one_read_ahead_shows_its_own_mask(review):
-    review.open_case("c")
-    liver = drawn(review.workbench.begin_editing(), STRAIGHT)["liver"]
+def test_another_case_than_the_one_read_ahead_shows_its_own_mask(session, at_a):
+    session.worklist.open_case("c")
+    liver = drawn(session.edits.begin(), STRAIGHT)["liver"]
     assert np.array_equal(liver, results.with_less_liver(1) == 1)
 
 
-def test_a_case_that_was_scored_again_since_shows_its_new_run(review, tmp_path):
+def test_a_case_that_was_scored_again_since_shows_its_new_run(session, at_a, tmp_path):
     again = results.write_result(tmp_path, case="b", drawn=results.with_less_liver(4))
-    review.open_case("b")
-    assert review.workbench.result.run == again.result.run
-    liver = drawn(review.workbench.begin_editing(), STRAIGHT)["liver"]
+    session.worklist.open_case("b")
+    assert session.shown.result.run == again.result.run
+    liver = drawn(session.edits.begin(), STRAIGHT)["liver"]
     assert np.array_equal(liver, results.with_less_liver(4) == 1)
 
 
-def test_a_colleagues_decision_since_is_heeded(review, tmp_path):
+def test_a_colleagues_decision_since_is_heeded(session, at_a, tmp_path):
     decision = write_decision(Case.open(tmp_path / "cases/b"), "rejected", reviewer="Bo")
-    review.open_case("b")
-    assert review.workbench.decision == decision
+    session.worklist.open_case("b")
+    assert session.shown.decision == decision
 
 
-def test_a_scan_that_was_replaced_since_is_refused(bench, tmp_path):
+def test_a_scan_that_was_replaced_since_is_refused(session, tmp_path):
     case, path, scans = results.write_result(tmp_path), tmp_path / "ct.nrrd", ScanFinder()
     (case.folder / SCAN_COPY).rename(path)
     record = replace(case.result.scan, relative_paths=(), absolute_paths=(str(path),))
     write_result_file(case.folder, replace(case.result, scan=record))
-    bench.read_ahead(case.folder, scans)
+    session.shown.read_ahead(case.folder, scans)
     background.let_run(None)
     write_image(path, results.scan()[:, ::2], STRAIGHT.cropped(np.s_[:, :15, :]))
     with pytest.raises(ScanMissingError, match="not the scan that was scored"):
-        bench.open_case(case.folder, scans=scans)
+        session.shown.open_case(case.folder, scans=scans)
 
 
-def test_a_stroke_while_a_decision_is_stored_stays_unsaved(review, bench, monkeypatch):
-    copy = bench.begin_editing()
+def test_a_stroke_while_a_decision_is_stored_stays_unsaved(session, at_a, monkeypatch):
+    copy = session.edits.begin()
     paint(copy, "label_2", STRAIGHT, FAR)
 
     def stroke():
-        assert bench.decision is None
+        assert session.shown.decision is None
         paint(copy, "label_2", STRAIGHT, FARTHER)
 
-    with during(bench, monkeypatch, workbench, "write_decision", stroke):
-        assert review.decide("accepted").changed_voxels == {"spleen": 24}
-    assert review.case == "a"
-    assert "is stored" in review.notice
-    assert bench.may_have_unsaved_edits
-    assert bench.decide("accepted").changed_voxels == {"spleen": 36}
+    with during(session, monkeypatch, decisions, "write_decision", stroke):
+        assert session.decisions.decide("accepted").changed_voxels == {"spleen": 24}
+    assert session.worklist.case == "a"
+    assert "is stored" in session.worklist.notice
+    assert session.edits.may_be_unsaved
+    assert session.decisions.decide("accepted").changed_voxels == {"spleen": 36}
 
 
-def test_a_decision_is_stored_although_the_scene_closes(stage, review, bench, monkeypatch):
-    folder = bench.folder
-    paint(bench.begin_editing(), "label_2", STRAIGHT, FAR)
-    with during(bench, monkeypatch, workbench, "write_decision", lambda: stage.scene.Clear(False)):
-        decision = review.decide("accepted")
+def test_a_decision_is_stored_although_the_scene_closes(stage, session, at_a, monkeypatch):
+    folder = session.shown.folder
+    paint(session.edits.begin(), "label_2", STRAIGHT, FAR)
+    with during(
+        session, monkeypatch, decisions, "write_decision", lambda: stage.scene.Clear(False)
+    ):
+        decision = session.decisions.decide("accepted")
     assert read_decisions(folder) == [decision]
     assert decision.edited
-    assert bench.result is None
+    assert session.shown.result is None
 
 
-def test_a_write_that_fails_in_its_thread_is_raised_and_leaves_a_draft(review, bench, monkeypatch):
-    paint(bench.begin_editing(), "label_2", STRAIGHT, FAR)
-    block = (bench.folder / "decisions").touch
+def test_a_write_that_fails_in_its_thread_is_raised_and_leaves_a_draft(session, at_a, monkeypatch):
+    paint(session.edits.begin(), "label_2", STRAIGHT, FAR)
+    block = (session.shown.folder / "decisions").touch
     with (
-        during(bench, monkeypatch, workbench, "write_decision", block),
+        during(session, monkeypatch, decisions, "write_decision", block),
         pytest.raises(StorageError),
     ):
-        review.decide("accepted")
-    assert (review.case, bench.decision, review.autosaved) == ("a", None, True)
-    assert list(bench.folder.glob("drafts/*.npz"))
+        session.decisions.decide("accepted")
+    assert (session.worklist.case, session.shown.decision, session.edits.autosaved) == (
+        "a",
+        None,
+        True,
+    )
+    assert list(session.shown.folder.glob("drafts/*.npz"))
 
 
-def test_a_stroke_while_another_mask_is_read_is_not_lost(review, bench, monkeypatch):
-    decision = review.decide("accepted", advance=False)
-    copy = bench.begin_editing()
+def test_a_stroke_while_another_mask_is_read_is_not_lost(session, at_a, monkeypatch):
+    decision = session.decisions.decide("accepted", advance=False)
+    copy = session.edits.begin()
 
     def stroke():
         paint(copy, "label_2", STRAIGHT, FAR)
 
     with (
-        during(bench, monkeypatch, editing, "load_decided", stroke),
+        during(session, monkeypatch, editing, "load_decided", stroke),
         pytest.raises(background.InterruptedActionError),
     ):
-        review.show_decision(decision)
-    assert bench.edit_node is copy
-    assert bench.has_unsaved_edits
+        session.edits.show_decision(decision)
+    assert session.edits.node is copy
+    assert session.edits.are_unsaved
 
 
-def test_a_heatmap_is_not_added_to_a_scene_that_has_closed(stage, review, bench, monkeypatch):
+def test_a_heatmap_is_not_added_to_a_scene_that_has_closed(stage, session, at_a, monkeypatch):
     with (
-        during(bench, monkeypatch, Case, "read_heatmap", lambda: stage.scene.Clear(False)),
+        during(session, monkeypatch, Case, "read_heatmap", lambda: stage.scene.Clear(False)),
         pytest.raises(background.InterruptedActionError),
     ):
-        bench.set_heatmap("doubt")
+        session.overlays.set_heatmap("doubt")
     assert not nodes_of_class(stage.scene, "vtkMRMLVolumeNode")

@@ -1,1 +1,5 @@
-"""Results as MRML nodes. Every function is handed its scene."""
+"""A result as MRML nodes. It needs Slicer's scene, but no Qt, and is always handed that scene.
+
+Start at `state.py`, which says what a scene remembers of a result, and `shown_result.py`, which
+brings one in. Arrays are indexed [k, j, i], and points are in RAS millimetres.
+"""

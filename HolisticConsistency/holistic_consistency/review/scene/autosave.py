@@ -13,14 +13,13 @@ from holistic_consistency.review.drafts import (
     draft_path,
     find_drafts,
     read_comment,
-    read_draft,
     write_comment,
     write_draft,
 )
 from holistic_consistency.review.scene import editing
-from holistic_consistency.review.scene.layers import read_layers
-from holistic_consistency.review.scene.state import SCAN
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.scene.edit_observer import EditObserver
+from holistic_consistency.review.scene.segmentations import draft_layers
+from holistic_consistency.review.scene.state import SCAN, ResultState
 
 # Edits are saved in the first pause this long, and at the latest after LONGEST_SECONDS.
 PAUSE_SECONDS = 2.0
@@ -29,16 +28,14 @@ _RETRY_SECONDS = 10.0
 
 
 class Autosave:
-    """For the result that is on the workbench now."""
+    """For one opening of one case. `comment` is kept on disk too."""
 
-    def __init__(self, workbench: Workbench, reviewer: str) -> None:
-        assert workbench.state and workbench.activity
-        self.state = workbench.state
+    def __init__(self, state: ResultState, edits: EditObserver, reviewer: str) -> None:
+        self.state = state
         # Why the edits could not be saved.
         self.problem: str | None = None
         self.comment = self._saved_comment = read_comment(self.state.folder, reviewer)
-        self._workbench = workbench
-        self._activity = workbench.activity
+        self._edits = edits
         self._reviewer = reviewer
         self._name = unique_name()
         self._files: set[Path] = set()
@@ -52,7 +49,7 @@ class Autosave:
 
     @property
     def is_current(self) -> bool:
-        return not self._activity.touched_roles or self._saved_count == self._activity.edit_count
+        return not self._edits.touched_roles or self._saved_count == self._edits.edit_count
 
     def set_reviewer(self, reviewer: str) -> None:
         """The edits on show pass to the new name."""
@@ -63,87 +60,84 @@ class Autosave:
         found = find_drafts(self.state.folder, self.state.result, reviewer)
         self._offers = [offer for offer in found if offer.path not in self._files]
 
-    def tick(self) -> None:
+    def poll(self) -> None:
         now = monotonic()
         self.save_comment()
-        # The same reviewer may have discarded it in another window.
+        # The same reviewer may have discarded it in another window. A share that is away for
+        # now tells nothing.
         with contextlib.suppress(OSError):
             if not all(path.exists() for path in self._files):
                 self._saved_count = -1
         if self.is_current:
             self._last_safe = now
         elif now >= self._retry_at and (
-            now - self._activity.last_edit >= PAUSE_SECONDS
-            or now - self._last_safe >= LONGEST_SECONDS
+            now - self._edits.last_edit >= PAUSE_SECONDS or now - self._last_safe >= LONGEST_SECONDS
         ):
             self.save_if_needed()
 
     def save_if_needed(self) -> None:
         if not self.is_current:
+            # `problem` says why.
             with contextlib.suppress(HolisticConsistencyError):
-                self._save(self._activity.touched_roles)
+                self._save(self._edits.touched_roles)
 
     def follow(self) -> None:
         """Edits that were decided or discarded need no draft."""
-        if not self._activity.touched:
+        if not self._edits.touched:
             self._keep_only(set())
 
     def set_aside(self) -> None:
-        """Close the case, once its edits are safe on disk."""
+        """Write the edits as a draft that outlives this opening. Raises if that fails."""
         self._save(editing.unsaved_roles(self.state))
         self._files, self._name = set(), unique_name()
-        self._workbench.close_case(discard=True)
 
     def save_comment(self) -> None:
         if self.comment != self._saved_comment:
-            # It is tried again at the next tick.
+            # It is tried again at the next poll.
             with contextlib.suppress(HolisticConsistencyError):
                 write_comment(self.state.folder, self._reviewer, self.comment)
                 self._saved_comment = self.comment
 
     def finish(self) -> None:
         self.save_comment()
-        if not self._activity.touched:
+        if not self._edits.touched:
             self._keep_only(set())
         elif roles := editing.unsaved_roles(self.state):
+            # `problem` says why.
             with contextlib.suppress(HolisticConsistencyError):
                 self._save(roles)
         # A node that was deleted with edits in it leaves its draft behind.
-        elif len(self._activity.touched_roles) == len(self._activity.touched):
+        elif len(self._edits.touched_roles) == len(self._edits.touched):
             self._keep_only(set())
 
-    def restore(self) -> None:
-        offer = self._offered()
-        if not offer.can_restore:
-            raise InputError(offer.text)
-        base = offer.base if offer.has_base else self.state.decision
-        self._workbench.restore_edits(read_draft(offer.path), base)
-        self._activity.stopwatch.set(self._activity.stopwatch.seconds + offer.seconds)
+    def note_restored(self, offer: DraftOffer) -> None:
+        """Its edits are on show again, and its time counts towards the next decision."""
+        self._edits.stopwatch.set(self._edits.stopwatch.seconds + offer.seconds)
         self._offers.remove(offer)
         # It goes once a newer draft or a decision holds the edits.
         self._files.add(offer.path)
         self.save_if_needed()
 
     def discard_offer(self) -> None:
-        offer = self._offered()
+        offer = self.require_offer()
         with explained_write_errors(offer.path):
             busy_files.remove(offer.path)
         self._offers.remove(offer)
 
-    def _offered(self) -> DraftOffer:
+    def require_offer(self) -> DraftOffer:
         if self.offer is None:
             raise InputError("This case has no autosaved edits of yours.")
         return self.offer
 
     def _save(self, roles: Sequence[str]) -> None:
-        state, seconds, written = self.state, self._activity.stopwatch.seconds, set()
+        state, seconds, written = self.state, self._edits.stopwatch.seconds, set()
         try:
             for role in roles:
                 node = state.node(role)
                 assert node is not None
                 parent = (state.node(SCAN) or node).GetParentTransformNode()
                 path = draft_path(state.folder, self._reviewer, f"{self._name}-{role}")
-                layers = read_layers(node, state.grid, parent)
+                layers = draft_layers(node, state.grid, parent)
                 write_draft(
                     path,
                     state.result,
@@ -159,7 +153,7 @@ class Autosave:
             self._retry_at = monotonic() + _RETRY_SECONDS
             raise
         self._keep_only(written)
-        self._saved_count, self._last_safe = self._activity.edit_count, monotonic()
+        self._saved_count, self._last_safe = self._edits.edit_count, monotonic()
 
     def _keep_only(self, files: set[Path]) -> None:
         for path in self._files - files:

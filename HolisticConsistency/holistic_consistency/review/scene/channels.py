@@ -1,21 +1,32 @@
-"""Scans of several channels: one volume in colour, or one volume for each channel."""
+"""Scans that are more than one grey volume: several channels, colour, and 2D pictures.
 
+Slicer keeps a picture's rows and columns as they are, but may take its DPI for a spacing. So
+the worker is given a picture again, and the result's pixels are laid on the volume's.
+"""
+
+import contextlib
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
+import numpy as np
 import slicer
 import vtk
+from PIL import ExifTags
+from PIL import Image as Picture
 
 from holistic_consistency.core.errors import InputError
+from holistic_consistency.core.files import explained_write_errors
 from holistic_consistency.images.bundled_reading import read_with_bundled
 from holistic_consistency.images.grid import Grid
-from holistic_consistency.images.pictures import with_channels
+from holistic_consistency.images.itk_files import read_with_itk, write_image
+from holistic_consistency.images.pictures import is_picture, picture_grid, with_channels
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.record import ScanRecord
 from holistic_consistency.results.scans import ScanFinder
+from holistic_consistency.review.scene.geometry import voxels_of
 from holistic_consistency.review.scene.nodes import is_in, remove_node
-from holistic_consistency.review.scene.pictures import holds_picture, mark_as_picture, was_picture
 from holistic_consistency.review.scene.volumes import (
     Reading,
     add_volume,
@@ -24,11 +35,74 @@ from holistic_consistency.review.scene.volumes import (
     reading_as_stored,
     readings,
     readings_of,
+    volume_grid,
 )
 
+# An attribute, because saving a scene gives a volume another file.
+_PICTURE = "HolisticConsistency.Picture"
 # A scan refers to its further channels in this role.
 _CHANNEL = "HolisticConsistency.Channel"
 _COLOUR_NAMES = (("r", "g", "b"), ("red", "green", "blue"))
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedScan:
+    """One named image for each volume, and the readings of the first."""
+
+    paths: list[Path]
+    grid: Grid
+    images: list[tuple[str, vtk.vtkImageData]]
+    readings: list[Reading]
+
+
+def load_scan(case: Case, scans: ScanFinder) -> LoadedScan:
+    """The case's scan in colour, or else each of its channels. It needs no scene."""
+    name, record = case.result.case, case.result.scan
+    paths, image = scans.read(case)
+    others = (read_with_bundled(path, record.series) for path in paths[1:])
+    channels = [channel for one in (image, *others) for channel in one.voxels]
+    is_one_picture = _was_picture(record) and len(record.original_paths) == 1
+    if is_one_picture:
+        channels = list(with_channels(image.voxels, 1))
+    is_colour = len(channels) == 3 and (is_one_picture or _are_colours(record.channels))
+    if is_colour or len(channels) == 1:
+        images = [(name, image_of(*channels))]
+    else:
+        named = zip(record.channels, channels, strict=False)
+        images = [(f"{name} {own}", image_of(one)) for own, one in named]
+    return LoadedScan(paths, image.grid, images, readings_of(images[0][1], image.grid))
+
+
+def add_scan(
+    scene: slicer.vtkMRMLScene, scan: LoadedScan, record: ScanRecord
+) -> slicer.vtkMRMLScalarVolumeNode:
+    """The first volume, which refers to the others."""
+    volumes = [add_volume(scene, name, image, scan.grid) for name, image in scan.images]
+    link_channels(volumes)
+    for volume in volumes if _was_picture(record) else ():
+        _mark_as_picture(volume)
+    return volumes[0]
+
+
+def remove_scan(scene: slicer.vtkMRMLScene, scan: slicer.vtkMRMLVolumeNode) -> None:
+    for volume in channels_of(scan):
+        remove_node(scene, volume)
+
+
+def link_channels(volumes: Sequence[slicer.vtkMRMLVolumeNode]) -> None:
+    """Make them one scan, so that a result stays on show over any of them."""
+    volumes[0].RemoveNodeReferenceIDs(_CHANNEL)
+    for volume in volumes[1:]:
+        volumes[0].AddNodeReferenceID(_CHANNEL, volume.GetID())
+
+
+def channels_of(scan: slicer.vtkMRMLVolumeNode | None) -> list[slicer.vtkMRMLVolumeNode]:
+    """The scan, then the channels that were loaded or scored with it and are still there."""
+    if scan is None:
+        return []
+    count = scan.GetNumberOfNodeReferences(_CHANNEL)
+    others = (scan.GetNthNodeReference(_CHANNEL, n) for n in range(count))
+    return [scan, *(node for node in others if node and is_in(scan.GetScene(), node))]
 
 
 def channels_filled(volume: slicer.vtkMRMLVolumeNode | None, names: Sequence[str]) -> int:
@@ -45,7 +119,7 @@ def reading_on(
 ) -> Reading | None:
     """The reading of the scan that goes index by index with a result's grid."""
     known = known or readings(scan)
-    if was_picture(record) and holds_picture(scan):
+    if _was_picture(record) and holds_picture(scan):
         return next((one for one in known if one.grid.shape == grid.shape), None)
     return next((one for one in known if one.grid.matches(grid)), None)
 
@@ -72,64 +146,49 @@ def aligned_readings(volumes: Sequence[slicer.vtkMRMLVolumeNode]) -> list[Readin
     return aligned
 
 
-@dataclass(frozen=True, eq=False)
-class LoadedScan:
-    """One named image for each volume, and the readings of the first."""
-
-    paths: list[Path]
-    grid: Grid
-    images: list[tuple[str, vtk.vtkImageData]]
-    readings: list[Reading]
+def holds_picture(volume: slicer.vtkMRMLVolumeNode | None) -> bool:
+    if volume is None or not has_voxels(volume) or volume_grid(volume).shape[0] != 1:
+        return False
+    return bool(volume.GetAttribute(_PICTURE)) or is_picture(_file_of(volume))
 
 
-def load_scan(case: Case, scans: ScanFinder) -> LoadedScan:
-    """The case's scan in colour, or else each of its channels. It needs no scene."""
-    name, record = case.result.case, case.result.scan
-    paths, image = scans.read(case)
-    others = (read_with_bundled(path, record.series) for path in paths[1:])
-    channels = [channel for one in (image, *others) for channel in one.voxels]
-    is_one_picture = was_picture(record) and len(record.original_paths) == 1
-    if is_one_picture:
-        channels = list(with_channels(image.voxels, 1))
-    is_colour = len(channels) == 3 and (is_one_picture or _are_colours(record.channels))
-    if is_colour or len(channels) == 1:
-        images = [(name, image_of(*channels))]
-    else:
-        named = zip(record.channels, channels, strict=False)
-        images = [(f"{name} {own}", image_of(one)) for own, one in named]
-    return LoadedScan(paths, image.grid, images, readings_of(images[0][1], image.grid))
+def export_picture(volume: slicer.vtkMRMLVolumeNode, stem: Path) -> Path:
+    """Write the volume as a picture, with no loss, and give the file."""
+    with contextlib.suppress(OSError, ValueError), Picture.open(_file_of(volume)) as picture:
+        if picture.getexif().get(ExifTags.Base.Orientation, 1) in range(2, 9):
+            raise InputError(
+                f"{_file_of(volume)} is stored on its side or mirrored (EXIF), which Slicer may "
+                "ignore. Save it upright, or score it on the command line and open the result."
+            )
+    channels = np.moveaxis(voxels_of(volume.GetImageData()), -1, 0)
+    _mark_as_picture(volume)
+    with explained_write_errors(stem.parent):
+        # JPEG decoders differ a little, so the engine's own must read the file.
+        if _is_unchanged(channels, file := _file_of(volume)):
+            return shutil.copyfile(file, stem.with_suffix(file.suffix))
+        path = stem.with_suffix(".png" if channels.dtype == np.uint8 else ".tif")
+        write_image(path, channels, picture_grid(channels.shape[1:]))
+    return path
 
 
-def add_scan(
-    scene: slicer.vtkMRMLScene, scan: LoadedScan, record: ScanRecord
-) -> slicer.vtkMRMLScalarVolumeNode:
-    """The first volume, which refers to the others."""
-    volumes = [add_volume(scene, name, image, scan.grid) for name, image in scan.images]
-    link_channels(volumes)
-    for volume in volumes if was_picture(record) else ():
-        mark_as_picture(volume)
-    return volumes[0]
+def _mark_as_picture(volume: slicer.vtkMRMLVolumeNode) -> None:
+    volume.SetAttribute(_PICTURE, "true")
 
 
-def link_channels(volumes: Sequence[slicer.vtkMRMLVolumeNode]) -> None:
-    """Make them one scan, so that a result stays on show over any of them."""
-    volumes[0].RemoveNodeReferenceIDs(_CHANNEL)
-    for volume in volumes[1:]:
-        volumes[0].AddNodeReferenceID(_CHANNEL, volume.GetID())
+def _was_picture(record: ScanRecord) -> bool:
+    return any(is_picture(Path(PureWindowsPath(path).name)) for path in record.original_paths)
 
 
-def channels_of(scan: slicer.vtkMRMLVolumeNode | None) -> list[slicer.vtkMRMLVolumeNode]:
-    """The scan, then the channels that were loaded or scored with it and are still there."""
-    if scan is None:
-        return []
-    count = scan.GetNumberOfNodeReferences(_CHANNEL)
-    others = (scan.GetNthNodeReference(_CHANNEL, n) for n in range(count))
-    return [scan, *(node for node in others if node and is_in(scan.GetScene(), node))]
+def _is_unchanged(channels: np.ndarray, file: Path) -> bool:
+    try:
+        return is_picture(file) and np.array_equal(read_with_itk(file).voxels, channels)
+    except InputError:
+        return False
 
 
-def remove_scan(scene: slicer.vtkMRMLScene, scan: slicer.vtkMRMLVolumeNode) -> None:
-    for volume in channels_of(scan):
-        remove_node(scene, volume)
+def _file_of(volume: slicer.vtkMRMLVolumeNode) -> Path:
+    storage = volume.GetStorageNode()
+    return Path((storage and storage.GetFullNameFromFileName()) or "")
 
 
 def _are_colours(names: Sequence[str]) -> bool:

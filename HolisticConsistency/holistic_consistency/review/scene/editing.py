@@ -17,7 +17,7 @@ from holistic_consistency.results.segments import DrawnSegment, digest, segments
 from holistic_consistency.review import background
 from holistic_consistency.review.edits import edits_between, laid_over
 from holistic_consistency.review.scene import overlays
-from holistic_consistency.review.scene.case_files import LoadedMask
+from holistic_consistency.review.scene.case_reader import LoadedMask
 from holistic_consistency.review.scene.nodes import set_visible
 from holistic_consistency.review.scene.segmentations import read_segments
 from holistic_consistency.review.scene.state import COPY, MASK, SCAN, ResultState

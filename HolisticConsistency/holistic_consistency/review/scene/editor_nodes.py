@@ -1,13 +1,12 @@
 """Pointing Segment Editors at the editable copy, through the nodes that hold their choices."""
 
+from collections.abc import Iterator
+
 import slicer
 
-from holistic_consistency.images.seg_nrrd import segment_id
-from holistic_consistency.images.structure import comparable_name
+from holistic_consistency.review.scene.live_segments import segment_ids
 from holistic_consistency.review.scene.nodes import is_visible, nodes_of_class
-from holistic_consistency.review.scene.overlays import is_put_away
 from holistic_consistency.review.scene.state import COPY, HIDDEN, ROLE_ATTRIBUTE, ResultState
-from holistic_consistency.review.scene.workbench import Workbench
 
 EDITOR_NODE = "vtkMRMLSegmentEditorNode"
 # An editor's attribute: the ID of the copy that it was last prepared for.
@@ -23,37 +22,32 @@ def prepare(editor: slicer.vtkMRMLSegmentEditorNode, state: ResultState) -> None
 
 
 def select_structure(editor: slicer.vtkMRMLSegmentEditorNode, state: ResultState) -> None:
-    """The one under review. A segment is the structure whose name it bears, as in a decision."""
-    segmentation = editor.GetSegmentationNode().GetSegmentation()
-    for structure in (one for one in state.result.structures if one.name == state.structure):
-        namesakes = [
-            key
-            for key in segmentation.GetSegmentIDs()
-            if comparable_name(segmentation.GetSegment(key).GetName() or "")
-            == comparable_name(structure.name)
-        ]
-        if namesakes:
-            own = segment_id(structure)
-            editor.SetSelectedSegmentID(own if own in namesakes else namesakes[0])
+    """The one under review. If the reviewer has deleted or renamed it, the choice stays."""
+    wanted = [one for one in state.result.structures if one.name == state.structure]
+    for key in segment_ids(editor.GetSegmentationNode().GetSegmentation(), wanted).values():
+        editor.SetSelectedSegmentID(key)
 
 
-def redirect_editors(workbench: Workbench) -> None:
-    """Slicer's editor takes the scene's first segmentation, even a hidden one or an outline.
+def astray_editors(state: ResultState) -> Iterator[slicer.vtkMRMLSegmentEditorNode]:
+    """Those that are on a node whose strokes no decision would hold, or are not prepared.
 
-    No decision would hold what was painted there.
+    Slicer's editor takes the scene's first segmentation, even a hidden one or an outline.
     """
-    state, scan = workbench.state, workbench.volume_node
-    # Showing the copy would take the views from the scan that the user has turned to.
-    if state is None or scan is None or is_put_away(state):
-        return
     for editor in nodes_of_class(state.scene, EDITOR_NODE):
         if _is_astray(editor.GetSegmentationNode(), state) or _is_unprepared(editor, state):
-            copy = workbench.begin_editing()
-            was_modifying = editor.StartModify()
-            editor.SetAndObserveSegmentationNode(copy)
-            editor.SetAndObserveSourceVolumeNode(scan)
-            editor.EndModify(was_modifying)
-            prepare(editor, state)
+            yield editor
+
+
+def point_at(
+    editor: slicer.vtkMRMLSegmentEditorNode,
+    copy: slicer.vtkMRMLSegmentationNode,
+    scan: slicer.vtkMRMLScalarVolumeNode,
+) -> None:
+    """The editor's widget hears of both at once."""
+    was_modifying = editor.StartModify()
+    editor.SetAndObserveSegmentationNode(copy)
+    editor.SetAndObserveSourceVolumeNode(scan)
+    editor.EndModify(was_modifying)
 
 
 def _is_unprepared(editor: slicer.vtkMRMLSegmentEditorNode, state: ResultState) -> bool:

@@ -11,33 +11,32 @@ from holistic_consistency.images.grid import Box
 from holistic_consistency.results.estimates.text import Agreement
 from holistic_consistency.results.hot_spots import Place
 from holistic_consistency.review import background
-from holistic_consistency.review.choices import Choices
-from holistic_consistency.review.guidance import HeatmapFilter, SideBySide, Version
+from holistic_consistency.review.display import HeatmapFilter, SideBySide, Version
+from holistic_consistency.review.hot_spot_list import HotSpotList, HotSpotVersions, TrackedHotSpot
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.review.scene import live_segments, overlays
-from holistic_consistency.review.scene.case_files import load_live
-from holistic_consistency.review.scene.live_heatmap import LiveHeatmap
+from holistic_consistency.review.scene.case_reader import load_live
+from holistic_consistency.review.scene.heatmaps import LiveHeatmap
 from holistic_consistency.review.scene.outlines import NEW_RUN, VERSION, Outlines
 from holistic_consistency.review.scene.segmentations import layer_images
-from holistic_consistency.review.scene.shown_result import Opened
+from holistic_consistency.review.scene.shown_result import PendingHotSpots
 from holistic_consistency.review.scene.side_by_side import is_model_view
 from holistic_consistency.review.scene.state import SCAN, ResultState
-from holistic_consistency.review.tour import Stop, Tour
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.live_mask import layers_of
 
 
-class Loader:
+class HotSpotLoader:
     """Waits for a case to be read in a thread. In the end there is a `result`, or an `error`."""
 
-    def __init__(self, state: ResultState, opened: Opened | None) -> None:
+    def __init__(self, state: ResultState, pending: PendingHotSpots | None) -> None:
         self.state = state
         self.result: LiveResult | None = None
         self.error: str | None = None
-        self._place = opened.place if opened else None
+        self._place = pending.place if pending else None
         self._first_structure = state.structure
-        self._reading: Future[LiveCase] | None = opened.live if opened else None
-        if opened is None:
+        self._reading: Future[LiveCase] | None = pending.live if pending else None
+        if pending is None:
             self._start()
 
     @property
@@ -88,12 +87,12 @@ class LiveResult:
         self.outlines = Outlines(state)
         self.version_id: str | None = None
         self._heatmap = LiveHeatmap(state, case.comparison)
-        self._choices: Choices | None = None
+        self._versions: HotSpotVersions | None = None
         self._fingerprint: object = None
         self._placement: object = state.get("grid")
         # Edits that were restored with the case count from the start.
         self._read_mask()
-        self.tour = Tour(case)
+        self.hot_spots = HotSpotList(case)
         self.agreement: Agreement = case.agreement()
 
     def follow(self, limits: HeatmapFilter) -> bool:
@@ -102,10 +101,10 @@ class LiveResult:
         changed = self._read_mask()
         edited = self.case.comparison.revision != before
         if edited:
-            self.tour.follow()
+            self.hot_spots.follow()
             self.agreement = self.case.agreement()
             # A preview shows the structure as it was before this edit.
-            self._choices = self.version_id = None
+            self._versions = self.version_id = None
             self.outlines.remove(VERSION)
         self._heatmap.follow(limits, changed)
         if (placement := self.state.get("grid")) != self._placement:
@@ -118,48 +117,48 @@ class LiveResult:
         self._heatmap.follow(limits)
 
     @property
-    def choices(self) -> Choices:
-        if self.tour.current is None:
+    def versions(self) -> HotSpotVersions:
+        if self.hot_spots.current is None:
             raise InputError("No hot spot is chosen. Go to one first.")
-        self._choices = self._choices or Choices(self.case, self.tour.current)
-        return self._choices
+        self._versions = self._versions or HotSpotVersions(self.case, self.hot_spots.current)
+        return self._versions
 
     @property
     def version(self) -> Version | None:
-        versions = self.choices.versions if self.version_id else []
+        versions = self.versions.listed if self.version_id else []
         return next((version for version in versions if version.id == self.version_id), None)
 
     def step(self, direction: int) -> bool:
-        if stop := self.tour.step(direction):
-            self.enter(stop)
-        return stop is not None
+        if tracked := self.hot_spots.step(direction):
+            self.enter(tracked)
+        return tracked is not None
 
     def arrive_at(self, place: Place) -> None:
         """The views were put there on opening. Edits may have made another hot spot the first."""
-        for stop in self.tour.stops[:1]:
+        for tracked in self.hot_spots.all_tracked[:1]:
             voxel = np.ravel_multi_index(place.voxel, self.case.comparison.shape, mode="clip")
-            if voxel in stop.first.voxels:
-                self._mark(stop)
+            if voxel in tracked.first.voxels:
+                self._mark(tracked)
 
-    def enter(self, stop: Stop) -> None:
-        self._mark(stop)
-        spot = next(iter(stop.open_pieces), stop.first)
+    def enter(self, tracked: TrackedHotSpot) -> None:
+        self._mark(tracked)
+        spot = next(iter(tracked.open_pieces), tracked.first)
         overlays.jump_to_voxel(self.state, spot.inner_point(self.case.comparison.shape))
 
-    def _mark(self, stop: Stop) -> None:
-        self.tour.enter(stop)
-        if stop.first.structure is not None:
-            self.state.structure = self.case.comparison.structures[stop.first.structure].name
-        self._choices = None
+    def _mark(self, tracked: TrackedHotSpot) -> None:
+        self.hot_spots.enter(tracked)
+        if tracked.first.structure is not None:
+            self.state.structure = self.case.comparison.structures[tracked.first.structure].name
+        self._versions = None
         self.preview(None)
-        self.outlines.show_hot_spot(stop.voxels)
+        self.outlines.show_hot_spot(tracked.voxels)
 
     def preview(self, version_id: str | None) -> None:
-        changes = self.choices.changes(version_id) if version_id else []
+        changes = self.versions.changes(version_id) if version_id else []
         self.version_id = version_id
-        if (version := self.version) and (stop := self.tour.current):
+        if (version := self.version) and (tracked := self.hot_spots.current):
             comparison = self.case.comparison
-            self.outlines.show_version(comparison, stop.first.structure, changes, version.color)
+            self.outlines.show_version(comparison, tracked.first.structure, changes, version.color)
         else:
             self.outlines.remove(VERSION)
 

@@ -20,7 +20,7 @@ _SURFACE = "Closed surface"
 
 
 def fingerprint(node: slicer.vtkMRMLSegmentationNode) -> object:
-    """It differs after any edit, and costs too little to mind on every tick.
+    """It differs after any edit, and costs too little to mind on every poll.
 
     Events would not do: editors silence some, and an undo sends hundreds midway.
     """
@@ -41,7 +41,7 @@ def read_layers(
     parent: slicer.vtkMRMLTransformNode | None,
 ) -> list[Layer]:
     """Views of the node's own voxels where possible, so use them before it changes."""
-    keys = _segment_ids(node.GetSegmentation(), structures)
+    keys = segment_ids(node.GetSegmentation(), structures)
     layers = []
     for labels, start, values, stamp in label_maps(node, grid, parent):
         ours = {index: values[key] for index, key in keys.items() if key in values}
@@ -81,7 +81,7 @@ def draw(
     """Change exactly these voxels of these structures, however the segments share their layers."""
     segmentation = node.GetSegmentation()
     had_surface = segmentation.ContainsRepresentation(_SURFACE)
-    keys = _segment_ids(segmentation, structures)
+    keys = segment_ids(segmentation, structures)
     for change in changes:
         if change.structure not in keys:
             lost = structures[change.structure]
@@ -100,6 +100,23 @@ def draw(
     finally:
         node.EndModify(was_modifying)
     node.Modified()
+
+
+def segment_ids(
+    segmentation: slicer.vtkSegmentation, structures: Sequence[Structure]
+) -> dict[int, str]:
+    """By structure. A segment is the structure whose name it bears, as in a decision."""
+    named: dict[str, list[str]] = {}
+    for key in _all_ids(segmentation):
+        name = comparable_name(segmentation.GetSegment(key).GetName() or "")
+        named.setdefault(name, []).append(key)
+    keys = {}
+    for index, structure in enumerate(structures):
+        if namesakes := named.get(comparable_name(structure.name)):
+            own = segment_id(structure)
+            keys[index] = own if own in namesakes else namesakes[0]
+            namesakes.remove(keys[index])
+    return keys
 
 
 def _set_voxels(
@@ -140,23 +157,6 @@ def _sharing(segmentation: slicer.vtkSegmentation, key: str) -> list[str]:
         for other in _all_ids(segmentation)
         if other != key and segmentation.GetSegment(other).GetRepresentation(LABELMAP) is image
     ]
-
-
-def _segment_ids(
-    segmentation: slicer.vtkSegmentation, structures: Sequence[Structure]
-) -> dict[int, str]:
-    """By structure. A segment is the structure whose name it bears, as in a decision."""
-    named: dict[str, list[str]] = {}
-    for key in _all_ids(segmentation):
-        name = comparable_name(segmentation.GetSegment(key).GetName() or "")
-        named.setdefault(name, []).append(key)
-    keys = {}
-    for index, structure in enumerate(structures):
-        if namesakes := named.get(comparable_name(structure.name)):
-            own = segment_id(structure)
-            keys[index] = own if own in namesakes else namesakes[0]
-            namesakes.remove(keys[index])
-    return keys
 
 
 def _box(labels: np.ndarray, start: Sequence[int]) -> Box:

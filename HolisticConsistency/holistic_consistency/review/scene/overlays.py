@@ -19,7 +19,7 @@ from holistic_consistency.results.overlays import (
 from holistic_consistency.results.segments import NOTHING, Patch, patches_in
 from holistic_consistency.review import background
 from holistic_consistency.review.scene import slice_views
-from holistic_consistency.review.scene.case_files import LoadedMask, load_heatmap
+from holistic_consistency.review.scene.case_reader import LoadedMask, load_heatmap
 from holistic_consistency.review.scene.geometry import transform_between
 from holistic_consistency.review.scene.heatmaps import add_color_node, refresh_legend, style_heatmap
 from holistic_consistency.review.scene.nodes import is_visible, set_visible

@@ -1,10 +1,12 @@
-"""One run of the worker on nodes of the scene."""
+"""A run of the worker on nodes of the scene, and the workers between runs."""
 
+import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import slicer
 
 from holistic_consistency.core import busy_files
@@ -19,28 +21,19 @@ from holistic_consistency.images.pictures import picture_grid
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.models.reference import kind_of
 from holistic_consistency.results.case import Case, case_folder
-from holistic_consistency.results.overlays import HEATMAP_TITLES
 from holistic_consistency.results.segments import NOTHING, digest, mask_of
-from holistic_consistency.review.region import Region, region_within
-from holistic_consistency.review.scene.channels import aligned_readings
+from holistic_consistency.review.scene.channels import (
+    aligned_readings,
+    export_picture,
+    holds_picture,
+)
 from holistic_consistency.review.scene.geometry import points_filling
 from holistic_consistency.review.scene.nodes import is_in
-from holistic_consistency.review.scene.pictures import export_picture, holds_picture
 from holistic_consistency.review.scene.segmentations import has_content, read_segments
-from holistic_consistency.review.scene.state import ROLE_ATTRIBUTE
-from holistic_consistency.review.scene.volumes import export_volume, has_voxels, readings
+from holistic_consistency.review.scene.volumes import export_volume, readings
 
-
-def checked_volume(
-    scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLScalarVolumeNode | None
-) -> slicer.vtkMRMLScalarVolumeNode:
-    if volume is None or not is_in(scene, volume):
-        raise InputError("No volume is chosen. Load a scan and choose it.")
-    if not has_voxels(volume):
-        raise InputError("The chosen volume holds no voxels. Choose a scan.")
-    if volume.GetAttribute(ROLE_ATTRIBUTE) in HEATMAP_TITLES:
-        raise InputError("The chosen volume is a heatmap. Choose the scan under it.")
-    return volume
+Region = tuple[tuple[int, int], ...]
+_ROUNDING = 1e-4
 
 
 class Run:
@@ -111,15 +104,14 @@ class Run:
             moved_apart = volume.GetTransformNodeID() != self.volume.GetTransformNodeID()
             if moved_apart or not any(map(exported.matches, readings(volume))):
                 raise InputError(
-                    "The volume changed during the run, so the result was dropped. Score it again."
+                    "The scan changed during the run, so the result was dropped. Score it again."
                 )
         if self.segmentation and is_in(self.volume.GetScene(), self.segmentation):
             parent = self.volume.GetParentTransformNode()
             drawn = read_segments(self.segmentation, self._exported[0].grid, parent)
             if digest(drawn) != self._exported_digest:
                 raise InputError(
-                    "The segmentation changed during the run, so the result was dropped. "
-                    "Score it again."
+                    "The mask changed during the run, so the result was dropped. Score it again."
                 )
         return Case.open(self.folder)
 
@@ -135,6 +127,108 @@ class Run:
         for folder in (self._temporary, None if keep_case else self.folder):
             if folder:
                 busy_files.discard(folder)
+
+
+class Workers:
+    """A scene's workers: the one at its `run`, one that waits with its model, and stopped ones."""
+
+    def __init__(self) -> None:
+        self.run: Run | None = None
+        # Why the last run gave no result, and the end of its worker's output.
+        self.error: str | None = None
+        self.log = ""
+        self.engine_failed = False
+        # It ends by itself after a while.
+        self._idle: WorkerClient | None = None
+        self._ending: list[WorkerClient] = []
+
+    @property
+    def are_ending(self) -> bool:
+        """Whether a stopped worker has yet to go. Its files are tidied when `reap` finds it has."""
+        return bool(self._ending)
+
+    def idle_for(self, python: str, environment: Mapping[str, str] | None) -> WorkerClient | None:
+        """The idle worker, if it suits. One that was started otherwise is stopped."""
+        if self._idle and not self._idle.can_serve(python, environment):
+            self.stop_idle()
+        return self._idle
+
+    def begin(self, run: Run) -> None:
+        """The run has taken whatever `idle_for` gave."""
+        self.run, self._idle = run, None
+
+    def end_run(self, *, keep_case: bool = False) -> None:
+        """Stop it if it is still at work. Unless `keep_case`, its case folder is removed."""
+        run, self.run = self.run, None
+        if run:
+            self.log, self.engine_failed = run.worker.log, run.worker.engine_failed
+            if run.end(keep_case=keep_case):
+                self._idle = run.worker
+            else:
+                self._reap_later(run.worker)
+
+    def interrupt(self, cause: str) -> None:
+        """End any run, with an `error` that begins with `cause`."""
+        if self.run:
+            self.end_run()
+            self.error = f"{cause}, so the run was stopped and has no result."
+
+    def forget_last_run(self) -> None:
+        """Its error and log would seem to be the next case's."""
+        self.error, self.log, self.engine_failed = None, "", False
+
+    def stop_idle(self) -> None:
+        """It frees the model's memory and files, without waiting for that."""
+        worker, self._idle = self._idle, None
+        if worker:
+            worker.stop()
+            self._reap_later(worker)
+
+    def reap(self) -> bool:
+        """Whether a stopped worker has gone since the last call."""
+        before = len(self._ending)
+        self._ending = [worker for worker in self._ending if not worker.reap()]
+        return len(self._ending) < before
+
+    def close(self) -> None:
+        """Stop them all, and wait until they have gone."""
+        self.end_run()
+        self.stop_idle()
+        while self._ending:
+            self._ending.pop().reap(wait=True)
+
+    def _reap_later(self, stopped: WorkerClient) -> None:
+        if not stopped.reap():
+            self._ending.append(stopped)
+
+
+def region_within(points: np.ndarray, shape: tuple[int, ...]) -> Region | None:
+    """The smallest box that holds the part of a grid inside the points' convex hull.
+
+    `points` are continuous array indices, (n, 3). None if the hull misses the grid, which a
+    tilted hull can do although its own bounding box does not.
+    """
+    # Imported here because it is slow to load and most runs have no region.
+    from scipy.optimize import linprog
+
+    # The unknowns weigh the points: each mixture is a place in the hull, kept within the grid.
+    limits = {
+        "A_ub": np.vstack([points.T, -points.T]),
+        "b_ub": np.concatenate([np.array(shape) - 1, np.zeros(3)]) + _ROUNDING,
+        "A_eq": np.ones((1, len(points))),
+        "b_eq": [1],
+    }
+    region = []
+    for along, size in zip(points.T, shape, strict=True):
+        lowest, highest = linprog(along, **limits), linprog(-along, **limits)
+        if not (lowest.success and highest.success):
+            return None
+        start = max(math.ceil(lowest.fun - _ROUNDING), 0)
+        stop = min(math.floor(-highest.fun + _ROUNDING) + 1, size)
+        if start >= stop:
+            return None
+        region.append((start, stop))
+    return tuple(region)
 
 
 def _export_channels(
@@ -158,7 +252,7 @@ def _region_of(
     if region := region_within(grid.to_index(points), grid.shape):
         return region
     raise InputError(
-        "The region of interest holds none of the volume's voxels. "
+        "The region of interest holds none of the scan's voxels. "
         "Move it onto the scan, or choose none."
     )
 
@@ -176,7 +270,7 @@ def _export_segmentation(
         raise InputError("The chosen segmentation has no segments. Choose another, or none.")
     if all(segment.patch is NOTHING for segment in segments) and has_content(node):
         raise InputError(
-            "The chosen segmentation lies outside the volume. "
+            "The chosen segmentation lies outside the scan. "
             "Check that it belongs to this scan, and check the transforms of both."
         )
     for structure in (segment.structure for segment in segments):

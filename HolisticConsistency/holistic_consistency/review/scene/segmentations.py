@@ -17,6 +17,7 @@ from holistic_consistency.images.seg_nrrd import segment_id
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.overlays import hex_of, rgb_of
 from holistic_consistency.results.segments import NOTHING, DrawnSegment, patches_in
+from holistic_consistency.review.drafts import DraftLayer
 from holistic_consistency.review.scene import geometry
 
 LABELMAP = "Binary labelmap"
@@ -136,23 +137,6 @@ def reference_grid(node: slicer.vtkMRMLSegmentationNode) -> Grid | None:
     return _image_grid(reference) if is_set else None
 
 
-def _structure_of(segment: slicer.vtkSegment) -> Structure:
-    value = segment.GetLabelValue()
-    name = " ".join((segment.GetName() or "").split())
-    return Structure(name, (value,), value, hex_of(np.clip(segment.GetColor(), 0, 1).tolist()))
-
-
-def _set_reference_grid(segmentation: slicer.vtkSegmentation, grid: Grid) -> None:
-    text = slicer.vtkSegmentationConverter.SerializeImageGeometry(geometry.blank_image(grid))
-    segmentation.SetConversionParameter(_REFERENCE_GEOMETRY, text)
-
-
-def _image_grid(image: slicer.vtkOrientedImageData) -> Grid:
-    matrix = vtk.vtkMatrix4x4()
-    image.GetImageToWorldMatrix(matrix)
-    return geometry.grid_of(image, matrix)
-
-
 def on_grid(
     image: slicer.vtkOrientedImageData, grid: Grid, transform: vtk.vtkAbstractTransform | None
 ) -> tuple[np.ndarray, list[int]]:
@@ -169,6 +153,39 @@ def on_grid(
     stop = np.maximum(np.minimum(start + own.shape, grid.shape), first)
     within = tuple(map(slice, first - start, stop - start))
     return geometry.voxels_of(image)[..., 0][within], first.tolist()
+
+
+def draft_layers(
+    node: slicer.vtkMRMLSegmentationNode, grid: Grid, parent: slicer.vtkMRMLTransformNode | None
+) -> list[DraftLayer]:
+    """What `read_segments` gives, as live views wherever the node is on the grid."""
+    if node.GetParentTransformNode() is parent and (layers := _views(node, grid)):
+        return layers
+    return [
+        DraftLayer(
+            segment.patch.inside * np.uint16(segment.structure.value),
+            [part.start for part in segment.patch.box],
+            {segment.id: segment.structure},
+        )
+        for segment in read_segments(node, grid, parent)
+    ]
+
+
+def _structure_of(segment: slicer.vtkSegment) -> Structure:
+    value = segment.GetLabelValue()
+    name = " ".join((segment.GetName() or "").split())
+    return Structure(name, (value,), value, hex_of(np.clip(segment.GetColor(), 0, 1).tolist()))
+
+
+def _set_reference_grid(segmentation: slicer.vtkSegmentation, grid: Grid) -> None:
+    text = slicer.vtkSegmentationConverter.SerializeImageGeometry(geometry.blank_image(grid))
+    segmentation.SetConversionParameter(_REFERENCE_GEOMETRY, text)
+
+
+def _image_grid(image: slicer.vtkOrientedImageData) -> Grid:
+    matrix = vtk.vtkMatrix4x4()
+    image.GetImageToWorldMatrix(matrix)
+    return geometry.grid_of(image, matrix)
 
 
 def _resampled(
@@ -216,3 +233,31 @@ def _rasterised(
             "Give it a binary labelmap in the Segmentations module, then try again."
         )
     return copy
+
+
+def _views(node: slicer.vtkMRMLSegmentationNode, grid: Grid) -> list[DraftLayer] | None:
+    segmentation = node.GetSegmentation()
+    if segmentation.GetSourceRepresentationName() != LABELMAP:
+        return None
+    # Each image is held, or another could take its id.
+    layers: dict[int, tuple[object, DraftLayer]] = {}
+    for n in range(segmentation.GetNumberOfSegments()):
+        segment = segmentation.GetNthSegment(n)
+        image = segment.GetRepresentation(LABELMAP)
+        if id(image) not in layers:
+            if (view := _view(image, grid)) is None:
+                return None
+            layers[id(image)] = image, view
+        layers[id(image)][1].segments[segmentation.GetNthSegmentID(n)] = _structure_of(segment)
+    return [layer for _, layer in layers.values()]
+
+
+def _view(image: slicer.vtkOrientedImageData | None, grid: Grid) -> DraftLayer | None:
+    if image is None or image.IsEmpty() or not image.GetPointData().GetScalars():
+        return DraftLayer(NOTHING.inside.astype(np.uint8), [0, 0, 0], {})
+    own = _image_grid(image)
+    start = np.rint(grid.to_index(own.to_ras(np.zeros(3)))).astype(int)
+    box = tuple(map(slice, start.tolist(), (start + own.shape).tolist()))
+    if start.min() < 0 or not grid.cropped(box).matches(own):
+        return None
+    return DraftLayer(geometry.voxels_of(image)[..., 0], start.tolist(), {})

@@ -18,20 +18,24 @@ from holistic_consistency.results.overlays import HeatmapView
 from holistic_consistency.review import background
 from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.review.scene import editing, overlays, slice_views
-from holistic_consistency.review.scene.activity import Activity
-from holistic_consistency.review.scene.case_files import CaseFiles, load_heatmap
+from holistic_consistency.review.scene.case_reader import CaseReader, load_heatmap
 from holistic_consistency.review.scene.channels import (
     add_scan,
     channels_of,
     reading_on,
     remove_scan,
 )
+from holistic_consistency.review.scene.edit_observer import EditObserver
 from holistic_consistency.review.scene.geometry import slices_reversed, vtk_matrix
 from holistic_consistency.review.scene.nodes import is_in, is_visible, remove_node, set_visible
-from holistic_consistency.review.scene.run import checked_volume
 from holistic_consistency.review.scene.segmentations import reference_grid
 from holistic_consistency.review.scene.state import HIDDEN, LOADED_SCAN, SCAN, ResultState
-from holistic_consistency.review.scene.volumes import has_voxels, readings, volume_grid
+from holistic_consistency.review.scene.volumes import (
+    checked_volume,
+    has_voxels,
+    readings,
+    volume_grid,
+)
 
 # A parameter: why the latest decision's edits are not on show.
 _LOST_EDITS = "lost_edits"
@@ -43,8 +47,8 @@ _SCAN_EVENTS = (
 
 
 @dataclass(frozen=True)
-class Opened:
-    """What a result that has just come from its folder brings along."""
+class PendingHotSpots:
+    """The hot spots of a case that has just been opened, which a thread may still be finding."""
 
     live: Future[LiveCase]
     # Where the views were put, if at a hot spot.
@@ -54,22 +58,22 @@ class Opened:
 def add_result(
     scene: slicer.vtkMRMLScene,
     case: Case,
-    files: CaseFiles,
+    reader: CaseReader,
     scan: slicer.vtkMRMLScalarVolumeNode | None,
     heatmap: HeatmapView,
     reviewer: str | None,
     fit_views: Callable[[], object],
-) -> tuple[ResultState, Opened]:
+) -> tuple[ResultState, PendingHotSpots]:
     """Show a case over `scan`, or its own, at its first hot spot or else its weakest structure.
 
     All waiting comes before the first node. On an error nothing is left behind.
     """
-    own_scan = background.result_of(files.scan) if files.scan else None
-    scored = background.result_of(files.mask)
-    levels = background.result_of(files.heatmap) if files.kind == heatmap.kind else None
+    own_scan = background.result_of(reader.scan) if reader.scan else None
+    scored = background.result_of(reader.mask)
+    levels = background.result_of(reader.heatmap) if reader.kind == heatmap.kind else None
     if heatmap.kind and not levels:
         levels = background.run(load_heatmap, case, heatmap.kind, scored.grid.shape)
-    place = files.first_place()
+    place = reader.first_place()
     decision, decided, lost_edits = latest_decision(case, reviewer), None, None
     try:
         if decision and decision.departs_from(case.result):
@@ -86,7 +90,7 @@ def add_result(
         known = own_scan.readings if own_scan else ()
         if (reading := reading_on(scored.grid, scan, case.result.scan, known)) is None:
             raise InputError(
-                f"The volume is not on the grid of the mask in {case.folder}. "
+                f"The scan is not on the grid of the mask in {case.folder}. "
                 "Choose the scan that was scored."
             )
         state = ResultState.create(scene, case)
@@ -104,7 +108,7 @@ def add_result(
         fit_views()
         _go_to_first(state, place)
         undo.pop_all()
-    return state, Opened(files.live, place)
+    return state, PendingHotSpots(reader.live, place)
 
 
 def _go_to_first(state: ResultState, place: Place | None) -> None:
@@ -154,18 +158,21 @@ def refill(state: ResultState) -> None:
             overlays.show_heatmap(state, heatmap)
 
 
-class ShownResult:
+class ResultObserver:
     """Keeps a result's nodes on their scan, and calls `changed` if scan or mask are edited."""
 
     def __init__(
-        self, state: ResultState, changed: Callable[[], None], opened: Opened | None = None
+        self,
+        state: ResultState,
+        changed: Callable[[], None],
+        pending: PendingHotSpots | None = None,
     ) -> None:
         self.state = state
-        self.opened = opened
-        self.activity = Activity(state, changed)
+        self.pending = pending
+        self.edits = EditObserver(state, changed)
         self._changed = changed
         # The scan of a result that has just been opened has just been read.
-        self._last_seen = _look_at(state.node(SCAN)) if opened else None
+        self._last_seen = _look_at(state.node(SCAN)) if pending else None
         self._scan_is_intact = True
         self._observers = []
         if scan := state.node(SCAN):
@@ -207,7 +214,7 @@ class ShownResult:
         return " ".join(notices) or None
 
     def stop_following(self) -> None:
-        self.activity.stop()
+        self.edits.stop()
         for node, tag in self._observers:
             node.RemoveObserver(tag)
         self._observers.clear()
@@ -226,7 +233,7 @@ class ShownResult:
             self._scan_is_intact = bool(grids)
             if grids and not any(state.grid.matches(grid) for grid in grids):
                 # Moving the masks with their scan is no edit.
-                with self.activity.unheeded():
+                with self.edits.unheeded():
                     _move(state, grids[0])
         for node in state.owned_nodes().values():
             if node.IsA("vtkMRMLTransformableNode"):

@@ -8,7 +8,7 @@ import slicer
 import vtk
 
 from holistic_consistency.results.overlays import member_color, rgb_of
-from holistic_consistency.review.guidance import ModelView, SideBySide
+from holistic_consistency.review.display import ModelView, SideBySide
 from holistic_consistency.review.scene.geometry import affine_of
 from holistic_consistency.review.scene.layout_number import LAYOUT_ID, describe_layout, layout_node
 from holistic_consistency.review.scene.nodes import nodes_of_class

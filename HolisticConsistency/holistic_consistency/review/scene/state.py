@@ -17,8 +17,13 @@ from holistic_consistency.results.decisions import Decision
 from holistic_consistency.results.overlays import HEATMAP_TITLES, HeatmapView
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.runs import run_to_review
-from holistic_consistency.review.scene.hierarchy import put_in_folder, take_out_of_folder
-from holistic_consistency.review.scene.nodes import is_in, nodes_of_class, remove_node
+from holistic_consistency.review.scene.nodes import (
+    is_in,
+    nodes_of_class,
+    put_in_folder,
+    remove_node,
+    take_out_of_folder,
+)
 
 SCENE_FORMAT = 1
 # Every node that a result owns has this attribute, with its role as the value.

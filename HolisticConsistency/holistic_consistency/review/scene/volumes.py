@@ -10,15 +10,19 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.files import explained_write_errors
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.itk_files import grid_read_by_itk
+from holistic_consistency.results.overlays import HEATMAP_TITLES
 from holistic_consistency.review.scene.geometry import (
     grid_of,
     slices_reversed,
     voxels_of,
     vtk_matrix,
 )
+from holistic_consistency.review.scene.nodes import is_in
+from holistic_consistency.review.scene.state import ROLE_ATTRIBUTE
 
 
 @dataclass(frozen=True)
@@ -141,3 +145,15 @@ def export_volume(volume: slicer.vtkMRMLVolumeNode, grid: Grid, path: Path) -> N
     with explained_write_errors(path), path.open("wb") as file:
         file.write(f"NRRD0004\n{header}\n".encode("ascii"))
         file.writelines(plane.data for plane in voxels)
+
+
+def checked_volume(
+    scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLScalarVolumeNode | None
+) -> slicer.vtkMRMLScalarVolumeNode:
+    if volume is None or not is_in(scene, volume):
+        raise InputError("No scan is chosen. Load one and choose it.")
+    if not has_voxels(volume):
+        raise InputError("The chosen volume holds no voxels. Choose a scan.")
+    if volume.GetAttribute(ROLE_ATTRIBUTE) in HEATMAP_TITLES:
+        raise InputError("The chosen volume is a heatmap. Choose the scan under it.")
+    return volume

@@ -1,15 +1,15 @@
-"""All that the page can ask for. Each action passes its values on to a facade or a view."""
+"""All that the page can ask for. Each action passes its values on to the session or a view."""
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.results.decisions import Verdict
-from holistic_consistency.serve.browser.desk import Desk
+from holistic_consistency.review.session import ReviewSession
+from holistic_consistency.serve.browser.state import BrowserState
 from holistic_consistency.serve.browser.view import View
 
 _LARGEST_BRUSH_MM = 200
@@ -22,36 +22,30 @@ class StaleActionError(InputError):
     """The page asked about a case that has since been left."""
 
 
-def perform(desk: Desk, name: str, showing: object, values: dict[str, Any]) -> str | None:
+def perform(state: BrowserState, name: str, showing: object, values: dict[str, Any]) -> str | None:
     """Returns a sentence for the user, if the action has one."""
-    if name not in _ACTIONS:
+    if name not in _SESSION_ACTIONS | _VIEW_ACTIONS:
         raise InputError(f"The review has no action {name!r}. Load the page again.")
-    if name not in _ON_ANY_CASE and showing != desk.showing:
+    if name not in _ON_ANY_CASE and showing != state.showing:
         raise StaleActionError("Another case was opened first, so nothing was done.")
-    answer = _ACTIONS[name](desk, **values)
+    if name in _SESSION_ACTIONS:
+        answer = _SESSION_ACTIONS[name](state.session, **values)
+    else:
+        answer = _VIEW_ACTIONS[name](state, **values)
     if name in _JUMPS:
-        desk.layout.jumped()
+        state.layout.jumped()
     return answer if isinstance(answer, str) else None
 
 
-def _open_case(desk: Desk, case: str, **answers: Any) -> None:
-    if all(row.case != case for row in desk.review.rows):
-        raise InputError(f"{case} is not in the worklist. Choose a case from it.")
-    if case != desk.review.case:
-        desk.review.open_case(case, **answers)
-    elif desk.review.rescored:
-        desk.review.reopen()
-
-
 def _decide(
-    desk: Desk,
+    session: ReviewSession,
     verdict: Verdict,
     structure: str | None,
     comment: str,
     settle: bool,
     corrected_in_full: bool = False,
 ) -> str:
-    decision = desk.review.decide(
+    decision = session.decisions.decide(
         verdict,
         structure=structure,
         comment=str(comment),
@@ -62,124 +56,101 @@ def _decide(
     return f"{verdict.capitalize()}{' with edits' * decision.edited}: {what}"
 
 
-def _show_decision(desk: Desk, decision: str, unsaved: str = "ask") -> None:
-    chosen = next(item for item in desk.review.history if item.id == decision)
-    if unsaved == "discard":
-        desk.bench.discard_edits()
-    desk.review.show_decision(chosen)
+def _show_decision(session: ReviewSession, decision: str, **answers: Any) -> None:
+    chosen = next(item for item in session.decisions.history if item.id == decision)
+    session.edits.show_decision(chosen, **answers)
 
 
-def _take_new_mask(desk: Desk, unsaved: str = "ask") -> None:
-    if unsaved == "discard":
-        desk.bench.discard_edits()
-    desk.bench.take_scored_mask()
-
-
-def _restore_draft(desk: Desk, unsaved: str = "ask") -> None:
-    if unsaved == "discard":
-        desk.bench.discard_edits()
-    desk.review.restore_draft()
-
-
-def _query(desk: Desk, **changes: Any) -> None:
-    desk.review.set_query(replace(desk.review.query, **changes))
-    desk.page = 0
-
-
-def _draw_audit(desk: Desk, size: int) -> None:
-    desk.review.draw_audit(int(size))
-    desk.page = 0
-
-
-def _page(desk: Desk, page: int) -> None:
-    desk.page = max(0, int(page))
-
-
-def _adopt(desk: Desk, version: str | None) -> str | None:
-    return None if desk.guide.adopt(version) else "The mask already has this version here."
+def _adopt(session: ReviewSession, version: str | None) -> str | None:
+    return None if session.hot_spots.adopt(version) else "The mask already has this version here."
 
 
 def _stroke(
-    desk: Desk, structure: str, points: Any, normal: Any, diameter: float, erase: bool
+    state: BrowserState, structure: str, points: Any, normal: Any, diameter: float, erase: bool
 ) -> None:
     points, normal = np.array(points, float).reshape(-1, 3), np.array(normal, float).reshape(3)
     sound = points.size and np.isfinite([*points, normal]).all() and normal.any()
     if not (sound and 0 < diameter <= _LARGEST_BRUSH_MM):
         raise InputError("That stroke could not be read. Draw it again.")
-    desk.brush.stroke(structure, points, normal / np.linalg.norm(normal), diameter, erase)
+    state.brush.stroke(structure, points, normal / np.linalg.norm(normal), diameter, erase)
 
 
-def _layout(desk: Desk, name: str) -> None:
-    if (name == "models") != bool(desk.guide.side_by_side):
-        desk.guide.set_side_by_side(name == "models")
-    desk.layout.single = name == "one"
+def _layout(state: BrowserState, name: str) -> None:
+    if (name == "models") != bool(state.session.views.side_by_side):
+        state.session.views.set_side_by_side(name == "models")
+    state.layout.single = name == "one"
 
 
-def _contrast(desk: Desk, wider: float, darker: float) -> None:
-    if volume := desk.guide.shown_volume:
+def _contrast(state: BrowserState, wider: float, darker: float) -> None:
+    if volume := state.session.views.volume_node:
         display = volume.GetDisplayNode()
         window, level = display.GetWindow(), display.GetLevel()
         display.AutoWindowLevelOff()
         display.SetWindowLevel(window * math.exp(wider), level + window * darker)
-        desk.touch()
+        state.touch()
 
 
 def _in_view(move: Callable[..., object]) -> Callable[..., None]:
-    def action(desk: Desk, tag: str, **values: Any) -> None:
+    def action(state: BrowserState, tag: str, **values: Any) -> None:
         # The layout may have changed while this was on its way.
-        if view := desk.layout.views.get(tag):
+        if view := state.layout.views.get(tag):
             move(view, **values)
             if move is not View.resize:
-                desk.layout.moved(view)
+                state.layout.moved(view)
 
     return action
 
 
-def _point_at(desk: Desk, tag: str, point: list[float]) -> None:
-    if view := desk.layout.views.get(tag):
-        desk.layout.point_at(point, but=view)
+def _point_at(state: BrowserState, tag: str, point: list[float]) -> None:
+    if view := state.layout.views.get(tag):
+        state.layout.point_at(point, but=view)
 
 
-_ACTIONS: dict[str, Callable[..., object]] = {
-    "query": _query,
-    "page": _page,
-    "draw_audit": _draw_audit,
-    "open_case": _open_case,
-    "next_case": lambda desk, **answers: desk.review.next_case(**answers),
-    "previous_case": lambda desk, **answers: desk.review.previous_case(**answers),
-    "reopen": lambda desk: desk.review.reopen(),
+# What goes straight to the session. `answers` are those to its questions.
+_SESSION_ACTIONS: dict[str, Callable[..., object]] = {
+    "query": lambda session, **fields: session.worklist.change_query(**fields),
+    "page": lambda session, page: session.worklist.turn_to_page(int(page)),
+    # The page has asked, in the dialogs that offer these two.
+    "draw_audit": lambda session, size: session.worklist.draw_audit(int(size), confirmed=True),
+    "discard_draft": lambda session: session.edits.discard_draft(confirmed=True),
+    "open_case": lambda session, case, **answers: session.worklist.choose(case, **answers),
+    "next_case": lambda session, **answers: session.worklist.next_case(**answers),
+    "previous_case": lambda session, **answers: session.worklist.previous_case(**answers),
+    "reopen": lambda session: session.worklist.reopen(),
     "decide": _decide,
-    "take_back_case": lambda desk, **answers: desk.review.take_back(**answers),
-    "comment": lambda desk, text: desk.review.set_comment(str(text)),
+    "take_back": lambda session, **answers: session.decisions.take_back(**answers),
+    "comment": lambda session, text: session.decisions.set_comment(str(text)),
     "show_decision": _show_decision,
-    "take_new_mask": _take_new_mask,
-    "restore_draft": _restore_draft,
-    "discard_draft": lambda desk: desk.review.discard_draft(),
-    "discard_edits": lambda desk: desk.bench.discard_edits(),
-    "jump_to": lambda desk, structure: desk.bench.jump_to(structure),
-    "mask": lambda desk, visible: desk.bench.set_mask_visible(visible),
-    "member": lambda desk, member, visible: desk.bench.set_member_visible(member, visible),
-    "members": lambda desk, members: desk.bench.show_members(members),
-    "heatmap": lambda desk, value: desk.bench.set_heatmap(value),
-    "opacity": lambda desk, value: desk.bench.set_heatmap_opacity(value),
-    "threshold": lambda desk, value: desk.bench.set_heatmap_threshold(value),
-    "heatmap_structure": lambda desk, value: desk.guide.set_heatmap_structure(value),
-    "heatmap_side": lambda desk, value: desk.guide.set_heatmap_side(value),
-    "channel": lambda desk, value: desk.guide.set_channel(int(value)),
-    "window": lambda desk, value: desk.guide.set_window(value),
-    "next_hot_spot": lambda desk: desk.guide.next_hot_spot(),
-    "previous_hot_spot": lambda desk: desk.guide.previous_hot_spot(),
-    "hot_spot": lambda desk, number: desk.guide.go_to_hot_spot(number),
-    "preview": lambda desk, version: desk.guide.preview(version),
-    "next_version": lambda desk: desk.guide.next_version(),
-    "previous_version": lambda desk: desk.guide.previous_version(),
+    "take_new_mask": lambda session, **answers: session.edits.take_scored_mask(**answers),
+    "restore_draft": lambda session, **answers: session.edits.restore_draft(**answers),
+    "discard_edits": lambda session, **answers: session.edits.discard(**answers),
+    "mask": lambda session, visible: session.overlays.set_mask_visible(visible),
+    "member": lambda session, member, visible: session.overlays.set_member_visible(member, visible),
+    "members": lambda session, members: session.overlays.show_members(members),
+    "heatmap": lambda session, value: session.overlays.set_heatmap(value),
+    "opacity": lambda session, value: session.overlays.set_heatmap_opacity(value),
+    "threshold": lambda session, value: session.overlays.set_heatmap_threshold(value),
+    "heatmap_structure": lambda session, value: session.overlays.set_heatmap_structure(value),
+    "heatmap_side": lambda session, value: session.overlays.set_heatmap_side(value),
+    "jump_to": lambda session, structure: session.views.jump_to(structure),
+    "channel": lambda session, value: session.views.set_channel(int(value)),
+    "window": lambda session, value: session.views.set_window(value),
+    "next_hot_spot": lambda session: session.hot_spots.next(),
+    "previous_hot_spot": lambda session: session.hot_spots.previous(),
+    "hot_spot": lambda session, number: session.hot_spots.go_to(number),
+    "preview": lambda session, version: session.hot_spots.preview(version),
+    "next_version": lambda session: session.hot_spots.next_version(),
+    "previous_version": lambda session: session.hot_spots.previous_version(),
     "adopt": _adopt,
+}
+# What the browser's own brush and views do.
+_VIEW_ACTIONS: dict[str, Callable[..., object]] = {
     "stroke": _stroke,
-    "undo": lambda desk: desk.brush.undo(),
-    "redo": lambda desk: desk.brush.redo(),
+    "undo": lambda state: state.brush.undo(),
+    "redo": lambda state: state.brush.redo(),
     "layout": _layout,
-    "enlarge": lambda desk, tag: desk.layout.enlarge(tag),
-    "fit": lambda desk: desk.layout.fit(),
+    "enlarge": lambda state, tag: state.layout.enlarge(tag),
+    "fit": lambda state: state.layout.fit(),
     "contrast": _contrast,
     "point_at": _point_at,
     "resize": _in_view(View.resize),

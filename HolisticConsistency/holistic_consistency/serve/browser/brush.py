@@ -12,9 +12,78 @@ from holistic_consistency.images.seg_nrrd import segment_id
 from holistic_consistency.results.segments import NOTHING, Patch
 from holistic_consistency.review.scene.geometry import blank_image, fill
 from holistic_consistency.review.scene.volumes import volume_grid
-from holistic_consistency.review.scene.workbench import Workbench
+from holistic_consistency.review.session import ReviewSession
 
 _UNDO_STATES = 20
+
+
+class Brush:
+    """It edits the session's editing copy, and forgets its undo steps when that is replaced."""
+
+    def __init__(self, session: ReviewSession) -> None:
+        self._session, scene = session, session.scene
+        self._node: slicer.vtkMRMLSegmentationNode | None = None
+        self._options = scene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
+        self._editor = slicer.vtkSlicerSegmentEditorLogic()
+        self._editor.SetMRMLScene(scene)
+        self._editor.SetSegmentEditorNode(self._options)
+        self._editor.SetMaximumNumberOfUndoStates(_UNDO_STATES)
+        session.on_change.append(self._follow)
+        session.edits.undoable = self._undoable
+
+    def stroke(
+        self, structure: str, points: np.ndarray, normal: np.ndarray, diameter: float, erase: bool
+    ) -> None:
+        shown, edits, editor = self._session.shown, self._session.edits, self._editor
+        structures = shown.result.structures if shown.result else ()
+        chosen = next((item for item in structures if item.name == structure), None)
+        if chosen is None:
+            raise InputError("Choose a structure to edit from the list.")
+        grid = volume_grid(shown.volume_node)
+        patch = stroke_voxels(grid, points, normal, diameter)
+        if patch is NOTHING:
+            return
+        node = edits.begin()
+        stamp = blank_image(grid)
+        fill(stamp, patch.inside.astype(np.uint8), tuple(part.start for part in patch.box))
+        with self._undoable():
+            key = segment_id(chosen)
+            if not node.GetSegmentation().GetSegment(key):
+                node.GetSegmentation().AddEmptySegment(key, chosen.name, list(chosen.rgb))
+            edits.prepare_editor(self._options)
+            editor.SetCurrentSegmentID(key)
+            mode = editor.ModificationModeRemove if erase else editor.ModificationModeAdd
+            editor.ModifySegmentByLabelmap(node, key, stamp, mode, stamp.GetExtent(), False, False)
+
+    @contextlib.contextmanager
+    def _undoable(self) -> Iterator[None]:
+        self._follow()
+        self._editor.SaveStateForUndo()
+        yield
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._node and self._editor.CanUndo())
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._node and self._editor.CanRedo())
+
+    def undo(self) -> None:
+        if self.can_undo:
+            self._editor.Undo()
+
+    def redo(self) -> None:
+        if self.can_redo:
+            self._editor.Redo()
+
+    def _follow(self) -> None:
+        node = self._session.edits.node
+        if node is not self._node:
+            self._node = node
+            self._editor.SetSegmentationNode(node)
+            self._editor.SetSourceVolumeNode(self._session.shown.volume_node if node else None)
+            self._editor.ClearUndoState()
 
 
 def stroke_voxels(grid: Grid, points: np.ndarray, normal: np.ndarray, diameter: float) -> Patch:
@@ -46,76 +115,3 @@ def stroke_voxels(grid: Grid, points: np.ndarray, normal: np.ndarray, diameter: 
     inside[tuple((under[((under >= first) & (under < last)).all(axis=1)] - first).T)] = True
     box = tuple(map(slice, first.tolist(), last.tolist()))
     return Patch(box, inside) if inside.any() else NOTHING
-
-
-class Brush:
-    """It edits the workbench's editing copy, and forgets its undo steps when that is replaced."""
-
-    def __init__(self, scene: slicer.vtkMRMLScene, workbench: Workbench) -> None:
-        self._workbench = workbench
-        self._node: slicer.vtkMRMLSegmentationNode | None = None
-        self._options = scene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
-        self._editor = slicer.vtkSlicerSegmentEditorLogic()
-        self._editor.SetMRMLScene(scene)
-        self._editor.SetSegmentEditorNode(self._options)
-        self._editor.SetMaximumNumberOfUndoStates(_UNDO_STATES)
-        workbench.on_change.append(self._follow)
-
-    def stroke(
-        self, structure: str, points: np.ndarray, normal: np.ndarray, diameter: float, erase: bool
-    ) -> None:
-        bench, editor = self._workbench, self._editor
-        structures = bench.result.structures if bench.result else ()
-        chosen = next((item for item in structures if item.name == structure), None)
-        if chosen is None:
-            raise InputError("Choose a structure to edit from the list.")
-        grid = volume_grid(bench.volume_node)
-        patch = stroke_voxels(grid, points, normal, diameter)
-        if patch is NOTHING:
-            return
-        node = bench.begin_editing()
-        stamp = blank_image(grid)
-        fill(stamp, patch.inside.astype(np.uint8), tuple(part.start for part in patch.box))
-        with self.undoable():
-            key = segment_id(chosen)
-            if not node.GetSegmentation().GetSegment(key):
-                node.GetSegmentation().AddEmptySegment(key, chosen.name, list(chosen.rgb))
-            # Regions are meant to overlap. Plain labels take their voxels from one another.
-            nested = any(len(item.labels) > 1 for item in structures)
-            options = self._options
-            options.SetOverwriteMode(
-                options.OverwriteNone if nested else options.OverwriteAllSegments
-            )
-            editor.SetCurrentSegmentID(key)
-            mode = editor.ModificationModeRemove if erase else editor.ModificationModeAdd
-            editor.ModifySegmentByLabelmap(node, key, stamp, mode, stamp.GetExtent(), False, False)
-
-    @contextlib.contextmanager
-    def undoable(self) -> Iterator[None]:
-        self._follow()
-        self._editor.SaveStateForUndo()
-        yield
-
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._node and self._editor.CanUndo())
-
-    @property
-    def can_redo(self) -> bool:
-        return bool(self._node and self._editor.CanRedo())
-
-    def undo(self) -> None:
-        if self.can_undo:
-            self._editor.Undo()
-
-    def redo(self) -> None:
-        if self.can_redo:
-            self._editor.Redo()
-
-    def _follow(self) -> None:
-        node = self._workbench.edit_node
-        if node is not self._node:
-            self._node = node
-            self._editor.SetSegmentationNode(node)
-            self._editor.SetSourceVolumeNode(self._workbench.volume_node if node else None)
-            self._editor.ClearUndoState()

@@ -1,4 +1,4 @@
-"""What the page shows, as JSON. The words are the facades' own."""
+"""What the page shows, as JSON. The words are the session's own."""
 
 from dataclasses import asdict
 from typing import Any
@@ -9,76 +9,72 @@ from holistic_consistency.results.decisions import (
     describe_decision,
     describe_what_was_shown,
 )
-from holistic_consistency.results.estimates.text import weakest_first
 from holistic_consistency.results.outcome import describe_outcome
 from holistic_consistency.results.overlays import HEATMAP_TITLES
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import format_score
-from holistic_consistency.review import guidance
+from holistic_consistency.review import display
 from holistic_consistency.review.audit_progress import DRAW_QUESTION
 from holistic_consistency.review.keys import KEYS
 from holistic_consistency.review.query import ORDER_TITLES, STATUS_TITLES, Query
-from holistic_consistency.serve.browser.desk import PAGE_ROWS, Desk
+from holistic_consistency.review.questions import Question
+from holistic_consistency.review.session import ReviewSession
+from holistic_consistency.serve.browser.state import BrowserState
 
 # A whole-body scan can have thousands. The list moves on as the reviewer does.
 _HOT_SPOT_ROWS = 50
+_AUDIT_FIELDS = ("size", "largest", "next_size", "text", "next_step")
 _WORDS = {
     "keys": {name: asdict(key) | {"sequence": key.sequence} for name, key in KEYS.items()},
     "orders": list(ORDER_TITLES.items()),
     "statuses": list(STATUS_TITLES.items()),
     "heatmaps": list(HEATMAP_TITLES.items()),
-    "sides": list(guidance.SIDE_TITLES.items()),
-    "windows": [preset.name for preset in guidance.WINDOW_PRESETS],
-    "agreement": guidance.AGREEMENT_TITLE,
+    "sides": list(display.SIDE_TITLES.items()),
+    "windows": [preset.name for preset in display.WINDOW_PRESETS],
+    "agreement": display.AGREEMENT_TITLE,
     "combined": wording.COMBINED_EXPLAINED,
     "declaration": wording.DECLARATION,
     "draw_question": DRAW_QUESTION,
 }
 
 
-def describe(desk: Desk) -> dict[str, Any]:
-    review, result = desk.review, desk.bench.result
-    # The workbench would say it again, and advise saving a scene, which a browser can't.
-    on_result = None if review.rescored else desk.bench.notice
-    notices = [review.notice, on_result, desk.guide.notice, *review.cautions]
-    if result:
-        disputes = review.outcome.disputes if review.outcome else ()
-        notices += [*disputes, *result.warnings]
-        notices += review.appraisal.cautions
+def describe(state: BrowserState) -> dict[str, Any]:
+    """All that the page draws but the pictures. "case" is None with no case on show."""
+    session, result = state.session, state.session.shown.result
     return {
         "words": _WORDS,
-        "showing": desk.showing,
-        "reviewer": review.reviewer,
-        "problem": desk.problem,
-        "notices": list(filter(None, notices)),
+        "showing": state.showing,
+        "reviewer": session.reviewer,
+        "problem": state.problem,
+        "notices": session.notices,
         "orientation": wording.orientation_caution(result) if result else "",
-        "worklist": _worklist(desk),
-        "layout": desk.layout.describe(is_picture=bool(result and not result.scan.has_spacing)),
-        "case": _case(desk, result) if result else None,
+        "worklist": _worklist(session),
+        "layout": state.layout.describe(is_picture=bool(result and not result.scan.has_spacing)),
+        "case": _case(state, result) if result else None,
     }
 
 
-def _worklist(desk: Desk) -> dict[str, Any]:
-    review = desk.review
-    rows, tally, audit = review.rows, review.progress, review.audit
-    page = min(desk.page, max(len(rows) - 1, 0) // PAGE_ROWS)
-    start = page * PAGE_ROWS
+def describe_question(question: Question) -> dict[str, Any]:
+    """The page asks for the same action again, with the chosen answer's "arguments" added."""
+    answers = [asdict(answer) for answer in question.answers]
+    return {"title": question.title, "answers": answers, "refusal": question.refusal}
+
+
+def _worklist(session: ReviewSession) -> dict[str, Any]:
+    worklist = session.worklist
+    page, progress, audit = worklist.page, worklist.progress, worklist.audit
     return {
-        "rows": [_row(row, review.query) for row in rows[start : start + PAGE_ROWS]],
-        "page": page,
-        "start": start,
-        "listed": len(rows),
-        "order": review.order_text,
-        "figure": "Est. Dice" if review.has_estimates else "Combined",
-        "audit": audit
-        and {
-            name: getattr(audit, name)
-            for name in ("size", "largest", "next_size", "text", "next_step")
-        },
-        "query": asdict(review.query),
-        "structures": review.structures,
-        "progress": {"text": tally.text, "fraction": tally.fraction},
+        "rows": [_row(row, worklist.query) for row in page.rows],
+        "page": page.number,
+        "start": page.start,
+        "listed": page.total,
+        "order": worklist.order_text,
+        "figure": "Est. Dice" if worklist.has_estimates else "Combined",
+        "audit": audit and {name: getattr(audit, name) for name in _AUDIT_FIELDS},
+        "query": asdict(worklist.query),
+        "structures": worklist.structures,
+        "progress": {"text": progress.text, "fraction": progress.fraction},
     }
 
 
@@ -99,87 +95,89 @@ def _row(row: Row, query: Query) -> dict[str, Any]:
     }
 
 
-def _case(desk: Desk, result: CaseResult) -> dict[str, Any]:
-    bench, review, guide = desk.bench, desk.review, desk.guide
-    agreement, outcome, legend = guide.agreement, review.outcome, guide.legend
-    earlier = {decision.id for decision in outcome.earlier} if outcome else set()
-    edited = agreement if agreement and agreement.edited else None
-    spots, current = guide.hot_spots, guide.hot_spot
-    place = next(
-        (n for n, spot in enumerate(spots) if current and spot.number == current.number), 0
-    )
-    lowest = wording.lowest_hc(result)
-    first = place - place % _HOT_SPOT_ROWS
+def _case(state: BrowserState, result: CaseResult) -> dict[str, Any]:
+    session = state.session
+    worklist, edits, overlays = session.worklist, session.edits, session.overlays
+    edited, scan = session.hot_spots.agreement_after_edits, session.shown.volume_node
+    lowest, legend = wording.lowest_hc(result), overlays.legend
     return {
-        "name": review.case,
-        "status": review.row.status_text if review.row else "",
+        "name": worklist.case,
+        "status": worklist.row.status_text if worklist.row else "",
+        "rescored": worklist.rescored,
         "hc": format_score(result.hc),
         "sentence": edited.sentence if edited else wording.explain_score(result),
         "weakest": lowest and f"Lowest HC: {lowest.name}, {format_score(lowest.hc)}",
-        "appraisal": asdict(review.appraisal),
-        "is_audit_case": review.is_audit_case,
+        "estimate": asdict(session.estimate),
         "agreement": format_score(edited.value) if edited else None,
-        "structures": _structures(desk, result),
-        "undecided": review.undecided_structures,
-        "stores": [
-            [name, review.what_accept_stores(name)]
-            for name in (None, *(structure.name for structure in result.structures))
-        ],
-        "comment": review.comment,
-        "can_take_back": review.can_take_back,
-        "voxel_mm": min(bench.volume_node.GetSpacing()) if bench.volume_node else 1,
+        "structures": _structures(session),
+        "voxel_mm": min(scan.GetSpacing()) if scan else 1,
         "is_picture": not result.scan.has_spacing,
-        "hot_spots": [asdict(spot) for spot in spots[first : first + _HOT_SPOT_ROWS]],
-        "later_hot_spots": len(spots[first + _HOT_SPOT_ROWS :]),
-        "hot_spot": current and current.number,
-        "hot_spot_line": guide.hot_spot_line,
-        "loading": guide.loading,
-        "versions": [asdict(version) for version in guide.versions],
-        "version": guide.version and guide.version.id,
-        "mask": bench.mask_visible,
-        "members": [asdict(member) for member in bench.members],
-        "heatmap": asdict(bench.heatmap) | asdict(guide.heatmap_filter),
+        "mask": overlays.mask_visible,
+        "members": [asdict(member) for member in overlays.members],
+        "heatmap": asdict(overlays.heatmap) | asdict(overlays.heatmap_filter),
         "legend": asdict(legend) if legend else None,
-        "channels": guide.channels,
-        "channel": guide.channel,
-        "window": guide.window,
-        "can_undo": desk.brush.can_undo,
-        "can_redo": desk.brush.can_redo,
-        "editing": bench.edit_node is not None,
-        "autosaved": review.autosaved,
-        "draft": review.draft and review.draft.text,
-        "rescored": review.rescored,
-        "has_newer_mask": bool(bench.state and bench.state.is_from_earlier_run),
-        "outcome": describe_outcome(outcome) if outcome else "",
-        "disputed": bool(outcome and outcome.disputes),
-        "history": [_decision(item, item.id in earlier) for item in review.history],
+        "channels": session.views.channels,
+        "channel": session.views.channel,
+        "window": session.views.window,
+        "can_undo": state.brush.can_undo,
+        "can_redo": state.brush.can_redo,
+        "editing": edits.node is not None,
+        "autosaved": edits.autosaved,
+        "draft": edits.draft and edits.draft.text,
+        "has_newer_mask": edits.has_newer_mask,
+        **_hot_spots(session),
+        **_decisions(session, result),
     }
 
 
-def _structures(desk: Desk, result: CaseResult) -> list[dict[str, Any]]:
-    """Weakest first, then those that are absent."""
-    agreement, verdicts = desk.guide.agreement, desk.review.structure_verdicts
-    live = {item.name: item for item in agreement.structures} if agreement else {}
-    said, rows = desk.review.appraisal, []
-    for structure in weakest_first(result, said, agreement):
-        now = live.get(structure.name) if agreement and agreement.edited else None
-        shown = now or structure
-        rows.append(
-            {
-                "name": structure.name,
-                "color": structure.color,
-                "hc": "absent" if structure.hc is None else format_score(structure.hc),
-                "agreement": format_score(now.agreement)
-                if now and now.agreement is not None
-                else None,
-                "volume": wording.format_size(shown.voxels, shown.volume_ml),
-                "figure": f"{said.column} {said.structures[structure.name]}"
-                if structure.name in said.structures
-                else None,
-                "verdict": verdicts.get(structure.name),
-            }
-        )
-    return rows
+def _hot_spots(session: ReviewSession) -> dict[str, Any]:
+    hot_spots = session.hot_spots
+    spots, current = hot_spots.listed, hot_spots.current
+    place = spots.index(current) if current else 0
+    first = place - place % _HOT_SPOT_ROWS
+    return {
+        "hot_spots": [asdict(spot) for spot in spots[first : first + _HOT_SPOT_ROWS]],
+        "later_hot_spots": len(spots[first + _HOT_SPOT_ROWS :]),
+        "hot_spot": current and current.number,
+        "hot_spot_line": hot_spots.line,
+        "loading": hot_spots.loading,
+        "versions": [asdict(version) for version in hot_spots.versions],
+        "version": hot_spots.version and hot_spots.version.id,
+    }
+
+
+def _decisions(session: ReviewSession, result: CaseResult) -> dict[str, Any]:
+    decisions, outcome = session.decisions, session.decisions.outcome
+    scopes = (None, *(structure.name for structure in result.structures))
+    history = decisions.history
+    return {
+        "is_audit_case": decisions.is_audit_case,
+        "next_scope": decisions.next_scope,
+        "stores": [[name, decisions.what_accept_stores(name)] for name in scopes],
+        "comment": decisions.comment,
+        "can_take_back": decisions.can_take_back,
+        "outcome": describe_outcome(outcome) if outcome else "",
+        "disputed": decisions.dispute is not None,
+        "history": [_decision(item, decisions.is_on_earlier_mask(item)) for item in history],
+    }
+
+
+def _structures(session: ReviewSession) -> list[dict[str, Any]]:
+    column, edited = session.estimate.column, session.hot_spots.agreement_after_edits
+    return [
+        {
+            "name": row.name,
+            "color": row.color,
+            "hc": "absent" if row.hc is None else format_score(row.hc),
+            "agreement": format_score(row.agreement)
+            if edited and row.agreement is not None
+            else None,
+            "volume": wording.format_size(row.voxels, row.volume_ml),
+            "figure": f"{column} {row.figure}" if row.figure else None,
+            "verdict": row.verdict,
+        }
+        for row in session.structures
+    ]
 
 
 def _decision(decision: Decision, earlier: bool) -> dict[str, Any]:

@@ -67,21 +67,21 @@ async def _run(
 ) -> None:
     from aiohttp import web
 
-    from holistic_consistency.serve.browser.seat import Seat
     from holistic_consistency.serve.browser.server import (
-        Admission,
+        Tokens,
         address_of,
         application,
         is_loopback,
     )
+    from holistic_consistency.serve.browser.windows import Windows
 
     def announce(token: str) -> None:
         # The terminal may be gone, as under nohup.
         with contextlib.suppress(OSError):
             say(f"That address is now used. For another window: {address_of(listener, token)}")
 
-    seat, admission = Seat(folder, scans, log), Admission(announce)
-    runner = web.AppRunner(application(admission, seat.attend), access_log=None, shutdown_timeout=2)
+    windows, tokens = Windows(folder, scans, log), Tokens(announce)
+    runner = web.AppRunner(application(tokens, windows.attend), access_log=None, shutdown_timeout=2)
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     # Not KeyboardInterrupt, which could strike in the middle of a decision.
     for number in [getattr(signal, name) for name in _STOP_SIGNALS if hasattr(signal, name)]:
@@ -90,9 +90,9 @@ async def _run(
             signal.signal(number, lambda *_: stop.is_set() or loop.call_soon_threadsafe(stop.set))
     await runner.setup()
     await web.SockSite(runner, listener).start()
-    tasks = [loop.create_task(job) for job in (seat.keep_time(), seat.keep_windows_current())]
+    tasks = [loop.create_task(job) for job in (windows.keep_time(), windows.keep_windows_current())]
     try:
-        address = address_of(listener, admission.token)
+        address = address_of(listener, tokens.token)
         say(f"Review: {address}")
         if not is_loopback(listener):
             say("Warning: other machines can reach this address, and its traffic is not encrypted.")
@@ -103,9 +103,9 @@ async def _run(
     finally:
         for task in tasks:
             task.cancel()
-        await seat.close_windows()
+        await windows.close_windows()
         await runner.cleanup()
-        seat.desk.close()
+        windows.state.close()
 
 
 def has_desktop() -> bool:

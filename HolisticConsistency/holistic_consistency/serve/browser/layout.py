@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from trame_slicer.core import SlicerApp
 
-from holistic_consistency.review.guidance import SideBySide
+from holistic_consistency.review.display import SideBySide
 from holistic_consistency.serve.browser.view import View
 
 PLANES = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
@@ -57,7 +57,7 @@ class Layout:
         self._join_first_plane()
 
     def place(self, side_by_side: SideBySide | None) -> None:
-        """The guide links the models' views, and gives each its outline."""
+        """The session links the models' views, and gives each its outline."""
         if side_by_side == self._side_by_side:
             return
         self._side_by_side = side_by_side

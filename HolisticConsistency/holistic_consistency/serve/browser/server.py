@@ -55,7 +55,7 @@ def address_of(listener: socket.socket, token: str) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{port}/?token={token}"
 
 
-class Admission:
+class Tokens:
     """A token is exchanged once for a session's secret, since it stays in the browser's history.
 
     `announce` is handed each new token, so that another window can always be opened.
@@ -83,7 +83,7 @@ def _equal(offered: str, secret: str) -> bool:
 
 
 def application(
-    admission: Admission, attend: Callable[[web.WebSocketResponse], Awaitable[None]]
+    tokens: Tokens, attend: Callable[[web.WebSocketResponse], Awaitable[None]]
 ) -> web.Application:
     """`attend` is handed each window's socket, until that closes.
 
@@ -95,7 +95,7 @@ def application(
     assets = {path.name: path.read_bytes() for path in _PAGE.iterdir() if path.suffix in _TYPES}
 
     async def session(request: web.Request) -> web.Response:
-        if not (secret := admission.exchange((await request.read()).decode(errors="replace"))):
+        if not (secret := tokens.exchange((await request.read()).decode(errors="replace"))):
             raise web.HTTPForbidden(text=_REFUSAL)
         return web.Response(text=secret)
 
@@ -112,7 +112,7 @@ def application(
     async def connect(request: web.Request) -> web.WebSocketResponse:
         # The one header that a page can set on a websocket.
         offered = request.headers.get("Sec-WebSocket-Protocol", "").rpartition(",")[2]
-        if not admission.admits(offered.strip()):
+        if not tokens.admits(offered.strip()):
             raise web.HTTPForbidden(text=_REFUSAL)
         connection = web.WebSocketResponse(
             protocols=[_PROTOCOL],

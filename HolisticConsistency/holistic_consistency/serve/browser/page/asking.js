@@ -45,16 +45,12 @@ export function question(title, words, answers, { firm = false } = {}) {
 // Resolves to whether it was done.
 export async function ask(action, values = {}, about = shown()) {
   const reply = await request(action, values, about);
-  if (reply.question === "unsaved") {
-    const leaving = action.endsWith("_case");
-    const answers = { discard: "Discard edits", ...(leaving && { keep: "Keep as a draft" }), stay: "Stay here" };
-    const words = "This mask has edits that no decision holds. Accept or reject it to store them.";
-    const unsaved = await question("Unsaved edits", words, answers);
-    return ["discard", "keep"].includes(unsaved) && ask(action, { ...values, unsaved }, about);
-  }
-  if (reply.question === "claimed") {
-    const answer = await question("A colleague is on this case", reply.error, { anyway: "Open anyway", stay: "Leave it" });
-    return answer === "anyway" && ask(action, { ...values, anyway: true }, about);
+  if (reply.asks) {
+    const { title, answers, refusal } = reply.asks;
+    // The server gives its own proposal first. Here the safest comes last.
+    const offered = [...answers].reverse();
+    const chosen = offered[await question(title, reply.error, { ...offered.map((answer) => answer.title), refusal })];
+    return Boolean(chosen) && ask(action, { ...values, ...chosen.arguments }, about);
   }
   if (reply.error || reply.said || $("toast").className) tell(reply.error ?? reply.said, Boolean(reply.error));
   return !reply.error;

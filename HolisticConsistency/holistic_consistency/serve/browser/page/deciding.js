@@ -21,7 +21,7 @@ export async function decide(verdict) {
   const stated = { comment: $("comment").value, settle: scope === "settle", corrected_in_full: $("in-full").checked };
   const stored = await ask("decide", { verdict, structure, ...stated });
   if (stored) resetStatements();
-  if (stored && structure && about === showing) $("scope").value = current.undecided.length ? ONE + current.undecided[0] : "";
+  if (stored && structure && about === showing) $("scope").value = current.next_scope ? ONE + current.next_scope : "";
   renderStores();
   setTimeout(() => {
     deciding = false;
@@ -75,14 +75,9 @@ export function renderDeciding(state) {
 $("draft").onclick = () => offerDraft(current.draft, showing);
 $("accept").onclick = () => decide("accepted");
 $("reject").onclick = () => decide("rejected");
-$("take-back").onclick = async () => (await ask("take_back_case")) && resetStatements();
+$("take-back").onclick = async () => (await ask("take_back")) && resetStatements();
 $("scope").addEventListener("change", renderStores);
 $("comment").addEventListener("input", ({ target }) => send("comment", { text: target.value }));
 $("next-case").onclick = () => ask("next_case");
 $("comment").addEventListener("keydown", ({ key, target }) => ["Enter", "Escape"].includes(key) && target.blur());
-$("discard").onclick = async () => {
-  const about = showing;
-  const words = "The mask goes back to the latest decision, or to how it was scored. Undo can't bring the edits back.";
-  const answer = await question("Discard your edits?", words, { discard: "Discard edits", stay: "Keep editing" });
-  if (answer === "discard") ask("discard_edits", {}, about);
-};
+$("discard").onclick = () => ask("discard_edits");

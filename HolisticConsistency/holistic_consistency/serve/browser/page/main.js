@@ -13,7 +13,7 @@ import { renderViews, showFrames } from "./views.js";
 import { renderWorklist } from "./worklist.js";
 
 const NAME = "holistic-consistency.reviewer";
-let seated = false;
+let active = false;
 let current = null;
 
 function render(state) {
@@ -35,16 +35,16 @@ function onUpdate({ state, frames, crosses, replies, error }) {
   showFrames(frames, crosses);
   renderButtons();
   if (error) tell(error, true);
-  const taker = replies.find((reply) => reply.unseated)?.unseated;
+  const taker = replies.find((reply) => reply.taken_over_by)?.taken_over_by;
   if (taker) {
-    standUp();
+    deactivate();
     const words = `${taker} continues in another window. Your edits are kept. Two people need one review command each.`;
     question("The review has moved", words, { back: "Continue here" }, { firm: true }).then((back) => back && askName());
   }
 }
 
-function standUp() {
-  seated = false;
+function deactivate() {
+  active = false;
   current = null;
   renderViews(null);
   $("name-dialog").close();
@@ -52,7 +52,7 @@ function standUp() {
 }
 
 function onClose() {
-  standUp();
+  deactivate();
   const words = "Decisions are stored, and autosaved edits will be offered back. If the review was started again, open its new address.";
   question("The review is not connected", words, { again: "Try again" }, { firm: true }).then(() => location.reload());
 }
@@ -65,26 +65,26 @@ function askName(error) {
   $("name").select();
 }
 
-async function sit(name, takeOver = false) {
-  const reply = await request("sit", { name, take_over: takeOver });
-  if (reply.question === "occupied") {
-    const words = `${reply.error} has this review open in another window. Taking over stops that window, and keeps its edits. To work at the same time, start a second review on the same folder.`;
+async function activate(name, takeOver = false) {
+  const reply = await request("activate", { name, take_over: takeOver });
+  if ("occupied_by" in reply) {
+    const words = `${reply.occupied_by} has this review open in another window. Taking over stops that window, and keeps its edits. To work at the same time, start a second review on the same folder.`;
     const answer = await question("Open in another window", words, { take: "Take over", back: "Cancel" });
-    return answer === "take" ? sit(name, true) : askName();
+    return answer === "take" ? activate(name, true) : askName();
   }
   if (reply.error) return askName(reply.error);
-  seated = true;
+  active = true;
   for (const storage of [sessionStorage, localStorage]) storage.setItem(NAME, name);
 }
 
 $("name-form").onsubmit = (event) => {
   event.preventDefault();
   $("name-dialog").close();
-  sit($("name").value);
+  activate($("name").value);
 };
-$("name-dialog").oncancel = (event) => seated || event.preventDefault();
+$("name-dialog").oncancel = (event) => active || event.preventDefault();
 // Browsers let a second Escape close any dialog.
-$("name-dialog").addEventListener("keydown", (event) => event.key === "Escape" && !seated && event.preventDefault());
+$("name-dialog").addEventListener("keydown", (event) => event.key === "Escape" && !active && event.preventDefault());
 $("reviewer").onclick = () => askName();
 $("reopen").onclick = () => ask("reopen");
 addEventListener("beforeunload", (event) => current?.autosaved === false && event.preventDefault());
@@ -93,7 +93,7 @@ if (await enter()) {
   await connect({ onUpdate, onClose });
   // Only this tab's own name is taken on trust: the computer may be shared.
   const known = sessionStorage.getItem(NAME);
-  if (known) sit(known);
+  if (known) activate(known);
   else askName();
 } else {
   const words = "Each address opens one window, once. Open the newest that the review printed at its terminal.";

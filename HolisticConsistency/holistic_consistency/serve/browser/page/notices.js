@@ -1,8 +1,8 @@
-// The cautions above the views.
+// The notices and warnings above the views.
 
 import { $, element, fill } from "./dom.js";
 
-// The caution on orientation is the same for a whole cohort, and would teach a reviewer to overlook
+// The warning on orientation is the same for a whole cohort, and would teach a reviewer to overlook
 // the others. Once hidden it stays so, until a scan is stored in another way.
 const hidden = new Set();
 

@@ -112,8 +112,8 @@ function historyEntry({ id, text: words, created, seconds, shown, comment, chang
   );
 }
 
-function renderAppraisal({ headline, suggestion, tone, sentence, explanation }) {
-  Object.assign($("appraisal"), { hidden: !headline && !sentence, className: toneOf(tone), title: explanation });
+function renderEstimate({ headline, suggestion, tone, sentence, explanation }) {
+  Object.assign($("estimate"), { hidden: !headline && !sentence, className: toneOf(tone), title: explanation });
   for (const [id, words] of Object.entries({ headline, suggestion, reason: sentence })) {
     text(id, words);
     $(id).hidden = !words;
@@ -130,7 +130,7 @@ export function renderPanel({ case: shown, words }) {
   text("agreement", shown.agreement);
   text("agreement-title", words.agreement);
   text("hot-spot-line", shown.hot_spot_line);
-  renderAppraisal(shown.appraisal);
+  renderEstimate(shown.estimate);
   renderHotSpots(shown);
   fill($("structures"), shown.structures, (structures) => structures.map(structureRow));
   renderOverlays(shown, words);

@@ -1,0 +1,65 @@
+"""What holds the sections: Slicer's scroll area round the panel, and our own tabs."""
+
+import qt
+
+from HolisticConsistencyLib.section import Section
+from HolisticConsistencyLib.widgets import column
+
+# Enough of a long widget to work in it.
+_IN_SIGHT_PIXELS = 250
+
+
+class Dock:
+    def __init__(self, panel: qt.QWidget) -> None:
+        self._panel = panel
+        self._wanted: tuple[qt.QWidget, qt.QWidget] | None = None
+
+    def scroll_to_top(self) -> None:
+        self._wanted = None
+        if (area := self._area) is not None:
+            area.verticalScrollBar().setValue(0)
+
+    def reveal(self, widget: qt.QWidget, *, under: qt.QWidget) -> None:
+        """If it is out of sight once Qt has laid it out, scroll until `under` is at the top."""
+        self._wanted = widget, under
+
+    def poll(self) -> None:
+        # Once a module has been left, Slicer goes by the height that it had on its return.
+        panel, area, corner = self._panel, self._area, qt.QPoint(0, 0)
+        panel.setMinimumHeight(needed := max(0, panel.heightForWidth(panel.width)))
+        if area is None or self._wanted is None or panel.height < needed:
+            return
+        (widget, under), self._wanted = self._wanted, None
+        if widget.mapTo(area.viewport(), corner).y() + _IN_SIGHT_PIXELS > area.viewport().height:
+            area.verticalScrollBar().setValue(under.mapTo(area.widget(), corner).y())
+
+    @property
+    def _area(self) -> qt.QScrollArea | None:
+        widget = self._panel
+        while widget is not None and not widget.inherits("QScrollArea"):
+            widget = widget.parentWidget()
+        return widget
+
+
+class Tabs:
+    """Only as tall as the page on show. Qt alone would make room for the tallest."""
+
+    def __init__(self, pages: dict[str, list[Section]]) -> None:
+        self.widget = qt.QTabWidget()
+        self._bodies = []
+        for title, sections in pages.items():
+            body = column(*(section.widget for section in sections))
+            page = qt.QWidget()
+            layout = qt.QVBoxLayout(page)
+            layout.setContentsMargins(2, 6, 2, 0)
+            layout.setSpacing(0)
+            layout.addWidget(body)
+            layout.addStretch(1)
+            self.widget.addTab(page, title)
+            self._bodies.append(body)
+        self.widget.currentChanged.connect(lambda: self._hide_other_pages())
+        self._hide_other_pages()
+
+    def _hide_other_pages(self) -> None:
+        for index, body in enumerate(self._bodies):
+            body.setVisible(index == self.widget.currentIndex)

@@ -1,0 +1,208 @@
+"""Keeping up with the case on show, unasked: loading its hot spots, and following its edits."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+import slicer
+
+from holistic_consistency.core.errors import HolisticConsistencyError, InputError
+from holistic_consistency.review import background
+from holistic_consistency.review.display import HeatmapFilter
+from holistic_consistency.review.parts.changes import Changes
+from holistic_consistency.review.parts.shown_case import ShownCase
+from holistic_consistency.review.scene import overlays
+from holistic_consistency.review.scene.live_result import HotSpotLoader, LiveResult
+from holistic_consistency.review.scene.live_segments import has_strangers
+from holistic_consistency.review.scene.state import ResultState
+from holistic_consistency.review.scene.view_arranger import ViewArranger
+
+_READING_SECONDS_A_POLL = 0.04
+# An action waits this long for a case to load, which is enough for most.
+_PATIENCE_SECONDS = 2.0
+
+
+class Tracker:
+    """What the hot spots, the overlays and the views share. They change it within `acting`."""
+
+    def __init__(self, scene: slicer.vtkMRMLScene, shown: ShownCase, changes: Changes) -> None:
+        self.arranger = ViewArranger(scene, self._on_layers_changed)
+        self.limits = HeatmapFilter()
+        self.redraw: Callable[[], None] = lambda: None
+        self._scene, self._shown, self._changes = scene, shown, changes
+        self._loader: HotSpotLoader | None = None
+        # Why the mask can't be read just now.
+        self._error: str | None = None
+        # A step that was asked for while loading: its direction, and the edits by then.
+        self._awaited_step: tuple[int, int] | None = None
+        self._busy = False
+        self._last_told: object = None
+
+    @property
+    def live(self) -> LiveResult | None:
+        """None while loading, and while there is a `problem`."""
+        return self._loader.result if self._loader and not self._error else None
+
+    @property
+    def loading(self) -> bool:
+        """Whether the members are still being read and compared, in a thread."""
+        return self._loader is not None and self._loader.loading
+
+    @property
+    def has_loaded(self) -> bool:
+        """Unlike `live`, it stays true while the mask can't be read."""
+        return bool(self._loader and self._loader.result)
+
+    @property
+    def problem(self) -> str | None:
+        """Why there are no hot spots."""
+        return self._error or (self._loader.error if self._loader else None)
+
+    @property
+    def out_of_view(self) -> bool:
+        """Whether the scan is in the scene, but in no view."""
+        state = self._shown.state
+        return bool(state and self._shown.volume_node and overlays.is_put_away(state))
+
+    @property
+    def has_awaited_step(self) -> bool:
+        """Whether the views will jump once loading is over."""
+        return self._awaited_step is not None
+
+    def step(self, direction: int) -> bool:
+        """Go to the next hot spot (1) or the one before (-1): now, or once they have loaded."""
+        with self.acting_if_loaded() as live:
+            self._awaited_step = None if live else (direction, self._edit_count)
+            return live is not None and live.step(direction)
+
+    def poll(self) -> None:
+        """Let cases be read a little further, or catch up with edits."""
+        if self._busy or self._scene.IsBatchProcessing():
+            return
+        background.let_run(_READING_SECONDS_A_POLL)
+        with self.changing():
+            if self._loader:
+                self._loader.collect()
+            self._follow_edits()
+            self._take_awaited_step()
+            background.rest()
+
+    def follow_shown_case(self) -> None:
+        """Call it after any change of the case on show, or of its nodes."""
+        if not self._busy:
+            with self.changing():
+                # A heatmap that has just come from the folder must not show stale or unlimited.
+                if not self._scene.IsBatchProcessing() and self.live:
+                    self.live.follow_heatmap(self.limits)
+
+    def close(self) -> None:
+        """Remove the passing outlines and views, and ignore all that happens from now on."""
+        self._busy = True
+        self.arranger.close()
+        self._take(None)
+
+    @contextlib.contextmanager
+    def acting(self) -> Iterator[LiveResult]:
+        """As `acting_if_loaded`, but it raises InputError while loading."""
+        with self.acting_if_loaded() as live:
+            if live is None:
+                raise InputError("The hot spots are still being found. Try again in a moment.")
+            yield live
+
+    @contextlib.contextmanager
+    def acting_if_loaded(self) -> Iterator[LiveResult | None]:
+        """An action starts from the mask as it is now, over its own scan."""
+        with self.changing():
+            overlays.bring_back(self._shown.require().state)
+            assert self._loader is not None
+            if live := self._loader.wait_for_user(_PATIENCE_SECONDS):
+                live.follow(self.limits)
+            yield live
+            self._follow_edits()
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[None]:
+        """Our own changes come back as events, which are ignored. Listeners hear of them once."""
+        was_busy, self._busy = self._busy, True
+        try:
+            self._take(self._shown.state)
+            yield
+        finally:
+            try:
+                # The result can leave while an action waits for files.
+                self._take(self._shown.state)
+                observer = self._shown.edit_observer
+                last_edit = observer.last_edit if observer else 0.0
+                self.arranger.arrange(self._shown.state, self.live, last_edit)
+            finally:
+                self._busy = was_busy
+            self._notify()
+
+    @property
+    def _edit_count(self) -> int:
+        return observer.edit_count if (observer := self._shown.edit_observer) else 0
+
+    def _take(self, state: ResultState | None) -> None:
+        if state is (self._loader.state if self._loader else None):
+            return
+        old = self._loader
+        self._loader = HotSpotLoader(state, self._shown.pending) if state else None
+        self.limits, self._error, self._awaited_step = HeatmapFilter(), None, None
+        if old and old.result:
+            old.result.outlines.clear()
+        if state:
+            self.arranger.carry_over_to(state)
+
+    def _take_awaited_step(self) -> None:
+        if self._awaited_step is None:
+            return
+        direction, edit_count = self._awaited_step
+        # The views must not move under a brush, nor be taken from another scan.
+        is_unwanted = edit_count != self._edit_count or self.out_of_view
+        if is_unwanted or not self.loading:
+            self._awaited_step = None
+        if not is_unwanted and (live := self.live):
+            live.step(direction)
+
+    def _follow_edits(self) -> None:
+        if self._loader and (live := self._loader.result):
+            try:
+                # Painting can go on in an editor that was left open over another scan.
+                if live.follow(self.limits) and self.out_of_view:
+                    overlays.bring_back(live.state)
+                self._error = None
+                self._note_if_undone(live)
+            except HolisticConsistencyError as error:
+                self._error = str(error)
+
+    def _note_if_undone(self, live: LiveResult) -> None:
+        observer, node = self._shown.edit_observer, overlays.reviewed_node(live.state)
+        if not (observer and node and observer.edit_count) or observer.is_undone:
+            return
+        # The agreement knows nothing of a segment that the reviewer added or renamed.
+        if not (live.agreement.edited or has_strangers(node, live.state.result.structures)):
+            observer.note_undone(node)
+
+    def _on_layers_changed(self) -> None:
+        """Only hiding can't wait for a poll: Slicer may be midway through setting the views."""
+        state = self._shown.state
+        if self._busy or state is None or self._scene.IsBatchProcessing():
+            return
+        self._busy = True
+        try:
+            self.arranger.confine(state, self.live)
+        finally:
+            self._busy = False
+
+    def _notify(self) -> None:
+        """Most polls change nothing that a front end draws."""
+        if self._busy:
+            return
+        live, state, arranger = self.live, self._shown.state, self.arranger
+        spots = live and (live.case.comparison.revision, live.hot_spots.current, live.version_id)
+        heatmap = state and overlays.heatmap_on_show(state)
+        views = arranger.layout, arranger.channel(state), arranger.window(state), self.out_of_view
+        loading = self._loader, self.loading, self._awaited_step, self.problem
+        if (told := (loading, spots, views, heatmap, self.limits)) != self._last_told:
+            self._last_told = told
+            self.redraw()
+            self._changes.notify()

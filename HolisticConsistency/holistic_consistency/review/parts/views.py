@@ -1,0 +1,116 @@
+"""What the slice views show: the place, the channel, the window and the layout."""
+
+from collections.abc import Callable
+
+import slicer
+
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.review.display import SideBySide
+from holistic_consistency.review.parts.shown_case import ShownCase
+from holistic_consistency.review.parts.tracker import Tracker
+from holistic_consistency.review.scene import overlays
+from holistic_consistency.review.scene.view_arranger import channel_names, volume_on_show
+
+
+class Views:
+    """It sets the views' nodes, so it serves Slicer's widgets and trame-slicer's views alike."""
+
+    def __init__(self, shown: ShownCase, tracker: Tracker) -> None:
+        self._shown, self._tracker, self._arranger = shown, tracker, tracker.arranger
+
+    def connect(
+        self,
+        *,
+        fit: Callable[[], object] = lambda: None,
+        made: Callable[[SideBySide], None] = lambda layout: None,
+        redraw: Callable[[], None] = lambda: None,
+    ) -> None:
+        """For what only a front end's own views can do.
+
+        `fit` is called once a scan is in the views, and before they go to its first place. `made`
+        is called when Slicer has made the models' views, and before they are put in place.
+        `redraw` is called when voxels may have changed in place, as a live heatmap's do.
+        """
+        self._shown.fit_views, self._arranger.on_views_made = fit, made
+        self._tracker.redraw = redraw
+
+    @property
+    def structure(self) -> str | None:
+        """The name of the one under review: that of the last `jump_to` or hot spot."""
+        return state.structure if (state := self._shown.state) else None
+
+    def jump_to(self, structure_name: str) -> bool:
+        """Move the slice views into a structure. False if there is nothing of it to see."""
+        with self._shown.changes:
+            return overlays.jump_to(self._shown.require().state, structure_name)
+
+    @property
+    def notice(self) -> str | None:
+        """Why the overlays are hidden, or why there are no hot spots."""
+        if self.out_of_view:
+            return "The views no longer show the scored scan, so its mask and heatmap are hidden."
+        return self._tracker.problem
+
+    @property
+    def out_of_view(self) -> bool:
+        """Whether no view shows the scored scan. Offer `show_again` then."""
+        return self._tracker.out_of_view
+
+    def show_again(self) -> None:
+        """Put the scored scan, its heatmap and its overlays back in the views."""
+        with self._tracker.changing():
+            state, live = self._shown.require().state, self._tracker.live
+            overlays.bring_back(state)
+            # They were fitted to the other scan, which can lie anywhere.
+            self._shown.fit_views()
+            if live and live.hot_spots.current:
+                live.enter(live.hot_spots.current)
+            elif state.structure:
+                overlays.jump_to(state, state.structure, centred=False)
+
+    @property
+    def side_by_side(self) -> SideBySide | None:
+        """The layout to place, or None for the usual one. It can change with the case."""
+        return self._arranger.layout
+
+    def set_side_by_side(self, shown: bool) -> None:
+        """Make one linked view for each model, with the mask and that model's outline.
+
+        In desktop Slicer this also switches the scene's layout node, there and back.
+        """
+        with self._tracker.acting_if_loaded() if shown else self._tracker.changing():
+            self._arranger.wants_side_by_side = shown
+        # A listener may just have placed the views.
+        self._tracker.poll()
+
+    @property
+    def channels(self) -> list[str]:
+        """The names of the channels to choose from. None are listed for a scan in one volume."""
+        return channel_names(self._shown.state)
+
+    @property
+    def channel(self) -> int:
+        """The place in `channels` of the one on show."""
+        return self._arranger.channel(self._shown.state)
+
+    @property
+    def volume_node(self) -> slicer.vtkMRMLScalarVolumeNode | None:
+        """That of the channel on show."""
+        return volume_on_show(self._shown.state)
+
+    def set_channel(self, index: int) -> None:
+        """Show another channel under the overlays. It carries over to the next case."""
+        if index not in range(len(self.channels)):
+            raise InputError("This scan has no such channel. Choose one from the list.")
+        with self._tracker.changing():
+            self._arranger.set_channel(self._shown.require().state, index)
+
+    @property
+    def window(self) -> str | None:
+        """The name of the preset in force, or None if the user set another window."""
+        return self._arranger.window(self._shown.state)
+
+    def set_window(self, name: str) -> None:
+        """One of `review.display.WINDOW_PRESETS`. It carries over to the next case."""
+        with self._tracker.changing():
+            self._arranger.set_window(self._shown.require().state, name)

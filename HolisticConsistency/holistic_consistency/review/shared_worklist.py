@@ -1,0 +1,273 @@
+"""One reviewer's way through a result folder that colleagues may be working on too."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from time import monotonic
+from typing import Any, TypeVar
+
+from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
+from holistic_consistency.core.files import make_shared_folder, read_json, write_json
+from holistic_consistency.core.records import from_fields
+from holistic_consistency.results.audit import draw_audit
+from holistic_consistency.results.audit_file import AUDIT, Audit, read_audit
+from holistic_consistency.results.decisions import reviewer_file_name
+from holistic_consistency.results.estimates.coverage import cases_to_check, cautions_among
+from holistic_consistency.results.migration import restore_displaced
+from holistic_consistency.results.record import FAILED
+from holistic_consistency.results.row import Row
+from holistic_consistency.results.worklist import cautions, most_doubtful_first, ranking_basis
+from holistic_consistency.review.audit_progress import AuditProgress
+from holistic_consistency.review.claims import Claims
+from holistic_consistency.review.listing import Listing
+from holistic_consistency.review.query import AUDIT_SAMPLE, Query, ReviewProgress
+
+REVIEWERS = "reviewers"
+_LOOK_SECONDS = 3.0
+_DECIDED = ("accepted", "rejected", "disputed")
+
+View = TypeVar("View")
+
+
+class SharedWorklist:
+    def __init__(self, folder: Path, reviewer: str) -> None:
+        self.folder = folder
+        self.query = Query()
+        # The case after which "next" goes on.
+        self.cursor: str | None = None
+        restore_displaced(folder)
+        self._listing = Listing(folder, reviewer)
+        self._claims = Claims(folder, reviewer)
+        self._views: dict[str, Any] = {}
+        self._views_of: object = None
+        self._trail: list[str] = []
+        self._seen_in_query: set[str] = set()
+        self._stopped_at: str | None = None
+        self._place_is_stored = True
+        self._problems: dict[str, str] = {}
+        self._looked = 0.0
+        self._audit: Audit | None = None
+        self._audit_stamp: tuple[int, int] | None = None
+        self.set_reviewer(reviewer)
+
+    @property
+    def problem(self) -> str | None:
+        return (
+            self._problems.get("read") or self._problems.get("write") or self._problems.get("audit")
+        )
+
+    @property
+    def rows(self) -> tuple[Row, ...]:
+        return self._view("rows", lambda: tuple(filter(self.query.admits, self._in_order)))
+
+    @property
+    def progress(self) -> ReviewProgress:
+        return self._view("progress", lambda: ReviewProgress.of(self._listing.rows.values()))
+
+    @property
+    def structures(self) -> tuple[str, ...]:
+        def names() -> tuple[str, ...]:
+            lists = {id(row.structures.names): row.structures.names for row in self._in_order}
+            return tuple(sorted({name for names in lists.values() for name in names}))
+
+        return self._view("structures", names)
+
+    @property
+    def warnings(self) -> list[str]:
+        def found() -> list[str]:
+            rows = self._listing.rows
+            checked = cases_to_check(rows) if self.has_estimates else []
+            estimates = [
+                self._listing.estimate_of(case) for case in checked if rows[case].status != FAILED
+            ]
+            return cautions(list(rows.values())) + cautions_among(estimates)
+
+        return self._view("warnings", found)
+
+    @property
+    def order_text(self) -> str:
+        def text() -> str:
+            return self.query.describe_order(ranking_basis(self._in_order))
+
+        return self._view("order text", text)
+
+    @property
+    def has_estimates(self) -> bool:
+        return self._view("estimates", lambda: any(row.calibration for row in self._in_order))
+
+    @property
+    def audit(self) -> AuditProgress:
+        rows = self._listing.rows
+        return self._view("audit", lambda: AuditProgress.of(self.folder, self._audit, rows))
+
+    def draw_audit(self, size: int) -> None:
+        draw_audit(self.folder, size)
+        self._audit_stamp = None
+        self._look()
+
+    def rank(self, row: Row) -> tuple[int, int]:
+        """Its place among all the folder's cases, whatever the query, and their number."""
+
+        def place() -> int:
+            own, rows = most_doubtful_first(row), self._listing.rows.values()
+            return 1 + sum(most_doubtful_first(other) < own for other in rows)
+
+        return self._view(f"rank of {row.case}", place), len(self._listing.rows)
+
+    def get(self, case: str) -> Row | None:
+        return self._listing.rows.get(case)
+
+    def holds(self, case: str, run: str) -> bool:
+        return case in self._listing.rows and self._listing.rows[case].run == run
+
+    def set_query(self, query: Query) -> None:
+        if query != self.query:
+            self.query, self.cursor, self._place_is_stored = query, None, False
+            self._seen_in_query.clear()
+
+    def set_reviewer(self, reviewer: str) -> None:
+        """With no case open, it goes to where that reviewer stopped."""
+        self._store_place()
+        self._claims.reviewer = reviewer
+        self._listing.set_reviewer(reviewer)
+        if not self._claims.case:
+            self._stopped_at = self.cursor = None
+            # Without it, the reviewer merely starts from the top.
+            with contextlib.suppress(HolisticConsistencyError, KeyError, TypeError, AttributeError):
+                place = read_json(self._place_path)
+                self.query = from_fields(Query, place["query"])
+                self._stopped_at = self.cursor = place["case"] and str(place["case"])
+        self.claim(self._claims.case)
+
+    def refresh(self) -> None:
+        self._listing.refresh()
+        self._look()
+
+    def reread(self, case: str) -> Row:
+        self._look()
+        return self._listing.reread(case)
+
+    def claim(self, case: str | None) -> bool:
+        """Whether nobody else claims it. A folder that takes no claims can still be looked at."""
+        self._claims.case = case
+        with self._noting("write", "Colleagues can't see which case you have open. "):
+            self._claims.renew()
+        self._look()
+        row = self.get(case) if case else None
+        return not (row and row.claimed_by)
+
+    def visit(self, case: str) -> None:
+        if self._trail[-1:] != [case]:
+            self._trail.append(case)
+        self._seen_in_query.add(case)
+        self._stopped_at, self._place_is_stored = case, False
+        self._store_place()
+
+    def previous(self, current: str | None) -> str | None:
+        return next((case for case in self._trail[:-3:-1] if case != current), None)
+
+    def went_back(self) -> None:
+        """Forget the case just left, so that going back again leads further back."""
+        if len(self._trail) > 2 and self._trail[-3] == self._trail[-1]:
+            del self._trail[-2:]
+
+    def upcoming(self, *, but: str | None = None) -> Iterator[str]:
+        """Free cases, from the cursor on and then from the top. Each is checked as it comes."""
+        self._look()
+        for case in self._listed_as_due(but):
+            if self._is_due(self._listing.reread(case)):
+                yield case
+
+    def likely_next(self, *, but: str | None) -> str | None:
+        """The first of `upcoming`, as far as is known without reading a file."""
+        name = f"next after {self.cursor} but {but}"
+        return self._view(name, lambda: next(self._listed_as_due(but), None))
+
+    def to_resume(self) -> Iterator[str]:
+        if self._stopped_at and self.get(self._stopped_at):
+            row = self.reread(self._stopped_at)
+            if row.can_open and not row.claimed_by and (row.to_review or row.has_draft):
+                yield row.case
+        yield from self.upcoming()
+
+    def poll(self) -> bool:
+        """Whether a row changed."""
+        before = self._listing.version
+        if self._claims.is_due:
+            self.claim(self._claims.case)
+        with self._noting("read", keep=True):
+            if monotonic() - self._looked >= _LOOK_SECONDS:
+                self._store_place()
+                self._look()
+                if self._claims.case:
+                    self._listing.reread(self._claims.case)
+            self._listing.step()
+        return self._listing.version != before
+
+    def close(self) -> None:
+        self._store_place()
+        self._claims.close()
+
+    @property
+    def _in_order(self) -> list[Row]:
+        return self._view("order", lambda: self.query.sorted(self._listing.rows.values()))
+
+    @property
+    def _place_path(self) -> Path:
+        return self.folder / REVIEWERS / f"{reviewer_file_name(self._claims.reviewer)}.json"
+
+    def _view(self, name: str, make: Callable[[], View]) -> View:
+        if self._views_of != (self._listing.version, self.query):
+            self._views, self._views_of = {}, (self._listing.version, self.query)
+        if name not in self._views:
+            self._views[name] = make()
+        return self._views[name]
+
+    def _listed_as_due(self, but: str | None) -> Iterator[str]:
+        rows = self._in_order
+        start = next((n + 1 for n, row in enumerate(rows) if row.case == self.cursor), 0)
+        for row in (*rows[start:], *rows[:start]):
+            if row.case != but and self._is_due(row):
+                yield row.case
+
+    def _is_due(self, row: Row) -> bool:
+        again = self.query.status in _DECIDED and row.case not in self._seen_in_query
+        waiting = row.to_correct if self.query.status == AUDIT_SAMPLE else row.to_review
+        return (waiting or again) and not row.claimed_by and self.query.admits(row)
+
+    def _look(self) -> None:
+        self._looked = monotonic()
+        with self._noting("read"):
+            self._listing.set_claims(self._claims.of_others())
+        with self._noting("audit"):
+            self._follow_audit()
+
+    def _follow_audit(self) -> None:
+        """The file names every case, so it is read only when it has changed."""
+        stamp = None
+        with contextlib.suppress(OSError):
+            status = (self.folder / AUDIT).stat()
+            stamp = status.st_mtime_ns, status.st_size
+        if stamp != self._audit_stamp:
+            self._audit = read_audit(self.folder) if stamp else None
+            self._audit_stamp = stamp
+            self._listing.set_audit(self._audit.cases if self._audit else ())
+
+    def _store_place(self) -> None:
+        if self._claims.reviewer and not self._place_is_stored:
+            self._place_is_stored = True
+            place = {"reviewer": self._claims.reviewer, "case": self._stopped_at}
+            # The claim's failure already tells of a folder that can't be written.
+            with contextlib.suppress(StorageError):
+                make_shared_folder(self._place_path.parent)
+                write_json(self._place_path, place | {"query": asdict(self.query)})
+
+    @contextlib.contextmanager
+    def _noting(self, kind: str, effect: str = "", *, keep: bool = False) -> Iterator[None]:
+        if not keep:
+            self._problems.pop(kind, None)
+        try:
+            yield
+        except HolisticConsistencyError as error:
+            self._problems[kind] = f"{effect}{error}"

@@ -1,0 +1,73 @@
+"""What a server shows: its one session, with the views and the brush that work on that scene."""
+
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+
+from trame_slicer.core import SlicerApp
+
+from holistic_consistency.review.session import ReviewSession
+from holistic_consistency.serve.browser.brush import Brush
+from holistic_consistency.serve.browser.layout import Layout
+
+
+class BrowserState:
+    """`showing` names one opening of one case. An action on a case must quote it.
+
+    `changed` is called whenever the page needs a new description or picture.
+    """
+
+    def __init__(self, folder: Path, scans: Path | None, changed: Callable[[], None]) -> None:
+        self.showing = secrets.token_hex(8)
+        # Why no case is open, if something went wrong.
+        self.problem: str | None = None
+        self.described = False
+        self._folder, self._scans = folder, scans
+        self._changed = changed
+        self._shown: object = None
+        self._hot_spot: int | None = None
+        self._app = SlicerApp()
+        self.layout = Layout(self._app, changed)
+        self.session = session = ReviewSession(self._app.scene)
+        self.brush = Brush(session)
+        session.on_change.append(self.touch)
+        session.views.connect(redraw=self.layout.redraw)
+        # A wrong folder is reported at the terminal, before anyone opens the page.
+        session.worklist.open_folder(folder, scans=scans)
+        session.worklist.close_folder()
+
+    def touch(self) -> None:
+        """The page's description is out of date."""
+        self.described = False
+        self._changed()
+
+    def welcome(self, name: str) -> None:
+        """Give the review to this person. Raises if the last one's edits can't be kept."""
+        self.problem = self.session.hand_over(name, self._folder, self._scans)
+
+    def leave(self) -> None:
+        """Keep unsaved edits as a draft, and release the claim."""
+        self.session.worklist.close_folder(unsaved="keep")
+
+    def catch_up(self) -> None:
+        """Make the views follow the session. Called between actions, when the scene is at rest."""
+        session = self.session
+        self.layout.place(session.views.side_by_side)
+        # A jump that waited for the hot spots comes with no action.
+        hot_spot = spot.number if (spot := session.hot_spots.current) else None
+        if hot_spot and not self._hot_spot:
+            self.layout.jumped()
+        self._hot_spot = hot_spot
+        if session.shown.showing is not self._shown:
+            self._shown, self.showing = session.shown.showing, secrets.token_hex(8)
+            if self._shown:
+                self.problem = None
+                self.layout.meet_new_scan()
+            self.touch()
+
+    def close(self) -> None:
+        """Raises if unsaved edits can't be kept, but closes the session all the same."""
+        try:
+            self.leave()
+        finally:
+            self.session.close()

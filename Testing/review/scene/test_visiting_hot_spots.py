@@ -1,0 +1,376 @@
+"""Visiting hot spots, adopting versions, undoing, and following strokes."""
+
+import contextlib
+import shutil
+import threading
+
+import numpy as np
+import pytest
+import slicer
+
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.results.case import HOT_SPOTS
+from holistic_consistency.review.parts import tracker
+from holistic_consistency.review.scene import case_reader
+from holistic_consistency.review.scene.geometry import affine_of, voxels_of
+from holistic_consistency.review.scene.nodes import nodes_of_class
+from support import results
+from support.guided import drawn, settle
+from support.results import CYST, DOUBTED, KIDNEY, LIVER, MORE_LIVER, OBLIQUE, SHAPE
+from support.scenes import paint
+
+FAR_CORNER = np.s_[14:19, 22:28, 28:34]
+
+
+@pytest.fixture
+def opened(session, case):
+    session.shown.open_case(case.folder)
+    settle(session)
+
+
+def where(*boxes):
+    inside = np.zeros(SHAPE, bool)
+    for box in boxes:
+        inside[box] = True
+    return inside
+
+
+def stroke(session, name, box, *, erase=False):
+    node = session.edits.begin()
+    paint(node, node.GetSegmentation().GetSegmentIdBySegmentName(name), OBLIQUE, box, erase=erase)
+    session.poll()
+
+
+def go_to(session, structure):
+    session.hot_spots.go_to(
+        next(one.number for one in session.hot_spots.listed if one.structure == structure)
+    )
+
+
+def heat(session):
+    return voxels_of(session.shown.state.node(session.overlays.heatmap.kind).GetImageData())[..., 0]
+
+
+def visit(session, count):
+    return [session.hot_spots.next() and session.hot_spots.current.number for _ in range(count)]
+
+
+def test_hot_spots_come_with_a_tick_and_agreement_starts_at_the_stored_score(session, case):
+    heard = []
+    session.on_change.append(lambda: heard.append(session.hot_spots.loading))
+    session.shown.open_case(case.folder)
+    assert (session.hot_spots.listed, session.hot_spots.agreement) == ([], None)
+    settle(session)
+    session.poll()
+    assert heard == [True, False]
+    assert (session.hot_spots.agreement.value, session.hot_spots.agreement.edited) == (
+        case.result.hc,
+        False,
+    )
+    assert [one.sentence for one in session.hot_spots.listed] == [
+        "1 of 2 sub-models sees cyst here, which the mask lacks, 0.071 ml",
+        "The models are unsure that this is background, 0.32 ml",
+        "1 of 2 sub-models sees more liver here, 0.74 ml",
+    ]
+
+
+@pytest.fixture
+def slow_reading(monkeypatch):
+    """Members are read only once this is set."""
+    gate, load_live = threading.Event(), case_reader.load_live
+    monkeypatch.setattr(case_reader, "load_live", lambda *given: gate.wait() and load_live(*given))
+    yield gate
+    gate.set()
+
+
+@pytest.mark.parametrize("stored", [True, False], ids=["stored", "searched for"])
+def test_a_case_opens_at_its_first_hot_spot(stage, session, case, stored):
+    if not stored:
+        (case.folder / HOT_SPOTS).unlink()
+    views = [stage.add_view(name, name) for name in ("Axial", "Coronal", "Sagittal")]
+    session.shown.fit_views = lambda: [view.logic.FitSliceToAll() for view in views]
+    session.shown.open_case(case.folder)
+    planes = [affine_of(view.node.GetSliceToRAS())[:3] for view in views]
+    point = np.linalg.solve([p[:, 2] for p in planes], [p[:, 2] @ p[:, 3] for p in planes])
+    assert where(CYST)[tuple(np.rint(OBLIQUE.to_index(point)).astype(int))]
+    assert session.views.structure == "cyst"
+    settle(session)
+    assert session.hot_spots.current.number == 1
+    assert np.array_equal(planes, [affine_of(view.node.GetSliceToRAS())[:3] for view in views])
+
+
+def test_late_hot_spots_leave_the_reviewer_where_they_went(session, case, slow_reading):
+    session.shown.open_case(case.folder)
+    session.views.jump_to("kidney")
+    slow_reading.set()
+    settle(session)
+    assert (session.hot_spots.current, session.views.structure) == (None, "kidney")
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "a stroke", "another case"])
+def test_a_step_while_loading_is_taken_later(session, case, monkeypatch, slow_reading, meanwhile):
+    monkeypatch.setattr(tracker, "_PATIENCE_SECONDS", 0)
+    session.shown.open_case(case.folder)
+    assert not session.hot_spots.next()
+    session.overlays.set_heatmap_structure("liver")
+    assert session.hot_spots.loading and "will jump" in session.hot_spots.line
+    assert "not limited" in session.overlays.legend.meaning
+    if meanwhile == "a stroke":
+        stroke(session, "liver", FAR_CORNER)
+    elif meanwhile == "another case":
+        session.shown.open_case(case.folder)
+    slow_reading.set()
+    settle(session)
+    assert session.hot_spots.current.number == (2 if meanwhile == "nothing" else 1)
+    assert ("liver" in session.overlays.legend.title) == (meanwhile != "another case")
+
+
+def test_a_jump_takes_every_view_into_the_hot_spot(stage, session, case):
+    views = [stage.add_view(name, name) for name in ("Axial", "Coronal", "Sagittal")]
+    session.shown.open_case(case.folder)
+    move = results.rigid((5, 10, -20), (30, -4, 9))
+    session.shown.volume_node.SetAndObserveTransformNodeID(stage.add_transform(move).GetID())
+    for box in (DOUBTED, MORE_LIVER, CYST, DOUBTED, MORE_LIVER):
+        assert session.hot_spots.next()
+        for view in views:
+            centre = np.linalg.inv(move) @ [*view.world_of_pixels()[160, 160], 1]
+            assert where(box)[tuple(np.rint(OBLIQUE.to_index(centre[:3])).astype(int))]
+    assert session.hot_spots.line.startswith("Hot spot 3 of 3: 1 of 2 sub-models sees more liver")
+    assert session.hot_spots.previous()
+    assert session.hot_spots.current.number == 2
+
+
+def test_dealing_with_hot_spots_neither_skips_nor_repeats_others(session, opened):
+    assert session.hot_spots.adopt("model1_head1")
+    assert [one.status for one in session.hot_spots.listed] == ["settled", "new", "new"]
+    assert visit(session, 3) == [2, 3, 2]
+    stroke(session, "liver", np.s_[5:15, 5:15, 14:16])
+    stroke(session, "kidney", FAR_CORNER)
+    assert "less kidney" in session.hot_spots.listed[3].sentence
+    assert session.hot_spots.listed[2].volume_ml == pytest.approx(300 * OBLIQUE.voxel_ml)
+    assert visit(session, 3) == [3, 4, 2]
+    session.edits.discard(unsaved="discard")
+    session.poll()
+    assert [one.status for one in session.hot_spots.listed] == ["seen", "seen", "seen", "settled"]
+    assert session.hot_spots.agreement.value == session.shown.result.hc
+
+
+def test_versions_are_stepped_through_and_replace_each_other(session, opened):
+    go_to(session, "liver")
+    assert [version.id for version in session.hot_spots.versions] == [
+        one.id for one in results.MEMBERS
+    ]
+    with pytest.raises(InputError, match="No version is on show"):
+        session.hot_spots.adopt()
+    assert not session.hot_spots.adopt("model0_head0")
+    assert session.edits.node is None
+    for expected in ("model0_head0", "model0_head1"):
+        session.hot_spots.next_version()
+        assert session.hot_spots.version.id == expected
+    assert session.hot_spots.version.change == "Adds 0.74 ml of liver"
+    assert session.hot_spots.adopt()
+    assert np.array_equal(drawn(session.edits.node, OBLIQUE)["liver"], where(LIVER, MORE_LIVER))
+    assert "quality" not in session.hot_spots.agreement.sentence
+    assert session.hot_spots.agreement.value < session.shown.result.hc
+    assert session.hot_spots.adopt("model0_head0")
+    assert not session.edits.are_unsaved
+    # A member still differs there, but the reviewer has chosen.
+    assert session.hot_spots.current.status == "settled"
+    stroke(session, "liver", np.s_[5:6, 5:6, 14:15])
+    assert session.hot_spots.current.status == "seen"
+    session.hot_spots.previous_version()
+    assert session.hot_spots.version.id == "model1_head1"
+    with pytest.raises(InputError, match="no version"):
+        session.hot_spots.adopt("majority")
+
+
+@pytest.mark.parametrize("structures", [results.STRUCTURES, results.REGIONS], ids=["one", "two"])
+def test_adopting_is_right_in_one_layer_and_in_two(session, tmp_path, structures):
+    labels = results.labels()
+    labels[KIDNEY] = 0
+    labels[7:13, 18:25, 18:21] = 1
+    case = results.write_result(tmp_path, grid=OBLIQUE, structures=structures, drawn=labels)
+    session.shown.open_case(case.folder)
+    for _ in range(8):
+        session.hot_spots.next()
+        session.hot_spots.adopt("model0_head0")
+    now = drawn(session.edits.node, OBLIQUE)
+    for structure in structures:
+        assert np.array_equal(now[structure.name], np.isin(results.labels(), structure.labels))
+
+
+def test_adopting_spares_the_users_own_segment_and_restores_a_deleted_one(session, opened):
+    segmentation = session.edits.begin().GetSegmentation()
+    segmentation.AddEmptySegment("mine", "mine")
+    segmentation.RemoveSegment(segmentation.GetSegmentIdBySegmentName("cyst"))
+    stroke(session, "mine", np.s_[6:9, 6:9, 15:18])
+    for structure, version in (("liver", "model0_head1"), ("cyst", "model1_head1")):
+        go_to(session, structure)
+        assert session.hot_spots.adopt(version)
+    now = drawn(session.edits.node, OBLIQUE)
+    assert np.array_equal(now["liver"], where(LIVER, MORE_LIVER))
+    assert np.array_equal(now["cyst"], where(CYST))
+    assert np.array_equal(now["kidney"], where(KIDNEY))
+    assert np.array_equal(now["mine"], where(np.s_[6:9, 6:9, 15:18]))
+
+
+def desktop_undo(node, _volume):
+    """What qMRMLSegmentEditorWidget keeps its states in."""
+    history = slicer.vtkSegmentationHistory()
+    history.SetSegmentation(node.GetSegmentation())
+    history.SetMaximumNumberOfStates(10)
+
+    @contextlib.contextmanager
+    def undoable():
+        history.SaveState()
+        yield
+
+    return undoable, history.RestorePreviousState, history.RestoreNextState
+
+
+def browser_undo(node, volume):
+    library = pytest.importorskip("trame_slicer.segmentation.segmentation_undo_command")
+    from trame_slicer.segmentation import Segmentation
+    from undo_stack import UndoStack
+
+    stack = UndoStack()
+    wrapped = Segmentation(node, volume, undo_stack=stack)
+    command = library.SegmentationLabelMapUndoCommand
+    return lambda: command.push_state_change(wrapped), stack.undo, stack.redo
+
+
+@pytest.mark.parametrize("front_end", [desktop_undo, browser_undo])
+def test_undo_interleaves_adopting_with_strokes(session, opened, front_end):
+    session.edits.undoable, undo, redo = front_end(session.edits.begin(), session.shown.volume_node)
+
+    def now():
+        session.poll()
+        masks = {name: one.tobytes() for name, one in drawn(session.edits.node, OBLIQUE).items()}
+        return masks, session.hot_spots.agreement, heat(session).tobytes()
+
+    states = [now()]
+    for structure, version, box in (
+        ("liver", "model0_head1", FAR_CORNER),
+        ("cyst", "model1_head1", np.s_[6:9, 6:9, 6:9]),
+    ):
+        go_to(session, structure)
+        assert session.hot_spots.adopt(version)
+        states.append(now())
+        with session.edits.undoable():
+            stroke(session, "kidney", box)
+        states.append(now())
+    assert len({agreement.value for _, agreement, _ in states}) == 5
+    for expected in states[-2::-1]:
+        undo()
+        assert now() == expected
+    for expected in states[1:3]:
+        redo()
+        assert now() == expected
+    go_to(session, "liver")
+    assert session.hot_spots.adopt("model0_head0")
+    undo()
+    assert now() == states[2]
+
+
+def test_the_heatmap_follows_edits_and_limits(session, opened):
+    gone = np.s_[7:13, 18:25, 18:20]
+    stroke(session, "kidney", FAR_CORNER)
+    stroke(session, "kidney", gone, erase=True)
+    assert (heat(session)[FAR_CORNER] == 100).all()
+    for structure, side, boxes in (
+        (None, "all", (CYST, MORE_LIVER, FAR_CORNER, gone)),
+        (None, "missing", (CYST, MORE_LIVER, gone)),
+        ("kidney", "all", (FAR_CORNER, gone)),
+        ("kidney", "surplus", (FAR_CORNER,)),
+        (None, "all", (CYST, MORE_LIVER, FAR_CORNER, gone)),
+        ("kidney", "missing", (gone,)),
+    ):
+        session.overlays.set_heatmap_structure(structure)
+        session.overlays.set_heatmap_side(side)
+        assert np.array_equal(heat(session) > 0, where(*boxes))
+    assert session.overlays.legend.title == "Votes: missing kidney"
+    assert "members see kidney and the mask does not" in session.overlays.legend.meaning
+
+    session.overlays.set_heatmap("doubt")
+    assert not heat(session).any()
+    session.overlays.set_heatmap_structure(None)
+    painted = np.s_[7:13, 22:28, 4:6]
+    stroke(session, "spleen", painted)
+    assert np.array_equal(heat(session) > 0, where(DOUBTED) & ~where(painted))
+    assert "doubt is unknown" in session.overlays.legend.meaning
+
+
+def test_a_saved_scene_keeps_edits_but_no_limit_or_outline(
+    stage, session, opened, open_stage, tmp_path
+):
+    stroke(session, "kidney", FAR_CORNER)
+    session.overlays.set_heatmap_structure("liver")
+    go_to(session, "liver")
+    session.hot_spots.next_version()
+    stage.save(tmp_path / "scene.mrb")
+    later = open_stage()
+    again = later.session
+    assert later.load(tmp_path / "scene.mrb")
+    settle(again)
+    assert again.hot_spots.agreement == session.hot_spots.agreement
+    assert len(nodes_of_class(later.scene, "vtkMRMLSegmentationNode")) == 1
+    # The grid is left-handed, so Slicer has reversed the slices.
+    assert np.array_equal(heat(later.session)[::-1] > 0, where(CYST, MORE_LIVER, FAR_CORNER))
+
+
+def test_the_next_case_leaves_nothing_behind_but_the_window(stage, session, opened, case):
+    session.views.set_window("CT lung")
+    session.overlays.set_heatmap_side("surplus")
+    go_to(session, "liver")
+    session.hot_spots.next_version()
+    session.shown.open_case(case.folder)
+    assert len(nodes_of_class(stage.scene, "vtkMRMLSegmentationNode")) == 1
+    assert (
+        session.hot_spots.current,
+        session.overlays.heatmap_filter.side,
+        session.views.window,
+    ) == (None, "all", "CT lung")
+    display = session.shown.volume_node.GetDisplayNode()
+    assert (display.GetWindow(), display.GetLevel()) == (1500, -600)
+    display.SetWindowLevel(10, 10)
+    assert session.views.window is None
+    session.hot_spots.next()
+    stage.scene.Clear(False)
+    session.poll()
+    assert (session.hot_spots.listed, session.hot_spots.agreement, session.views.notice) == (
+        [],
+        None,
+        None,
+    )
+    with pytest.raises(InputError, match="no result"):
+        session.hot_spots.next()
+
+
+def test_a_lost_folder_is_a_notice_until_it_is_back(session, case, tmp_path, slow_reading):
+    session.shown.open_case(case.folder)
+    shutil.move(case.folder, tmp_path / "away")
+    slow_reading.set()
+    settle(session)
+    assert "no longer in" in session.views.notice
+    with pytest.raises(InputError, match="no longer in"):
+        session.hot_spots.next()
+    shutil.move(tmp_path / "away", case.folder)
+    assert session.hot_spots.next()
+    assert session.views.notice is None
+
+
+def test_painting_in_a_renamed_segment_is_not_taken_for_no_edit(session, opened):
+    session.edits.begin().GetSegmentation().GetSegment("label_2").SetName("tumour")
+    stroke(session, "tumour", FAR_CORNER)
+    assert session.edits.may_be_unsaved
+    assert session.edits.may_differ_from_scored
+
+
+def test_a_decisions_edits_count_again_once_they_are_back_on_show(session, opened):
+    stroke(session, "spleen", FAR_CORNER)
+    session.decisions.decide("accepted")
+    stroke(session, "spleen", FAR_CORNER, erase=True)
+    assert not session.edits.may_differ_from_scored
+    session.edits.discard(unsaved="discard")
+    session.poll()
+    assert session.edits.may_differ_from_scored
