@@ -85,6 +85,7 @@ class AdvancedSection(Section):
 
     @property
     def settings(self) -> Settings:
+        """As the fields are now. The permission to run code is not among them."""
         calibration = self.calibration.currentPath.strip()
         return Settings(
             members=_listed(self.members.text),
@@ -100,23 +101,28 @@ class AdvancedSection(Section):
 
     @property
     def out(self) -> Path:
+        """The result folder, as an absolute path. An empty field means the default."""
         folder = self.out_path.currentPath.strip()
         return Path(folder).expanduser().absolute() if folder else _default_out()
 
     @property
     def python(self) -> str:
+        """The one that starts workers: the user's, or else Slicer's own."""
         # In Slicer, sys.executable is PythonSlicer.
         return os.path.expanduser(self.python_path.currentPath.strip() or sys.executable)  # noqa: PTH111
 
     @property
     def other_python(self) -> str | None:
+        """None if workers start with Slicer's own."""
         return None if _is_slicers(self.python) else self.python
 
     @property
     def environment(self) -> dict[str, str] | None:
+        """That of the workers. See `environment_for`."""
         return environment_for(self.python)
 
     def allow_engine_changes(self, allowed: bool) -> None:
+        """They are barred during an installation or a check."""
         for widget in (self.python_path, self._engine):
             widget.setEnabled(allowed)
 

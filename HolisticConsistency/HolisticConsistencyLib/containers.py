@@ -10,11 +10,14 @@ _IN_SIGHT_PIXELS = 250
 
 
 class Dock:
+    """Slicer's module panel, which puts ours in a scroll area."""
+
     def __init__(self, panel: qt.QWidget) -> None:
         self._panel = panel
         self._wanted: tuple[qt.QWidget, qt.QWidget] | None = None
 
     def scroll_to_top(self) -> None:
+        """It also drops a `reveal` that is still waiting."""
         self._wanted = None
         if (area := self._area) is not None:
             area.verticalScrollBar().setValue(0)
@@ -24,6 +27,7 @@ class Dock:
         self._wanted = widget, under
 
     def poll(self) -> None:
+        """Keep the panel as tall as it needs to be, and carry out a `reveal`."""
         # Once a module has been left, Slicer goes by the height that it had on its return.
         panel, area, corner = self._panel, self._area, qt.QPoint(0, 0)
         panel.setMinimumHeight(needed := max(0, panel.heightForWidth(panel.width)))

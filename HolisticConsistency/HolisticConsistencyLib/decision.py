@@ -156,6 +156,8 @@ class DecisionSection(Section):
 
 
 class DraftSection(Section):
+    """It is on show only while the session offers a draft."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session)
         self.offer = notice(WARNING)
@@ -172,6 +174,8 @@ class DraftSection(Section):
 
 
 class HistorySection(Section):
+    """Every decision on the case, with a way back to each one's mask."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session)
         self._chosen_id: str | None = None
@@ -224,4 +228,5 @@ def _local_time(stamp: str) -> str:
     try:
         return f"{datetime.fromisoformat(stamp).astimezone():%Y-%m-%d %H:%M}"
     except (OSError, OverflowError, ValueError):
+        # A time that this system can't convert is shown as it is stored.
         return stamp

@@ -65,6 +65,7 @@ class Diagnostics(Section):
             self._copied.setVisible(False)
 
     def close(self) -> None:
+        """Stop a check that is under way."""
         self.waiting.close()
         if self._doctor:
             self._doctor.cancel()

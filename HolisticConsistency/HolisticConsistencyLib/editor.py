@@ -27,6 +27,8 @@ _QUESTION = (
 
 @dataclass(frozen=True)
 class Preview:
+    """What an effect shows but has not yet put into the mask."""
+
     effect: str
     apply: Callable[[], None]
     discard: Callable[[], None]
@@ -60,6 +62,7 @@ class Editor:
         return self._copy is not None and self._copy is self._session.edits.node and has_scan
 
     def open(self) -> None:
+        """Begin editing, and take the editor's keys."""
         self._session.edits.begin()
         editor = self._attach()
         background.give_a_turn()
@@ -92,16 +95,19 @@ class Editor:
         self.segment_editor.removeViewObservations()
 
     def detach(self) -> None:
+        """Close it, and let go of the copy. The steps to undo are lost."""
         self.close()
         if self.segment_editor is not None and self._copy is not None:
             self._copy = None
             self.segment_editor.setSegmentationNode(None)
 
     def stop(self) -> None:
+        """Detach it, and stop following the scene."""
         self.detach()
         self._scene.RemoveObserver(self._observer)
 
     def undo(self) -> None:
+        """One stroke or adoption, even while the editor is closed."""
         if self.segment_editor is not None and self.is_attached:
             self.segment_editor.undo()
 

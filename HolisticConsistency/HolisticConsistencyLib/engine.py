@@ -64,6 +64,8 @@ _ON_A_MAC = (
 
 
 class EngineSection(Section):
+    """`on_change` is called after each refresh."""
+
     def __init__(
         self, session: ReviewSession, models: ModelChoice, advanced: AdvancedSection
     ) -> None:
@@ -123,6 +125,7 @@ class EngineSection(Section):
         return bool(self._is_open or self.need or self.installer.progress)
 
     def open(self) -> None:
+        """Show the choices. Nothing starts until the user agrees."""
         self.attempt(self._open)
 
     def refresh(self) -> None:
@@ -150,6 +153,7 @@ class EngineSection(Section):
             listener()
 
     def close(self) -> None:
+        """Stop any installation or check."""
         for part in (self.waiting, self.diagnostics, self.installer):
             part.close()
 
@@ -228,17 +232,21 @@ class EngineSource:
 
     @property
     def action(self) -> str:
+        """The title of the button that starts it."""
         return _ACTIONS[self.kind.currentData]
 
     @property
     def python(self) -> str | None:
+        """The path that was typed, if the source is a Python of the user's."""
         path = self.python_path.currentPath.strip() if self.kind.currentData == PYTHON else ""
         return os.path.expanduser(path) or None  # noqa: PTH111
 
     def choose(self, kind: str) -> None:
+        """DOWNLOAD, WHEELS or PYTHON."""
         self.kind.setCurrentIndex(self.kind.findData(kind))
 
     def describe(self) -> None:
+        """Work out `plan` for the present choices, and show it."""
         kind, self.plan, self._commands = self.kind.currentData, None, ""
         try:
             text = self._about(kind)

@@ -29,6 +29,8 @@ from HolisticConsistencyLib.widgets import (
 
 
 class ReviewerSection(Section):
+    """The name is remembered. At first it is the user's login."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session)
         session.set_reviewer(stored("Reviewer") or _login_name())
@@ -52,6 +54,8 @@ class ReviewerSection(Section):
 
 
 class FolderSection(Section):
+    """It also asks where the scans are, if they have moved."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session)
         self.path = path_edit(ctk.ctkPathLineEdit.Dirs)
@@ -88,6 +92,8 @@ class FolderSection(Section):
 
 
 class CaseSection(Section):
+    """Progress, the way to the next case and back, and the worklist's notice."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session)
         self.progress = qt.QProgressBar()
@@ -115,6 +121,8 @@ class CaseSection(Section):
 
 
 class AuditSection(Section):
+    """The folder's audit sample, and the calibration that comes of it."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session, "Audit sample")
         self._offered: object = None

@@ -10,6 +10,8 @@ from HolisticConsistencyLib.widgets import Choice, arrow, button, column, plain_
 
 
 class HotSpotSection(Section):
+    """`more` holds the versions, to be placed under the decision."""
+
     def __init__(self, session: ReviewSession, editor: Editor) -> None:
         super().__init__(session)
         self._editor = editor

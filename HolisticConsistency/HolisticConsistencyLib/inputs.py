@@ -32,6 +32,8 @@ _OFFERED_ROLES = (None, MASK, COPY)
 
 
 class InputSection(Section):
+    """Choosing another scan forgets the mask and the region of interest."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session, "Scan and model")
         scene = session.scene
@@ -62,6 +64,7 @@ class InputSection(Section):
 
     @property
     def model(self) -> str | None:
+        """As `--model` takes it. None until it is fully chosen."""
         return self.models.model
 
     @property
@@ -70,6 +73,7 @@ class InputSection(Section):
         return self.channels.missing or self.models.missing
 
     def on_change(self, callback: Callable[[], None]) -> None:
+        """Have it called when the model, a channel or the mask changes."""
         for part in (self.channels, self.models, self.segmentation):
             part.on_change.append(callback)
 
@@ -82,6 +86,7 @@ class InputSection(Section):
         self.load_demo.setVisible(self.volume.node is None)
 
     def close(self) -> None:
+        """Stop following the scene."""
         for selector in (self.channels, self.segmentation, self.roi):
             selector.close()
 
@@ -141,6 +146,7 @@ class ChannelChoice:
         self._lay_out()
 
     def close(self) -> None:
+        """Stop following the scene."""
         for choice in (self.first, *self._pool):
             choice.close()
 
@@ -216,14 +222,17 @@ class NodeChoice:
 
     @property
     def node(self) -> slicer.vtkMRMLNode | None:
+        """None for the choice of no node, and for an empty list."""
         node_id = self.widget.currentData
         return self._scene.GetNodeByID(node_id) if node_id else None
 
     def choose(self, node: slicer.vtkMRMLNode | None) -> None:
+        """Listeners hear of it, as of the user's own choice."""
         self._fill()
         self.widget.setCurrentIndex(self.widget.findData(node.GetID() if node else ""))
 
     def close(self) -> None:
+        """Stop following the scene."""
         self._follow([])
         while self._observers:
             self._scene.RemoveObserver(self._observers.pop())

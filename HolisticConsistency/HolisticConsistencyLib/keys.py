@@ -24,6 +24,7 @@ class Keys:
             widget.setToolTip(f"{widget.toolTip}<p>Key: {KEYS[action].sequence}</p>")
 
     def install(self) -> None:
+        """Once, however often it is called. With no main window it does nothing."""
         window = slicer.util.mainWindow()
         if window is None or self._shortcuts:
             return
@@ -35,6 +36,7 @@ class Keys:
             self._shortcuts.append(shortcut)
 
     def uninstall(self) -> None:
+        """The keys are free at once for other modules."""
         while self._shortcuts:
             shortcut = self._shortcuts.pop()
             shortcut.setEnabled(False)
@@ -46,4 +48,5 @@ class Keys:
 
 
 def with_key(title: str, action: Action) -> str:
+    """Such as "Next case (N)"."""
     return f"{title} ({KEYS[action].sequence})"

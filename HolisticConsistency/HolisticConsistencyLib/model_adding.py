@@ -42,6 +42,8 @@ _ABOUT = "A copy is kept on this computer, and listed under Model from now on."
 
 
 class AddModelSection(Section):
+    """It is on show from "Add…" until the model is added, or the user gives up."""
+
     def __init__(
         self, session: ReviewSession, models: ModelChoice, advanced: AdvancedSection
     ) -> None:
@@ -120,6 +122,7 @@ class AddModelSection(Section):
         self.widget.setVisible(bool(self._is_open or self._said or self.problem.text))
 
     def close(self) -> None:
+        """Stop a copy or download that is under way."""
         self.waiting.close()
         self.diagnostics.close()
         if self._task:

@@ -130,6 +130,7 @@ class ModelChoice:
 
     @property
     def may_have_unnamed_channels(self) -> bool:
+        """Whether it is the user's own model, and its files don't name its channels."""
         return self._is_own and not self.summary.channels
 
     def list_named(self, choose: str | None = None) -> None:
@@ -187,6 +188,7 @@ class ModelChoice:
 
 
 def typed_path(edit: ctk.ctkPathLineEdit) -> Path | None:
+    """Absolute, with "~" expanded. None for an empty field."""
     text = edit.currentPath.strip()
     try:
         return Path(text).expanduser().absolute() if text else None
@@ -195,6 +197,7 @@ def typed_path(edit: ctk.ctkPathLineEdit) -> Path | None:
 
 
 def offer_configurations(box: qt.QComboBox, names: tuple[str, ...]) -> None:
+    """With no names, the list is hidden."""
     with silenced(box):
         box.clear()
         box.addItem("Choose a configuration", "")

@@ -29,6 +29,8 @@ _HEADS_IN_A_LINE = 4
 
 
 class HeatmapSection(Section):
+    """Its kind, limits, opacity and threshold, over its legend."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session)
         self.structure = Choice(
@@ -102,6 +104,8 @@ class HeatmapSection(Section):
 
 
 class MemberSection(Section):
+    """Switches for the mask, and for each model's and sub-model's outline."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session)
         self.switches: dict[str, qt.QCheckBox] = {}
@@ -175,6 +179,8 @@ class MemberSection(Section):
 
 
 class ViewSection(Section):
+    """The scan's window, and the models side by side."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session)
         session.views.connect(fit=_fit_views, made=_finish_views)

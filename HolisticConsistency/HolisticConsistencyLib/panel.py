@@ -98,6 +98,7 @@ class Panel:
         self._refresh()
 
     def enter(self) -> None:
+        """The user has come to the module. Engines and models may have changed meanwhile."""
         self._is_on_show = True
         self._keys.install()
         self.engine.installer.look_again()
@@ -113,6 +114,7 @@ class Panel:
         self._refresh()
 
     def close(self) -> None:
+        """Stop every timer and process. Unsaved edits become a draft."""
         self.leave()
         self._timer.stop()
         self.editor.stop()

@@ -9,6 +9,7 @@ _GROUP = "HolisticConsistency"
 
 
 def remember_path(key: str, edit: ctk.ctkPathLineEdit, default: str = "") -> None:
+    """Fill the field from Slicer's settings now, and store each change."""
     edit.currentPath = stored(key) or default
     on_path_change(edit, lambda: store(key, edit.currentPath))
 
@@ -20,8 +21,10 @@ def remember_choice(key: str, box: qt.QComboBox) -> None:
 
 
 def stored(key: str) -> str:
+    """Empty if nothing is."""
     return str(qt.QSettings().value(f"{_GROUP}/{key}") or "")
 
 
 def store(key: str, value: str) -> None:
+    """In Slicer's own settings, under the module's name."""
     qt.QSettings().setValue(f"{_GROUP}/{key}", value)

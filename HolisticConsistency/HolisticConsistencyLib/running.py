@@ -18,6 +18,8 @@ from HolisticConsistencyLib.widgets import button, on_path_change, plain_label, 
 
 
 class RunSection(Section):
+    """It starts a run on what the other sections hold."""
+
     def __init__(
         self,
         session: ReviewSession,
@@ -86,6 +88,7 @@ class RunSection(Section):
         self.diagnostics.refresh()
 
     def close(self) -> None:
+        """The run itself ends with the session."""
         self.diagnostics.close()
 
     def _start(self) -> None:

@@ -12,10 +12,12 @@ THUMBNAIL = Path(__file__).parents[1] / "Resources" / "Icons" / f"{NAME}.png"
 
 
 def load() -> slicer.vtkMRMLScalarVolumeNode:
+    """Add it to Slicer's scene, and put it in the views."""
     return slicer.util.loadVolume(str(LEFT_SCAN), {"name": NAME, "singleFile": True})
 
 
 def register() -> None:
+    """List it in Slicer's Sample Data module."""
     import SampleData
 
     # The module's button calls the downloader. SampleData.downloadSample() follows the URI.

@@ -116,6 +116,8 @@ class ScoreSection(Section):
 
 
 class OriginSection(Section):
+    """The model, device and orientation with which the case was scored."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session)
         self.text = plain_label(scale=_SMALL)
@@ -166,6 +168,8 @@ class EstimateSection(Section):
 
 
 class StructureSection(Section):
+    """A click on a row takes the views there."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session)
         self._structures: list[StructureRow] = []

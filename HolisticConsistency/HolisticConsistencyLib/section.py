@@ -39,6 +39,7 @@ class Section:
         frame.addWidget(self.problem)
 
     def add(self, *widgets: qt.QWidget) -> None:
+        """Under those that are there, and above `problem`."""
         for widget in widgets:
             self._layout.addWidget(widget)
 
@@ -53,6 +54,7 @@ class Section:
         return lambda *_: self.attempt(action, *arguments)
 
     def attempt(self, action: Callable[..., object], *arguments: object) -> None:
+        """Call it now, or put it off while another waits. What goes wrong appears in `problem`."""
         if is_waiting():
             # A switch that was refused must not stay as it was clicked.
             put_off(lambda: self.attempt(action, *arguments), self.refresh)
@@ -86,15 +88,16 @@ def asking(action: Callable[..., object], *arguments: object) -> None:
         try:
             action(*arguments, **answers)
             return
-        except Question as raised:
-            question = raised
-        answer = question.answers[0].arguments
-        if answer.items() <= answers.items():
-            raise question
-        if not confirmed(question.proposal, question.title):
-            return
-        answers |= answer
+        except Question as question:
+            answer = question.answers[0].arguments
+            # Asked again, the user could only give the same answer, for ever.
+            if answer.items() <= answers.items():
+                raise
+            if not confirmed(question.proposal, question.title):
+                return
+            answers |= answer
 
 
 def confirmed(question: str, title: str) -> bool:
+    """A modal box with OK and Cancel. The question is never taken for HTML."""
     return bool(slicer.util.confirmOkCancelDisplay(plain_tip(question), windowTitle=title))

@@ -44,6 +44,7 @@ class TaskProgress:
             self._timer.start()
 
     def close(self) -> None:
+        """Stop the timer, but not the process."""
         self._timer.stop()
 
 
@@ -61,6 +62,7 @@ class Failure:
         self.show(None)
 
     def show(self, error: str | None, log: str = "") -> None:
+        """With no error it takes no room."""
         self.widget.setVisible(bool(error))
         show_text(self.message, error)
         log = log if error else ""

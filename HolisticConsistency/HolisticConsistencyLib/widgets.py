@@ -81,6 +81,7 @@ class Choice:
     def show(
         self, titles: Mapping[Any, str], chosen: object, *, colors: Mapping[Any, str] | None = None
     ) -> None:
+        """`titles` and `colors` are by value. If `chosen` is not among them, the first is shown."""
         # Refilling would disturb a list that is open.
         if list(titles.items()) != self._items:
             self._items = list(titles.items())
@@ -95,6 +96,7 @@ class Choice:
 
 
 def arrow(direction: int, tip: str) -> qt.QToolButton:
+    """`direction` is a Qt.ArrowType. The tip is also what a screen reader says."""
     widget = qt.QToolButton()
     widget.setArrowType(direction)
     widget.setToolTip(tip)
@@ -103,6 +105,7 @@ def arrow(direction: int, tip: str) -> qt.QToolButton:
 
 
 def path_edit(filters: int) -> ctk.ctkPathLineEdit:
+    """`filters` are ctkPathLineEdit's, such as Files or Dirs."""
     edit = ctk.ctkPathLineEdit()
     edit.filters = filters
     edit.showHistoryButton = False
@@ -118,6 +121,7 @@ def on_path_change(edit: ctk.ctkPathLineEdit, listener: Callable[[], None]) -> N
 
 
 def python_edit() -> ctk.ctkPathLineEdit:
+    """A path field that takes a program."""
     edit = path_edit(ctk.ctkPathLineEdit.Files | ctk.ctkPathLineEdit.Executable)
     # A virtual environment's Python is a link, and its target has none of the packages.
     edit.options = ctk.ctkPathLineEdit.DontResolveSymlinks
@@ -125,6 +129,7 @@ def python_edit() -> ctk.ctkPathLineEdit:
 
 
 def swatch(color: str) -> qt.QIcon:
+    """A square of one "#rrggbb" colour."""
     pixmap = qt.QPixmap(12, 12)
     pixmap.fill(qt.QColor(color))
     return qt.QIcon(pixmap)
@@ -174,6 +179,7 @@ def form(*rows: tuple[str, qt.QWidget, str]) -> qt.QWidget:
 
 
 def is_typing() -> bool:
+    """Whether a text field anywhere in Slicer has the focus."""
     focused = qt.QApplication.focusWidget()
     return focused is not None and any(focused.inherits(kind) for kind in _TEXT_FIELDS)
 
@@ -220,6 +226,7 @@ def table_of(columns: tuple[str, ...], *, left_aligned: int = 1) -> qt.QTableWid
 
 
 def fit_rows(table: qt.QTableWidget, rows: int) -> None:
+    """Fix its height at that of the header and this many rows."""
     body = rows * table.verticalHeader().defaultSectionSize
     table.setFixedHeight(body + table.horizontalHeader().sizeHint.height() + 2 * table.frameWidth)
 
@@ -227,6 +234,7 @@ def fit_rows(table: qt.QTableWidget, rows: int) -> None:
 def set_cell(
     table: qt.QTableWidget, line: int, index: int, text: str, *, number: bool = False
 ) -> qt.QTableWidgetItem:
+    """An item that is there is used again, and keeps its alignment, icon and tooltip."""
     item = table.item(line, index)
     if item is None:
         item = qt.QTableWidgetItem()

@@ -32,6 +32,8 @@ _SCORE_LIMITS = {None: "Any score"} | {
 
 
 class WorklistSection(Section):
+    """A click on a row opens its case."""
+
     def __init__(self, session: ReviewSession) -> None:
         super().__init__(session)
         self._rows: tuple[Row, ...] | None = None

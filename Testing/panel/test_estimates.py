@@ -58,6 +58,12 @@ def test_an_estimate_is_of_the_mask_as_scored_and_is_recorded(user, folder):
     assert "estimated Dice 0.86 (0.80 to 0.91), check." in panel.history.text.text
 
 
+def test_the_card_is_tinted_by_the_suggestion(user, folder):
+    user.open_folder(folder)
+    card = user.panel.estimate.headline.parentWidget()
+    assert card.styleSheet.startswith(f"#{card.objectName} {{ background: rgba(213, 62, 50,")
+
+
 def test_without_a_calibration_there_is_only_the_rank(user, tmp_path):
     user.open_folder(write_estimated_cohort(tmp_path / "cohort", calibrated=False))
     user.click_case("unsure")

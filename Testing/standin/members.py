@@ -41,7 +41,8 @@ CLASSES = {
         methods="setIcon setSelected setText setTextAlignment setToolTip text toolTip"
     ),
     "qt.QObject": Members(
-        methods="blockSignals connect deleteLater findChild findChildren inherits setObjectName"
+        methods="blockSignals connect deleteLater findChild findChildren inherits setObjectName",
+        read_only="objectName",
     ),
     "qt.QTextDocument": Members("qt.QObject", methods="setHtml toPlainText"),
     "qt.QApplication": Members(
@@ -73,7 +74,7 @@ CLASSES = {
     "qt.QWidget": Members(
         "qt.QObject",
         properties="font toolTip",
-        read_only="enabled height minimumSizeHint rect size sizeHint visible width",
+        read_only="enabled height minimumSizeHint rect size sizeHint styleSheet visible width",
         methods="""clearFocus fontMetrics grab isAncestorOf layout mapTo resize setAccessibleName
             setEnabled setFixedHeight setFocus
             setFont setMaximumWidth setMinimumHeight setMinimumWidth setSizePolicy setStyleSheet

@@ -41,6 +41,7 @@ class HeatmapView:
 
     @property
     def lowest_percent(self) -> int:
+        """The lowest value that is drawn. It is never 0."""
         return max(1, round(self.threshold * 100))
 
 
@@ -56,6 +57,8 @@ class Legend:
 
 @dataclass(frozen=True)
 class MemberOutline:
+    """A member as its switch shows it. `color` is "#rrggbb"."""
+
     id: str
     name: str
     color: str
@@ -83,6 +86,7 @@ def ramp(values: np.ndarray) -> np.ndarray:
 
 
 def legend_of(view: HeatmapView) -> Legend | None:
+    """None for no heatmap."""
     if view.kind is None:
         return None
     values = np.linspace(0, 1, _LEGEND_STOPS)
@@ -101,8 +105,10 @@ def member_color(member: Member, members: Sequence[Member]) -> str:
 
 
 def rgb_of(color: str) -> tuple[float, ...]:
+    """ "#rrggbb" as three numbers from 0 to 1."""
     return tuple(channel / 255 for channel in bytes.fromhex(color[1:]))
 
 
 def hex_of(rgb: Iterable[float]) -> str:
+    """Three numbers from 0 to 1 as "#rrggbb"."""
     return "#" + bytes(round(255 * channel) for channel in rgb).hex()

@@ -23,6 +23,7 @@ class Patch:
 
     @property
     def size(self) -> int:
+        """In voxels."""
         return int(np.count_nonzero(self.inside))
 
     def shared_with(self, other: "Patch") -> int:
@@ -45,6 +46,7 @@ class Patch:
         return voxels
 
     def inner_point(self) -> np.ndarray:
+        """The [k, j, i], on the scan's grid, of a voxel deep inside. It must not be empty."""
         return sets.inner_point(self.inside, self.box)
 
 
@@ -53,6 +55,8 @@ NOTHING = Patch((slice(0, 0),) * 3, np.zeros((0, 0, 0), bool))
 
 @dataclass(frozen=True, eq=False)
 class DrawnSegment:
+    """A structure's voxels under the ID that a Slicer segmentation knows it by."""
+
     id: str
     structure: Structure
     patch: Patch
@@ -75,6 +79,7 @@ def patches_in(
 
 
 def segments_of(mask: Mask) -> list[DrawnSegment]:
+    """One for each structure, in their order. An empty one has the patch NOTHING."""
     patches: dict[int, Patch] = {}
     for number, layer in enumerate(mask.layers):
         indices = [index for index, place in enumerate(mask.layer_of) if place == number]
@@ -87,6 +92,7 @@ def segments_of(mask: Mask) -> list[DrawnSegment]:
 
 
 def mask_of(segments: Sequence[DrawnSegment], shape: tuple[int, ...]) -> Mask:
+    """On a grid of `shape`, [k, j, i]. Segments that overlap go into separate layers."""
     patches = ((segment.patch.box, segment.patch.inside) for segment in segments)
     return Mask.from_patches(patches, [segment.structure for segment in segments], shape)
 

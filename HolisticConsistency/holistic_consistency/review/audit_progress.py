@@ -23,6 +23,8 @@ _ENLARGED_BY = 10
 
 @dataclass(frozen=True)
 class AuditProgress:
+    """`done` of the sample's `size` cases are corrected in full."""
+
     folder: Path
     # 0 until a sample is drawn.
     size: int = 0
@@ -36,6 +38,7 @@ class AuditProgress:
 
     @classmethod
     def of(cls, folder: Path, audit: Audit | None, rows: Mapping[str, Row]) -> "AuditProgress":
+        """`rows` are all the folder's, by case. `audit` is None until a sample is drawn."""
         scored = {case for case, row in rows.items() if row.status != FAILED}
         if audit is None:
             return cls(folder, largest=len(scored))
@@ -51,6 +54,7 @@ class AuditProgress:
 
     @property
     def is_complete(self) -> bool:
+        """False until a sample is drawn."""
         return 0 < self.size == self.done
 
     @property
@@ -65,6 +69,7 @@ class AuditProgress:
 
     @property
     def next_step(self) -> str:
+        """Sentences for the user. For a complete sample they end in the command to run."""
         if not self.size:
             return _OFFER
         sentences = []

@@ -63,11 +63,13 @@ def wait(future: Future[Any], seconds: float = math.inf) -> bool:
 
 
 def result_of(future: Future[Value]) -> Value:
+    """Wait, giving turns. Raises what the work raised."""
     wait(future)
     return future.result()
 
 
 def run(work: Callable[..., Value], *arguments: object) -> Value:
+    """In a thread if the interface takes turns, and otherwise right here."""
     return result_of(start(work, *arguments)) if _turn else work(*arguments)
 
 
@@ -83,12 +85,14 @@ def give_a_turn() -> None:
 
 def rest() -> None:
     """A turn after which it does not matter what has changed."""
+    # The caller has nothing left to give up.
     with contextlib.suppress(InterruptedActionError):
         give_a_turn()
 
 
 @contextlib.contextmanager
 def meanwhile(turn: Callable[[], None] | None) -> Iterator[None]:
+    """In here, waiting calls `turn` about every 20 ms, on this thread. None calls nothing."""
     global _turn, _next_turn
     before, _turn = _turn, turn
     if before is None:

@@ -23,6 +23,8 @@ _TIDY_SECONDS = 24 * 3600.0
 
 
 class Claims:
+    """One review's claim on `case`, and its view of the others'."""
+
     def __init__(self, result_folder: Path, reviewer: str) -> None:
         self.reviewer = reviewer
         self.case: str | None = None
@@ -35,6 +37,7 @@ class Claims:
 
     @property
     def is_due(self) -> bool:
+        """Whether it is time to `renew`."""
         return monotonic() - self._renewed >= RENEW_SECONDS
 
     def renew(self) -> None:
@@ -44,6 +47,7 @@ class Claims:
         make_shared_folder(self._path.parent)
         claim = {"reviewer": self.reviewer, "case": self.case, "renewals": self._renewals}
         write_json(self._path, claim)
+        # The last reading of the folder's clock still serves.
         with contextlib.suppress(OSError):
             self._offset = self._path.stat().st_mtime - monotonic()
 
@@ -52,6 +56,7 @@ class Claims:
         claims, seen, now = {}, self._seen, monotonic()
         for name in sorted(set(names_in(self._path.parent)) - {self._path.name}):
             path = self._path.with_name(name)
+            # A colleague may be removing theirs. One that can't be read holds nobody up.
             with contextlib.suppress(OSError, StorageError):
                 claim = read_json(path)
                 if name not in seen:
@@ -68,4 +73,5 @@ class Claims:
         return claims
 
     def close(self) -> None:
+        """End the claim. If its file can't be removed, it lapses."""
         busy_files.discard(self._path)

@@ -67,6 +67,7 @@ def describe_changes(
 
 
 def describe_agreement(value: float | None, scored: float | None, *, edited: bool) -> str:
+    """`value` is the agreement now, and `scored` the stored HC. None is an empty mask's."""
     now = "none, as the mask is empty" if value is None else format_score(value)
     if not edited:
         return f"{AGREEMENT_TITLE}: {now}."
@@ -75,6 +76,7 @@ def describe_agreement(value: float | None, scored: float | None, *, edited: boo
 
 
 def filtered_legend(view: HeatmapView, limits: HeatmapFilter, *, edited: bool) -> Legend | None:
+    """The heatmap's legend, saying what the limits and edits leave out. None with no heatmap."""
     if (legend := legend_of(view)) is None:
         return None
     name, side = limits.structure, limits.side

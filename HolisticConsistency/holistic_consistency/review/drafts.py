@@ -61,10 +61,12 @@ class DraftOffer:
 
 
 def draft_path(case_folder: Path, reviewer: str, name: str) -> Path:
+    """`name` tells one opening's file from another's. Names sort by time."""
     return case_folder / DRAFTS / f"{reviewer_file_name(reviewer)}-{name}.npz"
 
 
 def drafts_of(reviewer: str, file_names: Iterable[str]) -> list[str]:
+    """Those of the names in a case's drafts folder that hold this reviewer's edits."""
     return [name for name in file_names if name.startswith(f"{reviewer_file_name(reviewer)}-")]
 
 
@@ -108,10 +110,12 @@ def read_comment(case_folder: Path, reviewer: str) -> str:
     try:
         return str(read_json(_comment_path(case_folder, reviewer)).get("comment", ""))
     except StorageError:
+        # Most cases have no such file.
         return ""
 
 
 def write_comment(case_folder: Path, reviewer: str, comment: str) -> None:
+    """An empty comment removes its file. Raises StorageError."""
     path = _comment_path(case_folder, reviewer)
     if comment:
         make_shared_folder(path.parent)
@@ -121,6 +125,7 @@ def write_comment(case_folder: Path, reviewer: str, comment: str) -> None:
 
 
 def read_draft(path: Path) -> list[DrawnSegment]:
+    """Every segment, on the scan's grid. Raises StorageError if the file is damaged or newer."""
     drawn: list[DrawnSegment] = []
     try:
         with path.open("rb") as file, np.load(file) as arrays:

@@ -47,6 +47,8 @@ class TrackedHotSpot:
 
 
 class HotSpotList:
+    """Numbered in the order of visiting. Edits never reorder or renumber them."""
+
     def __init__(self, case: LiveCase) -> None:
         self.all_tracked: list[TrackedHotSpot] = []
         self.current: TrackedHotSpot | None = None
@@ -85,6 +87,7 @@ class HotSpotList:
         return next(ahead, unsettled[0] if unsettled else None)
 
     def enter(self, tracked: TrackedHotSpot) -> None:
+        """Make it the current one, and count it as seen."""
         self.current, self._place, tracked.seen = tracked, tracked.number, True
 
     def note_adoption(self) -> None:
@@ -93,6 +96,7 @@ class HotSpotList:
             tracked.adopted, tracked.as_adopted = self._edits_in(tracked), True
 
     def listed(self, tracked: TrackedHotSpot) -> ListedHotSpot:
+        """As it is now: its costliest open piece speaks for it."""
         index = tracked.first.structure
         name = "" if index is None else self._case.comparison.structures[index].name
         spot = next(iter(tracked.open_pieces), None)
@@ -110,6 +114,7 @@ class HotSpotList:
 
     @property
     def line(self) -> str:
+        """One sentence on the current hot spot, or else on them all."""
         if self.current:
             sentence = self.listed(self.current).sentence
             return f"Hot spot {self.current.number} of {len(self.all_tracked)}: {sentence}"
@@ -154,6 +159,7 @@ class HotSpotVersions:
         ]
 
     def changes(self, version_id: str) -> list[Change]:
+        """What adopting it would do. Raises InputError for an ID that is not `listed`."""
         if version_id not in self._rows:
             raise InputError(
                 f"This hot spot has no version {version_id!r}. Choose one from its list."

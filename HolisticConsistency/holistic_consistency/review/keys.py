@@ -10,6 +10,8 @@ Action = Literal[
 
 @dataclass(frozen=True)
 class Key:
+    """A letter, in capitals, with its modifiers. `ctrl` is Command on a Mac."""
+
     letter: str
     title: str
     shift: bool = False

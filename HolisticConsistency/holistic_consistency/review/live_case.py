@@ -70,9 +70,11 @@ class LiveCase:
         return changed
 
     def sentence(self, spot: HotSpot) -> str:
+        """Such as "4 of 6 sub-models see more liver here, 0.74 ml"."""
         return descriptions.describe_hot_spot(spot, self.comparison, self.voxel_ml)
 
     def agreement(self) -> Agreement:
+        """With the mask as last updated. Sizes count voxels outside the scored box too."""
         comparison = self.comparison
         now, edited = comparison.consistency, comparison.edit_count > 0
         sizes = comparison.overlap.mask + self.uncounted + comparison.gained_outside

@@ -56,6 +56,7 @@ class Query:
             raise InputError(f"Filter by one of {', '.join(STATUS_TITLES)}, not {self.status!r}.")
 
     def admits(self, row: Row) -> bool:
+        """Whether the row passes every filter."""
         score = row.score_of(self.structure) if self.structure else row.ranking_score
         return (
             (self.status is None or _has_status(row, self.status))
@@ -112,6 +113,7 @@ class ReviewProgress:
 
     @classmethod
     def of(cls, rows: Iterable[Row]) -> "ReviewProgress":
+        """Rows that can't be opened count only as `failed`."""
         rows = list(rows)
         counts = Counter(row.outcome.status for row in rows if row.can_open)
         failed = sum(row.status == FAILED for row in rows)
@@ -123,10 +125,12 @@ class ReviewProgress:
 
     @property
     def done(self) -> int:
+        """Accepted or rejected. A disputed or partly reviewed case is not done."""
         return self.counts["accepted"] + self.counts["rejected"]
 
     @property
     def fraction(self) -> float:
+        """From 0 to 1, and 0 with no case."""
         return self.done / self.total if self.total else 0.0
 
     @property

@@ -31,6 +31,8 @@ View = TypeVar("View")
 
 
 class SharedWorklist:
+    """The rows under a query, with claims and the reviewer's place. Properties read no files."""
+
     def __init__(self, folder: Path, reviewer: str) -> None:
         self.folder = folder
         self.query = Query()
@@ -53,20 +55,25 @@ class SharedWorklist:
 
     @property
     def problem(self) -> str | None:
+        """Why the folder could not be read or written at the last try."""
         return (
             self._problems.get("read") or self._problems.get("write") or self._problems.get("audit")
         )
 
     @property
     def rows(self) -> tuple[Row, ...]:
+        """Sorted and filtered. It stays the very same tuple until a row or the query changes."""
         return self._view("rows", lambda: tuple(filter(self.query.admits, self._in_order)))
 
     @property
     def progress(self) -> ReviewProgress:
+        """Of the whole folder, whatever the query."""
         return self._view("progress", lambda: ReviewProgress.of(self._listing.rows.values()))
 
     @property
     def structures(self) -> tuple[str, ...]:
+        """The names that any case has, in alphabetical order."""
+
         def names() -> tuple[str, ...]:
             lists = {id(row.structures.names): row.structures.names for row in self._in_order}
             return tuple(sorted({name for names in lists.values() for name in names}))
@@ -75,6 +82,8 @@ class SharedWorklist:
 
     @property
     def warnings(self) -> list[str]:
+        """What makes the folder's ranking or its estimates misleading."""
+
         def found() -> list[str]:
             rows = self._listing.rows
             checked = cases_to_check(rows) if self.has_estimates else []
@@ -94,6 +103,7 @@ class SharedWorklist:
 
     @property
     def has_estimates(self) -> bool:
+        """Whether any case has been given a calibration."""
         return self._view("estimates", lambda: any(row.calibration for row in self._in_order))
 
     @property
@@ -102,6 +112,7 @@ class SharedWorklist:
         return self._view("audit", lambda: AuditProgress.of(self.folder, self._audit, rows))
 
     def draw_audit(self, size: int) -> None:
+        """`size` is that of the whole sample, with any cases drawn before."""
         draw_audit(self.folder, size)
         self._audit_stamp = None
         self._look()
@@ -116,12 +127,15 @@ class SharedWorklist:
         return self._view(f"rank of {row.case}", place), len(self._listing.rows)
 
     def get(self, case: str) -> Row | None:
+        """Even if the query hides it. None for a case that the folder lacks."""
         return self._listing.rows.get(case)
 
     def holds(self, case: str, run: str) -> bool:
+        """Whether this run is still the case's, as last read."""
         return case in self._listing.rows and self._listing.rows[case].run == run
 
     def set_query(self, query: Query) -> None:
+        """With another query, "next" starts from the top."""
         if query != self.query:
             self.query, self.cursor, self._place_is_stored = query, None, False
             self._seen_in_query.clear()
@@ -141,10 +155,12 @@ class SharedWorklist:
         self.claim(self._claims.case)
 
     def refresh(self) -> None:
+        """Read every case, claim and the audit sample again, at once."""
         self._listing.refresh()
         self._look()
 
     def reread(self, case: str) -> Row:
+        """One case's row, as it is now. Raises InputError for an unknown case."""
         self._look()
         return self._listing.reread(case)
 
@@ -158,6 +174,7 @@ class SharedWorklist:
         return not (row and row.claimed_by)
 
     def visit(self, case: str) -> None:
+        """Note that it is open, for going back to it and for resuming."""
         if self._trail[-1:] != [case]:
             self._trail.append(case)
         self._seen_in_query.add(case)
@@ -165,6 +182,7 @@ class SharedWorklist:
         self._store_place()
 
     def previous(self, current: str | None) -> str | None:
+        """The last case visited other than `current`, if there is one."""
         return next((case for case in self._trail[:-3:-1] if case != current), None)
 
     def went_back(self) -> None:
@@ -185,6 +203,7 @@ class SharedWorklist:
         return self._view(name, lambda: next(self._listed_as_due(but), None))
 
     def to_resume(self) -> Iterator[str]:
+        """The case where the reviewer stopped, if it still needs them, then `upcoming`."""
         if self._stopped_at and self.get(self._stopped_at):
             row = self.reread(self._stopped_at)
             if row.can_open and not row.claimed_by and (row.to_review or row.has_draft):
@@ -206,6 +225,7 @@ class SharedWorklist:
         return self._listing.version != before
 
     def close(self) -> None:
+        """Store the reviewer's place, and end the claim."""
         self._store_place()
         self._claims.close()
 
@@ -246,6 +266,7 @@ class SharedWorklist:
     def _follow_audit(self) -> None:
         """The file names every case, so it is read only when it has changed."""
         stamp = None
+        # Most folders have no audit sample.
         with contextlib.suppress(OSError):
             status = (self.folder / AUDIT).stat()
             stamp = status.st_mtime_ns, status.st_size

@@ -1,4 +1,4 @@
-"""Telling front ends that something changed."""
+"""Telling listeners that something changed."""
 
 from collections.abc import Callable
 
@@ -15,6 +15,7 @@ class Changes:
         return self._depth > 0
 
     def notify(self) -> None:
+        """Within a change it does nothing, since listeners hear at its end."""
         if not self.under_way:
             for listener in list(self.listeners):
                 listener()

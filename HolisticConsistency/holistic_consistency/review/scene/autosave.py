@@ -45,10 +45,12 @@ class Autosave:
 
     @property
     def offer(self) -> DraftOffer | None:
+        """The newest draft of an earlier opening that is neither restored nor discarded."""
         return next(iter(self._offers), None)
 
     @property
     def is_current(self) -> bool:
+        """Whether a crash now would lose no edit."""
         return not self._edits.touched_roles or self._saved_count == self._edits.edit_count
 
     def set_reviewer(self, reviewer: str) -> None:
@@ -61,6 +63,7 @@ class Autosave:
         self._offers = [offer for offer in found if offer.path not in self._files]
 
     def poll(self) -> None:
+        """Save the comment, and the edits if they are due. Failing to shows in `problem`."""
         now = monotonic()
         self.save_comment()
         # The same reviewer may have discarded it in another window. A share that is away for
@@ -76,6 +79,7 @@ class Autosave:
             self.save_if_needed()
 
     def save_if_needed(self) -> None:
+        """At once, with no wait for a pause. Failing to shows in `problem`."""
         if not self.is_current:
             # `problem` says why.
             with contextlib.suppress(HolisticConsistencyError):
@@ -99,6 +103,7 @@ class Autosave:
                 self._saved_comment = self.comment
 
     def finish(self) -> None:
+        """As the case leaves: unsaved edits become a draft, and a draft that is not needed goes."""
         self.save_comment()
         if not self._edits.touched:
             self._keep_only(set())
@@ -119,12 +124,14 @@ class Autosave:
         self.save_if_needed()
 
     def discard_offer(self) -> None:
+        """Delete its file. Raises if there is no offer, or the file stays."""
         offer = self.require_offer()
         with explained_write_errors(offer.path):
             busy_files.remove(offer.path)
         self._offers.remove(offer)
 
     def require_offer(self) -> DraftOffer:
+        """Raises InputError if there is none."""
         if self.offer is None:
             raise InputError("This case has no autosaved edits of yours.")
         return self.offer

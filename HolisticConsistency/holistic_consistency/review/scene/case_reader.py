@@ -31,6 +31,8 @@ _SEARCH_SECONDS = 5.0
 
 @dataclass(frozen=True, eq=False)
 class LoadedMask:
+    """A mask that is ready to become a node, with the digest of its voxels."""
+
     mask: Mask
     grid: Grid
     # For one node only, whose edits go into them.
@@ -39,6 +41,7 @@ class LoadedMask:
 
     @classmethod
     def of(cls, mask: Mask, grid: Grid) -> "LoadedMask":
+        """It is slow for a large mask, and needs no scene."""
         return cls(mask, grid, layer_images(mask), digest(segments_of(mask)))
 
 
@@ -112,6 +115,7 @@ class CaseReader:
 
 
 def load_live(case: Case, scored: LoadedMask | None = None) -> LiveCase:
+    """Read and compare the members. `scored` saves reading the mask again."""
     live = LiveCase.open(case, (scored.mask, scored.grid) if scored else None)
     # Otherwise the first jump and the first stroke would wait for these.
     for name in ("scipy.ndimage", "scipy.sparse.csgraph"):
@@ -123,5 +127,6 @@ def _stamp(paths: Sequence[Path]) -> list[Any] | None:
     try:
         found = [path.stat() for path in paths]
     except OSError:
+        # That counts as a change, so opening reads it again and tells what is wrong.
         return None
     return [(one.st_size, one.st_mtime_ns, one.st_ino) for one in found]

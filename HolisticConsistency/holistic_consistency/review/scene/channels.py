@@ -1,7 +1,7 @@
 """Scans that are more than one grey volume: several channels, colour, and 2D pictures.
 
-Slicer keeps a picture's rows and columns as they are, but may take its DPI for a spacing. So
-the worker is given a picture again, and the result's pixels are laid on the volume's.
+Slicer keeps a picture's rows and columns as they are, but may take its DPI for a spacing. So the
+worker is given a picture again, as on the command line, and the result is laid on its pixels.
 """
 
 import contextlib
@@ -85,6 +85,7 @@ def add_scan(
 
 
 def remove_scan(scene: slicer.vtkMRMLScene, scan: slicer.vtkMRMLVolumeNode) -> None:
+    """With all its channels."""
     for volume in channels_of(scan):
         remove_node(scene, volume)
 
@@ -147,6 +148,7 @@ def aligned_readings(volumes: Sequence[slicer.vtkMRMLVolumeNode]) -> list[Readin
 
 
 def holds_picture(volume: slicer.vtkMRMLVolumeNode | None) -> bool:
+    """Whether it is one slice that came from a file such as a PNG."""
     if volume is None or not has_voxels(volume) or volume_grid(volume).shape[0] != 1:
         return False
     return bool(volume.GetAttribute(_PICTURE)) or is_picture(_file_of(volume))
@@ -154,6 +156,7 @@ def holds_picture(volume: slicer.vtkMRMLVolumeNode | None) -> bool:
 
 def export_picture(volume: slicer.vtkMRMLVolumeNode, stem: Path) -> Path:
     """Write the volume as a picture, with no loss, and give the file."""
+    # A file that has gone, or is no picture, has no EXIF to heed.
     with contextlib.suppress(OSError, ValueError), Picture.open(_file_of(volume)) as picture:
         if picture.getexif().get(ExifTags.Base.Orientation, 1) in range(2, 9):
             raise InputError(
@@ -183,6 +186,7 @@ def _is_unchanged(channels: np.ndarray, file: Path) -> bool:
     try:
         return is_picture(file) and np.array_equal(read_with_itk(file).voxels, channels)
     except InputError:
+        # The volume's own voxels are written instead.
         return False
 
 

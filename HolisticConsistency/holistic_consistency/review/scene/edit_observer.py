@@ -27,18 +27,23 @@ _Observers = list[tuple[vtk.vtkObject, int]]
 
 
 class Stopwatch:
+    """The time spent on a case, without the long pauses."""
+
     def __init__(self) -> None:
         self._counted = 0.0
         self._last_activity = monotonic()
 
     @property
     def seconds(self) -> float:
+        """A pause counts for at most IDLE_SECONDS."""
         return self._counted + min(monotonic() - self._last_activity, IDLE_SECONDS)
 
     def note_activity(self) -> None:
+        """It ends the present pause."""
         self.set(self.seconds)
 
     def set(self, seconds: float) -> None:
+        """It runs on from there."""
         self._counted, self._last_activity = seconds, monotonic()
 
 
@@ -76,6 +81,7 @@ class EditObserver:
         return on_show is not None and on_show is self._undone
 
     def note_edit(self, node: slicer.vtkMRMLSegmentationNode) -> None:
+        """Count the node as touched, whether or not a voxel changed."""
         self.stopwatch.note_activity()
         self.edit_count += 1
         self._undone = None
@@ -92,10 +98,12 @@ class EditObserver:
         self._changed()
 
     def mark_stored(self) -> None:
+        """No node counts as touched any more. Listeners are not told."""
         self.touched.clear()
 
     @contextlib.contextmanager
     def unheeded(self) -> Iterator[None]:
+        """What happens to the masks in here is no edit."""
         _remove(self._on_masks)
         try:
             yield
@@ -103,6 +111,7 @@ class EditObserver:
             self._follow_masks()
 
     def stop(self) -> None:
+        """Remove every observer, for good."""
         _remove(self._on_masks)
         _remove(self._on_others)
 

@@ -27,6 +27,7 @@ _SCORED, _DECIDED = "scored_digest", "decided_digest"
 
 
 def load_decided(case: Case, decision: Decision) -> LoadedMask:
+    """The decision's mask, with the present run's structures. It needs no scene."""
     return LoadedMask.of(*_decided_mask(case, decision))
 
 
@@ -39,6 +40,7 @@ def _decided_mask(case: Case, decision: Decision) -> tuple[Mask, Grid]:
 
 
 def add_stored_mask(state: ResultState, scored: LoadedMask, decided: LoadedMask | None) -> None:
+    """For a new result. A `decided` mask goes on show as the copy, in place of the scored one."""
     state.set(_SCORED, scored.digest)
     state.set(_DECIDED, decided and decided.digest)
     overlays.add_mask(state, COPY if decided else MASK, decided or scored)
@@ -65,6 +67,7 @@ def recover_copy(state: ResultState) -> None:
 
 
 def build_on(state: ResultState, decision: Decision) -> None:
+    """Put that decision's mask on show. Whatever edits were on show are lost."""
     # Read first, so that a mask that can't be shown changes nothing.
     loaded = background.run(load_decided, state.judged_case(), decision)
     _replace_mask(state, COPY if decision.departs_from(state.result) else MASK, loaded)
@@ -96,6 +99,7 @@ def replace_copy(
 
 
 def begin_editing(state: ResultState) -> slicer.vtkMRMLSegmentationNode:
+    """The copy, made visible. It is read from the folder only if the mask's node has gone."""
     overlays.scan_of(state)
     if state.has_decided_edits:
         recover_copy(state)
@@ -141,6 +145,7 @@ def discard_edits(state: ResultState) -> None:
 
 
 def remove_masks(state: ResultState) -> None:
+    """Whatever edits they hold are lost."""
     state.remove(COPY)
     state.remove(MASK)
 
@@ -157,6 +162,7 @@ def to_decide(state: ResultState) -> tuple[Case, list[DrawnSegment] | None]:
 
 
 def on_show(state: ResultState) -> list[DrawnSegment]:
+    """The segments that a decision would store now: the copy's, or else the scored mask's."""
     case, drawn = to_decide(state)
     return background.run(lambda: segments_of(case.read_mask()[0])) if drawn is None else drawn
 
@@ -164,6 +170,7 @@ def on_show(state: ResultState) -> list[DrawnSegment]:
 def remember_decision(
     state: ResultState, decision: Decision | None, drawn_digest: str | None
 ) -> None:
+    """`drawn_digest` is that of the segments that it stored, or None if it had no copy."""
     state.decision = decision
     state.set(_DECIDED, drawn_digest)
 

@@ -15,12 +15,14 @@ _POINTS_PER_EDGE = 5
 
 
 def vtk_matrix(affine: np.ndarray) -> vtk.vtkMatrix4x4:
+    """A copy of a (4, 4) array."""
     matrix = vtk.vtkMatrix4x4()
     matrix.DeepCopy(affine.ravel().tolist())
     return matrix
 
 
 def affine_of(matrix: vtk.vtkMatrix4x4) -> np.ndarray:
+    """A copy, as a (4, 4) array."""
     return np.array([[matrix.GetElement(row, column) for column in range(4)] for row in range(4)])
 
 

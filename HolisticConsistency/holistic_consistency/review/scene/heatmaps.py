@@ -27,6 +27,7 @@ _REDRAWN = "HolisticConsistency.Redrawn"
 
 
 def add_color_node(scene: slicer.vtkMRMLScene, name: str) -> slicer.vtkMRMLColorNode:
+    """The heatmaps' ramp, which is saved with the scene but not listed in the Data module."""
     node = scene.AddNewNodeByClass("vtkMRMLProceduralColorNode", name)
     # A hidden node is left out of a saved scene.
     node.SetHideFromEditors(False)
@@ -40,6 +41,7 @@ def add_color_node(scene: slicer.vtkMRMLScene, name: str) -> slicer.vtkMRMLColor
 def style_heatmap(
     volume: slicer.vtkMRMLScalarVolumeNode, colors: slicer.vtkMRMLColorNode, view: HeatmapView
 ) -> None:
+    """Set its colours, threshold and legend. The opacity belongs to the views."""
     volume.CreateDefaultDisplayNodes()
     display = volume.GetDisplayNode()
     was_modifying = display.StartModify()
@@ -64,6 +66,8 @@ def refresh_legend(volume: slicer.vtkMRMLScalarVolumeNode) -> None:
 
 
 class LiveHeatmap:
+    """Keeps a result's heatmap volumes true to the edited mask and to the chosen limits."""
+
     def __init__(self, state: ResultState, comparison: Comparison) -> None:
         self._state = state
         self._comparison = comparison

@@ -7,6 +7,7 @@ LAYOUT_ID = 7243
 
 
 def layout_node(scene: slicer.vtkMRMLScene) -> slicer.vtkMRMLLayoutNode | None:
+    """None outside desktop Slicer."""
     return scene.GetFirstNodeByClass("vtkMRMLLayoutNode")
 
 

@@ -44,6 +44,7 @@ class HotSpotLoader:
         return self._reading is not None
 
     def collect(self) -> None:
+        """If the thread has finished, take what it gave. It never waits."""
         if self._reading is None or not self._reading.done():
             return
         reading, self._reading = self._reading, None
@@ -81,6 +82,8 @@ class HotSpotLoader:
 
 
 class LiveResult:
+    """Joins a `LiveCase` to its nodes. `version_id` is that of the version that is previewed."""
+
     def __init__(self, state: ResultState, case: LiveCase) -> None:
         self.state = state
         self.case = case
@@ -114,10 +117,12 @@ class LiveResult:
         return edited
 
     def follow_heatmap(self, limits: HeatmapFilter) -> None:
+        """As `follow`, without reading the mask."""
         self._heatmap.follow(limits)
 
     @property
     def versions(self) -> HotSpotVersions:
+        """Of the current hot spot. Raises InputError if there is none."""
         if self.hot_spots.current is None:
             raise InputError("No hot spot is chosen. Go to one first.")
         self._versions = self._versions or HotSpotVersions(self.case, self.hot_spots.current)
@@ -125,10 +130,12 @@ class LiveResult:
 
     @property
     def version(self) -> Version | None:
+        """The one that is previewed, if any."""
         versions = self.versions.listed if self.version_id else []
         return next((version for version in versions if version.id == self.version_id), None)
 
     def step(self, direction: int) -> bool:
+        """Enter the next open hot spot (1), or the one before (-1). False if all are settled."""
         if tracked := self.hot_spots.step(direction):
             self.enter(tracked)
         return tracked is not None
@@ -141,6 +148,7 @@ class LiveResult:
                 self._mark(tracked)
 
     def enter(self, tracked: TrackedHotSpot) -> None:
+        """Make it the current one, outline it, and move the views into it."""
         self._mark(tracked)
         spot = next(iter(tracked.open_pieces), tracked.first)
         overlays.jump_to_voxel(self.state, spot.inner_point(self.case.comparison.shape))
@@ -154,6 +162,7 @@ class LiveResult:
         self.outlines.show_hot_spot(tracked.voxels)
 
     def preview(self, version_id: str | None) -> None:
+        """Outline one version of the current hot spot. None ends the preview."""
         changes = self.versions.changes(version_id) if version_id else []
         self.version_id = version_id
         if (version := self.version) and (tracked := self.hot_spots.current):
@@ -163,6 +172,7 @@ class LiveResult:
             self.outlines.remove(VERSION)
 
     def outline_models(self, layout: SideBySide | None) -> None:
+        """Give each of the layout's views its model's outline. None removes them."""
         shown = set(filter(is_model_view, self.outlines.nodes))
         evidence = self.case.comparison.evidence
         rows = [n for n, member in enumerate(evidence.members) if member.kind == "model"]
@@ -177,6 +187,7 @@ class LiveResult:
                 self.outlines.show(view.tag, evidence.mask, whole, view.color, 3, images)
 
     def outline_new_run(self) -> None:
+        """Outline the scored mask for as long as an earlier run's decision stands over it."""
         if not self.state.is_from_earlier_run:
             self.outlines.remove(NEW_RUN)
         elif NEW_RUN not in self.outlines.nodes:

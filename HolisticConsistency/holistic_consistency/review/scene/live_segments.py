@@ -61,6 +61,7 @@ def has_strangers(node: slicer.vtkMRMLSegmentationNode, structures: Sequence[Str
 def check_drawable(
     node: slicer.vtkMRMLSegmentationNode, parent: slicer.vtkMRMLTransformNode | None
 ) -> None:
+    """Raises InputError unless the node is a label map under `parent`, as `draw` needs."""
     if node.GetSegmentation().GetSourceRepresentationName() != LABELMAP:
         raise InputError(
             "The edited mask is no longer made of voxels. Make its binary labelmap the source in "

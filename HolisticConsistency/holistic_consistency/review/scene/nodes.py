@@ -11,6 +11,7 @@ _RUN = "HolisticConsistency.Run"
 
 
 def nodes_of_class(scene: slicer.vtkMRMLScene, name: str) -> list[slicer.vtkMRMLNode]:
+    """Subclasses and hidden nodes too, in the scene's order."""
     return [scene.GetNthNodeByClass(n, name) for n in range(scene.GetNumberOfNodesByClass(name))]
 
 
@@ -40,11 +41,13 @@ def remove_node(scene: slicer.vtkMRMLScene, node: slicer.vtkMRMLNode) -> None:
 
 
 def is_visible(node: slicer.vtkMRMLDisplayableNode | None) -> bool:
+    """False for None, and for a node that has no display node."""
     display = node.GetDisplayNode() if node else None
     return bool(display and display.GetVisibility())
 
 
 def set_visible(node: slicer.vtkMRMLDisplayableNode | None, visible: bool) -> None:
+    """None is ignored. A node gets its display node when it is first shown."""
     if node and visible:
         node.CreateDefaultDisplayNodes()
     if node and node.GetDisplayNode():
@@ -66,6 +69,7 @@ def put_in_folder(node: slicer.vtkMRMLNode, name: str, run: str) -> None:
 
 
 def take_out_of_folder(node: slicer.vtkMRMLNode) -> None:
+    """The run's folder goes if that leaves it empty."""
     tree = _tree(node.GetScene())
     if tree and (item := tree.GetItemByDataNode(node)):
         parent = tree.GetItemParent(item)

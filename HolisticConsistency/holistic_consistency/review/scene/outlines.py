@@ -29,6 +29,7 @@ class Outlines:
 
     @property
     def nodes(self) -> dict[str, slicer.vtkMRMLSegmentationNode]:
+        """By role, without those that have left the scene."""
         return {role: node for role, node in self._nodes.items() if is_in(self._state.scene, node)}
 
     def show(
@@ -56,6 +57,7 @@ class Outlines:
             self._add(role, node, old.GetDisplayNode().GetSliceIntersectionThickness())
 
     def show_hot_spot(self, voxels: np.ndarray) -> None:
+        """`voxels` are flat indices into the scan's grid."""
         shape = self._state.grid.shape
         box = sets.box_of(voxels, shape)
         inside = sets.filled(voxels, box, shape).view(np.uint8)
@@ -85,6 +87,7 @@ class Outlines:
         self.show(VERSION, mask, box, color, 3)
 
     def remove(self, role: str) -> None:
+        """A role that has no outline is ignored."""
         node = self._nodes.pop(role, None)
         if is_in(self._state.scene, node):
             remove_node(self._state.scene, node)

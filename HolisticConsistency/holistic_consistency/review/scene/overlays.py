@@ -41,6 +41,7 @@ _PUT_AWAY = "put_away"
 
 
 def scan_of(state: ResultState) -> slicer.vtkMRMLScalarVolumeNode:
+    """Raises InputError if the user has deleted it."""
     if scan := state.node(SCAN):
         return scan
     raise InputError("The scan is no longer in the scene. Load it and score it again.")
@@ -51,6 +52,7 @@ def mask_name(state: ResultState, role: str) -> str:
 
 
 def add_mask(state: ResultState, role: str, loaded: LoadedMask) -> slicer.vtkMRMLSegmentationNode:
+    """In the role MASK or COPY. The node takes over `loaded.images`."""
     name = mask_name(state, role)
     node = add_segmentation(state.scene, name, loaded.mask, state.grid, images=loaded.images)
     node.GetDisplayNode().SetOpacity2DFill(_MASK_FILL)
@@ -60,10 +62,12 @@ def add_mask(state: ResultState, role: str, loaded: LoadedMask) -> slicer.vtkMRM
 
 
 def reviewed_node(state: ResultState) -> slicer.vtkMRMLSegmentationNode | None:
+    """The copy once editing has begun, else the scored mask. None if it was deleted."""
     return state.node(COPY) or state.node(MASK)
 
 
 def show_mask(state: ResultState, visible: bool) -> None:
+    """Showing reads the scored mask from the folder if it has no node."""
     if visible:
         bring_back(state)
         if not reviewed_node(state):
@@ -72,6 +76,7 @@ def show_mask(state: ResultState, visible: bool) -> None:
 
 
 def member_outlines(state: ResultState) -> list[MemberOutline]:
+    """One for each member, loaded or not."""
     members = state.result.members
     return [
         MemberOutline(one.id, one.name, member_color(one, members), is_visible(state.node(one.id)))
@@ -80,6 +85,7 @@ def member_outlines(state: ResultState) -> list[MemberOutline]:
 
 
 def show_members(state: ResultState, member_ids: Iterable[str]) -> None:
+    """Show exactly these, reading those that have no node. Raises InputError for an unknown ID."""
     members, wanted = state.result.members, set(member_ids)
     if unknown := wanted - {member.id for member in members}:
         raise InputError(f"This result has no member {min(unknown)!r}. Choose one from its list.")
@@ -121,6 +127,7 @@ def heatmap_on_show(state: ResultState) -> HeatmapView:
 def show_heatmap(
     state: ResultState, view: HeatmapView, loaded: vtk.vtkImageData | None = None
 ) -> None:
+    """Put it in front in every view. `loaded` is its image in percent, if that is at hand."""
     if view.kind:
         scan = scan_of(state)
         bring_back(state)
@@ -144,6 +151,7 @@ def show_heatmap(
 
 
 def hide_all(state: ResultState) -> None:
+    """Unlike `put_away`, it does not remember what was on show."""
     show_heatmap(state, replace(state.heatmap, kind=None))
     for node in state.owned_nodes().values():
         if node.IsA("vtkMRMLSegmentationNode"):
@@ -151,6 +159,7 @@ def hide_all(state: ResultState) -> None:
 
 
 def is_put_away(state: ResultState) -> bool:
+    """Whether the overlays are hidden because the views show another scan."""
     return state.get(_PUT_AWAY) is not None
 
 
@@ -192,6 +201,7 @@ def fill_view(state: ResultState, view: slicer.vtkMRMLSliceCompositeNode) -> Non
 
 
 def jump_to_voxel(state: ResultState, index: np.ndarray, *, centred: bool = True) -> None:
+    """`index` is [k, j, i] on the result's grid. Unless `centred`, each view keeps its pan."""
     bring_back(state)
     to_world = transform_between(scan_of(state).GetParentTransformNode(), None)
     world = to_world.TransformPoint(state.grid.to_ras(index).tolist())

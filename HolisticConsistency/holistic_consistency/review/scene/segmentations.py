@@ -62,6 +62,7 @@ def add_segments(
     color: str | None = None,
     images: Sequence[slicer.vtkOrientedImageData] = (),
 ) -> None:
+    """As `add_segmentation`, into a node that need not be in a scene."""
     layers = images or layer_images(mask)
     for layer in layers:
         layer.SetImageToWorldMatrix(geometry.vtk_matrix(grid.affine))
@@ -131,6 +132,7 @@ def has_content(node: slicer.vtkMRMLSegmentationNode) -> bool:
 
 
 def reference_grid(node: slicer.vtkMRMLSegmentationNode) -> Grid | None:
+    """The grid on which Slicer edits it, or None if it has none."""
     reference = slicer.vtkOrientedImageData()
     text = node.GetSegmentation().GetConversionParameter(_REFERENCE_GEOMETRY)
     is_set = slicer.vtkSegmentationConverter.DeserializeImageGeometry(text, reference, False)

@@ -135,6 +135,7 @@ def release_unsaved_edits(state: ResultState) -> None:
 
 
 def remove_result(state: ResultState, *, with_loaded_scan: bool = False) -> None:
+    """`with_loaded_scan` also removes the scan, unless it is the user's own."""
     scan = state.node(SCAN) if with_loaded_scan and state.get(LOADED_SCAN) else None
     set_visible(state.node(HIDDEN), True)
     _remove_all(state)
@@ -183,6 +184,7 @@ class ResultObserver:
 
     @property
     def notice(self) -> str | None:
+        """What is amiss with the scan, the folder or the decision. It reads the result's file."""
         notices = []
         if not self.state.decision and (lost := self.state.get(_LOST_EDITS)):
             notices.append(lost)
@@ -214,6 +216,7 @@ class ResultObserver:
         return " ".join(notices) or None
 
     def stop_following(self) -> None:
+        """Remove every observer. The nodes stay."""
         self.edits.stop()
         for node, tag in self._observers:
             node.RemoveObserver(tag)

@@ -19,6 +19,7 @@ _SLICE = "vtkMRMLSliceNode"
 
 
 def layout_for(members: Sequence[Member]) -> SideBySide:
+    """One view for each whole model: two to a row, or a square of them if there are over six."""
     views = tuple(
         ModelView(f"{_TAG}{member.model}", member.name, member_color(member, members))
         for member in members
@@ -51,6 +52,7 @@ class ModelViews:
         self._start: slicer.vtkMRMLSliceNode | None = None
 
     def show(self, layout: SideBySide | None) -> None:
+        """None goes back to the layout that there was before."""
         if layout == self.layout:
             return
         # Taken now: a view that leaves the layout changes its size, and with it its field.
@@ -139,6 +141,7 @@ class ModelViews:
 
 
 def is_model_view(tag: str | None) -> bool:
+    """Whether a slice node's tag is one that `layout_for` gives."""
     return (tag or "").startswith(_TAG)
 
 

@@ -13,6 +13,7 @@ _ALPHA_BLENDING = 0
 
 
 def composites(scene: slicer.vtkMRMLScene) -> list[slicer.vtkMRMLSliceCompositeNode]:
+    """The nodes that hold each slice view's volumes, those outside the layout too."""
     return nodes_of_class(scene, "vtkMRMLSliceCompositeNode")
 
 
@@ -46,6 +47,7 @@ def show_scan(scene: slicer.vtkMRMLScene, scan: slicer.vtkMRMLVolumeNode) -> Non
 
 
 def show_background(scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLVolumeNode) -> None:
+    """In every view, whatever it showed."""
     for view in composites(scene):
         view.SetBackgroundVolumeID(volume.GetID())
 
@@ -53,6 +55,7 @@ def show_background(scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLVolumeNode
 def show_foreground(
     scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLVolumeNode, opacity: float
 ) -> None:
+    """In every view, with an opacity from 0 to 1."""
     for view in composites(scene):
         set_foreground(view, volume, opacity)
 
@@ -60,12 +63,14 @@ def show_foreground(
 def set_foreground(
     view: slicer.vtkMRMLSliceCompositeNode, volume: slicer.vtkMRMLVolumeNode, opacity: float
 ) -> None:
+    """As `show_foreground`, in one view."""
     view.SetForegroundVolumeID(volume.GetID())
     view.SetForegroundOpacity(opacity)
     view.SetCompositing(_ALPHA_BLENDING)
 
 
 def hide_foreground(scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLVolumeNode) -> None:
+    """Only from the views that have this volume in front."""
     for view in composites(scene):
         if view.GetForegroundVolumeID() == volume.GetID():
             view.SetForegroundVolumeID(None)
@@ -81,6 +86,7 @@ def jump(scene: slicer.vtkMRMLScene, world: Sequence[float], *, centred: bool) -
 
 
 def apply_window(scan: slicer.vtkMRMLScalarVolumeNode, name: str) -> None:
+    """Raises InputError for a name that is none of WINDOW_PRESETS."""
     preset = next((preset for preset in WINDOW_PRESETS if preset.name == name), None)
     if preset is None:
         names = ", ".join(preset.name for preset in WINDOW_PRESETS)
@@ -93,6 +99,7 @@ def apply_window(scan: slicer.vtkMRMLScalarVolumeNode, name: str) -> None:
 
 
 def window_of(scan: slicer.vtkMRMLScalarVolumeNode | None) -> str | None:
+    """The name of the preset that the scan's display has, or None if it has none of them."""
     display = scan.GetDisplayNode() if scan else None
     if display is None:
         return None

@@ -61,6 +61,7 @@ class ResultState:
 
     @classmethod
     def create(cls, scene: slicer.vtkMRMLScene, case: Case) -> "ResultState":
+        """Add its parameter node to the scene. It owns no other node yet."""
         node = scene.AddNewNodeByClass("vtkMRMLScriptedModuleNode", "Holistic Consistency result")
         node.SetAttribute(ROLE_ATTRIBUTE, _STATE)
         node.SetParameter("format", json.dumps(SCENE_FORMAT))
@@ -69,9 +70,11 @@ class ResultState:
         return cls(scene, node)
 
     def get(self, name: str) -> Any:
+        """None for a parameter that was never set."""
         return json.loads(self.parameter_node.GetParameter(name) or "null")
 
     def set(self, name: str, value: object) -> None:
+        """The value must be fit for JSON. Saved scenes hold the names, so these never change."""
         self.parameter_node.SetParameter(name, json.dumps(value))
 
     @property
@@ -86,6 +89,7 @@ class ResultState:
 
     @property
     def heatmap(self) -> HeatmapView:
+        """As last chosen. The user may have taken it out of the views since."""
         return from_fields(HeatmapView, self.get("heatmap") or {})
 
     @heatmap.setter
@@ -103,6 +107,7 @@ class ResultState:
 
     @property
     def decision(self) -> Decision | None:
+        """The one whose mask is on show, under any unsaved edits."""
         stored = self.get("decision")
         return Decision.from_json(stored) if stored else None
 
@@ -149,10 +154,12 @@ class ResultState:
         return run_to_review(self.folder)
 
     def node(self, role: str) -> slicer.vtkMRMLNode | None:
+        """None if the role has none, or its node has left the scene."""
         node = self.parameter_node.GetNodeReference(role)
         return node if is_in(self.scene, node) else None
 
     def owned_nodes(self) -> dict[str, slicer.vtkMRMLNode]:
+        """By role: masks, heatmaps, outlines and colours, but never the scan."""
         members = [member.id for member in self.result.members]
         nodes = {role: self.node(role) for role in (MASK, COPY, *HEATMAP_TITLES, *members, COLORS)}
         return {role: node for role, node in nodes.items() if node}
@@ -172,6 +179,7 @@ class ResultState:
         put_in_folder(node, self._title, self.result.run)
 
     def own(self, role: str, node: slicer.vtkMRMLNode) -> None:
+        """Give a node its role, its place in the Data module, and the scan's transform."""
         node.SetAttribute(ROLE_ATTRIBUTE, role)
         self.parameter_node.SetNodeReferenceID(role, node.GetID())
         if node.IsA("vtkMRMLDisplayableNode"):
@@ -190,6 +198,7 @@ class ResultState:
         self.parameter_node.SetNodeReferenceID(role, None)
 
     def remove(self, role: str) -> None:
+        """Take the role's node, if there is one, out of the scene."""
         if node := self.node(role):
             self.parameter_node.SetNodeReferenceID(role, None)
             remove_node(self.scene, node)

@@ -36,6 +36,7 @@ class Surface:
     def follow(
         self, state: ResultState | None, comparison: Comparison | None, last_edit: float
     ) -> None:
+        """Redraw it if need be, or remove it with no 3D view. `last_edit` is a monotonic time."""
         scan = state.node(SCAN) if state else None
         names = [structure.name for structure in comparison.structures] if comparison else []
         if not (state and scan and comparison and state.structure in names and self._is_in_view):
@@ -59,6 +60,7 @@ class Surface:
         set_visible(node, not overlays.is_put_away(state))
 
     def remove(self) -> None:
+        """The 3D views get their box and letters back."""
         if is_in(self._scene, self._node):
             remove_node(self._scene, self._node)
         self._node = self._subject = None

@@ -33,15 +33,18 @@ class Reading:
     checksum: str
 
     def matches(self, other: "Reading") -> bool:
+        """Whether both hold the same voxels in the same places."""
         return self.checksum == other.checksum and self.grid.matches(other.grid)
 
 
 def has_voxels(volume: slicer.vtkMRMLVolumeNode) -> bool:
+    """False for a node whose file could not be read, or that was emptied."""
     image = volume.GetImageData()
     return bool(image and image.GetNumberOfPoints() and image.GetPointData().GetScalars())
 
 
 def volume_grid(volume: slicer.vtkMRMLVolumeNode) -> Grid:
+    """In the volume's own space, without its parent's transform. It must have voxels."""
     matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
     return grid_of(volume.GetImageData(), matrix)
@@ -58,6 +61,7 @@ def readings(volume: slicer.vtkMRMLVolumeNode) -> list[Reading]:
 
 
 def readings_of(image: vtk.vtkImageData, grid: Grid) -> list[Reading]:
+    """As `readings`, for an image that has no node yet."""
     sums = np.array([zlib.crc32(plane.data) for plane in voxels_of(image)], "<u4")
     return [
         Reading(grid, f"{zlib.crc32(sums.tobytes()):08x}"),
@@ -150,6 +154,7 @@ def export_volume(volume: slicer.vtkMRMLVolumeNode, grid: Grid, path: Path) -> N
 def checked_volume(
     scene: slicer.vtkMRMLScene, volume: slicer.vtkMRMLScalarVolumeNode | None
 ) -> slicer.vtkMRMLScalarVolumeNode:
+    """The volume itself. Raises InputError unless it is in the scene and can be a scan."""
     if volume is None or not is_in(scene, volume):
         raise InputError("No scan is chosen. Load one and choose it.")
     if not has_voxels(volume):

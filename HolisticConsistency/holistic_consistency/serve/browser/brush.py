@@ -34,6 +34,7 @@ class Brush:
     def stroke(
         self, structure: str, points: np.ndarray, normal: np.ndarray, diameter: float, erase: bool
     ) -> None:
+        """One step of undo. Points (n, 3) and the unit normal are in RAS, the diameter in mm."""
         shown, edits, editor = self._session.shown, self._session.edits, self._editor
         structures = shown.result.structures if shown.result else ()
         chosen = next((item for item in structures if item.name == structure), None)
@@ -70,10 +71,12 @@ class Brush:
         return bool(self._node and self._editor.CanRedo())
 
     def undo(self) -> None:
+        """With no step left, it does nothing."""
         if self.can_undo:
             self._editor.Undo()
 
     def redo(self) -> None:
+        """With no step left, it does nothing."""
         if self.can_redo:
             self._editor.Redo()
 

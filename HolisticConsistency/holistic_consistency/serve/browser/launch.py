@@ -22,6 +22,7 @@ _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 
 
 def is_installed() -> bool:
+    """Whether the packages of the extra "web" are there. It imports none of them."""
     return all(importlib.util.find_spec(name) for name in _NEEDED_MODULES)
 
 

@@ -36,16 +36,19 @@ class Layout:
         return {tag: self._planes[tag] for tag in tags[: 1 if self.single or self._flat else 3]}
 
     def describe(self, *, is_picture: bool) -> dict[str, Any]:
+        """The layout's name, and each view's tag and title, for the page."""
         if self._side_by_side:
             return {"name": "models", "views": [vars(view) for view in self._side_by_side.views]}
         views = [{"tag": t, "title": "Picture" if is_picture else PLANES[t]} for t in self.views]
         return {"name": "three" if views[1:] else "one", "views": views}
 
     def enlarge(self, tag: str) -> None:
+        """Make that plane the first. A model's view is ignored."""
         if tag in PLANES:
             self._first = tag
 
     def meet_new_scan(self) -> None:
+        """Turn the planes to the scan's own, and fit them. Where they meet stays."""
         point = self._meeting_point.tolist()
         for tag, view in self._planes.items():
             view.align(PLANES[tag], point)
@@ -67,6 +70,7 @@ class Layout:
         self._join_first_plane()
 
     def fit(self) -> None:
+        """Each view on show takes in its whole slice."""
         for view in self.views.values():
             view.fit()
 
@@ -77,14 +81,17 @@ class Layout:
                 view.fit()
 
     def moved(self, leader: View) -> None:
+        """The first plane follows the models' views, so that leaving them keeps the place."""
         if self._side_by_side:
             self._planes[self._first].node.JumpSliceByOffsetting(*leader.centre)
 
     def redraw(self) -> None:
+        """Ask for a new picture of each view on show."""
         for view in self.views.values():
             view.invalidate()
 
     def point_at(self, point: Sequence[float], but: View) -> None:
+        """Move the other planes through an RAS point."""
         for view in self._planes.values():
             if view is not but:
                 view.node.JumpSliceByOffsetting(*point)

@@ -45,10 +45,12 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def is_loopback(listener: socket.socket) -> bool:
+    """Whether only this machine can reach it."""
     return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
 def address_of(listener: socket.socket, token: str) -> str:
+    """The URL that opens one window. One that listens everywhere goes by the machine's name."""
     host, port = listener.getsockname()[:2]
     if ipaddress.ip_address(host).is_unspecified:
         host = socket.gethostname()
@@ -67,6 +69,7 @@ class Tokens:
         self._sessions: list[str] = []
 
     def exchange(self, token: str) -> str | None:
+        """A new secret, or None unless `token` is the current one, which is then replaced."""
         if not _equal(token, self.token):
             return None
         self.token = secrets.token_urlsafe(24)
@@ -75,6 +78,7 @@ class Tokens:
         return self._sessions[-1]
 
     def admits(self, secret: str) -> bool:
+        """Whether `exchange` ever gave this secret."""
         return any(_equal(secret, session) for session in self._sessions)
 
 

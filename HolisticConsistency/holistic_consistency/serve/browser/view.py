@@ -47,6 +47,7 @@ class View(SliceView):
         self.modified.connect(lambda *_: self.invalidate())
 
     def invalidate(self) -> None:
+        """Ask for a new picture."""
         self.stale = True
         self._changed()
 
@@ -84,9 +85,11 @@ class View(SliceView):
 
     @property
     def is_fitted(self) -> bool:
+        """Whether it has been neither zoomed nor panned since `fit`."""
         return bool(self._fitted_field == self.node.GetFieldOfView())
 
     def magnify(self, factor: float) -> None:
+        """Above 1 it zooms in. The field's height stays between 2 mm and 5 m."""
         width, height, depth = self.node.GetFieldOfView()
         scale = float(np.clip(height / factor, *_FIELD_LIMITS_MM)) / height
         self.node.SetFieldOfView(width * scale, height * scale, depth)
@@ -98,36 +101,44 @@ class View(SliceView):
         self._fitted_field = None
 
     def go_to_slice(self, index: int) -> None:
+        """Counted from 0 along `normal`. Beyond either end it stops there."""
         first, step, count = self._slices
         self._logic.SetSliceOffset(first + step * min(max(index, 0), count - 1))
 
     @property
     def slice_index(self) -> int:
+        """From 0. It can lie outside the scan."""
         first, step, _ = self._slices
         return round((self.get_slice_value() - first) / step)
 
     @property
     def slice_count(self) -> int:
+        """1 with no scan."""
         return self._slices[2]
 
     @property
     def normal(self) -> np.ndarray:
+        """Of the slice, as a unit vector in RAS."""
         return affine_of(self.node.GetSliceToRAS())[:3, 2]
 
     @property
     def centre(self) -> list[float]:
+        """A point of the slice, in RAS."""
         return affine_of(self.node.GetSliceToRAS())[:3, 3].tolist()
 
     def pixel_of(self, point: np.ndarray) -> list[float]:
+        """The (x, y) of an RAS point, counted from the bottom left."""
         return (np.linalg.solve(affine_of(self.node.GetXYToRAS()), [*point, 1])[:2] + 0.5).tolist()
 
     def follow(self, leader: "View") -> None:
+        """Take the leader's slice, pan and scale."""
         self.node.GetSliceToRAS().DeepCopy(leader.node.GetSliceToRAS())
         self.node.SetXYZOrigin(*leader.node.GetXYZOrigin())
         self.node.UpdateMatrices()
         self.magnify(self.node.GetFieldOfView()[0] / min(leader.node.GetFieldOfView()[:2]))
 
     def picture(self) -> bytes:
+        """A JPEG of the scene as it is now."""
         window, image = self.render_window(), vtk.vtkImageData()
         window.Render()
         slicer.vtkMRMLLayerDisplayableManager.RenderWindowBufferToImage(window, image)

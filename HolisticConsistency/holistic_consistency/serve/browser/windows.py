@@ -33,6 +33,8 @@ class _Window:
 
 
 class Windows:
+    """Passes the active window's requests to `state`, and sends it descriptions and pictures."""
+
     def __init__(self, folder: Path, scans: Path | None, log: Path) -> None:
         self._log_file = log
         self._wake = asyncio.Event()
@@ -41,6 +43,7 @@ class Windows:
         self.state = BrowserState(folder, scans, self._wake.set)
 
     async def attend(self, socket: web.WebSocketResponse) -> None:
+        """Serve one window until its socket closes. If it was active, its edits become a draft."""
         window = _Window(socket)
         self._windows.append(window)
         try:
@@ -61,6 +64,7 @@ class Windows:
             self._attempt(self.state.session.poll)
 
     async def keep_windows_current(self) -> None:
+        """Send each window what has changed, until cancelled."""
         while True:
             await self._wake.wait()
             self._wake.clear()
