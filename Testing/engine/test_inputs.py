@@ -174,6 +174,11 @@ def test_a_list_as_a_spreadsheet_saves_it(tmp_path, encoding, separator):
     ]
 
 
+def test_a_series_number_as_pandas_writes_it_and_a_uid_as_it_is(tmp_path):
+    (tmp_path / "a.csv").write_text("image,series\na,120.0\nb,\nc,1.2.840.0")
+    assert [case.series for case in find_cases([tmp_path / "a.csv"])] == ["120", None, "1.2.840.0"]
+
+
 def test_a_bad_row_or_folder_fails_alone_and_no_case_replaces_another(tiny_model, tmp_path):
     write_scan(tmp_path / "x/a.nii")
     write_scan(tmp_path / "y/a.nii", phantom(seed=1))

@@ -14,6 +14,7 @@ from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.nnunet import plans as nnunet_plans
 from holistic_consistency.models.nnunet.cases import training_data
 from holistic_consistency.models.reference import ModelReference
+from holistic_consistency.models.summary import summary_of_model
 from holistic_consistency.models.unet import UNet
 from holistic_consistency.models.weights import without_aliases
 from support.nnunet_models import edit_checkpoint, nnunet_network, write_cascade
@@ -179,6 +180,38 @@ def test_what_cant_be_reproduced_is_named_with_the_way_forward(folder, change, n
     edit_json(folder / "plans.json", lambda plans: change(plans["configurations"]["3d_fullres"]))
     with pytest.raises(ModelError, match=f"{named}.*model.json.*masks:FOLDER"):
         load_model(folder)
+
+
+@pytest.mark.parametrize("step", [None, "n/a", 0, float("nan"), float("inf")])
+def test_a_spacing_that_is_no_length_is_refused_on_loading(folder, step):
+    def change(plans):
+        plans["configurations"]["3d_fullres"]["spacing"][0] = step
+
+    edit_json(folder / "plans.json", change)
+    with pytest.raises(ModelError, match=r"plans\.json.*spacing must be numbers above 0"):
+        load_model(folder)
+
+
+def test_an_infinite_label_is_refused(folder):
+    edit_json(folder / "dataset.json", lambda dataset: dataset["labels"].update(liver=float("inf")))
+    for model in (folder, f"masks:{folder}"):
+        with pytest.raises(ModelError, match=r"dataset\.json.*infinity"):
+            open_ensemble(ModelReference.parse(model), Settings())
+
+
+def test_the_summary_finds_a_model_wherever_loading_does(folder, tmp_path):
+    for trainer in (folder, zipped(tmp_path) / TRAINER):
+        for inner in ("plans.json", "fold_1", "fold_1/checkpoint_final.pth"):
+            assert load_model(trainer / inner).networks[-1].name == "fold 1"
+            assert summary_of_model(trainer / inner).channels == ("T1",)
+
+
+def test_only_the_summary_gives_up_in_a_crowded_folder(folder, tmp_path):
+    assert summary_of_model(tmp_path).channels
+    for number in range(300):
+        (tmp_path / str(number)).touch()
+    assert not summary_of_model(tmp_path).channels
+    assert load_model(tmp_path).path == folder
 
 
 def test_a_postprocessing_pickle_is_never_opened(folder):

@@ -14,6 +14,8 @@ from holistic_consistency.images.structure import comparable_name
 
 LIST_EXTENSIONS = (".csv", ".tsv", ".txt")
 _IMAGE_COLUMN = re.compile(r"image([0-9]*)")
+# pandas writes 12 as 12.0 in a column that has gaps.
+_WHOLE_FLOAT = re.compile(r"^([0-9]+)\.0+$")
 _OTHER_COLUMNS = ("case", "mask", "subject", "source", "series")
 
 
@@ -48,7 +50,7 @@ def read_case_list(path: Path) -> list[ScanInput]:
                 mask=paths.resolved(named["mask"]) if named.get("mask") else None,
                 subject=named.get("subject") or None,
                 source=named.get("source") or None,
-                series=named.get("series") or None,
+                series=_WHOLE_FLOAT.sub(r"\1", named.get("series", "")) or None,
                 problem=problem and f"Row {number} of {path} {problem}.",
                 is_named_in_list=bool(named.get("case")),
             )

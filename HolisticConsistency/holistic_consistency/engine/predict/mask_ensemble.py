@@ -130,7 +130,7 @@ class MaskEnsemble:
             if path.is_file():
                 try:
                     return labelling_of(load_json(path, ModelError)).structures
-                except (KeyError, TypeError, ValueError, AttributeError) as error:
+                except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
                     raise ModelError(
                         f"{path} lists no labels that can be read ({error})."
                     ) from error

@@ -143,7 +143,7 @@ def _as_cascade(model: Model, stage: FirstStage) -> Model:
 def _explained(where: Place) -> Iterator[None]:
     try:
         yield
-    except (KeyError, IndexError, TypeError, AttributeError) as error:
+    except (KeyError, IndexError, TypeError, AttributeError, OverflowError) as error:
         raise ModelError(
             f"The plans.json or dataset.json of {where} lacks what nnU-Net writes ({error}). "
             "Copy both again from the training's results folder."

@@ -1,8 +1,9 @@
 """Reading nnU-Net's plans.json and dataset.json. Class names are looked up in fixed tables.
 
-A missing key raises KeyError, and what can't be reproduced raises ValueError.
+A damaged file raises KeyError or TypeError, and what can't be reproduced raises ValueError.
 """
 
+import math
 from typing import Any
 
 from holistic_consistency.images.structure import Structure, default_color
@@ -111,7 +112,7 @@ def preprocessing_of(
         )
     return Preprocessing(
         channels=tuple(channels),
-        spacing=tuple(configuration["spacing"]) if resamples else (),
+        spacing=_spacing(configuration["spacing"]) if resamples else (),
         patch_size=tuple(configuration["patch_size"]),
         orientation=_look_up("reader", plans["image_reader_writer"], _READER_ORIENTATIONS),
         transpose=tuple(plans["transpose_forward"]),
@@ -189,3 +190,9 @@ def _look_up(what: str, dotted_name: object, known: dict[str, Any]) -> Any:
 
 def _repeated(value: Any, count: int) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list) else (value,) * count
+
+
+def _spacing(steps: list[Any]) -> tuple[float, ...]:
+    if not all(isinstance(step, int | float) and 0 < step < math.inf for step in steps):
+        raise TypeError(f"the spacing must be numbers above 0, not {steps}")
+    return tuple(steps)
