@@ -26,12 +26,14 @@ RESAMPLES = 10_000
 
 
 def dice_by_structure(stored: Case, reference: np.ndarray) -> dict[str, float]:
+    """By name. `reference` is a label map on the case's grid."""
     mask, _ = stored.read_mask()
     dice = count_overlap(mask, [reference]).dice[0].tolist()
     return {structure.name: value for structure, value in zip(mask.structures, dice, strict=True)}
 
 
 def measure(case: LabelledScan, stored: Case) -> dict[str, float]:
+    """One case's figures, by their titles in the table."""
     dice = dice_by_structure(stored, case.read()[1])
     dice["mean of the structures"] = fmean(dice.values())
     figures = {f"Dice, {name}": value for name, value in dice.items()}
@@ -47,6 +49,7 @@ def interval_of_mean(values: np.ndarray, subjects: list[int]) -> np.ndarray:
 
 
 def report_on_demo_scans() -> None:
+    """Print how far each simulated fault moves the mask and HC."""
     print("| Scan | hc | Dice with the clean crop's mask |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         scans, out = write_demo_scans(Path(folder, "scans")), Path(folder, "results")
@@ -58,6 +61,7 @@ def report_on_demo_scans() -> None:
 
 
 def report_on_labelled_scans(folder: Path) -> None:
+    """Print Dice, HC and time. It exits if the model was trained on any of the subjects."""
     cases = find_dataset(folder).cases
     subjects = [head_of(case.name) for case in cases]
     members = Description.read(MODEL_FOLDER).members

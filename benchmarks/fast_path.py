@@ -33,6 +33,7 @@ HIPPOCAMPUS_SCANS = 20
 
 
 def compared(model: Path | str, scans: Sequence[Path], out: Path) -> list[object]:
+    """The table's row for one model, after its name."""
     settings = Settings(device="cpu", calibration="none")
     scorers = {
         name: Scorer(model, replace(settings, exact=name == "exact")) for name in ("exact", "fast")
@@ -59,6 +60,7 @@ def compared(model: Path | str, scans: Sequence[Path], out: Path) -> list[object
 
 
 def fitted_to(ct: Path, labels: Path, out: Path) -> Path:
+    """Train two small models on this one CT, and return their folder."""
     for folder, image in (("images", read_image(ct)), ("labels", read_image(labels))):
         voxels = np.ascontiguousarray(image.voxels[0, :, ::2, ::2])
         grid = Grid(voxels.shape, image.grid.affine @ np.diag([2, 2, 1, 1]))
@@ -69,6 +71,7 @@ def fitted_to(ct: Path, labels: Path, out: Path) -> Path:
 
 
 def with_faults(ct: Path, out: Path) -> list[Path]:
+    """The CT, then a copy with each of FAULTS."""
     scan = read_image(ct)
     for kind, strength in FAULTS:
         write_image(out / f"{kind}.nrrd", degraded(scan, kind, strength, seed=0).voxels, scan.grid)

@@ -16,10 +16,12 @@ SEED = 0
 
 
 def cases_in(folder: Path) -> list[LabelledScan]:
+    """In order of name. `folder` holds images/ and labels/."""
     return sorted(find_dataset(folder).cases, key=lambda case: case.name)
 
 
 def write_clean(cases: Sequence[LabelledScan], out: Path) -> Path:
+    """A list of the scans as they are, with their subjects. It returns the CSV's path."""
     rows = [
         {"case": case.name, "image": case.images[0].resolve(), "subject": head_of(case.name)}
         for case in cases

@@ -24,6 +24,7 @@ from holistic_consistency.scoring.consistency import count_overlap
 
 
 def variants(image: sitk.Image) -> dict[str, sitk.Image]:
+    """The scan itself, and forms that need resampling or several tiles."""
     doubled = sitk.MirrorPad(image, [0, 0, 0], [0, 0, image.GetDepth()])
     return {"as stored": image, "thick slices": image[:, :, ::4], "several tiles": doubled}
 

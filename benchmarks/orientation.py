@@ -19,6 +19,7 @@ from holistic_consistency.core.user_folder import HOME_VARIABLE
 
 
 def in_ras(path: Path) -> np.ndarray:
+    """Its voxels, turned by ITK rather than by the code under test."""
     return sitk.GetArrayFromImage(sitk.DICOMOrient(sitk.ReadImage(str(path)), "RAS"))
 
 
@@ -34,6 +35,7 @@ def masks(model: Path, scans: list[tuple[Path, str]], given: str | None = None) 
 
 
 def mean_dice(found: list[np.ndarray], truths: list[np.ndarray]) -> float:
+    """Over every structure of every true mask."""
     pairs = [
         (mask == label, truth == label)
         for mask, truth in zip(found, truths, strict=True)

@@ -53,6 +53,8 @@ class Organ:
 
 @dataclass(frozen=True)
 class Phantom:
+    """`shape` and `spacing`, in millimetres, run along k, j and i. `classes` counts background."""
+
     shape: tuple[int, ...]
     spacing: tuple[float, ...]
     classes: int
@@ -60,6 +62,7 @@ class Phantom:
 
     @property
     def model_shape(self) -> tuple[int, ...]:
+        """Once it is resampled to MODEL_SPACING."""
         sides = zip(self.shape, self.spacing, strict=True)
         return tuple(round(size * step / MODEL_SPACING) for size, step in sides)
 

@@ -38,6 +38,8 @@ Weights = dict[str, torch.Tensor]
 
 @dataclass(frozen=True)
 class PhantomNetwork:
+    """`classes` counts background, and `patch` is a cube's side in voxels."""
+
     classes: int
     widths: tuple[int, ...] = FULL_WIDTH
     patch: int = 96
@@ -45,10 +47,12 @@ class PhantomNetwork:
 
     @property
     def name(self) -> str:
+        """For its folder: it differs for any two."""
         widths = "-".join(map(str, self.widths))
         return f"{self.classes}classes_{widths}_patch{self.patch}_{self.folds}folds"
 
     def write(self, folder: Path) -> None:
+        """As a trainer's folder, which nnU-Net loads too."""
         models = _nnunet_models()
         labels = {"background": 0} | {f"organ_{n}": n for n in range(1, self.classes)}
         models.write_nnunet(folder, self._plans(), folds=range(self.folds), labels=labels)

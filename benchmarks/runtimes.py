@@ -44,11 +44,13 @@ Predict = Callable[[torch.Tensor], Any]
 
 
 def stock(model: Path) -> Predict:
+    """nnU-Net's own network, in float32."""
     network = stock_network(model)
     return lambda tile: network(tile)[0]
 
 
 def ours(model: Path, dtype: torch.dtype) -> Predict:
+    """Our U-Net with the same weights, in the channels-last layout."""
     device = Device("cpu", dtype, True, "")
     layout = device.memory_format(3)
     network = load_model(model).networks[0].module
@@ -64,6 +66,7 @@ def ours(model: Path, dtype: torch.dtype) -> Predict:
 
 
 def openvino(file: Path, threads: int, precision: str) -> Predict:
+    """`file` is the ONNX export, and `precision` is "f32" or "bf16"."""
     # Without this package it falls back on a stub that sends nothing.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     options = {
@@ -78,6 +81,7 @@ def openvino(file: Path, threads: int, precision: str) -> Predict:
 
 
 def onnx_runtime(file: Path, threads: int) -> Predict:
+    """`file` is the ONNX export. It runs in float32."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     runtime = importlib.import_module("onnxruntime")
     runtime.disable_telemetry_events()
@@ -88,6 +92,7 @@ def onnx_runtime(file: Path, threads: int) -> Predict:
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    """Its result, and the seconds that it took."""
     start = time.perf_counter()
     return work(), time.perf_counter() - start
 
@@ -105,6 +110,7 @@ def measure(
 
 
 def compare(options: argparse.Namespace, work: Path, file: Path) -> None:
+    """Export the network to `file`, time each runtime, and print the table."""
     workload, threads = SIZES[options.sizes]["a"], options.threads
     model = prepare(workload, work).model
     tile, _ = workload.network.central_tile(workload.phantom())

@@ -47,7 +47,9 @@ least three voxels from an edge, in the phantom's central tile: median (5th to 9
 
 
 def hardware(device: str, threads: int) -> str:
+    """The machine and the versions, in one line to print above a table."""
     processor = platform.processor() or platform.machine()
+    # Only Linux names its processor there.
     with contextlib.suppress(OSError, StopIteration):
         lines = Path("/proc/cpuinfo").read_text(encoding="utf-8").splitlines()
         processor = next(line for line in lines if "model name" in line).partition(": ")[2]
@@ -61,10 +63,11 @@ def hardware(device: str, threads: int) -> str:
 
 
 def cores() -> int:
+    """Those that this process may use."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def measured(bench: Bench, rows: list[str], failures: list[str]) -> Iterator[Line]:
+def _measured(bench: Bench, rows: list[str], failures: list[str]) -> Iterator[Line]:
     for row in rows:
         try:
             yield from ROWS[row](bench)
@@ -73,7 +76,7 @@ def measured(bench: Bench, rows: list[str], failures: list[str]) -> Iterator[Lin
             yield f"{row}.", "**failed**", "", "", "", "", ""
 
 
-def print_workloads(bench: Bench) -> None:
+def _print_workloads(bench: Bench) -> None:
     lines = []
     for name, run in bench.scored.items():
         workload, inputs, result = bench.workloads[name], bench.inputs(name), run.cases()[0].result
@@ -105,7 +108,7 @@ def _by(sides: tuple[float, ...]) -> str:
     return " x ".join(f"{side:.4g}" for side in sides[::-1])
 
 
-def parse_options() -> argparse.Namespace:
+def _parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -165,14 +168,14 @@ def run(options: argparse.Namespace, work: Path) -> list[str]:
     failures: list[str] = []
     # Line by line, so that a run which is cut short still leaves its figures.
     print_table("Speed", HEADER, [])
-    for line in measured(bench, rows, failures):
+    for line in _measured(bench, rows, failures):
         print(f"| {' | '.join(line)} |", flush=True)
-    print_workloads(bench)
+    _print_workloads(bench)
     return failures
 
 
 def main() -> None:
-    options = parse_options()
+    options = _parse_options()
     with tempfile.TemporaryDirectory() as temporary:
         try:
             failures = run(options, options.work or Path(temporary))

@@ -30,10 +30,12 @@ class Inputs:
 
     @property
     def key(self) -> str:
+        """It changes with the scans, the weights or the mirroring."""
         return _digest(*self.scans, *sorted(self.model.rglob("*.pth")), self.mirror)
 
 
 def prepare(workload: Workload, work: Path, ct: Path | None = None) -> Inputs:
+    """Make what `work` lacks. With `ct`, the organs are painted into a copy of that scan."""
     network = workload.network
     # Whatever another version of these files made is not used.
     recipe = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("phantom*")))

@@ -49,11 +49,13 @@ def plain(scan: str, model: str, out: str, device: str, mirror: str) -> None:
 
 
 def command(*words: str) -> None:
+    """Our command line, as a user starts it."""
     sys.argv[1:] = words
     runpy.run_module("holistic_consistency", run_name="__main__")
 
 
 def command_without_bfloat16(*words: str) -> None:
+    """The same, as on a processor that lacks native bfloat16."""
     from holistic_consistency.engine.predict import devices
 
     devices._has_native_bfloat16 = lambda: False
@@ -77,6 +79,7 @@ def panel(bytecode: str) -> None:
 
 
 def warm_up() -> None:
+    """Bring the libraries into the disk's cache."""
     for name in (
         "nnunetv2.inference.predict_from_raw_data",
         "holistic_consistency.engine.scorer",

@@ -29,10 +29,12 @@ def dice_by_structure(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def worst_and_mean(dice: np.ndarray) -> str:
+    """Of `dice_by_structure`, as a table's cell."""
     return f"{dice.min():.4f}, {dice.mean():.4f}" if dice.size else "both empty"
 
 
 def at_most(value: float, limit: float | None, unit: str = "") -> str:
+    """The cell that says whether a target is met. Empty with no `limit`."""
     return "" if limit is None else f"≤ {limit:g}{unit}: {_verdict(value <= limit)}"
 
 
@@ -59,6 +61,7 @@ def compared(
 
 
 def organs(bench: Bench) -> Iterator[Line]:
+    """Row a: one model against nnU-Net, and the fast path against --exact."""
     yield from _against_nnunet(bench, "a", "One model", (0.35, 0.7), on_cuda=0.5)
     fast, exact = bench.score("a"), bench.score("a", "--exact")
     yield from compared("a. One model, `--exact`", exact, bench.nnunet("a"), "nnU-Net")
@@ -78,6 +81,7 @@ def organs(bench: Bench) -> Iterator[Line]:
 
 
 def classes(bench: Bench) -> Iterator[Line]:
+    """Row b: 118 classes and a finer grid, against nnU-Net."""
     ours, on_cpu = bench.score("b"), bench.device == "cpu"
     work = f"b. Many classes, finer grid, {_result(ours).device.precision}"
     time, memory = (0.25, 0.25) if on_cpu else (0.5, None)
@@ -85,22 +89,26 @@ def classes(bench: Bench) -> Iterator[Line]:
 
 
 def folds(bench: Bench) -> Iterator[Line]:
+    """Row c: an ensemble against nnU-Net."""
     yield from _against_nnunet(bench, "c", "Folds", (0.4, 0.75), on_cuda=None)
 
 
 def scoring(bench: Bench) -> Iterator[Line]:
+    """Row d: what scores and heatmaps add to our own plain prediction."""
     for name in "ab":
         work = f"d. Scores and heatmaps for {name}"
         yield from compared(work, bench.score(name), bench.plain(name), "our mask alone", time=1.15)
 
 
 def dropout(bench: Bench) -> Iterator[Line]:
+    """Row e: ten dropout runs against none."""
     core, sampled = bench.score("e"), bench.score("e", "--dropout-runs", "10")
     yield from compared("e. HC_mc, T = 10", sampled, core, "HC_core", time=9)
     yield _without_start(sampled, core, 9)
 
 
 def scaling(bench: Bench) -> Iterator[Line]:
+    """Row f: ten times the voxels or the cases, and starting up."""
     for what, small, large, memory in (
         ("voxels", "f-short", "f-long", None),
         # "Flat", with room for the allocator's whims.
@@ -122,6 +130,7 @@ def scaling(bench: Bench) -> Iterator[Line]:
 
 
 def largest(bench: Bench) -> Iterator[Line]:
+    """Row g: time, memory and disk for a very large scan."""
     run = bench.score("g")
     peak = run.cost.peak_bytes / GB
     disk = sum(file.stat().st_size for file in run.out.rglob("*") if file.is_file()) / MB

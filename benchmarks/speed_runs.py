@@ -32,15 +32,19 @@ _ALWAYS_PHANTOMS = ("f", "g")
 
 @dataclass(frozen=True)
 class Run:
+    """A finished process. `reused` if its figures are from an earlier call of speed.py."""
+
     out: Path
     cost: Cost
     notes: dict[str, float]
     reused: bool = False
 
     def cases(self) -> list[Case]:
+        """Empty for a tool that writes only a mask."""
         return [Case.open(folder) for folder in sorted((self.out / CASES).glob("[!.]*"))]
 
     def labels(self) -> np.ndarray:
+        """The first scan's [k, j, i] mask, whichever tool wrote it."""
         if (self.out / MASK).exists():
             return read_image(self.out / MASK).voxels[0]
         return self.cases()[0].read_mask()[0].to_labels()
@@ -63,6 +67,7 @@ class Bench:
     _runs: dict[Path, Run] = field(default_factory=dict)
 
     def inputs(self, name: str) -> Inputs:
+        """The model and scans of the workload `name`, made if need be."""
         workload = self.workloads[name]
         if name.startswith(_ALWAYS_PHANTOMS):
             return prepare(workload, self.work)
@@ -71,6 +76,7 @@ class Bench:
         return prepare(workload, self.work, self.ct)
 
     def score(self, name: str, *options: str, native_bfloat16: bool = True) -> Run:
+        """Our `score` command, with these further `options`."""
         inputs = self.inputs(name)
         tool = "command" if native_bfloat16 else "command_without_bfloat16"
         out = self._out(f"{name}-{tool.replace('command', 'score')}{''.join(options)}")
@@ -80,9 +86,11 @@ class Bench:
         return run
 
     def plain(self, name: str) -> Run:
+        """Our engine's mask alone, for the first scan."""
         return self._mask_only("plain", self.inputs(name), self._out(f"{name}-plain"))
 
     def nnunet(self, name: str) -> Run:
+        """nnUNetPredictor's mask, for the first scan."""
         inputs = self.inputs(name)
         out = self._out(f"{name}-nnunet-{self.device}-{self.threads}threads-{inputs.key}")
         kept = out / "measured.json"
@@ -94,6 +102,7 @@ class Bench:
         return run
 
     def launch(self, name: str, *words: object, repeats: int | None = None) -> Run:
+        """`words` are a function of speed_launch.py and its arguments."""
         return self._once(self._out(name), *words, repeats=repeats)
 
     def _mask_only(self, tool: str, inputs: Inputs, out: Path) -> Run:

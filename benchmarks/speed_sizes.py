@@ -17,6 +17,7 @@ class Workload:
     cases: int = 1
 
     def phantom(self, case: int = 0) -> Phantom:
+        """Each `case` has its organs elsewhere."""
         return Phantom(self.shape, self.spacing, self.network.classes, seed=case)
 
 

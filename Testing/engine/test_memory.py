@@ -22,6 +22,7 @@ from holistic_consistency.models.model import Channel, NetworkError
 from holistic_consistency.models.unet import Encoder
 from holistic_consistency.results.case import Case
 from support.nnunet_models import write_nnunet
+from support.predictors import load_once
 from support.scans import phantom, write_scan
 
 GPU = Device("cpu:0", torch.float32, False, "", exact=True, batch=4)
@@ -34,7 +35,8 @@ def model(tmp_path_factory):
 
 
 @pytest.fixture
-def run(model, tmp_path):
+def run(model, tmp_path, monkeypatch):
+    load_once(monkeypatch, model)
     case = ScanInput("a", (write_scan(tmp_path / "a.nii.gz", phantom((20, 24, 22))),))
 
     def run(device=None, said=None, **settings):

@@ -22,6 +22,9 @@ from support.dicom_series import write_series
 from support.results import scan_paths
 from support.scans import phantom, write_scan
 
+# With an orientation given, no time goes into trials to find it.
+AS_STORED = Settings(orientation="LPS")
+
 
 def runs(out):
     return {
@@ -98,31 +101,29 @@ def test_the_command_skips_what_is_finished_and_says_so(tiny_model, tmp_path):
     assert redone(out, lambda: run_command(*moved)) == {"good", "bad"}
 
 
-def test_ctrl_c_keeps_and_lists_what_is_finished(study):
+def interrupted(study, progress):
+    """What the user is told by a run that `progress` stops."""
     cases, said = [ScanInput(name, (study.scans / f"{name}.nii",)) for name in "ab"], []
+    model = ModelReference("masks", str(study.folds))
+    with pytest.raises(KeyboardInterrupt):
+        score_cohort(cases, model, study.out, Settings(), progress=progress, tell=said.append)
+    return said
+
+
+def test_ctrl_c_keeps_and_lists_what_is_finished(study):
     shutil.rmtree(study.out)
 
     def press(fraction, message):
         if message.startswith("b: "):
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        model = f"masks:{study.folds}"
-        score_cohort(
-            cases,
-            ModelReference.parse(model),
-            study.out,
-            Settings(),
-            progress=press,
-            tell=said.append,
-        )
+    said = interrupted(study, press)
     assert said[-1].startswith("Stopped.")
     assert "\na,scored," in (study.out / "worklist.csv").read_text(encoding="utf-8")
     assert study.again() == {"b"}
 
 
 def test_a_run_that_is_cut_short_passes_no_old_result_off_as_new(study):
-    cases, said = [ScanInput(name, (study.scans / f"{name}.nii",)) for name in "ab"], []
     summaries, left_by_a_kill = [study.out / "worklist.csv", study.out / "report.html"], []
     for seed, name in enumerate("ab", start=5):
         write_scan(study.scans / f"{name}.nii", phantom(seed=seed))
@@ -132,16 +133,7 @@ def test_a_run_that_is_cut_short_passes_no_old_result_off_as_new(study):
             left_by_a_kill.extend(path for path in summaries if path.exists())
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        model = f"masks:{study.folds}"
-        score_cohort(
-            cases,
-            ModelReference.parse(model),
-            study.out,
-            Settings(),
-            progress=press,
-            tell=said.append,
-        )
+    said = interrupted(study, press)
     assert not left_by_a_kill
     assert all(path.exists() for path in summaries)
     assert "still listed for 1 case that this run was to score again, such as b." in said[-2]
@@ -230,7 +222,7 @@ def test_a_dicom_series_counts_by_its_slices(tiny_model, tmp_path):
     write_series(folder)
 
     def again():
-        return redone(out, lambda: score(folder, model=tiny_model, out=out))
+        return redone(out, lambda: score(folder, model=tiny_model, out=out, settings=AS_STORED))
 
     assert again() == {"ct"}
     first = min(folder.iterdir())
@@ -244,7 +236,7 @@ def test_a_dicom_series_counts_by_its_slices(tiny_model, tmp_path):
 def test_many_scans_of_one_name_keep_their_cases(tiny_model, tmp_path, monkeypatch):
     scans = [write_scan(tmp_path / f"p{n}/ct/scan.nii", phantom(seed=n)) for n in range(4)]
     out = tmp_path / "out"
-    score(scans, model=tiny_model, out=out)
+    score(scans, model=tiny_model, out=out, settings=AS_STORED)
     opened, real = [], Case.open
     monkeypatch.setattr(Case, "open", lambda folder: opened.append(folder) or real(folder))
     named = with_distinct_names([ScanInput("scan", (scan,)) for scan in scans[::-1]], out)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from holistic_consistency import export, score
+from holistic_consistency import Settings, export, score
 from holistic_consistency.engine.cohort import scoring
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results import replacing
@@ -16,7 +16,11 @@ from holistic_consistency.results.outcome import outcome_of
 from holistic_consistency.results.segments import segments_of
 from holistic_consistency.review.edits import edits_between
 from holistic_consistency.review.shared_worklist import SharedWorklist
+from support.predictors import load_once
 from support.scans import phantom, write_scan
+
+# With an orientation given, no time goes into trials to find it.
+AS_STORED = Settings(orientation="LPS")
 
 
 class Study:
@@ -26,7 +30,7 @@ class Study:
         self.exports = 0
 
     def score(self, scans=None, **options):
-        options = {"model": self.model, "out": self.out} | options
+        options = {"model": self.model, "out": self.out, "settings": AS_STORED} | options
         return {entry.case: entry.status for entry in score(scans or self.scan, **options)}
 
     def other_model(self):
@@ -60,7 +64,8 @@ class Study:
 
 
 @pytest.fixture
-def study(tmp_path, tiny_model):
+def study(tmp_path, tiny_model, monkeypatch):
+    load_once(monkeypatch, tiny_model)
     made = Study(tmp_path, tiny_model)
     assert made.score() == {"ct": "scored"}
     return made

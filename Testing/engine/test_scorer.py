@@ -14,11 +14,13 @@ from holistic_consistency.engine.predict import blocks
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.results.case import Case
 from support.nnunet_models import edit_checkpoint, nnunet_predictor, write_nnunet
+from support.predictors import load_once
 from support.scans import dice, phantom, read_voxels, write_scan
 
 
 @pytest.fixture
-def run(tiny_model, tmp_path):
+def run(tiny_model, tmp_path, monkeypatch):
+    load_once(monkeypatch, tiny_model)
     default_scan = write_scan(tmp_path / "scan.nii.gz", phantom((14, 18, 20)), spacing=(1.5, 1, 1))
 
     def run(*, model=tiny_model, scan=default_scan, mask=None, region=None, **settings):

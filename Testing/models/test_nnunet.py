@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 import sys
 from fractions import Fraction
 
@@ -29,13 +28,12 @@ def test_a_head_is_trained_if_its_bias_moved(folder, bias, heads):
     assert len(load_model(folder).networks[0].heads) == heads
 
 
-def test_loading_never_imports_nnunet(tiny_model):
-    code = (
-        "import sys; from holistic_consistency.models.loading import load_model; "
-        "import pathlib; load_model(pathlib.Path(sys.argv[1])); "
-        "assert not {'nnunetv2', 'dynamic_network_architectures'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code, tiny_model], check=True)
+def test_loading_never_imports_nnunet(tiny_model, monkeypatch):
+    """Importing what stands as None in sys.modules fails. lint-imports guards the modules' tops."""
+    theirs = ("nnunetv2", "dynamic_network_architectures")
+    for name in [*theirs, *(name for name in sys.modules if name.startswith(theirs))]:
+        monkeypatch.setitem(sys.modules, name, None)
+    assert len(load_model(tiny_model).networks) == 2
 
 
 @pytest.mark.parametrize(

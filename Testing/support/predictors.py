@@ -1,10 +1,12 @@
 """The engine's parts, driven with stub networks."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from holistic_consistency.engine.predict import opening
 from holistic_consistency.engine.predict.blocks import Shortcuts
 from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.engine.predict.passes import aligned, forward
@@ -13,6 +15,7 @@ from holistic_consistency.engine.predict.prepared_scan import PreparedScan
 from holistic_consistency.engine.predict.resampling import source_positions
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.model import Labelling, Model, Preprocessing
 
 CPU = Device("cpu", torch.float32, False, "", exact=True)
@@ -65,3 +68,15 @@ def aligned_head(network, tile, flip=(), step=1):
     (outputs,) = forward(network, tile.flip(flip)[None], CPU, [None])
     points = [np.arange(0, length, step) for length in patch]
     return aligned(outputs[1][0], network.heads[0], flip, patch, points)
+
+
+_loaded = functools.cache(load_model)
+
+
+def load_once(monkeypatch, unchanging):
+    """Scoring shares this folder's networks, where reading them is not what is tested."""
+
+    def load(path, **options):
+        return (_loaded if path == unchanging else load_model)(path, **options)
+
+    monkeypatch.setattr(opening, "load_model", load)
