@@ -4,6 +4,7 @@ The pipeline runs in a process of its own, because importing it patches nnU-Net.
 """
 
 import json
+import multiprocessing.dummy
 import os
 import subprocess
 import sys
@@ -94,6 +95,8 @@ def _main(jobs):
         mock.patch("socket.getaddrinfo", side_effect=AssertionError("It went online")),
         # Its worker processes would each import torch again.
         mock.patch.object(nnunet.nnUNetPredictor, "predict_from_files", in_this_process),
+        # nnU-Net forks twelve processes to list one file, for each part.
+        mock.patch("nnunetv2.utilities.utils.Pool", multiprocessing.dummy.Pool),
         mock.patch.object(torch, "set_num_threads"),
         mock.patch(
             f"{nnunet.nnUNetPredictor.__module__}.recursive_find_trainer_class_by_name",
