@@ -204,6 +204,8 @@ def test_the_summary_finds_a_model_wherever_loading_does(folder, tmp_path):
         for inner in ("plans.json", "fold_1", "fold_1/checkpoint_final.pth"):
             assert load_model(trainer / inner).networks[-1].name == "fold 1"
             assert summary_of_model(trainer / inner).channels == ("T1",)
+        with pytest.raises(ModelError, match="does not exist"):
+            load_model(trainer / "fold_1/other.pth")
 
 
 def test_only_the_summary_gives_up_in_a_crowded_folder(folder, tmp_path):

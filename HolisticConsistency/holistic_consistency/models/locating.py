@@ -34,7 +34,10 @@ class Trainer:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """One nnU-Net checkpoint. `home` is None unless it still lies in its fold's folder."""
+    """One nnU-Net checkpoint. `home` is None unless its path is in a fold's folder.
+
+    There, `file` need not exist: the trainer's files tell what it would be.
+    """
 
     file: Place
     home: Trainer | None
@@ -67,20 +70,26 @@ def located(
             yield _nnunet_at(place, max_entries)
 
 
+def missing_error(place: Place) -> ModelError:
+    """For a path at which there is nothing."""
+    return ModelError(
+        f"The model {place} does not exist. Give a model's folder or name, or 'demo'."
+    )
+
+
 def _nnunet_at(place: Place, max_entries: int | None) -> Trainer | Checkpoint:
     if fold := _as_fold(place):
         return fold
     if place.is_dir():
         return _trainer_below(place, max_entries)
-    if not place.is_file():
-        raise ModelError(
-            f"The model {place} does not exist. Give a model's folder or name, or 'demo'."
-        )
+    home = _as_fold(above(place))
+    if not (home or place.is_file()):
+        raise missing_error(place)
     if place.name in ("plans.json", "dataset.json"):
         return _trainer_below(above(place), max_entries)
     if place.name.endswith((".model", ".model.pkl", "plans.pkl")):
         raise version_1_error(place)
-    return Checkpoint(place, _as_fold(above(place)))
+    return Checkpoint(place, home)
 
 
 def _as_fold(place: Place) -> Trainer | None:

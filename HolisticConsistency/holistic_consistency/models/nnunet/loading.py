@@ -12,7 +12,7 @@ import torch
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.models.archive import Place, children, json_in
 from holistic_consistency.models.limits import check_structures, chosen_members
-from holistic_consistency.models.locating import Trainer
+from holistic_consistency.models.locating import Trainer, missing_error
 from holistic_consistency.models.model import FirstStage, Head, Model, Network, Postprocessing
 from holistic_consistency.models.nnunet import layout
 from holistic_consistency.models.nnunet import plans as nnunet_plans
@@ -44,6 +44,8 @@ def load_nnunet(folder: Place, members: Sequence[str] | None, *, bare: bool = Fa
 
 def load_checkpoint(file: Place, home: Trainer | None, members: Sequence[str] | None) -> Model:
     """One still in its trainer folder, `home`, uses what lies there. Any other describes itself."""
+    if not file.is_file():
+        raise missing_error(file)
     fold, folder = (home.fold or "", home.folder) if home else ("0", None)
     files = chosen_members({fold: file}, members, Path(str(file)))
     return replace(_load(files, folder), path=Path(str(file)))
