@@ -81,11 +81,13 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/core/__init__.py
   holistic_consistency/core/arguments.py
   holistic_consistency/core/busy_files.py
+  holistic_consistency/core/child_main.py
   holistic_consistency/core/child_process.py
   holistic_consistency/core/child_task.py
   holistic_consistency/core/errors.py
   holistic_consistency/core/files.py
   holistic_consistency/core/job.py
+  holistic_consistency/core/lock.py
   holistic_consistency/core/long_paths.py
   holistic_consistency/core/progress.py
   holistic_consistency/core/records.py
@@ -113,7 +115,6 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/engine/inputs/fingerprints.py
   holistic_consistency/engine/inputs/scans.py
   holistic_consistency/engine/mask_scores.py
-  holistic_consistency/engine/model_facts.py
   holistic_consistency/engine/orientation_finder.py
   holistic_consistency/engine/orientation_vote.py
   holistic_consistency/engine/plausibility.py
@@ -150,7 +151,6 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/engine/training/nnunet.py
   holistic_consistency/engine/training/nnunet_member.py
   holistic_consistency/engine/training/options.py
-  holistic_consistency/engine/training/pictures.py
   holistic_consistency/engine/training/plan.py
   holistic_consistency/engine/training/planning.py
   holistic_consistency/engine/training/unfinished.py
@@ -176,12 +176,12 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/images/structure.py
   holistic_consistency/install/__init__.py
   holistic_consistency/install/builds.py
+  holistic_consistency/install/installation.py
   holistic_consistency/install/installer.py
   holistic_consistency/install/pip_run.py
   holistic_consistency/install/plan.py
   holistic_consistency/install/probing.py
   holistic_consistency/install/requirements.py
-  holistic_consistency/install/steps.py
   holistic_consistency/install/store.py
   holistic_consistency/models/__init__.py
   holistic_consistency/models/archive.py

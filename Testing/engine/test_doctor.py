@@ -7,8 +7,8 @@ import torch
 
 from holistic_consistency.cli.doctor import _browser_rendering
 from holistic_consistency.core.errors import ModelError
-from holistic_consistency.engine import model_facts
 from holistic_consistency.engine.doctor import Doctor, in_our_words
+from holistic_consistency.engine.probe import model_facts
 from holistic_consistency.models.loading import load_model
 from holistic_consistency.models.named.adding import add_model
 from holistic_consistency.serve.browser import renderer
@@ -44,39 +44,39 @@ def test_a_working_installation_with_a_damaged_model_beside_the_good_one(folder,
 )
 def test_a_broken_torch(folder, code, said):
     (folder / "torch.py").write_text(code)
-    checkup = Doctor(
+    doctor = Doctor(
         environment=os.environ | {"HOLISTIC_CONSISTENCY_ENGINE": str(folder)},
         model="demo",
         host={"Slicer": "5.10.0"},
         last_error=f"{folder} does not exist. Check the path.",
     ).wait()
-    assert checkup.status == 2
+    assert doctor.status == 2
     for line in (said, "Next step: Repair", "5.10.0", "... does not exist. Check the path."):
-        assert line in checkup.text
-    assert "Doe" not in checkup.text
+        assert line in doctor.text
+    assert "Doe" not in doctor.text
 
 
 def test_a_python_that_is_not_there(folder):
-    checkup = Doctor(python=str(folder / "python")).wait()
-    assert checkup.status == 2
-    assert "Problem: Python can't be started" in checkup.text
+    doctor = Doctor(python=str(folder / "python")).wait()
+    assert doctor.status == 2
+    assert "Problem: Python can't be started" in doctor.text
 
 
-def test_a_cancelled_checkup_ends_with_no_text():
-    checkup = Doctor(python=sys.executable, model="demo")
-    assert not checkup.poll()
-    checkup.cancel()
-    assert checkup.poll()
-    assert checkup.text == ""
+def test_a_cancelled_doctor_ends_with_no_text():
+    doctor = Doctor(python=sys.executable, model="demo")
+    assert not doctor.poll()
+    doctor.cancel()
+    assert doctor.poll()
+    assert doctor.text == ""
 
 
 def test_models_that_are_not_loaded(folder, tiny_model):
     write_model(folder / "code")
-    assert "runs its own code" in model_facts.facts_of(str(folder / "code"), None)[0]
+    assert "runs its own code" in model_facts(str(folder / "code"), None)[0]
     assert not (folder / "code" / "imported").exists()
     shutil.copytree(tiny_model, folder / "model", ignore=shutil.ignore_patterns("dataset.json"))
     with pytest.raises(ModelError) as raised:
-        model_facts.facts_of(str(folder / "model"), None)
+        model_facts(str(folder / "model"), None)
     assert in_our_words(str(raised.value)).startswith("... dataset.json is missing. Copy it")
 
 

@@ -16,7 +16,7 @@ def test_an_error_keeps_its_wording_and_loses_what_was_filled_in(name):
     )
     log = f'Reading {name}\n  File "/{name}/holistic_consistency/{name}.py", line 1, in main\n'
     (place,) = places_in(log + "".join(traceback.format_exception(raised.value)))[-1:]
-    assert place.startswith("results/files.py:")
+    assert place.startswith("core/files.py:")
     assert places_in(log) == []
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from holistic_consistency.core import worker_client
+from holistic_consistency.core import child_task, worker_client
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.core.job import Job
 from holistic_consistency.core.settings import ScanInput, Settings
@@ -19,6 +19,7 @@ from holistic_consistency.engine import worker
 from holistic_consistency.results.case import Case
 from support.results import scan_paths
 from support.scans import write_scan
+from support.workers import poll_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Uses signals and /proc")
 
@@ -47,14 +48,6 @@ def start(tmp_path):
         client.reap(wait=True)
 
 
-def poll_until(client, condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline, client.log
-        client.poll()
-        time.sleep(0.01)
-
-
 def pid_of(client):
     poll_until(client, lambda: "pid " in client.log)
     return int(client.log.partition("pid ")[2].split()[0])
@@ -80,8 +73,9 @@ def test_a_run_takes_one_process_no_network_and_any_letters(
     start, tiny_model, tmp_path, monkeypatch
 ):
     home = tmp_path / "Zoë 肝 & 100% [new]"
-    package = shutil.copytree(worker_client.WORKER_SCRIPT.parents[1], home / "holistic_consistency")
-    monkeypatch.setattr(worker_client, "WORKER_SCRIPT", package / "inference" / "worker.py")
+    package = shutil.copytree(child_task.PACKAGE_FOLDER, home / "holistic_consistency")
+    monkeypatch.setattr(worker_client, "WORKER_SCRIPT", package / "engine" / "worker.py")
+    monkeypatch.setattr(child_task, "_MAIN", package / "core" / "child_main.py")
     model = shutil.copytree(tiny_model, home / "modèle")
     scan = write_scan(home / "größe.nii.gz")
     job = Job(ScanInput("größe", (scan,)), str(model), home / "结果", Settings())
@@ -107,9 +101,8 @@ def test_a_stall_is_pointed_out_but_long_work_is_not(start, tmp_path, monkeypatc
     monkeypatch.setattr(worker_client, "STALLED_SECONDS", 1.0)
     quick = tmp_path / "quick.py"
     quick.write_text(
-        f"import sys; sys.path.insert(0, {str(worker_client.WORKER_SCRIPT.parents[2])!r})\n"
-        "from holistic_consistency.inference import worker\n"
-        "worker.BEAT_SECONDS = 0.1; worker.main()"
+        "from holistic_consistency.engine import worker\n"
+        "worker.BEAT_SECONDS, serve = 0.1, worker.serve"
     )
     monkeypatch.setattr(worker_client, "WORKER_SCRIPT", quick)
     go = tmp_path / "go"
@@ -139,7 +132,7 @@ def test_a_stuck_worker_does_not_outlive_slicer(start):
     client = start(torch=f"{TELL_PID}time.sleep(600)")
     process = psutil.Process(pid_of(client))
     # All that the worker learns of Slicer's crash.
-    client._close_pipe()
+    client._process._cut_lifeline()
     assert process.wait(30) == 1
 
 

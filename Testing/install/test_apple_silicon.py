@@ -10,13 +10,13 @@ import pytest
 
 from holistic_consistency.core import child_process
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.install import plan as native_python
-from holistic_consistency.install.plan import make_plan
+from holistic_consistency.install.plan import PYTHON_VERSION, make_plan
 from holistic_consistency.install.store import Store, engine_environment
 from support.wheels import SMALL_ENGINE, poll, write_wheel
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It imitates macOS on Linux.")
 
+PLACES = "holistic_consistency.install.plan.NATIVE_PYTHONS"
 ARCH = """#!/bin/sh
 export PROCESSOR="${1#-}"
 while [ "${1#-}" != "$1" ]; do shift; done
@@ -30,9 +30,9 @@ RUNS_AS="${{PROCESSOR:-x86_64}}" exec "{sys.executable}" "$@"
 UV = f"""#!/bin/sh
 [ "$1 $2 $3 $5" = "python install --install-dir --no-bin" ] || exit 2
 [ -z "$IS_BLOCKED" ] || {{ echo "error: Failed to download"; exit 1; }}
-place="$4/cpython-{native_python.VERSION}.9-macos-aarch64-none"
+place="$4/cpython-{PYTHON_VERSION}.9-macos-aarch64-none"
 mkdir -p "$place/bin" && ln -s "$place" "$4/$7"
-cp "$THE_PYTHON" "$place/bin/python{native_python.VERSION}"
+cp "$THE_PYTHON" "$place/bin/python{PYTHON_VERSION}"
 """
 NATIVE_TORCH = "import os; assert os.environ['RUNS_AS'] == 'arm64'"
 
@@ -49,7 +49,7 @@ def python(tmp_path, index, monkeypatch):
     python = write_script(tmp_path / "python3", UNIVERSAL_PYTHON)
     monkeypatch.setattr(child_process, "is_under_rosetta", lambda: True)
     monkeypatch.setattr(child_process, "_ARCH", str(write_script(tmp_path / "arch", ARCH)))
-    monkeypatch.setattr(native_python, "PLACES", [tmp_path / "absent"])
+    monkeypatch.setattr(PLACES, [tmp_path / "absent"])
     for name in ("PYTHONPATH", "DYLD_LIBRARY_PATH"):
         monkeypatch.setenv(name, "/Applications/Slicer.app/Contents/lib")
     monkeypatch.setenv("THE_PYTHON", str(python))
@@ -101,7 +101,7 @@ def test_wheels_need_an_installed_python(python, make_installer, index, tmp_path
         shutil.copy(wheel, tmp_path)
     with pytest.raises(InputError, match=r"from python\.org"):
         plan(wheels=tmp_path)
-    monkeypatch.setattr(native_python, "PLACES", [tmp_path / "absent", python])
+    monkeypatch.setattr(PLACES, [tmp_path / "absent", python])
     installer = set_up(make_installer(), wheels=tmp_path)
     assert (installer.error, Store().current().python) == (None, python), installer.log
     python.unlink()

@@ -1,8 +1,6 @@
 """The `demo` command."""
 
-import os
 import signal
-import subprocess
 import sys
 import webbrowser
 from pathlib import Path
@@ -14,6 +12,7 @@ from holistic_consistency.cli import options
 from holistic_consistency.cli.review import Open, Port, print_review_command
 from holistic_consistency.cli.score import score_and_print
 from holistic_consistency.cli.terminal import console
+from holistic_consistency.core.child_process import ChildProcess
 from holistic_consistency.demo.files import MODEL_NAME
 
 
@@ -73,8 +72,8 @@ def _review(out: Path, port: int, open_browser: bool) -> bool:
     command = [sys.executable, "-m", "holistic_consistency", "review", str(out.absolute())]
     command += ["--port", str(port), "--open" if open_browser else "--no-open"]
     console().print("Starting the review.")
-    process = subprocess.Popen(command)
+    process = ChildProcess(command, output="terminal")
     # The review saves before it ends, so these are passed on, and it is waited for.
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: process.terminate() if os.name == "posix" else None)
+        signal.signal(number, lambda *_: process.ask_to_end())
     return process.wait() in (0, -signal.SIGTERM)

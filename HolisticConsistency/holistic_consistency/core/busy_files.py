@@ -25,6 +25,7 @@ _Result = TypeVar("_Result")
 
 
 def when_free(action: Callable[[], _Result], seconds: float = PATIENCE_SECONDS) -> _Result:
+    """Try `action` again while its file is busy. After `seconds`, its OSError is raised."""
     pause = 0.005
     while True:
         try:
@@ -44,6 +45,7 @@ def rename(source: Path, target: Path, seconds: float = PATIENCE_SECONDS) -> Pat
 
 
 def replace(source: Path, target: Path) -> None:
+    """`target` is overwritten in one step, if it exists."""
     when_free(lambda: reachable(source).replace(reachable(target)))
 
 
@@ -53,12 +55,14 @@ def remove(file: Path) -> None:
 
 
 def remove_empty(folder: Path) -> None:
+    """Raises OSError if the folder holds anything, or is gone."""
     when_free(reachable(folder).rmdir)
 
 
 def discard(path: Path) -> None:
     """Remove a file, a link or a whole folder, as far as can be done. Nothing is raised."""
     path = reachable(path)
+    # What stays only takes up room, and must not hide the error that is being tidied up after.
     with contextlib.suppress(OSError):
         if path.is_symlink() or not path.is_dir():
             when_free(path.unlink, BRIEF_SECONDS)

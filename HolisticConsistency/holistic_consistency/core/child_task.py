@@ -1,123 +1,151 @@
-"""Calling one of our functions in a fresh process, and following it without waiting."""
+"""Calling one of our functions in a fresh Python, and following it without waiting.
 
-import contextlib
+This is the parent's side. child_main.py is the child's, and lists the events.
+"""
+
 import json
-import os
-import pkgutil
-import sys
-import threading
-from collections.abc import Mapping
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from holistic_consistency.core import child_main
 from holistic_consistency.core.child_process import ChildProcess, python_variables
 from holistic_consistency.core.errors import HolisticConsistencyError
-from holistic_consistency.core.user_folder import use_engine
 
-# Not an argument, which other users can read: an address can hold a token.
-_VARIABLE = "HOLISTIC_CONSISTENCY_TASK"
-_START = (
-    "import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]; "
-    "from holistic_consistency.core.child_task import serve; serve()"
-)
+PACKAGE_FOLDER = Path(__file__).parents[1]
+_MAIN = Path(child_main.__file__)
+_LOG_LINES = 200
+_POLL_SECONDS = 0.05
 
 
-class ChildTask:
+class BackgroundTask(ABC):
+    """Work in other processes, which a window polls and a command waits for."""
+
+    @abstractmethod
+    def poll(self) -> bool:
+        """Whether it has ended."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """End it now. Go on polling afterwards."""
+
+    def wait(self) -> Self:
+        """Poll until it has ended. Ctrl-C cancels it."""
+        try:
+            while not self.poll():
+                time.sleep(_POLL_SECONDS)
+        finally:
+            self.cancel()
+        return self
+
+
+class ChildTask(BackgroundTask):
     """`poll` until it is true. Then there is a `result` or an `error`, unless it was cancelled.
 
-    `function` is "module:name". It is called with `progress` and the arguments, which are JSON
-    like its result.
+    `function` in `file` is called with `progress` and the `arguments`, which are JSON like its
+    result. `words` become its `sys.argv[1:]`, which other users can read. Nothing is raised.
     """
 
     def __init__(
         self,
+        file: Path,
         function: str,
         arguments: Mapping[str, Any],
         python: str,
         environment: Mapping[str, str] | None,
+        words: Sequence[str] = (),
     ) -> None:
-        self.fraction, self.message = 0.0, "Starting"
-        self.result: Any = None
         self.error: str | None = None
-        self._process: ChildProcess | None = None
+        self._begin(is_taken=True)
         self._is_stopped = False
-        variables = python_variables(environment) | {_VARIABLE: json.dumps([function, arguments])}
-        reading, writing = os.pipe()
-        self._lifeline = os.fdopen(writing, "wb")
+        # None if it could not start.
+        self.process: ChildProcess | None = None
+        call = {child_main.CALL_VARIABLE: json.dumps([function, arguments])}
+        command = [python, str(_MAIN), str(file), *words]
         try:
-            command = [python, "-c", _START, str(Path(__file__).parents[2])]
-            self._process = ChildProcess(command, variables, stdin=reading)
+            variables = python_variables(environment) | call
+            self.process = ChildProcess(command, variables, lifeline=True)
         except HolisticConsistencyError as error:
             self.error = str(error)
-            self.cancel()
-        finally:
-            os.close(reading)
+
+    def _begin(self, *, is_taken: bool) -> None:
+        self.fraction, self.message = 0.0, "Starting"
+        # The event "done" or "failed", once it has come.
+        self.answer: dict[str, Any] = {}
+        self.result: Any = None
+        self.error = None
+        # The end of what the child printed, without its events.
+        self.lines: deque[str] = deque(maxlen=_LOG_LINES)
+        # False while a request lies unread.
+        self.is_taken = is_taken
+        self._heard_at = time.monotonic()
+
+    @property
+    def silent_seconds(self) -> float:
+        """The time since `read` last found any output."""
+        return time.monotonic() - self._heard_at
+
+    @property
+    def last_output(self) -> str:
+        """A sentence after a space, to append to an error. Empty if nothing was printed."""
+        line = self.lines[-1].strip().rstrip(".")[:300] if self.lines else ""
+        return f" Its last output was: {line}." if line else ""
 
     def poll(self) -> bool:
-        """Whether the process has gone."""
-        if self._process and not self._is_stopped:
-            lines, exit_code = self._process.read()
-            for line in lines:
-                self._take(line)
-            if exit_code is not None and not self._is_stopped:
+        if self.process and not self._is_stopped:
+            exit_code = self.read()
+            if exit_code is not None and not self.answer:
                 self.error = (
                     f"Python stopped without a result (exit code {exit_code}). Check that it is "
                     "3.11 or later and that memory is free, then try again."
                 )
-                self.cancel()
-        if self._process and self._is_stopped and self._process.reap():
-            self._process = None
-        return self._process is None
+            if not (self.answer or self.error):
+                return False
+            self.cancel()
+        return not self.process or self.process.reap()
 
     def cancel(self) -> None:
-        """Go on polling afterwards."""
-        self._lifeline.close()
-        if self._process and not self._is_stopped:
-            self._process.stop()
+        if self.process and not self._is_stopped:
+            self.process.stop()
         self._is_stopped = True
 
+    def read(self) -> int | None:
+        """Take in the child's new output, and leave it running. Returns its exit code, if any."""
+        assert self.process
+        lines, exit_code = self.process.read()
+        for line in filter(str.strip, lines):
+            self._heard_at = time.monotonic()
+            self._take(line)
+        return exit_code
+
+    def send(self, request: object) -> None:
+        """Forget the last answer, and give a child that stays its next request."""
+        assert self.process
+        self.read()
+        self._begin(is_taken=False)
+        self.process.send(request)
+
     def _take(self, line: str) -> None:
-        event = None
-        with contextlib.suppress(ValueError):
-            event = json.loads(line)
-        match event:
-            case {"event": "progress", "fraction": fraction, "message": message}:
-                self.fraction, self.message = fraction, message
-            case {"event": "ended", "result": result, "error": error}:
-                self.result, self.error = result, error
-                self.cancel()
-
-
-def serve() -> None:
-    """The child's side. It ends when its input closes, so it never outlives its parent."""
-    # On Windows, a pending read of descriptor 0 itself would block the loading of libraries.
-    lifeline = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-
-    def watch() -> None:
         try:
-            os.read(lifeline, 1)
-        finally:
-            os._exit(1)
-
-    def progress(fraction: float, message: str) -> None:
-        _say("progress", fraction=fraction, message=message)
-
-    threading.Thread(target=watch, daemon=True).start()
-    use_engine()
-    function, arguments = json.loads(os.environ.pop(_VARIABLE))
-    try:
-        result = pkgutil.resolve_name(function)(progress=progress, **arguments)
-        _say("ended", result=result, error=None)
-    except HolisticConsistencyError as error:
-        _say("ended", result=None, error=str(error))
-    except Exception as error:
-        _say("ended", result=None, error=f"{type(error).__name__}: {error}")
-    # At once: a library can hang as it is unloaded.
-    os._exit(0)
-
-
-def _say(event: str, **content: object) -> None:
-    # The first newline parts it from anything that a library left unfinished.
-    sys.stdout.write(f"\n{json.dumps({'event': event, **content})}\n")
-    sys.stdout.flush()
+            # A library's unfinished line can come before an event.
+            event, _ = json.JSONDecoder().raw_decode(line, line.index('{"event"'))
+        except ValueError:
+            # Plain output, for the log.
+            event = None
+        match event:
+            case {"event": "started", "pid": int(pid)} if self.process:
+                self.process.interpreter_pid, self.is_taken = pid, True
+            case {"event": "progress", "fraction": float() | int() as fraction}:
+                self.fraction = min(max(fraction, 0), 1)
+                self.message = str(event.get("message", ""))
+            case {"event": "done" | "failed" as kind} if self.is_taken and not self.answer:
+                self.answer, self.result = event, event.get("result")
+                if kind == "failed":
+                    self.error = str(event.get("message") or "The worker failed. See its log.")
+            case {"event": "working"}:
+                pass
+            case _:
+                self.lines.append(line)

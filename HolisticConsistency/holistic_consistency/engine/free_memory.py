@@ -2,17 +2,22 @@
 
 import contextlib
 import ctypes
+import logging
 import re
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+
+from holistic_consistency.core.child_process import run_program
+from holistic_consistency.core.errors import HolisticConsistencyError
 
 # For cgroup v2 and v1: the limit's file, the usage's file, and the prefix in memory.stat.
 _V2 = ("memory.max", "memory.current", "")
 _V1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
 # v1 states "no limit" as a number near 2**63.
 _NO_LIMIT = 2**60
+
+_log = logging.getLogger(__name__)
 
 
 def available_bytes() -> int | None:
@@ -21,10 +26,10 @@ def available_bytes() -> int | None:
         if sys.platform == "win32":
             return _on_windows()
         if sys.platform == "darwin":
-            told = subprocess.run(["/usr/bin/vm_stat"], capture_output=True, text=True, timeout=5)
-            return from_vm_stat(told.stdout)
+            return from_vm_stat(run_program(["/usr/bin/vm_stat"], seconds=5)[0])
         return on_linux(Path("/"))
-    except (OSError, ValueError, subprocess.SubprocessError):
+    except (OSError, ValueError, HolisticConsistencyError) as error:
+        _log.debug("The free memory is unknown (%s).", type(error).__name__)
         return None
 
 
@@ -37,6 +42,7 @@ def on_linux(root: Path) -> int | None:
 
 
 def from_vm_stat(text: str) -> int | None:
+    """The bytes that macOS can hand out, from what `vm_stat` printed. None if it is unreadable."""
     page = re.search(r"page size of (\d+) bytes", text)
     counts = re.findall(r"^Pages (?:free|inactive|speculative|purgeable):\s+(\d+)", text, re.M)
     return int(page[1]) * sum(map(int, counts)) if page and counts else None
@@ -52,6 +58,7 @@ def _left_in_groups(root: Path) -> Iterator[int]:
         top, (limit, usage, prefix) = (mount / controllers, _V1) if controllers else (mount, _V2)
         # SLURM limits the job, above the task's own group. In Docker only the top is there.
         for level in (PurePosixPath(group), *PurePosixPath(group).parents):
+            # A level with no limit says "max", or has no such file.
             with contextlib.suppress(ValueError):
                 most, used = (int(_text(top / level / name)) for name in (limit, usage))
                 stat = _numbers(top / level / "memory.stat")
@@ -67,6 +74,7 @@ def _numbers(path: Path) -> dict[str, int]:
 
 
 def _text(path: Path) -> str:
+    """Empty if there is no such file, as which ones exist depends on the kernel."""
     try:
         return path.read_text(encoding="utf-8", errors="replace")
     except OSError:

@@ -1,21 +1,21 @@
-"""Prints what this Python can do, as one JSON object: `python probe.py [MODULE ...]`.
+"""What a Python can do, found out inside it: the functions that `Probe` and `Doctor` call there.
 
-It is started by its path, in any Python from 3.7 on, however broken its packages are. Each step
-is announced on standard error, since a library can end the process without a word.
-install/probing.py reads the result.
+This file runs in any Python from 3.7 on, however broken its packages are, so its imports are late.
+Each step is announced first, since a library can end the process without a word.
 """
 
 from __future__ import annotations
 
 import importlib
-import json
-import os
 import platform
-import subprocess
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from holistic_consistency.core.progress import Progress
 
 # Importing the top of these loads none of their compiled parts.
 _PARTS = {
@@ -26,8 +26,69 @@ _PARTS = {
 }
 
 
-def _tried(step: str, check: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    print(f"\nChecking {step}", file=sys.stderr, flush=True)
+def probe(modules: list[str], progress: Progress) -> dict[str, Any]:
+    """What each check found, as JSON. One that failed holds an "error" instead."""
+    found = basics(modules, progress)
+    found["memory"] = _tried(progress, "the memory", _memory)
+    found["gpus"] = _tried(progress, "the graphics cards", _gpus)
+    if "round_trip" in found:
+        found["devices"] = _tried(progress, "the devices", _devices)
+    return found
+
+
+def basics(modules: list[str], progress: Progress = lambda *_: None) -> dict[str, Any]:
+    """The part of `probe` that is quick enough for the worker to check whenever it starts."""
+    packages = {name: _tried(progress, name, partial(_package, name)) for name in modules}
+    found: dict[str, Any] = {
+        "python": platform.python_version(),
+        "system": sys.platform,
+        "machine": platform.machine(),
+        "rosetta": _tried(progress, "the processor", _processor).get("rosetta", False),
+        "slicer": is_slicers(),
+        "packages": packages,
+    }
+    if all("version" in packages.get(name, {}) for name in ("torch", "numpy")):
+        found["round_trip"] = _tried(progress, "torch with numpy", _round_trip)
+    return found
+
+
+def model_facts(model: str, progress: object) -> list[str]:
+    """Load a model, and describe it. No name or path is among the lines: users chose those."""
+    from holistic_consistency.core.settings import Settings
+    from holistic_consistency.engine.predict.network_ensemble import NetworkEnsemble
+    from holistic_consistency.engine.predict.opening import open_ensemble
+    from holistic_consistency.models.reference import ModelReference
+    from holistic_consistency.models.summary import summary_of_model
+    from holistic_consistency.results.estimates.calibration import MODELS_OWN
+    from holistic_consistency.results.wording import counted
+
+    reference = ModelReference.parse(model)
+    if reference.kind == "masks":
+        return ["a folder of masks, which was not opened"]
+    if reference.path and summary_of_model(reference.path).runs_code:
+        return ["one that runs its own code, so it was not loaded"]
+    ensemble = open_ensemble(reference, Settings(device="cpu"))
+    record = ensemble.record
+    kind = ensemble.model.summary if isinstance(ensemble, NetworkEnsemble) else record.name
+    folder = Path(record.path).parent if Path(record.path).is_file() else Path(record.path)
+    given = "by name" if reference.is_named else "by path"
+    given = given if reference.kind == "files" else str(reference)
+    return [
+        f"{given}; it loads; hash {record.sha256[:12]}",
+        kind,
+        f"{counted(ensemble.size, 'model')} ({record.ensemble}), "
+        f"{counted(len(ensemble.structures), 'structure')}, "
+        f"{'a' if (folder / MODELS_OWN).is_file() else 'no'} calibration of its own",
+    ]
+
+
+def is_slicers() -> bool:
+    """Whether this is Slicer's own Python, with or without its launcher."""
+    return Path(sys.executable).stem in ("PythonSlicer", "python-real")
+
+
+def _tried(progress: Progress, step: str, check: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    progress(0.0, f"Checking {step}")
     try:
         return check()
     except (Exception, SystemExit) as error:
@@ -36,14 +97,10 @@ def _tried(step: str, check: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         return {"error": f"{type(error).__name__}: {said}", "absent": absent}
 
 
-def _is_translated() -> bool:
-    if sys.platform != "darwin":
-        return False
-    try:
-        asked = ["/usr/sbin/sysctl", "-n", "sysctl.proc_translated"]
-        return subprocess.run(asked, capture_output=True, timeout=10).stdout.strip() == b"1"
-    except (OSError, subprocess.SubprocessError):
-        return False
+def _processor() -> dict[str, Any]:
+    from holistic_consistency.core.child_process import is_under_rosetta
+
+    return {"rosetta": is_under_rosetta()}
 
 
 def _package(name: str) -> dict[str, Any]:
@@ -81,52 +138,6 @@ def _memory() -> dict[str, Any]:
 
 
 def _gpus() -> dict[str, Any]:
-    from holistic_consistency.install.builds import nvidia_gpus
+    from holistic_consistency.install.builds import gpus_as_json
 
-    return {"found": [vars(gpu) for gpu in nvidia_gpus()]}
-
-
-def _use_our_packages() -> dict[str, Any]:
-    # In place of this file's folder, whose module names could hide others'.
-    here = Path(__file__).resolve().parent
-    sys.path[:] = [str(here.parents[1]), *(p for p in sys.path if Path(p).resolve() != here)]
-    from holistic_consistency.core.user_folder import use_engine
-
-    use_engine()
-    return {}
-
-
-def is_slicers() -> bool:
-    return Path(sys.executable).stem in ("PythonSlicer", "python-real")
-
-
-def basics(modules: list[str]) -> dict[str, Any]:
-    """The part that is quick enough for the worker to check whenever it starts."""
-    packages = {name: _tried(name, lambda name=name: _package(name)) for name in modules}  # type: ignore[misc]
-    found: dict[str, Any] = {
-        "python": platform.python_version(),
-        "system": sys.platform,
-        "machine": platform.machine(),
-        "rosetta": _is_translated(),
-        "slicer": is_slicers(),
-        "packages": packages,
-    }
-    if all("version" in packages.get(name, {}) for name in ("torch", "numpy")):
-        found["round_trip"] = _tried("torch with numpy", _round_trip)
-    return found
-
-
-def main(modules: list[str]) -> None:
-    _tried("the path", _use_our_packages)
-    found = basics(modules)
-    found["memory"] = _tried("the memory", _memory)
-    found["gpus"] = _tried("the graphics cards", _gpus)
-    if "round_trip" in found:
-        found["devices"] = _tried("the devices", _devices)
-    print("\n" + json.dumps({"event": "probed", **found}), flush=True)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
-    # At once: a library can hang as it is unloaded.
-    os._exit(0)
+    return {"found": gpus_as_json()}

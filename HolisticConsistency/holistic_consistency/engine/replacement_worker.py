@@ -24,6 +24,7 @@ class ReplacementWorker:
         weakref.finalize(self, _end, self._workers, self._folder)
 
     def score(self, job: Job, progress: Progress) -> None:
+        """Wait until the case is stored. Raises HolisticConsistencyError if it failed."""
         if self._workers:
             self._workers[0].send(job, self._folder)
         else:

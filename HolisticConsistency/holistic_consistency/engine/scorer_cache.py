@@ -13,7 +13,7 @@ from holistic_consistency.core.settings import Settings
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.models.reference import ModelReference
 
-Stamp = tuple[int, ...] | None
+_Stamp = tuple[int, ...] | None
 
 
 class ScorerCache:
@@ -26,12 +26,13 @@ class ScorerCache:
     def __init__(self) -> None:
         self._scorer: Scorer | None = None
         self._asked: tuple[ModelReference, Settings] | None = None
-        self._files: dict[Path, Stamp] = {}
+        self._files: dict[Path, _Stamp] = {}
         self._names: list[Path] = []
         self._is_loading = False
         sys.addaudithook(self._note_opening)
 
     def holds(self, model: ModelReference, settings: Settings) -> bool:
+        """Whether loading again would give the same scorer, going by sizes and times of files."""
         return (
             self._scorer is not None
             and self._asked == (model, settings)
@@ -42,6 +43,7 @@ class ScorerCache:
         )
 
     def load(self, model: ModelReference, settings: Settings) -> None:
+        """The earlier model goes first, also if this one then fails to load."""
         self._scorer, self._files = None, {}
         free_spare_memory()
         self._is_loading = True
@@ -56,6 +58,7 @@ class ScorerCache:
 
     @property
     def scorer(self) -> Scorer:
+        """The one that was last loaded."""
         assert self._scorer is not None
         return self._scorer
 
@@ -67,13 +70,15 @@ class ScorerCache:
 
 
 def free_spare_memory() -> None:
+    """Give back to the GPU what torch holds but no longer uses."""
     gc.collect()
     # It fails once the GPU is lost.
     with contextlib.suppress(RuntimeError):
         torch.cuda.empty_cache()
 
 
-def _stamp(path: Path) -> Stamp:
+def _stamp(path: Path) -> _Stamp:
+    """None for a path that is no file, which differs from every stamp."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -84,6 +89,7 @@ def _stamp(path: Path) -> Stamp:
 def _names_around(scorer: Scorer) -> Iterator[Path]:
     """A new fold, checkpoint or calibration changes no file that was opened."""
     for path in filter(None, {scorer.model.path, Path(scorer.ensemble.record.path)}):
+        # A folder that can no longer be listed gives other names, so the model is loaded anew.
         with contextlib.suppress(OSError):
             if path.is_file():
                 yield from path.parent.glob("*.json")

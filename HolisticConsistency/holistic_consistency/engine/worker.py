@@ -1,7 +1,16 @@
-"""The process that Slicer starts, by this file's path. job.py describes what the two say."""
+"""The worker: the `ChildTask` that scores one job after another, and keeps its model loaded.
+
+core/worker_client.py is the other side. The first job's file is the command's argument, and later
+ones come as requests. An answer "failed" may also hold "engine": true if a package didn't load,
+or "gpu_lost": true if a new worker should take the job. The worker ends when it has been idle for
+long, and after a failure that was not the input's.
+
+Most imports are late, so that an old Python or a broken package is explained to the user.
+"""
+
+from __future__ import annotations
 
 import contextlib
-import json
 import os
 import queue
 import sys
@@ -9,6 +18,15 @@ import threading
 import time
 import traceback
 from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from holistic_consistency.core.child_main import leave, requests, say
+from holistic_consistency.core.errors import HolisticConsistencyError, InputError, StorageError
+from holistic_consistency.core.user_folder import ENGINE_VARIABLE
+from holistic_consistency.engine.probe import basics, is_slicers
+
+if TYPE_CHECKING:
+    from holistic_consistency.core.progress import Progress
 
 # Ending is the only way to give back all that torch and CUDA hold.
 IDLE_SECONDS = 600.0
@@ -20,30 +38,84 @@ BEAT_SECONDS = 5.0
 _BUSY_SHARE = 0.01
 
 
-def say(event: str, **content: object) -> None:
-    # In one write, after a newline that parts it from anything that a library left unfinished.
-    print("\n" + json.dumps({"event": event, **content}) + "\n", end="", flush=True)
-
-
-def further_jobs() -> "queue.SimpleQueue[Path]":
-    """The process ends when its input closes, so it never outlives Slicer, however that ends."""
-    # On Windows, a pending read of descriptor 0 itself would block the loading of libraries.
-    pipe = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    jobs: queue.SimpleQueue[Path] = queue.SimpleQueue()
-
-    def watch() -> None:
+def serve(progress: Progress) -> NoReturn:
+    """Answer each job, until it is time to end."""
+    threading.Thread(target=_beat, daemon=True).start()
+    _volunteer_for_memory_kill()
+    progress(0.0, "Starting the engine")
+    runner, job_file = None, sys.argv[1]
+    while True:
         try:
-            for line in os.fdopen(pipe, "rb", buffering=0):
-                jobs.put(Path(json.loads(line)))
-        finally:
-            os._exit(1)
+            runner = runner or _JobRunner(progress)
+            runner.run(Path(job_file))
+            say("done")
+        except Exception as error:
+            traceback.print_exc()
+            message, is_packages = _explained(error)
+            say("failed", message=message, engine=is_packages or runner is None)
+            # After any other failure, a GPU or a half-made import may be unusable.
+            if not isinstance(error, InputError):
+                leave(1)
+        from holistic_consistency.engine.scorer_cache import free_spare_memory
 
-    threading.Thread(target=watch, daemon=True).start()
-    return jobs
+        free_spare_memory()
+        try:
+            job_file = requests.get(timeout=IDLE_SECONDS)
+        except queue.Empty:
+            leave(0)
+        say("started", pid=os.getpid())
 
 
-def beat() -> None:
+class _JobRunner:
+    def __init__(self, progress: Progress) -> None:
+        _check_python()
+        from holistic_consistency.engine.scorer_cache import ScorerCache
+
+        self._progress, self._cache = progress, ScorerCache()
+        self._summaries: dict[Path, threading.Timer] = {}
+
+    def run(self, job_file: Path) -> None:
+        """If the GPU is lost, this process ends, since only a new one can use it again."""
+        from holistic_consistency.core.job import Job
+        from holistic_consistency.engine.predict.fallbacks import GpuLostError
+        from holistic_consistency.models.reference import ModelReference
+
+        job = Job.read(job_file)
+        # For each job, since a name can come to mean other files.
+        model = ModelReference.parse(job.model)
+        if not self._cache.holds(model, job.settings):
+            self._progress(0.0, "Loading the model")
+            self._cache.load(model, job.settings)
+        self._cache.scorer.take_orientation(job)
+        try:
+            self._cache.scorer.score_here(job.case, job.out, self._progress, job.gpu_losses)
+        except GpuLostError as error:
+            say("failed", message=str(error), gpu_lost=True)
+            leave(1)
+        if job.sum_up:
+            self._sum_up_soon(job.out)
+
+    def _sum_up_soon(self, out: Path) -> None:
+        from holistic_consistency.results.worklist import case_names
+
+        if out in self._summaries:
+            self._summaries.pop(out).cancel()
+        if len(case_names(out)) <= FEW_CASES:
+            _sum_up(out)
+        else:
+            self._summaries[out] = threading.Timer(PAUSE_SECONDS, _sum_up, [out])
+            self._summaries[out].start()
+
+
+def _volunteer_for_memory_kill() -> None:
+    """If memory runs out, Linux is to end this process, not Slicer with its unsaved edits."""
+    # Some containers forbid it, and the worker runs all the same.
+    with contextlib.suppress(OSError):
+        if sys.platform == "linux":
+            Path("/proc/self/oom_score_adj").write_bytes(b"1000")
+
+
+def _beat() -> None:
     """A thread goes on beside a deadlock, so it speaks only if there was work meanwhile."""
     used = time.process_time()
     while True:
@@ -55,16 +127,12 @@ def beat() -> None:
 
 def _check_python() -> None:
     """Otherwise an unfit torch would fail in the middle of the run, with its own words."""
-    from holistic_consistency.core.errors import HolisticConsistencyError
-    from holistic_consistency.core.user_folder import ENGINE_VARIABLE
-
     if sys.version_info < (3, 11):  # noqa: UP036
         raise HolisticConsistencyError(
             f"The Python at {sys.executable} is too old. Choose Python 3.11 or later."
         )
     import torch  # noqa: F401
 
-    from holistic_consistency.engine.probe import basics
     from holistic_consistency.install.probing import problems_in
     from holistic_consistency.install.requirements import REQUIREMENTS
 
@@ -77,54 +145,7 @@ def _check_python() -> None:
             )
 
 
-class Engine:
-    def __init__(self) -> None:
-        _check_python()
-        from holistic_consistency.engine.scorer_cache import ScorerCache
-
-        self._kept = ScorerCache()
-        self._summaries: dict[Path, threading.Timer] = {}
-
-    def run(self, job_file: Path) -> bool:
-        """False if the GPU was lost, so that a new process must take the job."""
-        from holistic_consistency.core.job import Job
-        from holistic_consistency.engine.predict.fallbacks import GpuLostError
-        from holistic_consistency.models.reference import ModelReference
-
-        job = Job.read(job_file)
-        # For each job, since a name can come to mean other files.
-        model = ModelReference.parse(job.model)
-        if not self._kept.holds(model, job.settings):
-            say("progress", fraction=0.0, message="Loading the model")
-            self._kept.load(model, job.settings)
-
-        def report(done: float, message: str) -> None:
-            say("progress", fraction=done, message=message)
-
-        self._kept.scorer.take_orientation(job)
-        try:
-            self._kept.scorer.score_here(job.case, job.out, report, job.gpu_losses)
-        except GpuLostError as error:
-            say("gpu lost", cause=str(error))
-            return False
-        if job.sum_up:
-            self._sum_up_soon(job.out)
-        return True
-
-    def _sum_up_soon(self, out: Path) -> None:
-        from holistic_consistency.results.worklist import case_names
-
-        if waiting := self._summaries.pop(out, None):
-            waiting.cancel()
-        if len(case_names(out)) <= FEW_CASES:
-            _sum_up(out)
-        else:
-            self._summaries[out] = threading.Timer(PAUSE_SECONDS, _sum_up, [out])
-            self._summaries[out].start()
-
-
 def _sum_up(out: Path) -> None:
-    from holistic_consistency.core.errors import StorageError
     from holistic_consistency.results.report.cohort import write_summaries
 
     # The case is whole even if, say, a spreadsheet program holds worklist.csv open.
@@ -142,8 +163,6 @@ def _arose_in_import(error: Exception) -> bool:
 
 def _explained(error: Exception) -> tuple[str, bool]:
     """The message, and whether a package is at fault."""
-    from holistic_consistency.core.errors import HolisticConsistencyError
-
     # Scoring words any error as its own, also that of a package which is imported late.
     if type(error) is HolisticConsistencyError and isinstance(error.__cause__, ImportError):
         error = error.__cause__
@@ -153,9 +172,6 @@ def _explained(error: Exception) -> tuple[str, bool]:
 
 
 def _unforeseen(error: Exception) -> str:
-    from holistic_consistency.core.user_folder import ENGINE_VARIABLE
-    from holistic_consistency.engine.probe import is_slicers
-
     said = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
     if not _arose_in_import(error):
         return (
@@ -170,50 +186,3 @@ def _unforeseen(error: Exception) -> str:
         f"The Python at {sys.executable} can't load a package ({said}). Install it there anew, "
         "or choose a Python in which Holistic Consistency is installed."
     )
-
-
-def main() -> int:
-    say("started", pid=os.getpid())
-    jobs = further_jobs()
-    threading.Thread(target=beat, daemon=True).start()
-    # If memory runs out, Linux is to end this process, not Slicer with its unsaved edits.
-    with contextlib.suppress(OSError):
-        if sys.platform == "linux":
-            Path("/proc/self/oom_score_adj").write_bytes(b"1000")
-    # In place of this file's folder, whose module names could hide others'.
-    here = Path(__file__).resolve().parent
-    sys.path[:] = [str(here.parents[1]), *(p for p in sys.path if Path(p).resolve() != here)]
-    from holistic_consistency.core.errors import InputError
-    from holistic_consistency.core.user_folder import use_engine
-
-    use_engine()
-    say("progress", fraction=0.0, message="Starting the engine")
-    engine, job_file = None, Path(sys.argv[1])
-    while True:
-        try:
-            engine = engine or Engine()
-            if not engine.run(job_file):
-                return 1
-            say("done")
-        except Exception as error:
-            traceback.print_exc()
-            message, is_packages = _explained(error)
-            say("failed", message=message, engine=is_packages or engine is None)
-            # After any other failure, a GPU or a half-made import may be unusable.
-            if not isinstance(error, InputError):
-                return 1
-        from holistic_consistency.engine.scorer_cache import free_spare_memory
-
-        free_spare_memory()
-        try:
-            job_file = jobs.get(timeout=IDLE_SECONDS)
-        except queue.Empty:
-            return 0
-        say("started", pid=os.getpid())
-
-
-if __name__ == "__main__":
-    status = main()
-    sys.stdout.flush()
-    # At once: the next job may be waiting for a new worker.
-    os._exit(status)

@@ -1,42 +1,15 @@
-"""Which build of torch suits this computer. The table follows PyTorch's releases up to 2.14."""
+"""This computer's GPUs, and the build of torch that suits them, for releases up to 2.14."""
 
+import logging
 import math
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from holistic_consistency.core.child_process import OWN_PROCESS
-
-
-@dataclass(frozen=True)
-class Gpu:
-    name: str
-    driver: str
-    capability: float
-
-
-def nvidia_gpus() -> list[Gpu]:
-    """Empty without a working driver, or with one too old to tell a card's compute capability."""
-    if not (program := shutil.which("nvidia-smi")):
-        return []
-    asked = [program, "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
-    try:
-        told = subprocess.run(
-            asked, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, **OWN_PROCESS
-        )
-    except (OSError, subprocess.SubprocessError):
-        return []
-    rows = re.findall(r"^(.+), (\d[\d.]*), (\d+\.\d+)", told.stdout.decode(errors="replace"), re.M)
-    return [Gpu(name, driver, float(capability)) for name, driver, capability in rows]
-
-
-def gpus_as_json(progress: object) -> list[dict[str, object]]:
-    """For a ChildTask, since the driver can take seconds to answer."""
-    return [vars(gpu) for gpu in nvidia_gpus()]
-
+from holistic_consistency.core.child_process import run_program
+from holistic_consistency.core.errors import HolisticConsistencyError
 
 INDEX_VARIABLE = "HOLISTIC_CONSISTENCY_TORCH_INDEX"
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
@@ -44,6 +17,8 @@ GIGABYTE = 10**9
 CPU = "cpu"
 # Whatever pip's own index has: with CUDA on Linux, and without it elsewhere.
 STANDARD = "standard"
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -59,7 +34,37 @@ _CUDA = {
     "cu126": _Cuda(525, 5.0, 9.0),
     "cu128": _Cuda(525, 7.5),
 }
+
+
 BUILDS = (*_CUDA, CPU, STANDARD)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """An NVIDIA card, with its driver's version and its CUDA compute capability."""
+
+    name: str
+    driver: str
+    capability: float
+
+
+def nvidia_gpus() -> list[Gpu]:
+    """Empty without a working driver, or with one too old to tell a card's compute capability."""
+    if not (program := shutil.which("nvidia-smi")):
+        return []
+    asked = [program, "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
+    try:
+        told, _ = run_program(asked, seconds=10)
+    except HolisticConsistencyError as error:
+        _log.debug("nvidia-smi can't be run (%s).", type(error).__name__)
+        return []
+    rows = re.findall(r"^(.+), (\d[\d.]*), (\d+\.\d+)", told, re.M)
+    return [Gpu(name, driver, float(capability)) for name, driver, capability in rows]
+
+
+def gpus_as_json(progress: object = None) -> list[dict[str, object]]:
+    """`nvidia_gpus` for a `ChildTask`, since the driver can take seconds to answer."""
+    return [vars(gpu) for gpu in nvidia_gpus()]
 
 
 def torch_index() -> str:
@@ -83,11 +88,8 @@ def builds_for(gpus: Sequence[Gpu], system: str) -> list[str]:
     return [*(suited or [CPU] * (system == "linux")), STANDARD]
 
 
-def _has_cuda(build: str, system: str) -> bool:
-    return system == "linux" if build == STANDARD else build != CPU
-
-
 def title(build: str, system: str) -> str:
+    """As the user reads it, such as "PyTorch for CUDA 12.6". `system` is a `sys.platform`."""
     if build == STANDARD:
         return "PyTorch's standard build" + (" (CPU only)" if system == "win32" else "")
     if build == CPU:
@@ -104,3 +106,7 @@ def estimated_bytes(build: str, system: str) -> tuple[int, int]:
         if build in ("cu130", STANDARD)
         else (4 * GIGABYTE, 8 * GIGABYTE)
     )
+
+
+def _has_cuda(build: str, system: str) -> bool:
+    return system == "linux" if build == STANDARD else build != CPU

@@ -1,23 +1,27 @@
 """Setting up, checking and repairing the engine: all that a front end needs."""
 
-import contextlib
+import logging
 import sys
 import traceback
 from collections.abc import Callable, Generator, Mapping
 from pathlib import Path
-from typing import BinaryIO
 
-from holistic_consistency.core.child_task import ChildTask
+from holistic_consistency.core.child_task import PACKAGE_FOLDER, ChildTask
 from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
+from holistic_consistency.core.lock import Lock
 from holistic_consistency.core.worker_client import Progress
 from holistic_consistency.install.builds import Gpu
+from holistic_consistency.install.installation import Installation, probing, tidying
 from holistic_consistency.install.plan import Plan, make_plan
 from holistic_consistency.install.probing import Probe
 from holistic_consistency.install.requirements import REQUIREMENTS
-from holistic_consistency.install.steps import Installation, probing, tidying
 from holistic_consistency.install.store import Store, engine_environment, why_not_ready
 
 _Work = Generator[Progress, None, None]
+_GPUS = (PACKAGE_FOLDER / "install" / "builds.py", "gpus_as_json")
+_DEVICES = {"cpu": "the CPU", "cuda": "the NVIDIA GPU", "mps": "the Apple GPU"}
+
+_log = logging.getLogger(__name__)
 
 
 class Installer:
@@ -36,7 +40,7 @@ class Installer:
         self._log: list[str] = []
         self._work: _Work | None = None
         self._tidying: _Work | None = None
-        self._lock: BinaryIO | None = None
+        self._lock: Lock | None = None
 
     @property
     def need(self) -> str | None:
@@ -46,10 +50,7 @@ class Installer:
     def plan(
         self, *, wheels: Path | None = None, build: str | None = None, gpus: list[Gpu] | None = None
     ) -> Plan:
-        """From a folder of `wheels` or the network. `build` overrules the choice of torch.
-
-        Without `gpus` it waits for NVIDIA's driver to list them.
-        """
+        """For this Python's store. `make_plan` explains the arguments."""
         return make_plan(
             self._store.folder,
             self._requirements,
@@ -71,6 +72,7 @@ class Installer:
 
     @property
     def running(self) -> bool:
+        """Whether an installation or a check is under way."""
         return self._work is not None
 
     @property
@@ -84,6 +86,7 @@ class Installer:
         return "\n".join(self._log)
 
     def poll(self) -> None:
+        """Do a little of the work. A failure ends it, and is put in `error`."""
         if self._work:
             try:
                 self.progress = next(self._work)
@@ -93,7 +96,9 @@ class Installer:
                 self.error = str(error)
                 self.cancel()
             except Exception as error:
-                self.error = f"The set-up failed ({type(error).__name__}: {error}). Try again."
+                self.error = (
+                    f"The installation failed ({type(error).__name__}: {error}). Try again."
+                )
                 self._log.append(traceback.format_exc())
                 self.cancel()
         elif self._tidying and next(self._tidying, None) is None:
@@ -107,7 +112,7 @@ class Installer:
             self._tidying = self._tidy()
 
     def close(self) -> None:
-        """For the end of Slicer. What is left over goes after the next set-up or check."""
+        """For the end of Slicer. What is left over goes after the next installation or check."""
         self.cancel()
         self._tidying = None
         if self._lock:
@@ -138,19 +143,20 @@ class Installer:
         self.probe = probe
 
     def _tidy(self) -> _Work:
-        with contextlib.suppress(OSError, StorageError):
+        try:
             if not self._lock and self._store.folder.exists():
                 self._lock = self._store.lock()
             if self._lock:
                 yield from tidying(self._store.tidy())
-
-
-_GPUS = "holistic_consistency.install.builds:gpus_as_json"
-_DEVICES = {"cpu": "the CPU", "cuda": "the NVIDIA GPU", "mps": "the Apple GPU"}
+        except (OSError, StorageError) as error:
+            _log.debug("Old engines stay until the next time (%s).", type(error).__name__)
 
 
 class GuidedInstall:
-    """Call `poll` while `needs_polling`. Nothing here waits, and only `install` downloads."""
+    """An `Installer` as a window needs it: with words for how it went, and no call that waits.
+
+    Call `poll` while `needs_polling`. Only `install` downloads.
+    """
 
     def __init__(self, installer: Installer) -> None:
         self._installer = installer
@@ -159,7 +165,7 @@ class GuidedInstall:
         self._on_success: Callable[[], None] = lambda: None
         self._python = sys.executable
         self.need: str | None = None
-        # How the last set-up or check ended.
+        # How the last installation or check ended.
         self.report: str | None = None
         self.warning: str | None = None
         self.error: str | None = None
@@ -172,11 +178,12 @@ class GuidedInstall:
     def plan(self, *, wheels: Path | None = None, build: str | None = None) -> Plan | None:
         """None until the GPUs are known: poll, and ask again."""
         if self._gpus is None and wheels is None:
-            self._listing = self._listing or ChildTask(_GPUS, {}, sys.executable, None)
+            self._listing = self._listing or ChildTask(*_GPUS, {}, sys.executable, None)
             return None
         return self._installer.plan(wheels=wheels, build=build, gpus=self._gpus)
 
     def install(self, plan: Plan, on_success: Callable[[], None]) -> None:
+        """`on_success` is called from `poll`, once the new engine has passed its check."""
         self.forget()
         self._on_success = on_success
         self._installer.install(plan)
@@ -193,15 +200,17 @@ class GuidedInstall:
         self._installer.check(python, environment)
 
     def forget(self) -> None:
+        """Clear the words on how the last installation or check ended."""
         self.report = self.warning = self.error = None
 
     @property
     def progress(self) -> Progress | None:
-        """None unless a set-up or check is under way."""
+        """None unless an installation or check is under way."""
         return self._installer.progress
 
     @property
     def log(self) -> str:
+        """What pip printed. Empty unless there is an `error`."""
         return self._installer.log if self.error else ""
 
     @property
@@ -209,6 +218,7 @@ class GuidedInstall:
         return self._listing is not None or self._installer.needs_polling
 
     def poll(self) -> None:
+        """Do a little of the work. At its end, set `report` and `warning`, or `error`."""
         if self._listing and self._listing.poll():
             # Without an answer, the plan says that no GPU was found, and a build can be chosen.
             self._gpus = [Gpu(**gpu) for gpu in self._listing.result or ()]
@@ -222,10 +232,12 @@ class GuidedInstall:
                 self._conclude(self._installer.probe)
 
     def cancel(self) -> None:
+        """The earlier engine stays current. Go on polling, so that the rest is removed."""
         self._installer.cancel()
         self.report = "Cancelled. Nothing was changed."
 
     def close(self) -> None:
+        """For the end of Slicer: every process is stopped."""
         self._installer.close()
         if self._listing:
             self._listing.cancel()

@@ -1,4 +1,4 @@
-"""What a set-up will do, to be shown before it starts."""
+"""What an installation will do, to be shown before it starts."""
 
 import contextlib
 import platform
@@ -20,33 +20,14 @@ from holistic_consistency.install.probing import INTEL_MAC, NATIVE_PYTHON, is_in
 from holistic_consistency.install.requirements import SLOW_TORCH
 
 # Slicer's version, so that one folder of wheels suits any Mac.
-VERSION = "{}.{}".format(*sys.version_info)
+PYTHON_VERSION = "{}.{}".format(*sys.version_info)
+_PROGRAM = f"bin/python{PYTHON_VERSION}"
 # Those of python.org and of Homebrew, which are always native.
-PLACES: Sequence[Path] = (
-    Path(f"/Library/Frameworks/Python.framework/Versions/{VERSION}/bin/python{VERSION}"),
-    Path(f"/opt/homebrew/bin/python{VERSION}"),
+NATIVE_PYTHONS: Sequence[Path] = (
+    Path("/Library/Frameworks/Python.framework/Versions", PYTHON_VERSION, _PROGRAM),
+    Path("/opt/homebrew", _PROGRAM),
 )
-# It knows the addresses and the checksums of Python's standalone builds.
-DOWNLOADER = "uv>=0.8"
-INSTALL_IT = f"Install Python {VERSION} from python.org, then set up the engine again."
-_INSIDE = ".python"
-
-
-def installed() -> Path | None:
-    return next((place for place in PLACES if place.is_file()), None)
-
-
-def download_command(downloader: Path, engine: Path) -> list[str]:
-    """It changes nothing outside the engine's folder."""
-    options = ["--install-dir", str(engine / _INSIDE), "--no-bin", "--no-cache"]
-    wanted = f"cpython-{VERSION}-macos-aarch64-none"
-    return [str(downloader / "bin" / "uv"), "python", "install", *options, wanted]
-
-
-def downloaded(engine: Path) -> Path | None:
-    return next((engine / _INSIDE).glob(f"cpython-{VERSION}.*/bin/python{VERSION}"), None)
-
-
+INSTALL_PYTHON = f"Install Python {PYTHON_VERSION} from python.org, then set up the engine again."
 _OWN_INDEX = "the package index that pip is set to use (normally pypi.org)"
 # A folder may hold many wheels that are not ours.
 _MOST_UNPACKED = 8 * GIGABYTE
@@ -54,6 +35,8 @@ _MOST_UNPACKED = 8 * GIGABYTE
 
 @dataclass(frozen=True)
 class Plan:
+    """Where the engine goes, and where its packages come from. `system` is a `sys.platform`."""
+
     folder: Path
     requirements: Mapping[str, str]
     system: str
@@ -74,16 +57,19 @@ class Plan:
         )
 
     def check_space(self, build: str) -> None:
+        """Raises StorageError unless the disk can hold the download and the unpacked engine."""
         existing = next(path for path in (self.folder, *self.folder.parents) if path.exists())
         free, needed = shutil.disk_usage(existing).free, sum(self.sizes(build))
         if free < needed:
             raise StorageError(
-                f"The set-up needs about {_amount(needed)} in {self.folder}, and {_amount(free)} "
-                "is free. Make room, or set HOLISTIC_CONSISTENCY_HOME to a folder on another disk."
+                f"The installation needs about {_amount(needed)} in {self.folder}, and "
+                f"{_amount(free)} is free. Make room, or set HOLISTIC_CONSISTENCY_HOME to a folder "
+                "on another disk."
             )
 
     @property
     def description(self) -> str:
+        """For the user to agree to: the sizes, and each host that will be contacted."""
         first = self.builds[0]
         download, unpacked = self.sizes(first)
         names = ", ".join(re.split("[<>=]", one)[0] for one in self._without_torch)
@@ -113,8 +99,8 @@ class Plan:
     @property
     def download_commands(self) -> str:
         """What fills a folder of wheels for this computer, on another with the same system."""
-        version = "{}.{}".format(*sys.version_info)
-        start = f"python -m pip download --only-binary=:all: --python-version {version} -d wheels"
+        options = f"--only-binary=:all: --python-version {PYTHON_VERSION}"
+        start = f"python -m pip download {options} -d wheels"
         if self.builds[0] == STANDARD:
             return " ".join([start, *(f'"{one}"' for one in self.requirements.values())])
         index = f"--index-url {self.torch_index}/{self.builds[0]}"
@@ -133,7 +119,7 @@ class Plan:
         if self.python:
             return f"{why} {self.python}, which is not changed."
         return (
-            f"{why} its own Python {VERSION}. The tool uv, from pip's index, "
+            f"{why} its own Python {PYTHON_VERSION}. The tool uv, from pip's index, "
             "downloads that from astral.sh or github.com."
         )
 
@@ -160,6 +146,11 @@ def make_plan(
     system: str = sys.platform,
     machine: str = platform.machine(),
 ) -> Plan:
+    """From a folder of `wheels`, or else the network. `build` overrules the choice of torch.
+
+    Without `gpus` it waits for NVIDIA's driver to list them. Raises InputError on an Intel Mac, and
+    for a folder with no wheels or an unknown build.
+    """
     if is_intel_mac(system, machine):
         raise InputError(f"{INTEL_MAC} {NATIVE_PYTHON}")
     requirements = {**requirements, "torch": f"{requirements['torch']},!={SLOW_TORCH}"}
@@ -167,13 +158,13 @@ def make_plan(
         # 2.13 fails to install in Slicer on Windows.
         requirements = {**requirements, "torch": f"{requirements['torch']},<2.13"}
     is_native = child_process.is_under_rosetta()
-    python = installed() if is_native else None
+    python = next((place for place in NATIVE_PYTHONS if is_native and place.is_file()), None)
     planned = partial(Plan, folder, requirements, system, is_native=is_native, python=python)
     if wheels:
         if is_native and not python:
             raise InputError(
                 "On Apple silicon the engine needs a native (arm64) Python, which no wheel holds. "
-                + INSTALL_IT
+                + INSTALL_PYTHON
             )
         wheels = Path(wheels).expanduser().absolute()
         return planned([], [STANDARD], "", wheels, _unpacked(wheels))

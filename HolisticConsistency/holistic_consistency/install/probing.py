@@ -1,21 +1,18 @@
-"""Running probe.py in a fresh process, and putting what it found as problems with next steps."""
+"""Probing a Python in a fresh process, and putting what was found as problems with next steps."""
 
-import json
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
 
 from holistic_consistency.core import child_process, user_folder
-from holistic_consistency.core.child_process import BackgroundTask, ChildProcess, python_variables
-from holistic_consistency.core.errors import HolisticConsistencyError
+from holistic_consistency.core.child_process import python_variables
+from holistic_consistency.core.child_task import PACKAGE_FOLDER, ChildTask
 from holistic_consistency.install.requirements import OLDEST_PYTHON, REQUIREMENTS, SLOW_TORCH, meets
 
-SET_UP = "Set up the engine"
+_SET_UP = "Set up the engine"
 _PIP = "python -m pip"
 _INTEL_PYTHON = ("darwin", "x86_64")
 INTEL_MAC = "PyTorch has no current release for a Python built for Intel Macs."
@@ -23,10 +20,15 @@ NATIVE_PYTHON = (
     "On Apple silicon, set up the engine, or choose a native (arm64) Python. On a Mac with an "
     "Intel processor, score on another computer and review the results here."
 )
+PROBE_FILE = PACKAGE_FOLDER / "engine" / "probe.py"
+# A virus scanner can take minutes over torch's first import.
+_SILENT_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Problem:
+    """Something wrong with a Python or a machine, as two sentences for the user."""
+
     cause: str
     next_step: str
     # Otherwise scoring works, only more slowly than it could.
@@ -41,9 +43,72 @@ class Problem:
         return replace(self, next_step=self.next_step.replace(_PIP, f"{program} -m pip"))
 
 
-def is_intel_mac(system: str, machine: str) -> bool:
-    """Of this process. Under Rosetta, Apple silicon too reports an Intel processor."""
-    return (system, machine) == _INTEL_PYTHON and not child_process.is_under_rosetta()
+class Probe(ChildTask):
+    """`poll` until it is true, or `wait`. Then read `problems`, and `found` for the details.
+
+    `requirements` are pip's, by the name of the module. Nothing is raised.
+    """
+
+    def __init__(
+        self,
+        python: str = sys.executable,
+        environment: Mapping[str, str] | None = None,
+        requirements: Mapping[str, str] = REQUIREMENTS,
+    ) -> None:
+        super().__init__(PROBE_FILE, "probe", {"modules": list(requirements)}, python, environment)
+        self.message = "Starting Python"
+        self.problems: list[Problem] = []
+        self._python, self._requirements = python, requirements
+        self._is_engine = bool(python_variables(environment).get(user_folder.ENGINE_VARIABLE))
+        if self.error:
+            cause, _, next_step = self.error.rpartition(". ")
+            self.problems = [Problem(f"{cause}.", next_step)]
+
+    @property
+    def found(self) -> dict[str, Any]:
+        """What `engine.probe.probe` returned. Empty if it gave no answer."""
+        return self.result or {}
+
+    @property
+    def works(self) -> bool:
+        """Whether that Python can score, if perhaps slowly."""
+        return bool(self.found) and not any(problem.blocks for problem in self.problems)
+
+    def poll(self) -> bool:
+        if not self.process or self._is_stopped:
+            return True
+        exit_code = self.read()
+        if self.found:
+            self.problems = problems_in(self.found, self._requirements, is_engine=self._is_engine)
+        elif self.error:
+            self.problems = [self._no_answer(f"failed ({self.error})")]
+        elif exit_code is not None:
+            self.problems = [self._no_answer(f"ended with exit code {exit_code}")]
+        elif self.silent_seconds > _SILENT_SECONDS:
+            self.problems = [self._no_answer("stopped answering")]
+        else:
+            return False
+        self.cancel()
+        return True
+
+    def cancel(self) -> None:
+        """It waits until the process has gone, since the engine's files may be removed next."""
+        super().cancel()
+        if self.process:
+            self.process.reap(wait=True)
+
+    def _take(self, line: str) -> None:
+        step = self.message
+        super()._take(line)
+        # What an earlier step printed explains nothing.
+        if self.message != step:
+            self.lines.clear()
+
+    def _no_answer(self, how: str) -> Problem:
+        cause = f'{self._python} {how} at the step "{self.message}".{self.last_output}'
+        if self._is_engine:
+            return Problem(cause, "Repair the engine.")
+        return Problem(cause, "Check that it is Python 3.11 or later with a working PyTorch.")
 
 
 def problems_in(
@@ -54,11 +119,16 @@ def problems_in(
         oldest = ".".join(map(str, OLDEST_PYTHON))
         return [Problem(f"Python {found['python']} is too old.", f"Use Python {oldest} or later.")]
     # Slicer's own packages are shared with other extensions, so pip is never advised for them.
-    button = "Repair the engine" if is_engine else SET_UP if found.get("slicer") else None
+    button = "Repair the engine" if is_engine else _SET_UP if found.get("slicer") else None
     blocking = [*_of_packages(found["packages"], requirements, button), *_of_torch(found, button)]
     if blocking and (found["system"], found["machine"]) == _INTEL_PYTHON:
         return [Problem(f"{INTEL_MAC} Its last, 2.2, doesn't work with numpy 2.", NATIVE_PYTHON)]
     return blocking or list(_of_gpu(found, button))
+
+
+def is_intel_mac(system: str, machine: str) -> bool:
+    """Of this process. Under Rosetta, Apple silicon too reports an Intel processor."""
+    return (system, machine) == _INTEL_PYTHON and not child_process.is_under_rosetta()
 
 
 def _remedy(button: str | None, options: str, requirements: list[str]) -> str:
@@ -125,77 +195,3 @@ def _of_gpu(found: Mapping[str, Any], button: str | None) -> Iterator[Problem]:
         cause = f"torch (CUDA {devices['cuda']}) can't use the {gpu['name']}: {failure}."
         step = f"Update NVIDIA's driver, now {gpu['driver']}, and restart. The CPU works meanwhile."
     yield Problem(cause, step, blocks=False)
-
-
-_SCRIPT = Path(__file__).parents[1] / "engine" / "probe.py"
-# A virus scanner can take minutes over torch's first import.
-_SILENT_SECONDS = 600
-
-
-class Probe(BackgroundTask):
-    """`poll` until it is true, or `wait`. Then read `problems`, and `found` for the details.
-
-    `found` is the probe's JSON object, or empty if it gave none. Nothing is raised.
-    """
-
-    def __init__(
-        self,
-        python: str = sys.executable,
-        environment: Mapping[str, str] | None = None,
-        requirements: Mapping[str, str] = REQUIREMENTS,
-    ) -> None:
-        self.found: dict[str, Any] = {}
-        self.problems: list[Problem] = []
-        self.step = "Starting Python"
-        self._python, self._requirements = python, requirements
-        self._is_engine = bool(python_variables(environment).get(user_folder.ENGINE_VARIABLE))
-        self._last_line, self._heard_at = "", time.monotonic()
-        self._process: ChildProcess | None = None
-        try:
-            self._process = ChildProcess([python, str(_SCRIPT), *requirements], environment)
-        except HolisticConsistencyError as error:
-            cause, _, next_step = str(error).rpartition(". ")
-            self.problems = [Problem(f"{cause}.", next_step)]
-
-    @property
-    def works(self) -> bool:
-        return bool(self.found) and not any(problem.blocks for problem in self.problems)
-
-    def poll(self) -> bool:
-        if self._process is None:
-            return True
-        lines, exit_code = self._process.read()
-        for line in filter(str.strip, lines):
-            self._take(line)
-        if self.found:
-            self.problems = problems_in(self.found, self._requirements, is_engine=self._is_engine)
-        elif exit_code is not None:
-            self.problems = [self._silence(f"ended with exit code {exit_code}")]
-        elif time.monotonic() - self._heard_at > _SILENT_SECONDS:
-            self.problems = [self._silence("stopped answering")]
-        else:
-            return False
-        self.cancel()
-        return True
-
-    def cancel(self) -> None:
-        if self._process:
-            self._process.close()
-            self._process = None
-
-    def _take(self, line: str) -> None:
-        self._heard_at = time.monotonic()
-        if line.startswith('{"event": "probed"') and line.endswith("}"):
-            self.found = json.loads(line)
-            del self.found["event"]
-        elif line.startswith("Checking "):
-            self.step, self._last_line = line, ""
-        else:
-            self._last_line = line.strip().rstrip(".")[:300]
-
-    def _silence(self, how: str) -> Problem:
-        said = f" Its last output was: {self._last_line}." if self._last_line else ""
-        cause = f'{self._python} {how} at the step "{self.step}".{said}'
-        if self._is_engine:
-            return Problem(cause, "Repair the engine.")
-        return Problem(cause, "Check that it is Python 3.11 or later with a working PyTorch.")

@@ -27,6 +27,7 @@ SLOW_TORCH = "2.9.*"
 
 
 def meets(version: str, requirement: str) -> bool:
+    """A pre-release or local build counts as its release. An unreadable version passes."""
     try:
         release = Version(version).base_version
     except InvalidVersion:

@@ -1,5 +1,6 @@
 """The installed engines of one kind of Python, and the record that says which is current."""
 
+import logging
 import os
 import platform
 import re
@@ -9,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib import metadata, util
 from pathlib import Path
-from typing import BinaryIO
 
 from packaging.requirements import Requirement
 
@@ -23,6 +23,7 @@ from holistic_consistency.core.files import (
     refuse_newer,
     write_json,
 )
+from holistic_consistency.core.lock import Lock, try_lock
 from holistic_consistency.core.user_folder import ENGINE_VARIABLE, IN_USE, user_folder
 from holistic_consistency.install.requirements import REQUIREMENTS, meets
 
@@ -31,9 +32,13 @@ _ENGINE_NAME = r"[0-9a-f]{6}"
 _OUR_FOLDER = rf"{_ENGINE_NAME}(\.t|\.old)?"
 _REMEDY = "repair the engine"
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Engine:
+    """A folder of installed packages."""
+
     folder: Path
     # By the name of the module.
     versions: Mapping[str, str]
@@ -48,6 +53,8 @@ class Engine:
 
 
 class Store:
+    """The engines in the data folder for this Python's version and processor."""
+
     def __init__(self) -> None:
         kind = "{}.{}-{}".format(*sys.version_info[:2], platform.machine().lower())
         self.folder = user_folder() / "engine" / kind
@@ -55,6 +62,7 @@ class Store:
         self._unfinished: list[Path] = []
 
     def current(self) -> Engine | None:
+        """None if none is set up. Raises StorageError if the record is damaged or too new."""
         if not self._record.exists():
             return None
         record = read_json(self._record, _REMEDY)
@@ -72,6 +80,7 @@ class Store:
         refuse_newer(self._record)
 
     def make_current(self, engine: Engine) -> None:
+        """Hold the lock. Workers that start from now on use this engine."""
         record = {"folder": engine.folder.name, "versions": engine.versions}
         write_json(self._record, record | {"python": engine.python and str(engine.python)})
         self._unfinished.clear()
@@ -85,11 +94,11 @@ class Store:
         self._unfinished += [folder, folder.with_suffix(".t")]
         return folder, folder.with_suffix(".t")
 
-    def lock(self) -> BinaryIO | None:
-        """The right to change the store, until the file closes. None if someone else has it."""
+    def lock(self) -> Lock | None:
+        """The right to change the store, until it is closed. None if someone else has it."""
         with explained_write_errors(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
-            return _locked(self.folder / "lock")
+            return try_lock(self.folder / "lock")
 
     def tidy(self) -> Iterator[None]:
         """Remove all but the current engine and those in use, a little at each step.
@@ -111,41 +120,22 @@ class Store:
 
 
 def remove_unused(folder: Path) -> Iterator[None]:
+    """Remove a folder, one file at each step, unless a process uses the engine in it."""
     if not folder.suffix:
         try:
-            if not (mark := _locked(folder / IN_USE)):
+            if not (lock := try_lock(folder / IN_USE)):
                 return
-            mark.close()
+            lock.close()
             # Windows refuses this while a file in it is open.
             folder = busy_files.rename(folder, folder.with_suffix(".old"), busy_files.BRIEF_SECONDS)
-        except OSError:
+        except OSError as error:
+            _log.debug("An old engine stays for now (%s).", error.strerror)
             return
     for parent, _, names in os.walk(folder, topdown=False):
         for name in names:
             busy_files.discard(Path(parent, name))
             yield
         busy_files.discard(Path(parent))
-
-
-def _locked(path: Path) -> BinaryIO | None:
-    """The system lets go of the lock when its process ends, however that happens."""
-    file = path.open("ab")
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        file.close()
-        return None
-    except OSError:
-        # Some network disks have no locks, which should not stop a set-up.
-        pass
-    return file
 
 
 def engine_environment() -> dict[str, str] | None:
@@ -155,6 +145,7 @@ def engine_environment() -> dict[str, str] | None:
 
 
 def why_not_ready(requirements: Mapping[str, str] = REQUIREMENTS) -> str | None:
+    """Why this Python can't score, or None. It goes by records, and so misses damage."""
     try:
         engine = Store().current()
     except StorageError as error:

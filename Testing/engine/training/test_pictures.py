@@ -9,12 +9,12 @@ from safetensors.torch import load_file, save_file
 import holistic_consistency
 from holistic_consistency.core.errors import InputError, ModelError
 from holistic_consistency.core.settings import Settings
+from holistic_consistency.engine.training.batches import draw_picture
 from holistic_consistency.engine.training.dataset import find_dataset
 from holistic_consistency.engine.training.encoder import read_encoder
 from holistic_consistency.engine.training.ensemble import train_ensemble
 from holistic_consistency.engine.training.examples import prepare_example
 from holistic_consistency.engine.training.options import TrainingOptions
-from holistic_consistency.engine.training.pictures import draw_picture
 from holistic_consistency.engine.training.planning import plan_model, survey_case
 from holistic_consistency.models.described.description import Description
 from holistic_consistency.models.resnet_unet import ResNetEncoder

@@ -18,7 +18,7 @@ OPTIONS = TrainingOptions(members=2, steps=4, device="cpu")
 STALLING = """
 import sys, torch
 from pathlib import Path
-from holistic_consistency.training import checkpoint, ensemble, options
+from holistic_consistency.engine.training import ensemble, fitting, options
 
 def stall(progress):
     if (progress.stage, progress.done) == ("Member 2 of 2", 2):
@@ -26,7 +26,7 @@ def stall(progress):
         sys.stdin.read()
 
 torch.set_num_threads(int(sys.argv[3]))
-checkpoint.SECONDS_BETWEEN_SAVES = 0
+fitting.SECONDS_BETWEEN_SAVES = 0
 chosen = options.TrainingOptions(members=2, steps=4, device="cpu")
 ensemble.train_ensemble(Path(sys.argv[1]), Path(sys.argv[2]), chosen, on_progress=stall)
 """

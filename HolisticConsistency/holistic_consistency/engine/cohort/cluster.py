@@ -4,17 +4,17 @@ import contextlib
 import importlib.util
 import logging
 import os
-import subprocess
 import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
 
+from holistic_consistency.core.child_process import ChildProcess
+from holistic_consistency.core.child_task import PACKAGE_FOLDER
 from holistic_consistency.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def gpus_to_share(device: str, tell: Callable[[str], None]) -> list[str]:
 
 @contextlib.contextmanager
 def connected(address: str, *, debug: bool = False) -> Iterator["Client"]:
+    """A client of the scheduler at `address`. Raises InputError if none answers."""
     if not _has_dask():
         raise InputError(f"--scheduler needs Dask, which is not installed. {_INSTALL}")
     # Given no address, Dask would start a cluster of its own.
@@ -62,6 +63,7 @@ def connected(address: str, *, debug: bool = False) -> Iterator["Client"]:
         try:
             yield client
         finally:
+            # The scheduler may have gone, which the cohort has reported by now.
             with contextlib.suppress(Exception):
                 client.close(timeout=5)
 
@@ -85,12 +87,15 @@ def on_gpus(gpus: Sequence[str], *, debug: bool = False) -> Iterator["Client"]:
         address = stack.enter_context(local).scheduler_address
         threads = max(1, torch.get_num_threads() // len(gpus))
         workers = [
-            stack.enter_context(_worker(address, gpu, threads, scratch, debug)) for gpu in gpus
+            stack.enter_context(
+                contextlib.closing(_start_worker(address, gpu, threads, scratch, debug))
+            )
+            for gpu in gpus
         ]
         client = stack.enter_context(connected(address, debug=debug))
         deadline = time.monotonic() + _START_SECONDS
         while len(client.nthreads()) < len(workers):
-            if time.monotonic() > deadline or any(w.poll() is not None for w in workers):
+            if time.monotonic() > deadline or not all(worker.is_running for worker in workers):
                 raise InputError(
                     "The workers for this machine's GPUs did not start. --debug shows why. To use "
                     "one GPU, name it in CUDA_VISIBLE_DEVICES."
@@ -99,31 +104,20 @@ def on_gpus(gpus: Sequence[str], *, debug: bool = False) -> Iterator["Client"]:
         yield client
 
 
-@contextlib.contextmanager
-def _worker(
-    address: str, gpu: str, threads: int, scratch: str, debug: bool
-) -> Iterator[subprocess.Popen[bytes]]:
+def _start_worker(address: str, gpu: str, threads: int, scratch: str, debug: bool) -> ChildProcess:
+    """This is Dask's nanny, which restarts a worker that dies. The worker ends with it."""
     # Not through multiprocessing, which would run the caller's script again in each worker.
     command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", address]
     command += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     command += ["--nthreads", "1", "--memory-limit", "0", "--death-timeout", "60"]
     command += ["--local-directory", scratch]
-    paths = [str(Path(__file__).parents[3]), os.environ.get("PYTHONPATH")]
+    paths = [str(PACKAGE_FOLDER.parent), os.environ.get("PYTHONPATH")]
     environment = os.environ | {
         "CUDA_VISIBLE_DEVICES": gpu,
         "PYTHONPATH": os.pathsep.join(filter(None, paths)),
         **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads)),
     }
-    output = None if debug else subprocess.DEVNULL
-    process = subprocess.Popen(
-        command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-    )
-    try:
-        yield process
-    finally:
-        # This is the nanny, which restarts a worker that dies. The worker ends with it.
-        process.kill()
-        process.wait()
+    return ChildProcess(command, environment, output="terminal" if debug else "nowhere")
 
 
 @contextlib.contextmanager

@@ -40,6 +40,7 @@ def join(request: Message) -> Message:
 
 
 def score(request: Message) -> Message:
+    """Score one case into the result folder, unless its files differ from the caller's."""
     job = Job.from_json(request["job"])
     with _turn:
         try:
@@ -59,6 +60,7 @@ def score(request: Message) -> Message:
 
 
 def leave(request: Message) -> Message:
+    """Free the cohort's model."""
     with _turn:
         _loaded.pop(request["cohort"], None)
         free_spare_memory()
@@ -66,6 +68,7 @@ def leave(request: Message) -> Message:
 
 
 def files_seen(scorer: Scorer, case: ScanInput) -> str | None:
+    """A hash of the sizes of a case's files on this machine. None if they can't be read."""
     try:
         return digest(files_of(scorer, case).sizes())
     except UNREADABLE:

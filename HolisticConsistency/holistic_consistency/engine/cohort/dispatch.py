@@ -62,7 +62,8 @@ class Dispatch:
         self._client, self._scorer, self._tell, self._debug = client, scorer, tell, debug
         self._model, self._out = str(scorer.model), out.absolute()
         if settings.calibration not in (None, NONE):
-            settings = replace(settings, calibration=_absolute(str(settings.calibration)))
+            file = Path(str(settings.calibration)).expanduser().absolute()
+            settings = replace(settings, calibration=str(file))
         self._settings = settings
         self._cohort = secrets.token_hex(8)
         self._waiting: deque[ScanInput] = deque()
@@ -76,7 +77,7 @@ class Dispatch:
         self._patience = time.monotonic() + WITHOUT_WORKERS_SECONDS
 
     def score(self, cases: Sequence[ScanInput], progress: Progress) -> dict[str, str]:
-        """Returns why each failed case did."""
+        """Returns why each failed case did, by name. Raises if no worker can go on."""
         self._waiting.extend(case for case in cases if not case.problem)
         for case in (case for case in cases if case.problem):
             self._fail(case, str(case.problem))
@@ -173,6 +174,7 @@ class Dispatch:
             raise HolisticConsistencyError(reason)
         self._failures[case.name] = reason
         self._done += 1
+        # The reason is returned too, so a folder that refuses it must not end the cohort.
         with contextlib.suppress(StorageError):
             write_failure(case_folder(self._out, case.name), reason)
 
@@ -218,6 +220,7 @@ class Dispatch:
         """Idle workers free the model. A busy one finishes its case, which then counts."""
         from distributed import wait
 
+        # It is only a courtesy, and the scheduler may have gone.
         with contextlib.suppress(Exception), self._client.as_current():
             idle = (self._joined - self._busy.keys()) & self._workers()
             wait([self._submit(worker, "leave", {}) for worker in idle], 5)
@@ -254,12 +257,9 @@ def _patience_in_words() -> str:
 
 
 def _removed(mark: Path) -> bool:
+    """False if no worker made it here, which shows that the folder is not shared."""
     try:
         busy_files.remove_empty(mark)
     except OSError:
         return False
     return True
-
-
-def _absolute(path: str | Path) -> str:
-    return str(Path(path).expanduser().absolute())

@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
 from holistic_consistency.engine.training.examples import Example
-from holistic_consistency.engine.training.pictures import draw_picture
 from holistic_consistency.models.model import Preprocessing
 
+# For the patches of 3D scans.
 _ON_STRUCTURE_CHANCE = 1 / 3
 # A patch may hang over the scan's edge by this share of its length.
 _OVERHANG = 0.08
@@ -22,11 +22,52 @@ _INTENSITY_CHANCE = 0.25
 _MAX_LOG_GAMMA = 0.4
 _MAX_LOG_GAIN = 0.2
 _MAX_NOISE = 0.15
-
+# For whole pictures. Each amount is the most, either way.
+_PICTURE_WARP_CHANCE = 0.7
+_PICTURE_DEGREES = 20
+_PICTURE_LOG_ZOOM = 0.25
+# As a share of the picture's side.
+_PICTURE_SHIFT = 0.1
+_PICTURE_INTENSITY_CHANCE = 0.7
+_PICTURE_LOG_CONTRAST = 0.25
+# In the units of the normalised picture.
+_PICTURE_BRIGHTNESS = 0.3
+_PICTURE_TINT = 0.15
 Patch = tuple[torch.Tensor, torch.Tensor]
 
 
+class Batches:
+    """Cases take equal turns."""
+
+    def __init__(
+        self, examples: Sequence[Example], steps: Preprocessing, size: int, seed: int
+    ) -> None:
+        self._examples, self._steps, self._size = examples, steps, size
+        self._random = np.random.default_rng(seed)
+        self._waiting: list[int] = []
+
+    def draw(self) -> Patch:
+        """[batch, channel, ...] voxels with [batch, ...] classes."""
+        voxels, classes = zip(*(self._draw_one() for _ in range(self._size)), strict=True)
+        return torch.stack(voxels), torch.stack(classes)
+
+    def state_dict(self) -> dict[str, str]:
+        """With which a resumed training draws the very same batches."""
+        # As text, because the generator's 128-bit numbers are no tensors.
+        return {"json": json.dumps([self._random.bit_generator.state, self._waiting])}
+
+    def load_state_dict(self, state: dict[str, str]) -> None:
+        self._random.bit_generator.state, self._waiting = json.loads(state["json"])
+
+    def _draw_one(self) -> Patch:
+        if not self._waiting:
+            self._waiting = self._random.permutation(len(self._examples)).tolist()[::-1]
+        draw = draw_picture if self._steps.resize else draw_patch
+        return draw(self._examples[self._waiting.pop()], self._steps, self._random)
+
+
 def draw_patch(example: Example, steps: Preprocessing, random: np.random.Generator) -> Patch:
+    """A random, warped patch: [channel, k, j, i] voxels and [k, j, i] classes. Outside is 0."""
     patch = np.array(steps.patch_size)
     centre = _origin(example, patch, random) + (patch - 1) / 2
     matrix = _warp(np.array(steps.spacing), random)
@@ -46,6 +87,24 @@ def draw_patch(example: Example, steps: Preprocessing, random: np.random.Generat
         _sampled(_altered(voxels, random), grid, "bilinear"),
         _sampled(classes[None], grid, "nearest")[0].long(),
     )
+
+
+def draw_picture(example: Example, steps: Preprocessing, random: np.random.Generator) -> Patch:
+    """The whole picture, moved and altered: [channel, row, column] pixels, and their classes."""
+    pixels, classes = example.read((slice(None),) * 3)
+    pixels = pixels[:, 0]
+    if random.random() < _PICTURE_INTENSITY_CHANCE:
+        pixels *= np.exp(random.uniform(-_PICTURE_LOG_CONTRAST, _PICTURE_LOG_CONTRAST))
+        pixels += random.uniform(-_PICTURE_BRIGHTNESS, _PICTURE_BRIGHTNESS)
+        pixels += random.uniform(-_PICTURE_TINT, _PICTURE_TINT, (len(pixels), 1, 1))
+    matrix = _picture_warp(random)
+    for axis in steps.mirror_axes:
+        # The matrix counts columns first.
+        matrix[:, 1 - axis] *= random.choice([-1, 1])
+    grid = functional.affine_grid(
+        torch.from_numpy(matrix).float()[None], [1, *pixels.shape], align_corners=False
+    )[0]
+    return _sampled(pixels, grid, "bilinear"), _sampled(classes, grid, "nearest")[0].long()
 
 
 def _origin(example: Example, patch: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -91,30 +150,12 @@ def _sampled(array: np.ndarray, grid: torch.Tensor, mode: str) -> torch.Tensor:
     return functional.grid_sample(values, grid[None], mode, align_corners=False)[0]
 
 
-class Batches:
-    """Cases take equal turns."""
-
-    def __init__(
-        self, examples: Sequence[Example], steps: Preprocessing, size: int, seed: int
-    ) -> None:
-        self._examples, self._steps, self._size = examples, steps, size
-        self._random = np.random.default_rng(seed)
-        self._waiting: list[int] = []
-
-    def draw(self) -> Patch:
-        """[batch, channel, ...] voxels with [batch, ...] classes."""
-        voxels, classes = zip(*(self._draw_one() for _ in range(self._size)), strict=True)
-        return torch.stack(voxels), torch.stack(classes)
-
-    def state_dict(self) -> dict[str, str]:
-        # As text, because the generator's 128-bit numbers are no tensors.
-        return {"json": json.dumps([self._random.bit_generator.state, self._waiting])}
-
-    def load_state_dict(self, state: dict[str, str]) -> None:
-        self._random.bit_generator.state, self._waiting = json.loads(state["json"])
-
-    def _draw_one(self) -> Patch:
-        if not self._waiting:
-            self._waiting = self._random.permutation(len(self._examples)).tolist()[::-1]
-        draw = draw_picture if self._steps.resize else draw_patch
-        return draw(self._examples[self._waiting.pop()], self._steps, self._random)
+def _picture_warp(random: np.random.Generator) -> np.ndarray:
+    """A rotation, zoom and shift, on coordinates that run from -1 to 1."""
+    if random.random() >= _PICTURE_WARP_CHANCE:
+        return np.eye(2, 3)
+    angle = np.radians(random.uniform(-_PICTURE_DEGREES, _PICTURE_DEGREES))
+    zoom = np.exp(random.uniform(-_PICTURE_LOG_ZOOM, _PICTURE_LOG_ZOOM))
+    cos, sin = zoom * np.cos(angle), zoom * np.sin(angle)
+    shift = 2 * random.uniform(-_PICTURE_SHIFT, _PICTURE_SHIFT, 2)
+    return np.array([[cos, -sin, shift[0]], [sin, cos, shift[1]]])

@@ -1,4 +1,4 @@
-"""Finding the scans and label maps of a training set, and reading them."""
+"""Finding and reading a training set: its scans, its label maps and its table of subjects."""
 
 import json
 import re
@@ -17,6 +17,8 @@ from holistic_consistency.images.mask_sources import read_labels
 from holistic_consistency.images.pictures import is_picture, with_channels
 from holistic_consistency.images.reading import is_image_file, name_without_extensions, read_image
 from holistic_consistency.images.structure import comparable_name
+
+_COLUMNS = ("case", "subject")
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class TrainingSet:
 
 
 def find_dataset(folder: Path) -> TrainingSet:
+    """In images/ and labels/, or in nnU-Net's layout. Raises InputError for an unpaired file."""
     if not folder.is_dir():
         raise InputError(f"The training set {folder} is not a folder. Check the path.")
     if (folder / "imagesTr").is_dir() and (folder / "labelsTr").is_dir():
@@ -92,6 +95,26 @@ def find_dataset(folder: Path) -> TrainingSet:
         f"{folder} is not a training set. It needs the folders images and labels, "
         "or nnU-Net's imagesTr, labelsTr and dataset.json."
     )
+
+
+def read_subjects(path: Path, cases: Sequence[str]) -> dict[str, str]:
+    """Every case needs a subject. Rows of other cases are ignored."""
+    wanted, subjects = set(cases), dict[str, str]()
+    for line, written, subject in _rows(path):
+        case = written if written in wanted else name_without_extensions(Path(written))
+        # "P01" and "p01 " are taken as one: keeping too much together does no harm.
+        subject = " ".join(subject.casefold().split())
+        if case in wanted and subject and subjects.setdefault(case, subject) != subject:
+            raise InputError(
+                f"Line {line} of {path} gives the case {case} a second subject. Keep one."
+            )
+    if missing := [case for case in cases if case not in subjects]:
+        more = f" and {len(missing) - 1} more" if missing[1:] else ""
+        raise InputError(
+            f"{path} gives no subject for the case {missing[0]}{more}. "
+            "Give each case a row, under the name of its label map."
+        )
+    return subjects
 
 
 def _paired(images: Path, labels: Path, suffixes: list[str]) -> tuple[LabelledScan, ...]:
@@ -154,29 +177,6 @@ def _read_names(path: Path) -> tuple[dict[int, str], tuple[str, ...]]:
     if not channel_names:
         raise InputError(f'{path} lists no channels. Add them to "channel_names".')
     return {value: name for value, name in names.items() if value}, channel_names
-
-
-_COLUMNS = ("case", "subject")
-
-
-def read_subjects(path: Path, cases: Sequence[str]) -> dict[str, str]:
-    """Every case needs a subject. Rows of other cases are ignored."""
-    wanted, subjects = set(cases), dict[str, str]()
-    for line, written, subject in _rows(path):
-        case = written if written in wanted else name_without_extensions(Path(written))
-        # "P01" and "p01 " are taken as one: keeping too much together does no harm.
-        subject = " ".join(subject.casefold().split())
-        if case in wanted and subject and subjects.setdefault(case, subject) != subject:
-            raise InputError(
-                f"Line {line} of {path} gives the case {case} a second subject. Keep one."
-            )
-    if missing := [case for case in cases if case not in subjects]:
-        more = f" and {len(missing) - 1} more" if missing[1:] else ""
-        raise InputError(
-            f"{path} gives no subject for the case {missing[0]}{more}. "
-            "Give each case a row, under the name of its label map."
-        )
-    return subjects
 
 
 def _rows(path: Path) -> list[tuple[int, str, str]]:

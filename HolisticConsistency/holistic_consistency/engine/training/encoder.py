@@ -20,11 +20,14 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 @dataclass(frozen=True, eq=False)
 class PretrainedEncoder:
+    """A ResNet-18's weights, under timm's layer names."""
+
     name: str
     sha256: str
     weights: Mapping[str, torch.Tensor]
 
     def copy_into(self, encoder: ResNetEncoder) -> None:
+        """The first layer is adapted if `encoder` has another number of channels."""
         first, channels = self.weights["conv1.weight"].float(), encoder.conv1.in_channels
         if channels != first.shape[1]:
             # So that a grey picture gives what it would give as three equal colours.

@@ -35,25 +35,6 @@ from holistic_consistency.models.described.description import DESCRIPTION, Descr
 from holistic_consistency.models.described.schema import MemberSection
 from holistic_consistency.models.weights import refuse_old_torch
 
-
-def held_out_cases(subjects: Mapping[str, str], folds: int, seed: int) -> list[frozenset[str]]:
-    """Deal the cases into folds of nearly equal size. `subjects` gives each case's subject."""
-    groups = defaultdict(list)
-    for case, subject in sorted(subjects.items()):
-        groups[subject].append(case)
-    if len(groups) < folds:
-        raise InputError(
-            f"{folds} folds need as many subjects, but the training set has {len(groups)}. "
-            "Use fewer --members, or --ensemble seeds."
-        )
-    listed = list(groups.values())
-    shuffled = [listed[n] for n in np.random.default_rng(seed).permutation(len(listed))]
-    parts: list[list[str]] = [[] for _ in range(folds)]
-    for cases in sorted(shuffled, key=len, reverse=True):
-        min(parts, key=len).extend(cases)
-    return [frozenset(part) for part in parts]
-
-
 # Finished members and checkpoints.
 _PROGRESS = "member_*"
 _MOST_WARNINGS = 5
@@ -61,6 +42,8 @@ _MOST_WARNINGS = 5
 
 @dataclass(frozen=True)
 class TrainingProgress:
+    """`done` of `total` cases or steps in this stage. Only a step has a `loss`."""
+
     stage: str
     done: int
     total: int
@@ -69,7 +52,7 @@ class TrainingProgress:
     fraction: float = 0.0
 
 
-Reporter = Callable[[TrainingProgress], None]
+_Reporter = Callable[[TrainingProgress], None]
 
 
 def train_ensemble(
@@ -77,7 +60,7 @@ def train_ensemble(
     out: Path,
     options: TrainingOptions,
     *,
-    on_progress: Reporter = lambda progress: None,
+    on_progress: _Reporter = lambda progress: None,
     on_note: Callable[[str], None] = lambda note: None,
 ) -> Description:
     """`out` must be a new or an empty folder, or hold this very training, unfinished.
@@ -150,6 +133,24 @@ def train_ensemble(
     return description
 
 
+def held_out_cases(subjects: Mapping[str, str], folds: int, seed: int) -> list[frozenset[str]]:
+    """Deal the cases into folds of nearly equal size. `subjects` gives each case's subject."""
+    groups = defaultdict(list)
+    for case, subject in sorted(subjects.items()):
+        groups[subject].append(case)
+    if len(groups) < folds:
+        raise InputError(
+            f"{folds} folds need as many subjects, but the training set has {len(groups)}. "
+            "Use fewer --members, or --ensemble seeds."
+        )
+    listed = list(groups.values())
+    shuffled = [listed[n] for n in np.random.default_rng(seed).permutation(len(listed))]
+    parts: list[list[str]] = [[] for _ in range(folds)]
+    for cases in sorted(shuffled, key=len, reverse=True):
+        min(parts, key=len).extend(cases)
+    return [frozenset(part) for part in parts]
+
+
 def _members(dataset: TrainingSet, options: TrainingOptions) -> list[MemberSection]:
     names = [case.name for case in dataset.cases]
     held_out = [frozenset[str]()] * options.members
@@ -184,7 +185,7 @@ def _deciding_options(
 
 
 def _reported(
-    cases: Sequence[LabelledScan], stage: str, report: Reporter
+    cases: Sequence[LabelledScan], stage: str, report: _Reporter
 ) -> Iterator[LabelledScan]:
     for done, case in enumerate(cases, start=1):
         yield case

@@ -1,4 +1,4 @@
-"""Training cases as the network sees them, kept on disk so that a data set need not fit in RAM."""
+"""Training cases as the network sees them, on disk, so that they need not fit in RAM."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,8 @@ _POINTS_PER_STRUCTURE = 500
 
 @dataclass(frozen=True, eq=False)
 class Example:
+    """One prepared case. `shape` is its [k, j, i] size at the network's spacing."""
+
     name: str
     shape: tuple[int, ...]
     voxels_file: Path

@@ -19,78 +19,11 @@ from holistic_consistency.engine.training.examples import Example
 from holistic_consistency.engine.training.plan import Plan
 
 SECONDS_BETWEEN_SAVES = 60
-
-
-class Checkpoint:
-    """Each of the `parts` has `state_dict` and `load_state_dict`."""
-
-    def __init__(self, path: Path, parts: Mapping[str, Any]) -> None:
-        self._path, self._parts, self._saved_at = path, parts, time.monotonic()
-
-    def restore(self) -> int:
-        """The number of steps that were done."""
-        if not self._path.exists():
-            return 0
-        try:
-            content = torch.load(self._path, map_location="cpu", weights_only=True)
-            check_format(self._path, content["format"])
-            for name, part in self._parts.items():
-                # The gradient scaler has no state on a device that needs none.
-                if content[name]:
-                    part.load_state_dict(content[name])
-            return int(content["step"])
-        except StorageError:
-            raise
-        except Exception as error:  # A damaged pickle can raise nearly anything.
-            raise StorageError(
-                f"{self._path} is damaged. Remove it, and that member starts again."
-            ) from error
-
-    def save_if_due(self, step: int) -> None:
-        if time.monotonic() - self._saved_at < SECONDS_BETWEEN_SAVES:
-            return
-        states = {name: part.state_dict() for name, part in self._parts.items()}
-        with atomic_write(self._path) as temporary, temporary.open("wb") as file:
-            torch.save({"format": FORMAT, "step": step, **states}, file)
-        self._saved_at = time.monotonic()
-
-
-def shrunken(classes: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
-    """[batch, ...] classes on a head's grid, as `Head.on_shrunken_labels` expects."""
-    cells = functional.interpolate(classes[:, None].float(), tuple(shape), mode="nearest-exact")
-    return cells[:, 0].long()
-
-
-def supervision_loss(outputs: Sequence[torch.Tensor], classes: torch.Tensor) -> torch.Tensor:
-    """Outputs come finest first, and each counts half as much as the one before."""
-    weights = [0.5**level for level in range(len(outputs))]
-    losses = [
-        weight * _dice_and_cross_entropy(logits.float(), shrunken(classes, logits.shape[2:]))
-        for weight, logits in zip(weights, outputs, strict=True)
-    ]
-    return torch.stack(losses).sum() / sum(weights)
-
-
-def _dice_and_cross_entropy(logits: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
-    log_probabilities = logits.log_softmax(dim=1)
-    probabilities = log_probabilities.exp()
-    truth = torch.zeros_like(logits).scatter_(1, classes[:, None], 1)
-    # Pooled over the batch, since one patch often lacks a structure.
-    axes = (0, *range(2, logits.ndim))
-    dice = (2 * (probabilities * truth).sum(axes) + 1) / ((probabilities + truth).sum(axes) + 1)
-    return functional.nll_loss(log_probabilities, classes) + 1 - dice[1:].mean()
-
-
 _LEARNING_RATE = 5e-3
 _RESNET_LEARNING_RATE = 1e-3
 _WARM_UP_SHARE = 0.05
 _WEIGHT_DECAY = 0.01
 _MAX_GRADIENT_NORM = 1.0
-
-
-def training_device(requested: str) -> Device:
-    # Channels-last speeds up prediction, but the 3D network's backward pass is slower in it.
-    return replace(choose_device(requested), channels_last=False)
 
 
 def fit_member(
@@ -153,6 +86,72 @@ def fit_member(
         checkpoint.save_if_due(step)
         on_step(step, loss.item())
     return unet.cpu().eval()
+
+
+def training_device(requested: str) -> Device:
+    """Without channels-last, in which the 3D network's backward pass is slower."""
+    return replace(choose_device(requested), channels_last=False)
+
+
+class Checkpoint:
+    """An unfinished member. Each of the `parts` has `state_dict` and `load_state_dict`."""
+
+    def __init__(self, path: Path, parts: Mapping[str, Any]) -> None:
+        self._path, self._parts, self._saved_at = path, parts, time.monotonic()
+
+    def restore(self) -> int:
+        """The number of steps that were done."""
+        if not self._path.exists():
+            return 0
+        try:
+            content = torch.load(self._path, map_location="cpu", weights_only=True)
+            check_format(self._path, content["format"])
+            for name, part in self._parts.items():
+                # The gradient scaler has no state on a device that needs none.
+                if content[name]:
+                    part.load_state_dict(content[name])
+            return int(content["step"])
+        except StorageError:
+            raise
+        except Exception as error:  # A damaged pickle can raise nearly anything.
+            raise StorageError(
+                f"{self._path} is damaged. Remove it, and that member starts again."
+            ) from error
+
+    def save_if_due(self, step: int) -> None:
+        """At most once in `SECONDS_BETWEEN_SAVES`. `step` is the number of steps done."""
+        if time.monotonic() - self._saved_at < SECONDS_BETWEEN_SAVES:
+            return
+        states = {name: part.state_dict() for name, part in self._parts.items()}
+        with atomic_write(self._path) as temporary, temporary.open("wb") as file:
+            torch.save({"format": FORMAT, "step": step, **states}, file)
+        self._saved_at = time.monotonic()
+
+
+def shrunken(classes: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """[batch, ...] classes on a head's grid, as `Head.on_shrunken_labels` expects."""
+    cells = functional.interpolate(classes[:, None].float(), tuple(shape), mode="nearest-exact")
+    return cells[:, 0].long()
+
+
+def supervision_loss(outputs: Sequence[torch.Tensor], classes: torch.Tensor) -> torch.Tensor:
+    """Outputs come finest first, and each counts half as much as the one before."""
+    weights = [0.5**level for level in range(len(outputs))]
+    losses = [
+        weight * _dice_and_cross_entropy(logits.float(), shrunken(classes, logits.shape[2:]))
+        for weight, logits in zip(weights, outputs, strict=True)
+    ]
+    return torch.stack(losses).sum() / sum(weights)
+
+
+def _dice_and_cross_entropy(logits: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
+    log_probabilities = logits.log_softmax(dim=1)
+    probabilities = log_probabilities.exp()
+    truth = torch.zeros_like(logits).scatter_(1, classes[:, None], 1)
+    # Pooled over the batch, since one patch often lacks a structure.
+    axes = (0, *range(2, logits.ndim))
+    dice = (2 * (probabilities * truth).sum(axes) + 1) / ((probabilities + truth).sum(axes) + 1)
+    return functional.nll_loss(log_probabilities, classes) + 1 - dice[1:].mean()
 
 
 def _share_of_learning_rate(step: int, steps: int) -> float:

@@ -1,13 +1,14 @@
 """Members that nnU-Net trains on the same cases with different seeds, stored as its folds."""
 
+import contextlib
 import json
 import os
-import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from holistic_consistency.core.child_process import ChildProcess, StartError, run_program
 from holistic_consistency.core.errors import InputError, ModelError, StorageError
 from holistic_consistency.core.files import atomic_write, load_json, names_in, write_json
 from holistic_consistency.engine.training.options import NnunetOptions
@@ -15,10 +16,15 @@ from holistic_consistency.engine.training.unfinished import check_unchanged, loc
 from holistic_consistency.models.weights import sha256_of
 
 _PREPARE = "Run nnUNetv2_plan_and_preprocess"
+_RECORD = "deep_ensemble.json"
+_LOCK = ".training.lock"
+_SCRIPT = Path(__file__).with_name("nnunet_member.py")
+_FINAL = "checkpoint_final.pth"
+_CHECKPOINTS = "checkpoint_*.pth"
 
 
 @dataclass(frozen=True)
-class Preprocessed:
+class _Preprocessed:
     folder: Path
     plans_file: Path
     plans_name: str
@@ -26,7 +32,35 @@ class Preprocessed:
     cases: dict[str, Path]
 
 
-def find_preprocessed(dataset: str, plans_name: str, configuration: str) -> Preprocessed:
+def train_with_nnunet(
+    dataset: str, out: Path, options: NnunetOptions, on_note: Callable[[str], None]
+) -> Path:
+    """`out` serves as nnUNet_results. Returns the trainer folder in it, which is the model."""
+    data = _find_preprocessed(dataset, options.plans, options.configuration)
+    python = options.python or sys.executable
+    _check_has_nnunet(python)
+    if (out.exists() and not out.is_dir()) or (names_in(out) and not (out / _RECORD).exists()):
+        raise StorageError(
+            f"{out} already exists and is not an empty folder. Training never overwrites, and "
+            "members must not mix with a cross-validation's folds: choose another --out."
+        )
+    out = out.absolute()
+    model = (
+        out / data.folder.name / f"{options.trainer}__{data.plans_name}__{options.configuration}"
+    )
+    with locked(out / _LOCK, out):
+        _record(data, out, model, options)
+        for member in range(options.members):
+            title = f"Member {member + 1} of {options.members}, seed {options.seed + member}"
+            if (model / f"fold_{member}" / _FINAL).exists():
+                on_note(f"{title}: already trained.")
+            else:
+                on_note(f"{title}, on {len(data.cases)} cases.")
+                _train_member(python, data, model, options, member)
+    return model
+
+
+def _find_preprocessed(dataset: str, plans_name: str, configuration: str) -> _Preprocessed:
     """`dataset` is a folder, or a name or number in nnUNet_preprocessed."""
     folder = _folder_of(dataset)
     file = folder / f"{plans_name}.json"
@@ -58,7 +92,7 @@ def find_preprocessed(dataset: str, plans_name: str, configuration: str) -> Prep
     cases = {path.stem: path for path in sorted(data.glob("*.pkl"))}
     if not cases:
         raise InputError(f"{data} holds no cases. {_PREPARE} with -c {configuration}.")
-    return Preprocessed(folder, file, stored_as, cases)
+    return _Preprocessed(folder, file, stored_as, cases)
 
 
 def _folder_of(dataset: str) -> Path:
@@ -80,54 +114,19 @@ def _folder_of(dataset: str) -> Path:
     )
 
 
-RECORD = "deep_ensemble.json"
-_LOCK = ".training.lock"
-_SCRIPT = Path(__file__).with_name("nnunet_member.py")
-_FINAL = "checkpoint_final.pth"
-_CHECKPOINTS = "checkpoint_*.pth"
-
-
-def train_with_nnunet(
-    dataset: str, out: Path, options: NnunetOptions, on_note: Callable[[str], None]
-) -> Path:
-    """`out` serves as nnUNet_results. Returns the trainer folder in it, which is the model."""
-    data = find_preprocessed(dataset, options.plans, options.configuration)
-    python = options.python or sys.executable
-    _check_has_nnunet(python)
-    if (out.exists() and not out.is_dir()) or (names_in(out) and not (out / RECORD).exists()):
-        raise StorageError(
-            f"{out} already exists and is not an empty folder. Training never overwrites, and "
-            "members must not mix with a cross-validation's folds: choose another --out."
-        )
-    out = out.absolute()
-    model = (
-        out / data.folder.name / f"{options.trainer}__{data.plans_name}__{options.configuration}"
-    )
-    with locked(out / _LOCK, out):
-        _record(data, out, model, options)
-        for member in range(options.members):
-            title = f"Member {member + 1} of {options.members}, seed {options.seed + member}"
-            if (model / f"fold_{member}" / _FINAL).exists():
-                on_note(f"{title}: already trained.")
-            else:
-                on_note(f"{title}, on {len(data.cases)} cases.")
-                _train_member(python, data, model, options, member)
-    return model
-
-
 def _check_has_nnunet(python: str) -> None:
     try:
-        tried = subprocess.run([python, "-c", "import nnunetv2"], capture_output=True, check=False)
-    except OSError as error:
-        raise InputError(f"{python} can't be run ({error.strerror}). Check --python.") from error
-    if tried.returncode:
+        _, exit_code = run_program([python, "-c", "import nnunetv2"])
+    except StartError as error:
+        raise InputError(f"{python} can't be run ({error.reason}). Check --python.") from error
+    if exit_code:
         raise InputError(
             f"{python} can't import nnunetv2. Install it there, or name the Python that has it "
             "with --python."
         )
 
 
-def _record(data: Preprocessed, out: Path, model: Path, options: NnunetOptions) -> None:
+def _record(data: _Preprocessed, out: Path, model: Path, options: NnunetOptions) -> None:
     """Members can be added later, but only on the same data and with the same options."""
     free = ("members", "device", "python")
     recipe = {
@@ -138,9 +137,9 @@ def _record(data: Preprocessed, out: Path, model: Path, options: NnunetOptions) 
     }
     started = {path.parent.name for path in out.rglob(_CHECKPOINTS)}
     if started:
-        check_unchanged(out, out / RECORD, recipe)
+        check_unchanged(out, out / _RECORD, recipe)
     folds = range(max(options.members, len(started)))
-    write_json(out / RECORD, recipe | {"seeds": {f"fold_{n}": options.seed + n for n in folds}})
+    write_json(out / _RECORD, recipe | {"seeds": {f"fold_{n}": options.seed + n for n in folds}})
     # In nnU-Net's own format. Beside the folds, it shows that they are no cross-validation.
     split = {"train": list(data.cases), "val": list(data.cases)}
     with atomic_write(model / "splits_final.json") as temporary:
@@ -155,7 +154,7 @@ def _files_of(properties: Path) -> list[Path]:
 
 
 def _train_member(
-    python: str, data: Preprocessed, model: Path, options: NnunetOptions, member: int
+    python: str, data: _Preprocessed, model: Path, options: NnunetOptions, member: int
 ) -> None:
     fold = model / f"fold_{member}"
     job = asdict(options) | {
@@ -168,13 +167,12 @@ def _train_member(
     }
     folders = {"nnUNet_preprocessed": data.folder.parent, "nnUNet_results": model.parent.parent}
     environment = os.environ | {name: str(folder) for name, folder in folders.items()}
-    # The member ends when this pipe closes, however this process ends.
-    reading, writing = os.pipe()
-    with os.fdopen(reading, "rb") as lifeline, os.fdopen(writing, "wb"):
-        command = [python, str(_SCRIPT), json.dumps(job)]
-        ended = subprocess.run(command, stdin=lifeline, env=environment, check=False)
-    if ended.returncode or not (fold / _FINAL).exists():
+    command = [python, str(_SCRIPT), json.dumps(job)]
+    process = ChildProcess(command, environment, output="terminal", lifeline=True)
+    with contextlib.closing(process):
+        exit_code = process.wait()
+    if exit_code or not (fold / _FINAL).exists():
         raise ModelError(
-            f"nnU-Net did not finish {fold} (exit status {ended.returncode}). Its own message is "
+            f"nnU-Net did not finish {fold} (exit status {exit_code}). Its own message is "
             "above. Put that right, and run the same command to go on."
         )

@@ -37,6 +37,7 @@ class Plan:
 
     @property
     def heads(self) -> tuple[schema.HeadSection, ...]:
+        """The side heads, finest first, without the main output."""
         if self.unet is None:
             return tuple(
                 schema.HeadSection(output=n, alignment="upsampled", stride=(stride, stride))
@@ -48,6 +49,7 @@ class Plan:
         )
 
     def new_network(self) -> nn.Module:
+        """With weights from torch's global generator, apart from a pretrained encoder's."""
         channels, classes = len(self.preprocessing.channels), len(self.structures) + 1
         if self.unet:
             return UNet(self.unet, channels, classes)
@@ -57,6 +59,7 @@ class Plan:
         return network
 
     def in_words(self) -> str:
+        """Three lines for the user, with sizes in the order i, j, k."""
         steps = self.preprocessing
         size = " x ".join(str(length) for length in steps.patch_size[::-1])
         spacing = " x ".join(f"{length:.3g}" for length in steps.spacing[::-1])
@@ -72,6 +75,7 @@ class Plan:
         )
 
     def description(self, members: Sequence[schema.MemberSection], kind: Kind) -> Description:
+        """The model.json. Raises InputError for a name that it can't hold."""
         try:
             return self._description(members, kind)
         except ValidationError as error:

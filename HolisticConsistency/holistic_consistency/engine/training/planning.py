@@ -27,6 +27,21 @@ from holistic_consistency.models.unet import UNetShape
 _INTENSITY_SAMPLES = 10_000
 # Sets of pictures have many more cases.
 _PICTURE_SAMPLES = 500
+_SIDE = re.compile(r"(?<![a-z])(left|right|l|r)(?![a-z])", re.IGNORECASE)
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+MAX_PATCH_VOXELS = 96**3
+_WIDTHS = (16, 32, 48, 64, 96)
+# Four stages give two side outputs, so that even one member has something to disagree with.
+_MIN_STAGES = 4
+# Stages beyond those are added only while that leaves this many cells.
+_CELLS_AFTER_HALVING = 4
+# Smaller scans are padded. On a CPU, torch's bfloat16 weight gradients are garbage at a depth of 2.
+_FEWEST_CELLS = 3
+# ImageNet's means and deviations, which its encoders expect.
+_COLOURS = tuple(
+    Channel(name, "fixed-rgb", mean=mean, std=std, takes_grey=True)
+    for name, mean, std in (("red", 0.485, 0.229), ("green", 0.456, 0.224), ("blue", 0.406, 0.225))
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +64,7 @@ class CaseSurvey:
 
 
 def survey_case(case: LabelledScan, orientation: str) -> CaseSurvey:
+    """Read a case whole, turned to an `orientation` such as "RAS", and keep its measurements."""
     scan, labels, label_names = case.read_with_names()
     is_flat = len(labels) == 1
     reordering = Reordering.to_orientation(scan.grid, orientation)
@@ -75,8 +91,17 @@ def survey_case(case: LabelledScan, orientation: str) -> CaseSurvey:
     )
 
 
-_SIDE = re.compile(r"(?<![a-z])(left|right|l|r)(?![a-z])", re.IGNORECASE)
-_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+def plan_model(
+    dataset: TrainingSet, surveys: Sequence[CaseSurvey], options: TrainingOptions
+) -> Plan:
+    """A 2D plan for single slices, else a 3D one. Raises InputError for a mixture."""
+    if other := next((s for s in surveys if s.is_flat != surveys[0].is_flat), None):
+        flat, deep = (other, surveys[0]) if other.is_flat else (surveys[0], other)
+        raise InputError(
+            f"{flat.case.images[0]} is a single slice, but {deep.case.images[0]} is a 3D scan. "
+            "Train on one kind."
+        )
+    return (_plan_2d if surveys[0].is_flat else _plan_3d)(dataset, surveys, options)
 
 
 def structures_of(
@@ -100,6 +125,21 @@ def structures_of(
             "confuse left and right. Train without --mirror."
         )
     return tuple(Structure.of_label(name, value) for value, name in names.items())
+
+
+def plan_network(
+    shape: Sequence[float], spacing: Sequence[float]
+) -> tuple[tuple[int, ...], UNetShape]:
+    """A patch that covers the typical scan, or as much of it as fits, and a U-Net for it."""
+    wanted = np.maximum(shape, 1).astype(int)
+    while True:
+        unet = _unet_for(wanted, np.array(spacing))
+        multiples = np.array(unet.stride_of(len(unet.widths) - 1))
+        patch = np.maximum(np.ceil(wanted / multiples), _FEWEST_CELLS).astype(int) * multiples
+        if math.prod(patch.tolist()) <= MAX_PATCH_VOXELS:
+            return tuple(patch.tolist()), unet
+        longest = np.argmax(np.where(wanted > 1, wanted * spacing, 0))
+        wanted[longest] = int(0.97 * wanted[longest])
 
 
 def _names_by_value(dataset: TrainingSet, surveys: Sequence[CaseSurvey]) -> dict[int, str]:
@@ -149,33 +189,6 @@ def _check_one_white(surveys: Sequence[CaseSurvey]) -> None:
             f"{kinds[one]} marks its structure with 1, but {kinds[white]} with 255. "
             "Save all masks with the same value."
         )
-
-
-MAX_PATCH_VOXELS = 96**3
-_WIDTHS = (16, 32, 48, 64, 96)
-# Four stages give two side outputs, so that even one member has something to disagree with.
-_MIN_STAGES = 4
-# Stages beyond those are added only while that leaves this many cells.
-_CELLS_AFTER_HALVING = 4
-# Smaller scans are padded. On a CPU, torch's bfloat16 weight gradients are garbage at a depth of 2.
-_FEWEST_CELLS = 3
-# ImageNet's means and deviations, which its encoders expect.
-_COLOURS = tuple(
-    Channel(name, "fixed-rgb", mean=mean, std=std, takes_grey=True)
-    for name, mean, std in (("red", 0.485, 0.229), ("green", 0.456, 0.224), ("blue", 0.406, 0.225))
-)
-
-
-def plan_model(
-    dataset: TrainingSet, surveys: Sequence[CaseSurvey], options: TrainingOptions
-) -> Plan:
-    if other := next((s for s in surveys if s.is_flat != surveys[0].is_flat), None):
-        flat, deep = (other, surveys[0]) if other.is_flat else (surveys[0], other)
-        raise InputError(
-            f"{flat.case.images[0]} is a single slice, but {deep.case.images[0]} is a 3D scan. "
-            "Train on one kind."
-        )
-    return (_plan_2d if surveys[0].is_flat else _plan_3d)(dataset, surveys, options)
 
 
 def _plan_2d(dataset: TrainingSet, surveys: Sequence[CaseSurvey], options: TrainingOptions) -> Plan:
@@ -234,21 +247,6 @@ def _plan_3d(dataset: TrainingSet, surveys: Sequence[CaseSurvey], options: Train
         unet=unet,
         field_of_view=tuple(np.median([s.field_of_view for s in surveys], axis=0).tolist()),
     )
-
-
-def plan_network(
-    shape: Sequence[float], spacing: Sequence[float]
-) -> tuple[tuple[int, ...], UNetShape]:
-    """A patch that covers the typical scan, or as much of it as fits, and a U-Net for it."""
-    wanted = np.maximum(shape, 1).astype(int)
-    while True:
-        unet = _unet_for(wanted, np.array(spacing))
-        multiples = np.array(unet.stride_of(len(unet.widths) - 1))
-        patch = np.maximum(np.ceil(wanted / multiples), _FEWEST_CELLS).astype(int) * multiples
-        if math.prod(patch.tolist()) <= MAX_PATCH_VOXELS:
-            return tuple(patch.tolist()), unet
-        longest = np.argmax(np.where(wanted > 1, wanted * spacing, 0))
-        wanted[longest] = int(0.97 * wanted[longest])
 
 
 def _unet_for(shape: np.ndarray, spacing: np.ndarray) -> UNetShape:

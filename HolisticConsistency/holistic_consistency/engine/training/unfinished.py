@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import explained_write_errors, read_json, write_json
+from holistic_consistency.core.lock import try_lock
 from holistic_consistency.engine.training.dataset import TrainingSet
 from holistic_consistency.models.described.description import UNFINISHED
 from holistic_consistency.models.weights import sha256_of
@@ -71,22 +70,19 @@ def unfinished_training(out: Path, recipe: Mapping[str, Any], progress: str) -> 
 @contextlib.contextmanager
 def locked(file: Path, out: Path) -> Iterator[None]:
     """One training at a time writes to `out`. A process that is killed loses its lock."""
-    lock = FileLock(file, timeout=0)
     with explained_write_errors(out):
         file.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise StorageError(
-                f"Another training is writing to {out}. Wait for it, or choose another --out."
-            ) from None
-    try:
+        lock = try_lock(file)
+    if not lock:
+        raise StorageError(
+            f"Another training is writing to {out}. Wait for it, or choose another --out."
+        )
+    with lock:
         yield
-    finally:
-        lock.release()
 
 
 def check_unchanged(out: Path, record: Path, recipe: Mapping[str, Any]) -> None:
+    """Raises StorageError with the first way in which `recipe` differs from the stored one."""
     if change := _first_change(read_json(record, "train into another folder"), recipe):
         raise StorageError(
             f"{out} holds an earlier training, and {change}. "

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
 
 from holistic_consistency.core.child_process import python_variables
 from holistic_consistency.core.child_task import ChildTask
@@ -27,10 +27,10 @@ class AddModelTask(ChildTask):
         python: str = sys.executable,
         environment: Mapping[str, str] | None = None,
     ) -> None:
-        arguments: dict[str, Any] = {"name": name, "source": source}
         super().__init__(
-            "holistic_consistency.models.named.adding:notes_of_adding",
-            arguments | {"sha256": sha256, "configuration": configuration},
+            Path(__file__).with_name("adding.py"),
+            "notes_of_adding",
+            {"name": name, "source": source, "sha256": sha256, "configuration": configuration},
             python,
             python_variables(environment) | {HOME_VARIABLE: str(user_folder())},
         )

@@ -1,6 +1,6 @@
 """Adding a model: fetch, verify, copy, try, and only then give it its name.
 
-This takes long, so Slicer runs it in another process, through `addition.py`.
+This takes long, so Slicer runs it in another process, through add_task.py.
 """
 
 import gc
@@ -13,39 +13,20 @@ from typing import Any
 from holistic_consistency.core import busy_files
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError, ModelError
 from holistic_consistency.core.files import explained_write_errors, now
+from holistic_consistency.core.progress import Progress, silent
 from holistic_consistency.models.archive import opened
 from holistic_consistency.models.named import store, transfer
 from holistic_consistency.models.named.contents import Contents, contents_of
 from holistic_consistency.models.named.scratch import is_intact, scratch_folder
 from holistic_consistency.models.named.store import NamedModel
-from holistic_consistency.models.named.transfer import (
-    Progress,
-    copy_contents,
-    download,
-    is_url,
-    shown_url,
-)
+from holistic_consistency.models.named.transfer import copy_contents, download, is_url, shown_url
 from holistic_consistency.models.reference import kind_of
-
-
-def try_loading(path: Path, *, runs_code: bool) -> tuple[str, ...]:
-    """Returns what the user should know. No code of the model's is run."""
-    try:
-        from holistic_consistency.models.described.description import Description
-        from holistic_consistency.models.loading import load_model
-    except Exception:  # A broken torch raises anything.
-        return ("Its files are there, but it was not tried: the engine is not set up.",)
-    if runs_code:
-        Description.read(path)
-        return ("It runs its own code, so it was not tried. Allow that each time you use it.",)
-    warnings = load_model(path).warnings
-    # Windows can't rename a folder while a checkpoint in it is mapped.
-    gc.collect()
-    return warnings
 
 
 @dataclass(frozen=True)
 class Added:
+    """A model in the store, with what its user should know."""
+
     model: NamedModel
     notes: tuple[str, ...]
 
@@ -56,9 +37,12 @@ def add_model(
     *,
     sha256: str | None = None,
     configuration: str | None = None,
-    progress: Progress = lambda fraction, message: None,
+    progress: Progress = silent,
 ) -> Added:
-    """`source` is a path or a URL. `configuration` chooses among several models in it."""
+    """`source` is a path or a URL. `configuration` chooses among several models in it.
+
+    A URL needs `sha256`. An exception from `progress` cancels. A failure leaves nothing behind.
+    """
     source, sha256 = source.strip(), transfer.clean_checksum(sha256) if sha256 else None
     if not source:
         raise InputError("No source is given. Give a model's folder, its zip, or a URL.")
@@ -103,7 +87,24 @@ def add_model(
 
 
 def notes_of_adding(**arguments: Any) -> list[str]:
+    """`add_model` for a `ChildTask`, whose result is JSON."""
     return list(add_model(**arguments).notes)
+
+
+def _try_loading(path: Path, *, runs_code: bool) -> tuple[str, ...]:
+    """Returns what the user should know. No code of the model's is run."""
+    try:
+        from holistic_consistency.models.described.description import Description
+        from holistic_consistency.models.loading import load_model
+    except Exception:  # A broken torch raises anything.
+        return ("Its files are there, but it was not tried: the engine is not set up.",)
+    if runs_code:
+        Description.read(path)
+        return ("It runs its own code, so it was not tried. Allow that each time you use it.",)
+    warnings = load_model(path).warnings
+    # Windows can't rename a folder while a checkpoint in it is mapped.
+    gc.collect()
+    return warnings
 
 
 def _present(name: str, sha256: str | None, configuration: str | None) -> NamedModel | None:
@@ -149,7 +150,7 @@ def _suffix_of(download: Path) -> str:
 def _tried(contents: Contents, copy: Path) -> tuple[str, ...]:
     """The copy is what is tried, but an error names the original: the copy is about to go."""
     try:
-        return try_loading(copy / contents.inside, runs_code=contents.runs_code)
+        return _try_loading(copy / contents.inside, runs_code=contents.runs_code)
     except ModelError as error:
         message = str(error)
         for top in sorted(contents.origins, key=len, reverse=True):

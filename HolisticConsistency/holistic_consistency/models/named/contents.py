@@ -18,6 +18,14 @@ from holistic_consistency.models.nnunet import layout
 from holistic_consistency.models.summary import runs_code
 
 _BESIDE_THE_WEIGHTS = ("calibration.json", "readme", "license", "licence", "notice", "citation")
+_DESCRIPTION = "model.json"
+_IMAGES = (
+    *(".nii", ".nii.gz", ".nrrd", ".mha", ".mhd", ".raw", ".dcm", ".b2nd"),
+    *(".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff"),
+)
+_SPLITS = "splits_final.json"
+# A results folder holds datasets, which hold trainers. A zip may wrap them twice.
+_DEPTH = 4
 
 
 @dataclass
@@ -45,21 +53,34 @@ class Contents:
                 self.files[f"{kept_as}/{place.name}"] = place
 
 
-def folder_name(folder: Place, otherwise: str) -> str:
+def contents_of(given: Place, name: str, configuration: str | None) -> Contents:
+    """The files to copy. Raises ModelError unless `given` holds exactly one model.
+
+    `configuration` chooses among several. `name` serves for a folder that has none of its own.
+    """
+    if given.name in (_DESCRIPTION, "plans.json", "dataset.json") and given.is_file():
+        given = above(given)
+    fold = above(given) if given.is_file() else given
+    if fold.name.startswith("fold_") and given.exists() and layout.is_trainer_folder(above(fold)):
+        return _of_trainer(above(fold), name, only=given)
+    if given.is_file():
+        return _of_file(given)
+    if not given.is_dir():
+        raise ModelError(f"{given} does not exist. Give a model's folder, its zip, or a URL.")
+    folder = _chosen(_models_below(given), given, configuration)
+    if (folder / _DESCRIPTION).is_file():
+        return _of_description(folder, name)
+    return _of_trainer(folder, name)
+
+
+def _folder_name(folder: Place, otherwise: str) -> str:
     """Results call a model by its folder, and a cascade finds its first stage by it."""
     is_nameless = not folder.name or folder.name.lower().endswith((".zip", ".json"))
     return otherwise if is_nameless else folder.name
 
 
-DESCRIPTION = "model.json"
-_IMAGES = (
-    *(".nii", ".nii.gz", ".nrrd", ".mha", ".mhd", ".raw", ".dcm", ".b2nd"),
-    *(".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff"),
-)
-
-
-def of_description(folder: Place, name: str) -> Contents:
-    file, top = folder / DESCRIPTION, folder_name(folder, name)
+def _of_description(folder: Place, name: str) -> Contents:
+    file, top = folder / _DESCRIPTION, _folder_name(folder, name)
     description = json_in(file)
     check_format(str(file), description.get("format"), 'write "format": 1 in it')
     try:
@@ -72,12 +93,12 @@ def of_description(folder: Place, name: str) -> Contents:
             "Correct the file."
         ) from error
     contents.keep(folder, top)
-    contents.files[f"{top}/{DESCRIPTION}"] = file
+    contents.files[f"{top}/{_DESCRIPTION}"] = file
     for number, written in enumerate(weights):
         inner = _inner_path(written, file, f"members[{number}].weights")
         if not (folder / inner).is_file():
             raise ModelError(
-                f"{folder / inner} is missing, and {DESCRIPTION} names it. Copy it there."
+                f"{folder / inner} is missing, and {_DESCRIPTION} names it. Copy it there."
             )
         contents.files[f"{top}/{inner}"] = folder / inner
     if has_source:
@@ -85,60 +106,9 @@ def of_description(folder: Place, name: str) -> Contents:
     return contents
 
 
-def _inner_path(written: object, file: Place, field: str) -> str:
-    """The description can't be rewritten to suit the copy: calibrations are tied to its hash."""
-    path = PureWindowsPath(str(written))
-    if path.anchor or ".." in path.parts or str(written).startswith("~"):
-        raise ModelError(
-            f"{file}: {field} is {written!r}, which a copy of the folder would not hold. Move it "
-            "into the model's folder and name it from there, or use the model by its path."
-        )
-    return path.as_posix()
-
-
-def _add_source(contents: Contents, folder: Place, inner: str) -> None:
-    """Code can open any file beside it, so all is kept but images."""
-    source = folder if inner == "." else folder / inner
-    if not source.is_dir():
-        raise ModelError(f"{source} is missing, and {DESCRIPTION} names it. Copy it there.")
-    top = posixpath.normpath(f"{contents.inside}/{inner}")
-    contents.folders.append(top)
-    images = 0
-    for path, file in _files_below(source, top, (store_folder().resolve(),)):
-        if path.lower().endswith(_IMAGES):
-            images += 1
-        else:
-            contents.files[path] = file
-        if len(contents.files) > MAX_ZIP_ENTRIES:
-            raise ModelError(
-                f"{source} holds over {MAX_ZIP_ENTRIES:,} files. Put the model's code in a folder "
-                f"of its own, and name that as the source in {DESCRIPTION}."
-            )
-    if images:
-        contents.notes.append(f"Scans and pictures beside its code were left out ({images:,}).")
-
-
-def _files_below(folder: Place, path: str, skip: tuple[Path, ...]) -> Iterator[tuple[str, Place]]:
-    if isinstance(folder, Path):
-        # A link can lead back up.
-        if folder.resolve() in skip:
-            return
-        skip = (*skip, folder.resolve())
-    if folder.name == "__pycache__" or (folder / "pyvenv.cfg").is_file():
-        return
-    for place in children(folder):
-        if place.is_dir():
-            yield from _files_below(place, f"{path}/{place.name}", skip)
-        elif place.is_file():
-            yield f"{path}/{place.name}", place
-
-
-_SPLITS = "splits_final.json"
-
-
-def of_trainer(folder: Place, name: str, only: Place | None = None) -> Contents:
+def _of_trainer(folder: Place, name: str, only: Place | None = None) -> Contents:
     """`only` is one fold's folder, or one checkpoint in it."""
-    top = folder_name(folder, name)
+    top = _folder_name(folder, name)
     contents = Contents(top)
     if only is None:
         checkpoints = _all_checkpoints(folder)
@@ -160,12 +130,60 @@ def of_trainer(folder: Place, name: str, only: Place | None = None) -> Contents:
     return contents
 
 
-def of_lone_checkpoint(file: Place) -> Contents:
+def _of_lone_checkpoint(file: Place) -> Contents:
     contents = Contents(f"model/{file.name}", {f"model/{file.name}": file})
     contents.origins["model"] = above(file)
     if (calibration := above(file) / "calibration.json").is_file():
         contents.files[f"model/{calibration.name}"] = calibration
     return contents
+
+
+def _inner_path(written: object, file: Place, field: str) -> str:
+    """The description can't be rewritten to suit the copy: calibrations are tied to its hash."""
+    path = PureWindowsPath(str(written))
+    if path.anchor or ".." in path.parts or str(written).startswith("~"):
+        raise ModelError(
+            f"{file}: {field} is {written!r}, which a copy of the folder would not hold. Move it "
+            "into the model's folder and name it from there, or use the model by its path."
+        )
+    return path.as_posix()
+
+
+def _add_source(contents: Contents, folder: Place, inner: str) -> None:
+    """Code can open any file beside it, so all is kept but images."""
+    source = folder if inner == "." else folder / inner
+    if not source.is_dir():
+        raise ModelError(f"{source} is missing, and {_DESCRIPTION} names it. Copy it there.")
+    top = posixpath.normpath(f"{contents.inside}/{inner}")
+    contents.folders.append(top)
+    images = 0
+    for path, file in _files_below(source, top, (store_folder().resolve(),)):
+        if path.lower().endswith(_IMAGES):
+            images += 1
+        else:
+            contents.files[path] = file
+        if len(contents.files) > MAX_ZIP_ENTRIES:
+            raise ModelError(
+                f"{source} holds over {MAX_ZIP_ENTRIES:,} files. Put the model's code in a folder "
+                f"of its own, and name that as the source in {_DESCRIPTION}."
+            )
+    if images:
+        contents.notes.append(f"Scans and pictures beside its code were left out ({images:,}).")
+
+
+def _files_below(folder: Place, path: str, skip: tuple[Path, ...]) -> Iterator[tuple[str, Place]]:
+    if isinstance(folder, Path):
+        # A link can lead back up.
+        if folder.resolve() in skip:
+            return
+        skip = (*skip, folder.resolve())
+    if folder.name == "__pycache__" or (folder / "pyvenv.cfg").is_file():
+        return
+    for place in children(folder):
+        if place.is_dir():
+            yield from _files_below(place, f"{path}/{place.name}", skip)
+        elif place.is_file():
+            yield f"{path}/{place.name}", place
 
 
 def _all_checkpoints(folder: Place) -> dict[str, Place]:
@@ -199,6 +217,7 @@ def _add_trainer(
 def _summary(validation: Place, ending: str) -> bytes | None:
     """Of all the validation's output only the cases' names are read, so only they are kept."""
     names = {place.name for place in children(validation)}
+    # The summary is optional. Without it, the files' own names serve.
     with contextlib.suppress(ModelError, KeyError, TypeError, ValueError):
         cases = json_in(validation / "summary.json")["metric_per_case"]
         names |= {PureWindowsPath(case["prediction_file"]).name for case in cases}
@@ -224,32 +243,13 @@ def _first_stages(folder: Place, plans: Mapping[str, Any]) -> Iterator[Place]:
 
 
 def _previous_stage(configurations: Mapping[str, Any], name: str) -> str | None:
+    # The chain of parents ends with a missing key. Loading explains damaged plans.
     with contextlib.suppress(KeyError, TypeError):
         for _ in configurations:
             if "previous_stage" in configurations[name]:
                 return configurations[name]["previous_stage"]
             name = configurations[name]["inherits_from"]
     return None
-
-
-# A results folder holds datasets, which hold trainers. A zip may wrap them twice.
-_DEPTH = 4
-
-
-def contents_of(given: Place, name: str, configuration: str | None) -> Contents:
-    if given.name in (DESCRIPTION, "plans.json", "dataset.json") and given.is_file():
-        given = above(given)
-    fold = above(given) if given.is_file() else given
-    if fold.name.startswith("fold_") and given.exists() and layout.is_trainer_folder(above(fold)):
-        return of_trainer(above(fold), name, only=given)
-    if given.is_file():
-        return _of_file(given)
-    if not given.is_dir():
-        raise ModelError(f"{given} does not exist. Give a model's folder, its zip, or a URL.")
-    folder = _chosen(_models_below(given), given, configuration)
-    if (folder / DESCRIPTION).is_file():
-        return of_description(folder, name)
-    return of_trainer(folder, name)
 
 
 def _of_file(file: Place) -> Contents:
@@ -260,7 +260,7 @@ def _of_file(file: Place) -> Contents:
             f"{file} is named like neither a zip (.zip) nor an nnU-Net checkpoint (.pth). "
             "Unpack it if it is an archive, and give the model's folder."
         )
-    return of_lone_checkpoint(file)
+    return _of_lone_checkpoint(file)
 
 
 def _models_below(given: Place) -> dict[str, Place]:
@@ -271,7 +271,7 @@ def _models_below(given: Place) -> dict[str, Place]:
         if found := {
             name.lstrip("/"): place
             for name, place in level.items()
-            if layout.is_trainer_folder(place) or (place / DESCRIPTION).is_file()
+            if layout.is_trainer_folder(place) or (place / _DESCRIPTION).is_file()
         }:
             return found
         lacking = lacking or next(filter(None, map(_lack_of, level.values())), None)
@@ -282,7 +282,7 @@ def _models_below(given: Place) -> dict[str, Place]:
             if child.is_dir()
         }
     raise lacking or ModelError(
-        f"{given} holds no model: there is neither nnU-Net's plans.json nor a {DESCRIPTION} in "
+        f"{given} holds no model: there is neither nnU-Net's plans.json nor a {_DESCRIPTION} in "
         "it. Give the folder that holds plans.json, dataset.json and the fold_* folders."
     )
 

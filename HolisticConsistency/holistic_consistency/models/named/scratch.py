@@ -2,14 +2,13 @@
 
 import contextlib
 import secrets
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from holistic_consistency.core import busy_files
 from holistic_consistency.core.files import explained_write_errors
+from holistic_consistency.core.lock import try_lock
 
 _IN_WORK, _DISCARDED, _LOCK = ".adding-", ".removed-", "lock"
 # Where the disk has no locks, only age shows that nobody works in a folder.
@@ -24,10 +23,10 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     try:
         with explained_write_errors(parent):
             folder.mkdir(parents=True)
-            lock = (folder / _LOCK).open("wb", buffering=0)
-        with lock:
-            # The system frees the lock however this process ends. Content says that it was held.
-            if _took(lock):
+            lock = try_lock(folder / _LOCK)
+        with lock or contextlib.nullcontext():
+            # Content says that the lock was held, so that a free one means an ended process.
+            if lock and lock.is_enforced:
                 with explained_write_errors(parent):
                     lock.write(b"held")
             yield folder
@@ -46,7 +45,9 @@ def discard(folder: Path) -> None:
 
 
 def sweep(parent: Path) -> None:
+    """Remove what was discarded or abandoned in `parent`, as far as can be done."""
     for folder in list(parent.glob(f"{_IN_WORK}*")):
+        # Another process may be sweeping too. What stays is tried again next time.
         with contextlib.suppress(OSError):
             if _is_abandoned(folder):
                 discard(folder)
@@ -56,22 +57,7 @@ def sweep(parent: Path) -> None:
 
 def _is_abandoned(folder: Path) -> bool:
     if is_intact(folder) and (folder / _LOCK).stat().st_size:
-        with (folder / _LOCK).open("rb+", buffering=0) as lock:
-            return _took(lock)
+        if lock := try_lock(folder / _LOCK):
+            lock.close()
+        return bool(lock and lock.is_enforced)
     return time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS
-
-
-def _took(lock: BinaryIO) -> bool:
-    """Written out here because Slicer doesn't bundle filelock."""
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(lock.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        return False
-    return True

@@ -24,40 +24,16 @@ from holistic_consistency.models.named.scratch import discard, sweep
 
 # Says that what follows is a name, whatever files lie in the working folder.
 PREFIX = "name:"
-MAX_LENGTH = 48
+_MAX_LENGTH = 48
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[0-9¹²³])(\..*)?")
-
-
-def key_of(name: str) -> str:
-    """Case doesn't count, as it doesn't on the disks of Windows and macOS."""
-    return unicodedata.normalize("NFC", name.casefold())
-
-
-def fault_of(name: str) -> str | None:
-    key = key_of(name)
-    is_spelled_well = all(c in "-_." or unicodedata.category(c)[0] in "LMN" for c in key)
-    if not (is_spelled_well and key[:1].isalnum() and not key.endswith(".")):
-        return "Use letters and digits, with - _ or . between them, as in liver-v2."
-    if len(name) > MAX_LENGTH:
-        return f"Use at most {MAX_LENGTH} characters."
-    if key == MODEL_NAME:
-        return "It is the bundled model's. Choose another."
-    if _WINDOWS_DEVICE.fullmatch(key):
-        return "Windows keeps it for a device. Choose another."
-    return None
-
-
-def check_name(name: str) -> None:
-    if fault := fault_of(name):
-        raise InputError(f"{name!r} can't be a model's name. {fault}")
-
-
 ENTRY = "entry.json"
 _REMEDY = "remove the model and add it again"
 
 
 @dataclass(frozen=True)
 class NamedModel:
+    """A model's entry.json. `added` is an ISO time, and `size` is in bytes."""
+
     name: str
     # What to load, relative to the model's folder in the store.
     inside: str
@@ -69,22 +45,12 @@ class NamedModel:
 
     @property
     def path(self) -> Path:
+        """The folder or checkpoint to load."""
         return folder_of(self.name) / self.inside
 
     def write(self, folder: Path) -> None:
+        """Store the entry in a folder that is about to become the model's."""
         write_json(folder / ENTRY, asdict(self))
-
-
-def store_folder() -> Path:
-    return user_folder() / "models"
-
-
-def folder_of(name: str) -> Path:
-    return store_folder() / key_of(name)
-
-
-def is_taken(name: str) -> bool:
-    return fault_of(name) is None and os.path.lexists(folder_of(name))
 
 
 def list_models() -> tuple[list[NamedModel], list[str]]:
@@ -99,6 +65,7 @@ def list_models() -> tuple[list[NamedModel], list[str]]:
 
 
 def find_model(name: str) -> NamedModel:
+    """Raises ModelError if there is none, and StorageError if it is damaged."""
     if not is_taken(name):
         raise ModelError(f"No model is named {name!r}. {names_in_words()}")
     file = folder_of(name) / ENTRY
@@ -117,15 +84,6 @@ def find_model(name: str) -> NamedModel:
     return model
 
 
-def check_free(name: str) -> None:
-    check_name(name)
-    if is_taken(name):
-        raise InputError(
-            f"The name {name} is taken, whether in capitals or not. Choose another, or first "
-            f"remove that model (`holistic-consistency models remove {name}`)."
-        )
-
-
 def remove_model(name: str) -> None:
     """Only the copy in the store goes. A damaged one can be removed too."""
     if not is_taken(name):
@@ -135,6 +93,52 @@ def remove_model(name: str) -> None:
     sweep(store_folder())
 
 
+def key_of(name: str) -> str:
+    """Case doesn't count, as it doesn't on the disks of Windows and macOS."""
+    return unicodedata.normalize("NFC", name.casefold())
+
+
+def fault_of(name: str) -> str | None:
+    """Why this can't be a model's name, as advice. None if it can."""
+    key = key_of(name)
+    is_spelled_well = all(c in "-_." or unicodedata.category(c)[0] in "LMN" for c in key)
+    if not (is_spelled_well and key[:1].isalnum() and not key.endswith(".")):
+        return "Use letters and digits, with - _ or . between them, as in liver-v2."
+    if len(name) > _MAX_LENGTH:
+        return f"Use at most {_MAX_LENGTH} characters."
+    if key == MODEL_NAME:
+        return "It is the bundled model's. Choose another."
+    if _WINDOWS_DEVICE.fullmatch(key):
+        return "Windows keeps it for a device. Choose another."
+    return None
+
+
+def store_folder() -> Path:
+    """The folder of all named models. It may not exist yet."""
+    return user_folder() / "models"
+
+
+def folder_of(name: str) -> Path:
+    """Whether or not there is such a model."""
+    return store_folder() / key_of(name)
+
+
+def is_taken(name: str) -> bool:
+    """A damaged model takes its name too."""
+    return fault_of(name) is None and os.path.lexists(folder_of(name))
+
+
+def check_free(name: str) -> None:
+    """Raises InputError if the name is taken, or can't be a model's."""
+    if fault := fault_of(name):
+        raise InputError(f"{name!r} can't be a model's name. {fault}")
+    if is_taken(name):
+        raise InputError(
+            f"The name {name} is taken, whether in capitals or not. Choose another, or first "
+            f"remove that model (`holistic-consistency models remove {name}`)."
+        )
+
+
 def model_names() -> list[str]:
     """Damaged models are among them. The names are in lower case."""
     names = names_in(store_folder())
@@ -142,6 +146,7 @@ def model_names() -> list[str]:
 
 
 def names_in_words() -> str:
+    """A sentence for an error, which lists the names or says how to add one."""
     if names := model_names():
         return f"The named models are: {', '.join(names)}."
     return "No model has been added yet: see `holistic-consistency models add --help`."

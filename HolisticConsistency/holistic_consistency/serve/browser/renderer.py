@@ -1,12 +1,13 @@
-"""Finding a way to draw. VTK can crash where there is none, so each is tried in a subprocess."""
+"""A way to draw. VTK can crash where there is none, so each is tried in a child process."""
 
 import contextlib
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+from holistic_consistency.core.child_process import run_program
 
 WINDOW_VARIABLE = "VTK_DEFAULT_OPENGL_WINDOW"
 _PROBE_SECONDS = 120
@@ -37,16 +38,8 @@ def working_renderer() -> dict[str, str] | None:
 
 
 def _draws(variables: dict[str, str]) -> bool:
-    try:
-        probe = subprocess.run(
-            [sys.executable, "-c", _PROBE],
-            env=os.environ | variables,
-            capture_output=True,
-            timeout=_PROBE_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        return False
-    return probe.returncode == 0
+    command = [sys.executable, "-c", _PROBE]
+    return run_program(command, os.environ | variables, seconds=_PROBE_SECONDS)[1] == 0
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
-"""The steps of a set-up, as generators that yield whenever there is nothing to do but wait."""
+"""The steps of an installation, as generators that yield whenever they can only wait."""
 
+import contextlib
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import replace
@@ -8,41 +9,21 @@ from pathlib import Path
 from holistic_consistency.core.child_process import ChildProcess
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.core.worker_client import Progress
-from holistic_consistency.install import plan as native_python
 from holistic_consistency.install.builds import STANDARD, title
 from holistic_consistency.install.pip_run import PipRun, explain, into_folder
-from holistic_consistency.install.plan import Plan
+from holistic_consistency.install.plan import INSTALL_PYTHON, PYTHON_VERSION, Plan
 from holistic_consistency.install.probing import Probe, Problem
 from holistic_consistency.install.store import Engine, Store, remove_unused
 
 # Where the bar stands when each stage ends.
 _DOWNLOADED, _UNPACKED = 0.6, 0.9
 _SLICE_SECONDS = 0.03
-
-
-class _UnusableBuildError(HolisticConsistencyError):
-    """Another build of torch may do."""
-
-
-def tidying(removal: Iterator[None]) -> Iterator[Progress]:
-    """An engine has tens of thousands of files, too many to remove between two paints."""
-    since = time.monotonic()
-    for _ in removal:
-        if time.monotonic() - since > _SLICE_SECONDS:
-            yield Progress(0.0, "Removing files that are no longer needed")
-            since = time.monotonic()
-
-
-def probing(probe: Probe, fraction: float) -> Generator[Progress, None, None]:
-    try:
-        while not probe.poll():
-            yield Progress(fraction, probe.step)
-    finally:
-        probe.cancel()
+# It knows the addresses and the checksums of Python's standalone builds.
+_DOWNLOADER = "uv>=0.8"
 
 
 class Installation:
-    """Its caller holds the store's lock, and tidies the store afterwards."""
+    """Carries out a plan. Its caller holds the store's lock, and tidies the store afterwards."""
 
     def __init__(self, store: Store, plan: Plan, log: list[str]) -> None:
         self._store, self._plan, self._log = store, plan, log
@@ -50,7 +31,7 @@ class Installation:
         self._python: Path | None = None
 
     def run(self) -> Generator[Progress, None, Probe]:
-        """Returns the new engine's probe."""
+        """Try each build in turn, and make the first that works current. Returns its probe."""
         plan = self._plan
         passed_over: list[Problem] = []
         for build in plan.builds:
@@ -106,24 +87,23 @@ class Installation:
 
     def _download_python(self, folder: Path, temporary: Path) -> Generator[Progress, None, Path]:
         downloader = temporary / "uv"
-        install = [*into_folder(downloader), native_python.DOWNLOADER]
+        install = [*into_folder(downloader), _DOWNLOADER]
         if failure := (yield from self._pip(install, STANDARD, temporary, one_source=False)):
             raise InputError(failure)
-        process, exit_code = (
-            ChildProcess(native_python.download_command(downloader, folder), None),
-            None,
-        )
-        try:
+        # It changes nothing outside the engine's folder.
+        inside, wanted = folder / ".python", f"cpython-{PYTHON_VERSION}"
+        command = [str(downloader / "bin" / "uv"), "python", "install"]
+        command += ["--install-dir", str(inside), "--no-bin", "--no-cache"]
+        command += [f"{wanted}-macos-aarch64-none"]
+        with contextlib.closing(ChildProcess(command)) as process:
+            exit_code = None
             while exit_code is None:
                 yield Progress(0.0, "Downloading Python for Apple silicon")
                 lines, exit_code = process.read()
                 self._log.extend(lines)
-        finally:
-            process.close()
-        if exit_code or not (python := native_python.downloaded(folder)):
-            raise InputError(
-                f"Python for Apple silicon could not be downloaded. {native_python.INSTALL_IT}"
-            )
+        python = next(inside.glob(f"{wanted}.*/bin/python{PYTHON_VERSION}"), None)
+        if exit_code or not python:
+            raise InputError(f"Python for Apple silicon could not be downloaded. {INSTALL_PYTHON}")
         return python
 
     def _pip(
@@ -153,3 +133,25 @@ class Installation:
         doing = f"Downloading {pip.package}" if pip.package else "Looking for packages"
         amounts = f"{done / 1e6:.0f} MB of an estimated {expected / 1e6:.0f} MB"
         return Progress(_DOWNLOADED * min(done / expected, 1), f"{doing}: {amounts}")
+
+
+def tidying(removal: Iterator[None]) -> Iterator[Progress]:
+    """An engine has tens of thousands of files, too many to remove between two paints."""
+    since = time.monotonic()
+    for _ in removal:
+        if time.monotonic() - since > _SLICE_SECONDS:
+            yield Progress(0.0, "Removing files that are no longer needed")
+            since = time.monotonic()
+
+
+def probing(probe: Probe, fraction: float) -> Generator[Progress, None, None]:
+    """Follow a probe to its end, with the bar standing at `fraction`."""
+    try:
+        while not probe.poll():
+            yield Progress(fraction, probe.message)
+    finally:
+        probe.cancel()
+
+
+class _UnusableBuildError(HolisticConsistencyError):
+    """Another build of torch may do."""

@@ -6,12 +6,13 @@ import time
 
 import pytest
 
-from holistic_consistency.core import worker_client
+from holistic_consistency.core import child_task
 from holistic_consistency.core.job import Job
 from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.worker_client import Progress, WorkerClient
 from holistic_consistency.results.case import Case
 from support.scans import write_scan
+from support.workers import poll_until
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def start(tmp_path, monkeypatch):
     def start_worker(code=None, job=None, **options):
         if code:
             (tmp_path / "worker.py").write_text(code, encoding="utf-8")
-            monkeypatch.setattr(worker_client, "WORKER_SCRIPT", tmp_path / "worker.py")
+            monkeypatch.setattr(child_task, "_MAIN", tmp_path / "worker.py")
         job = job or Job(ScanInput("case", (tmp_path / "scan.nrrd",)), "demo", tmp_path, Settings())
         clients.append(WorkerClient(job, tmp_path, python=sys.executable, **options))
         return clients[-1]
@@ -30,14 +31,6 @@ def start(tmp_path, monkeypatch):
     for client in clients:
         client.stop()
         client.reap(wait=True)
-
-
-def poll_until(client, condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, client.log
-        client.poll()
-        time.sleep(0.01)
 
 
 def test_events_are_found_among_other_output(start):
@@ -124,11 +117,12 @@ with open({str(pulse)!r}, "wb", buffering=0) as pulse:
 
 # The real worker, which also prints a line whenever it loads a model.
 WATCHED = f"""
-import os, sys
-sys.path.insert(0, {str(worker_client.WORKER_SCRIPT.parents[2])!r})
-from holistic_consistency.inference import kept_scorer, worker
-real, real_say = kept_scorer.Scorer, worker.say
-kept_scorer.Scorer = lambda *given: print("loaded") or real(*given)
+import os, runpy, sys
+sys.path.insert(0, {str(child_task.PACKAGE_FOLDER.parent)!r})
+from holistic_consistency.core import child_main
+from holistic_consistency.engine import scorer_cache, worker
+real, real_say = scorer_cache.Scorer, worker.say
+scorer_cache.Scorer = lambda *given: print("loaded") or real(*given)
 worker.FEW_CASES, worker.PAUSE_SECONDS = 2, 1.5
 def say(event, **content):
     if event == "started":
@@ -136,8 +130,9 @@ def say(event, **content):
     if event == "done" and os.path.exists(os.environ["LAST"]):
         worker.IDLE_SECONDS = 3
     real_say(event, **content)
-worker.say = say
-os._exit(worker.main())
+worker.say = child_main.say = say
+runpy.run_path = lambda _: vars(worker)
+child_main.main()
 """
 
 
