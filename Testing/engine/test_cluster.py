@@ -21,7 +21,7 @@ CASES = 6
 # Run in each worker as it starts. It notes what the worker does, and stages its mishaps.
 PRELOAD = """
 import os, pathlib, signal
-from holistic_consistency.inference import cluster_tasks
+from holistic_consistency.engine.cohort import cluster_tasks
 from holistic_consistency.results import writing
 here = pathlib.Path(os.environ["NOTES"])
 

@@ -6,10 +6,9 @@ PYTHON is that of an environment like Slicer's: see docs/installing.md. Without 
 everything comes from pip's own index. It needs about 15 GB in the temporary folder.
 """
 
+import ast
 import hashlib
-import importlib
 import os
-import pkgutil
 import sys
 import sysconfig
 import tempfile
@@ -60,15 +59,23 @@ def score(out, name):
     return worker.error
 
 
+def import_what_slicer_does():
+    """All that the panel and the review import from the package, but for what needs Slicer."""
+    source = ROOT / "HolisticConsistency"
+    for folder in ("HolisticConsistencyLib", "holistic_consistency/review"):
+        for file in (source / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(file.read_bytes())):
+                line = ast.unparse(node) if isinstance(node, ast.ImportFrom) else ""
+                if line.startswith("from holistic_consistency") and ".review.scene" not in line:
+                    exec(line, {})
+
+
 def read_as_slicer_does(out):
     from holistic_consistency.images.bundled_reading import read_with_bundled
     from holistic_consistency.results.case import Case
     from holistic_consistency.results.scans import ScanFinder
 
-    for layer in ("core", "scoring", "results", "install", "review"):
-        package = importlib.import_module(f"holistic_consistency.{layer}")
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
+    import_what_slicer_does()
     case = Case.open(out / "cases" / "first")
     assert case.read_mask()[1].shape == ScanFinder().read(case)[1].grid.shape
     assert read_with_bundled(out.parent / "dicom").grid.shape == (6, 12, 14)
