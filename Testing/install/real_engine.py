@@ -66,8 +66,11 @@ def import_what_slicer_does():
         for file in (source / folder).rglob("*.py"):
             for node in ast.walk(ast.parse(file.read_bytes())):
                 line = ast.unparse(node) if isinstance(node, ast.ImportFrom) else ""
-                if line.startswith("from holistic_consistency") and ".review.scene" not in line:
-                    exec(line, {})
+                try:
+                    exec(line if line.startswith("from holistic_consistency") else "", {})
+                except ModuleNotFoundError as error:
+                    if error.name not in ("slicer", "vtk", "vtkmodules"):
+                        raise
 
 
 def read_as_slicer_does(out):
