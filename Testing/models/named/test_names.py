@@ -45,27 +45,26 @@ def test_its_own_calibration_still_fits():
 
 def test_a_cluster_is_given_a_path_that_holds_in_another_home(trainer, tmp_path, monkeypatch):
     path, scan = add_model("liver", str(trainer)).model.path, write_scan(tmp_path / "a.nii.gz")
-    with (
-        mock.patch("holistic_consistency.api.score_cohort") as from_api,
-        mock.patch("holistic_consistency.engine.cohort.scoring.score_cohort") as from_command,
-    ):
-        score(scan, model="liver", out="out")
-        from_command.side_effect = HolisticConsistencyError
+    with mock.patch("holistic_consistency.engine.cohort.scoring.score_cohort") as scoring:
+        scoring.side_effect = HolisticConsistencyError
+        with pytest.raises(HolisticConsistencyError):
+            score(scan, model="liver", out="out")
         run_command("score", scan, "--model", "liver", "--out", "out")
     monkeypatch.setenv("HOLISTIC_CONSISTENCY_HOME", str(tmp_path / "other"))
+    from_api, from_command = scoring.call_args_list
     for called in (from_api, from_command):
-        sent = ModelReference.parse(str(called.call_args.args[1]))
+        sent = ModelReference.parse(str(called.args[1]))
         assert open_ensemble(sent, Settings()).record.path == str(path)
 
 
 def test_the_worker_notices_that_a_name_means_another_model(trainer):
-    kept, settings = ScorerCache(), Settings()
+    cache, settings = ScorerCache(), Settings()
     add_model("liver", str(trainer))
-    kept.load(ModelReference.parse("name:liver"), settings)
-    assert kept.holds(ModelReference.parse("name:liver"), settings)
+    cache.load(ModelReference.parse("name:liver"), settings)
+    assert cache.holds(ModelReference.parse("name:liver"), settings)
     remove_model("liver")
     add_model("liver", str(trainer / "fold_1"))
-    assert not kept.holds(ModelReference.parse("name:liver"), settings)
+    assert not cache.holds(ModelReference.parse("name:liver"), settings)
 
 
 def test_a_name_that_is_also_a_path_is_never_guessed(trainer):
