@@ -28,7 +28,7 @@ Files = dict[str, bytes]
 
 
 def build(out: Path, releases: Iterable[tuple[str, int]]) -> list[Path]:
-    version = runpy.run_path(str(MODULE / "holistic_consistency" / "version.py"))["VERSION"]
+    version = runpy.run_path(str(MODULE / "holistic_consistency/core/version.py"))["VERSION"]
     module, description = module_files(), describe(version)
     anywhere: Files = {}
     macos: Files = {}
