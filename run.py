@@ -2,6 +2,7 @@
 
 python run.py demo [options]    score the bundled scans; options go to `holistic-consistency demo`
 python run.py test [options]    lint, types, import rules and tests; options go to pytest
+python run.py test --quick      the same without the slow tests, for every small step
 python run.py test --slicer PATH [options]    only the panel's tests, inside that desktop Slicer
 python run.py archive           build the archives for Slicer's "Install from file"; needs no .venv
 """
@@ -22,6 +23,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 REQUIREMENTS = ROOT / "requirements"
+SLOW_TESTS = ROOT / "Testing" / "slow.txt"
 OLDEST_PYTHON = (3, 11)
 
 # What rendering and Qt load on Linux, by the Debian package that holds it.
@@ -131,12 +133,16 @@ def test_in_slicer(slicer: str, options: list[str]) -> int:
 def test(options: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python run.py test", add_help=False, allow_abbrev=False)
     parser.add_argument("--slicer", metavar="PATH")
+    parser.add_argument("--quick", action="store_true")
     own, options = parser.parse_known_args(options)
     if own.slicer is not None:
         return test_in_slicer(own.slicer, options)
     install_system_packages(missing_system_packages())
     install_python_packages("web,test")
     os.chdir(ROOT)
+    if own.quick:
+        lines = SLOW_TESTS.read_text(encoding="utf-8").splitlines()
+        options += [f"--ignore=Testing/{line}" for line in lines if line and line[0] != "#"]
     checks = {
         "lint": (PYTHON, "-m", "ruff", "check", "."),
         "format": (PYTHON, "-m", "ruff", "format", "--check", "."),

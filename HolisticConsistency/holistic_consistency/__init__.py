@@ -72,6 +72,7 @@ if not TYPE_CHECKING:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def __dir__() -> list[str]:
+# In quotes, so that a Python that is too old gets as far as being told so.
+def __dir__() -> "list[str]":
     """So that completion offers the public names before they are loaded."""
     return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})

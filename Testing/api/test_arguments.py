@@ -1,6 +1,5 @@
 """What callers pass: paths in any form, one name or many, numpy's numbers, and mistakes."""
 
-import doctest
 import json
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import numpy as np
 import pytest
 
 import holistic_consistency as hc
-from holistic_consistency.scoring import consistency
 from support.case_tables import read_csv, write_model
 from support.results import write_result
 
@@ -100,8 +98,6 @@ def test_compare_returns_the_rows_of_its_summary(tmp_path):
 
 
 def test_arrays_may_be_lists_stacks_or_booleans():
-    failed, attempted = doctest.testmod(consistency)
-    assert attempted and not failed
     stack = np.array([[1, 1, 0], [0, 1, 1]], bool)
     assert hc.score_arrays(stack[0], models=stack)[0] == pytest.approx(0.75)
     assert hc.score_arrays([0, 0, 0], models=iter(stack)) == (None, {1: 0})

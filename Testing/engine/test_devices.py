@@ -33,7 +33,7 @@ def test_a_device_that_was_asked_for_is_never_swapped():
 
 
 def test_the_test_convolution_passes_where_torch_works():
-    assert devices._problem_with("cpu") is None
+    assert devices.problem_with("cpu") is None
 
 
 @pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])

@@ -37,7 +37,6 @@ def demo(
     from holistic_consistency.core.files import explained_write_errors
     from holistic_consistency.core.settings import Settings
     from holistic_consistency.demo.cohort import write_demo_scans
-    from holistic_consistency.engine.inputs.finding import find_cases
 
     settings = Settings(
         device=device, exact=exact, dropout_runs=dropout_runs, calibration=calibration
@@ -45,7 +44,7 @@ def demo(
     with explained_write_errors(out):
         (out / "scans").mkdir(parents=True, exist_ok=True)
         scans = write_demo_scans(out / "scans")
-    status = score_and_print(find_cases(scans), MODEL_NAME, out, settings, force)
+    status = score_and_print(scans, MODEL_NAME, out, settings, force)
     if review and sys.stdin.isatty() and sys.stdout.isatty():
         _show(out, port, open_browser)
     else:

@@ -10,7 +10,7 @@ import holistic_consistency as hc
 from holistic_consistency.cli import options
 from holistic_consistency.cli.review import print_review_command
 from holistic_consistency.cli.terminal import comma_list, console, progress_bar, switches
-from holistic_consistency.core.settings import ScanInput, Settings
+from holistic_consistency.core.settings import Settings
 
 
 def score(
@@ -104,7 +104,7 @@ def score(
 
 
 def score_and_print(
-    inputs: Sequence[Path | ScanInput],
+    inputs: Sequence[Path],
     model: str,
     out: Path,
     settings: Settings,
@@ -118,7 +118,7 @@ def score_and_print(
     warnings: list[str] = []
     with progress_bar() as progress:
         cases = hc.score(
-            [one.images[0] if isinstance(one, ScanInput) else one for one in inputs],
+            inputs,
             model=model,
             out=out,
             masks=masks,

@@ -121,9 +121,9 @@ def _round_trip() -> dict[str, Any]:
 def _devices() -> dict[str, Any]:
     import torch
 
-    from holistic_consistency.engine.predict.devices import _problem_with, choose_device
+    from holistic_consistency.engine.predict.devices import choose_device, problem_with
 
-    tried = {name: _problem_with(name) for name in ("cuda", "mps", "cpu")}
+    tried = {name: problem_with(name) for name in ("cuda", "mps", "cpu")}
     chosen = choose_device()
     found = {"tried": tried, "chosen": chosen.name, "reason": chosen.reason}
     if chosen.name == "cuda":

@@ -19,6 +19,7 @@ REQUIREMENTS: Mapping[str, str] = {
     "PIL": "pillow>=10.1",
     "pydantic": "pydantic>=2.7",
     "pydicom": "pydicom>=3",
+    "highdicom": "highdicom>=0.28",
     "charset_normalizer": "charset-normalizer>=3",
 }
 # Its 3D convolutions in half precision are several times slower on NVIDIA's GPUs. It is never

@@ -140,7 +140,7 @@ def _working_device(requested: str) -> tuple[str, str]:
 @functools.cache
 def _tested(name: str) -> str:
     """The GPU's name. Once it has passed, it stays chosen: a new process can use a lost one."""
-    if problem := _problem_with(name):
+    if problem := problem_with(name):
         raise InputError(problem)
     return torch.cuda.get_device_name() if name == "cuda" else "the Apple GPU"
 
@@ -152,7 +152,7 @@ def _cuda_allowance() -> int:
     return min(torch.cuda.memory_reserved() + max(0, free - _SPARED_BYTES), own_limit)
 
 
-def _problem_with(name: str) -> str | None:
+def problem_with(name: str) -> str | None:
     if name == "cuda" and not torch.cuda.is_available():
         built = torch.backends.cuda.is_built()
         return "no CUDA GPU or driver was found" if built else "this torch build has no CUDA"

@@ -31,8 +31,9 @@ from holistic_consistency.engine.training.unfinished import (
     recipe_of,
     unfinished_training,
 )
-from holistic_consistency.models.described.description import DESCRIPTION, Description
+from holistic_consistency.models.described.description import Description
 from holistic_consistency.models.described.schema import MemberSection
+from holistic_consistency.models.locating import DESCRIPTION
 from holistic_consistency.models.weights import refuse_old_torch
 
 # Finished members and checkpoints.

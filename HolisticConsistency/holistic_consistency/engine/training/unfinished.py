@@ -10,7 +10,7 @@ from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import explained_write_errors, read_json, write_json
 from holistic_consistency.core.lock import try_lock
 from holistic_consistency.engine.training.dataset import TrainingSet
-from holistic_consistency.models.described.description import UNFINISHED
+from holistic_consistency.models.locating import UNFINISHED
 from holistic_consistency.models.weights import sha256_of
 
 _RECORD = "training.json"

@@ -16,7 +16,6 @@ from holistic_consistency.models.described import schema
 from holistic_consistency.models.described.schema import EntryPoint, HeadSection, InputSection
 from holistic_consistency.models.locating import (
     DESCRIPTION,
-    UNFINISHED,  # noqa: F401
 )
 from holistic_consistency.models.model import Labelling
 

@@ -13,9 +13,9 @@ from pydantic import (
     model_validator,
 )
 
+from holistic_consistency.core.arguments import checked_orientation
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.mask import MAX_LABEL
-from holistic_consistency.images.orientation import checked_orientation
 from holistic_consistency.images.structure import Structure, default_color
 from holistic_consistency.models.dropout import DROPOUT_RATE
 from holistic_consistency.models.model import (
