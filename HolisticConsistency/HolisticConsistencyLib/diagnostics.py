@@ -6,7 +6,7 @@ from collections.abc import Callable
 import qt
 import slicer
 
-from holistic_consistency.core.worker_client import Progress
+from holistic_consistency.core.progress import ProgressState
 from holistic_consistency.engine.doctor import Doctor
 from holistic_consistency.models.named.store import PREFIX
 from holistic_consistency.review.session import ReviewSession
@@ -58,7 +58,7 @@ class Diagnostics(Section):
 
     def refresh(self) -> None:
         doctor = self._doctor
-        progress = Progress(0.0, doctor.step) if doctor and not self._is_cancelled else None
+        progress = ProgressState(0.0, doctor.step) if doctor and not self._is_cancelled else None
         self.waiting.show(progress, polling=doctor is not None)
         self.copy.setEnabled(doctor is None)
         if self._failure()[0] != self._error:

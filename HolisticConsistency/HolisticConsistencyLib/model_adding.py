@@ -5,7 +5,7 @@ from pathlib import Path
 import ctk
 import qt
 
-from holistic_consistency.core.worker_client import Progress
+from holistic_consistency.core.progress import ProgressState
 from holistic_consistency.models.named import store
 from holistic_consistency.models.named.add_task import AddModelTask
 from holistic_consistency.models.named.store import fault_of
@@ -113,7 +113,7 @@ class AddModelSection(Section):
             self.start.setEnabled(missing is None)
         progress = None
         if task and not self._is_cancelled:
-            progress = Progress(task.fraction, f"Adding {self._name}. {task.message}")
+            progress = ProgressState(task.fraction, f"Adding {self._name}. {task.message}")
         self.waiting.show(progress, polling=task is not None)
         show_text(self.notice, self._said)
         self.failure.show(self._error)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import qt
 
-from holistic_consistency.core.worker_client import Progress
+from holistic_consistency.core.progress import ProgressState
 from HolisticConsistencyLib.widgets import (
     ERROR,
     button,
@@ -30,7 +30,7 @@ class TaskProgress:
         self._timer.setInterval(_POLL_MILLISECONDS)
         self._timer.timeout.connect(poll)
 
-    def show(self, progress: Progress | None, *, polling: bool) -> None:
+    def show(self, progress: ProgressState | None, *, polling: bool) -> None:
         """Polling can outlast the progress, while a stopped process goes."""
         self.widget.setVisible(progress is not None)
         if progress is not None:

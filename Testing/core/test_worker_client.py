@@ -8,8 +8,9 @@ import pytest
 
 from holistic_consistency.core import child_task
 from holistic_consistency.core.job import Job
+from holistic_consistency.core.progress import ProgressState
 from holistic_consistency.core.settings import ScanInput, Settings
-from holistic_consistency.core.worker_client import Progress, WorkerClient
+from holistic_consistency.core.worker_client import WorkerClient
 from holistic_consistency.results.case import Case
 from support.scans import write_scan
 from support.workers import poll_until
@@ -43,7 +44,7 @@ print('{"event": "progress", "fraction": "half"}\n{"event": ')
 print('{"event": "done"}', end="")
 """)
     poll_until(client, lambda: client.done)
-    assert client.progress == Progress(0.5, "Modèle 2")
+    assert client.progress == ProgressState(0.5, "Modèle 2")
     assert "Größe 肝" in client.log
     assert client.error is None
 

@@ -7,13 +7,13 @@ from holistic_consistency.results import writing
 from holistic_consistency.results.arrays import write_arrays
 from holistic_consistency.results.case import HOT_SPOTS
 from holistic_consistency.results.hot_spots import read_first_places
-from holistic_consistency.review.live_case import LiveCase
+from holistic_consistency.review.live_case import LiveComparison
 from holistic_consistency.scoring.hot_spots import HotSpots
 from support import results
 
 
 def found(case):
-    ranked = LiveCase.open(case).hot_spots.ranked()
+    ranked = LiveComparison.open(case).hot_spots.ranked()
     return [(s.structure, s.kind, s.voxels.tolist(), s.box, cost) for s, cost in ranked]
 
 

@@ -8,7 +8,7 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.wording import format_ml
 from holistic_consistency.review import hot_spot_list
-from holistic_consistency.review.live_case import LiveCase
+from holistic_consistency.review.live_case import LiveComparison
 from holistic_consistency.scoring.live_mask import layers_of
 from support.drawn_cases import ensemble, write_drawn_case
 
@@ -35,7 +35,7 @@ def live(tmp_path):
             for member in members:
                 maps[member][box] = label
         mask = Mask.from_labels(labels, structures)
-        return LiveCase.open(write_drawn_case(tmp_path, mask, MEMBERS, maps, **options))
+        return LiveComparison.open(write_drawn_case(tmp_path, mask, MEMBERS, maps, **options))
 
     return opened
 

@@ -9,7 +9,7 @@ from holistic_consistency.images.grid import bounding_box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.case import member_path
-from holistic_consistency.review.live_case import LiveCase
+from holistic_consistency.review.live_case import LiveComparison
 from holistic_consistency.scoring import voxel_sets
 from holistic_consistency.scoring.consistency import count_overlap, hc_core
 from holistic_consistency.scoring.heatmaps import doubt_in, votes_in
@@ -75,7 +75,7 @@ def test_edits_give_what_a_full_recount_gives(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(voxel_sets, "TILE", (11, 16, 17))
     for module in ("votes", "run_lengths"):
         monkeypatch.setattr(f"holistic_consistency.scoring.{module}._CHUNK", 1000)
-    case = LiveCase.open(stored)
+    case = LiveComparison.open(stored)
     comparison, scored_region = case.comparison, case.comparison.evidence.region
     assert case.agreement().value == stored.result.hc
     assert [one.agreement for one in case.agreement().structures] == [
@@ -128,4 +128,4 @@ def test_a_member_from_another_run_is_refused(tmp_path):
     first, second = (member_path(case.folder, member) for member in results.MEMBERS[:2])
     second.write_bytes(first.read_bytes())
     with pytest.raises(StorageError, match="don't give the stored score"):
-        LiveCase.open(case)
+        LiveComparison.open(case)

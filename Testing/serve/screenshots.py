@@ -1,4 +1,4 @@
-"""Takes the pictures of the browser review for the README and the tutorial.
+"""Takes the pictures of the browser review for the README and the manual.
 
 holistic-consistency demo --out demo-results --no-review
 PYTHONPATH=Testing python -m web.screenshots demo-results

@@ -3,3 +3,5 @@
 Start at truth.py, which finds and reads a case's truth, and accuracy.py, which measures a mask
 against it. Nothing here runs a network or loads torch.
 """
+
+__all__ = ["accuracy", "calibration", "comparison", "evaluation"]

@@ -2,3 +2,23 @@
 
 Nothing here knows of images or results, and nothing imports numpy.
 """
+
+__all__ = [
+    "arguments",
+    "busy_files",
+    "child_main",
+    "child_process",
+    "child_task",
+    "errors",
+    "files",
+    "job",
+    "lock",
+    "long_paths",
+    "progress",
+    "records",
+    "settings",
+    "tables",
+    "user_folder",
+    "version",
+    "worker_client",
+]

@@ -1,6 +1,7 @@
 """Reporting how far a job has come."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 # Called with the share that is done, from 0 to 1, and with what is happening.
 Progress = Callable[[float, str], None]
@@ -31,3 +32,11 @@ class StepCounter:
         """Count one step as done. Steps beyond the last stay at 1."""
         self._done += 1
         self.say(self._message)
+
+
+@dataclass(frozen=True)
+class ProgressState:
+    """What a progress bar shows: the share that is done, from 0 to 1, and the present step."""
+
+    fraction: float
+    message: str

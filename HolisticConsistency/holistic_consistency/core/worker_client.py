@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from holistic_consistency.core.child_process import python_variables
 from holistic_consistency.core.child_task import PACKAGE_FOLDER, ChildTask
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.core.job import Job
+from holistic_consistency.core.progress import ProgressState
 from holistic_consistency.core.user_folder import ENGINE_VARIABLE
 
 WORKER_SCRIPT = PACKAGE_FOLDER / "engine" / "worker.py"
@@ -21,14 +22,6 @@ _STALLED = (
 _STARTING = "Starting"
 # SIGKILL, bare or through a shell, and Windows' STATUS_NO_MEMORY.
 _OUT_OF_MEMORY_CODES = (-9, 137, 0xC0000017)
-
-
-@dataclass(frozen=True)
-class Progress:
-    """What a progress bar shows: the share that is done, from 0 to 1, and the present step."""
-
-    fraction: float
-    message: str
 
 
 class WorkerClient:
@@ -50,7 +43,7 @@ class WorkerClient:
     def _begin(self, job: Job, folder: Path) -> None:
         self._job, self._job_file = job, folder / "job.json"
         job.write(self._job_file)
-        self.progress = Progress(0.0, _STARTING)
+        self.progress = ProgressState(0.0, _STARTING)
         self.done = False
         self.error: str | None = None
         # Whether the error is that a package is missing or broken, which a repair can cure.
@@ -90,7 +83,7 @@ class WorkerClient:
         task = self._task
         exit_code, is_gpu_lost = task.read(), task.answer.get("gpu_lost")
         is_stalled = task.silent_seconds > STALLED_SECONDS
-        self.progress = Progress(task.fraction, _STALLED if is_stalled else task.message)
+        self.progress = ProgressState(task.fraction, _STALLED if is_stalled else task.message)
         if task.answer and not is_gpu_lost:
             self.done, self.error = task.error is None, task.error
             self.engine_failed = bool(task.answer.get("engine"))

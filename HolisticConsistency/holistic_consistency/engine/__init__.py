@@ -3,3 +3,5 @@
 Start at scorer.py, which takes one case through inputs/, predict/ and mask_scores.py. cohort/
 scores many, worker.py serves Slicer from a process of its own, and training/ makes models.
 """
+
+__all__ = ["cohort", "doctor", "inputs", "predict", "training"]

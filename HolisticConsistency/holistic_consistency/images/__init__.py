@@ -4,3 +4,20 @@ Arrays are indexed [k, j, i], after any channel or layer, and positions are RAS 
 Start with the types: `grid.Grid`, `image.Image`, `structure.Structure` and `mask.Mask`. Then
 `reading.read_image` opens a scan in any format, and `mask_files.read_mask` someone else's mask.
 """
+
+__all__ = [
+    "bundled_reading",
+    "dicom",
+    "grid",
+    "image",
+    "itk_files",
+    "mask",
+    "mask_files",
+    "mask_sources",
+    "nifti",
+    "orientation",
+    "pictures",
+    "reading",
+    "seg_nrrd",
+    "structure",
+]

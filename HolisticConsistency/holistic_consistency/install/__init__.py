@@ -4,3 +4,5 @@ Start at installer.py, which is all that a front end needs. It makes a plan (pla
 carries that out with pip (installation.py, pip_run.py), checks the outcome (probing.py), and
 records which engine is current (store.py).
 """
+
+__all__ = ["builds", "installer", "plan", "probing", "requirements", "store"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from holistic_consistency.core.child_process import ChildProcess
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
-from holistic_consistency.core.worker_client import Progress
+from holistic_consistency.core.progress import ProgressState
 from holistic_consistency.install.builds import STANDARD, title
 from holistic_consistency.install.pip_run import PipRun, explain, into_folder
 from holistic_consistency.install.plan import INSTALL_PYTHON, PYTHON_VERSION, Plan
@@ -30,7 +30,7 @@ class Installation:
         self._downloaded = 0
         self._python: Path | None = None
 
-    def run(self) -> Generator[Progress, None, Probe]:
+    def run(self) -> Generator[ProgressState, None, Probe]:
         """Try each build in turn, and make the first that works current. Returns its probe."""
         plan = self._plan
         passed_over: list[Problem] = []
@@ -54,7 +54,7 @@ class Installation:
 
     def _install(
         self, build: str, folder: Path, temporary: Path
-    ) -> Generator[Progress, None, Probe]:
+    ) -> Generator[ProgressState, None, Probe]:
         plan, wanted = self._plan, dict(self._plan.requirements)
         self._downloaded, self._python = 0, plan.python
         if plan.is_native and not plan.python:
@@ -85,7 +85,9 @@ class Installation:
         self._store.make_current(replace(engine, versions=versions))
         return probe
 
-    def _download_python(self, folder: Path, temporary: Path) -> Generator[Progress, None, Path]:
+    def _download_python(
+        self, folder: Path, temporary: Path
+    ) -> Generator[ProgressState, None, Path]:
         downloader = temporary / "uv"
         install = [*into_folder(downloader), _DOWNLOADER]
         if failure := (yield from self._pip(install, STANDARD, temporary, one_source=False)):
@@ -98,7 +100,7 @@ class Installation:
         with contextlib.closing(ChildProcess(command)) as process:
             exit_code = None
             while exit_code is None:
-                yield Progress(0.0, "Downloading Python for Apple silicon")
+                yield ProgressState(0.0, "Downloading Python for Apple silicon")
                 lines, exit_code = process.read()
                 self._log.extend(lines)
         python = next(inside.glob(f"{wanted}.*/bin/python{PYTHON_VERSION}"), None)
@@ -108,7 +110,7 @@ class Installation:
 
     def _pip(
         self, arguments: list[str], build: str, temporary: Path, *, one_source: bool
-    ) -> Generator[Progress, None, str | None]:
+    ) -> Generator[ProgressState, None, str | None]:
         """Returns why it failed, if it did."""
         pip, furthest = PipRun(arguments, temporary, one_source=one_source, python=self._python), 0
         try:
@@ -121,34 +123,34 @@ class Installation:
         self._downloaded += pip.downloaded_bytes
         return explain("\n".join(pip.lines), self._plan.wheels) if pip.exit_code else None
 
-    def _progress(self, pip: PipRun, build: str, unpacked: int) -> Progress:
+    def _progress(self, pip: PipRun, build: str, unpacked: int) -> ProgressState:
         expected = self._plan.sizes(build)[0]
         if pip.to_unpack:
             start = _DOWNLOADED if expected else 0.0
             fraction = start + (_UNPACKED - start) * unpacked / pip.to_unpack
-            return Progress(fraction, f"Unpacking: {unpacked} of {pip.to_unpack} packages")
+            return ProgressState(fraction, f"Unpacking: {unpacked} of {pip.to_unpack} packages")
         if not expected:
-            return Progress(0.0, f"Reading {pip.package or 'the wheels'}")
+            return ProgressState(0.0, f"Reading {pip.package or 'the wheels'}")
         done = self._downloaded + pip.downloaded_bytes
         doing = f"Downloading {pip.package}" if pip.package else "Looking for packages"
         amounts = f"{done / 1e6:.0f} MB of an estimated {expected / 1e6:.0f} MB"
-        return Progress(_DOWNLOADED * min(done / expected, 1), f"{doing}: {amounts}")
+        return ProgressState(_DOWNLOADED * min(done / expected, 1), f"{doing}: {amounts}")
 
 
-def tidying(removal: Iterator[None]) -> Iterator[Progress]:
+def tidying(removal: Iterator[None]) -> Iterator[ProgressState]:
     """An engine has tens of thousands of files, too many to remove between two paints."""
     since = time.monotonic()
     for _ in removal:
         if time.monotonic() - since > _SLICE_SECONDS:
-            yield Progress(0.0, "Removing files that are no longer needed")
+            yield ProgressState(0.0, "Removing files that are no longer needed")
             since = time.monotonic()
 
 
-def probing(probe: Probe, fraction: float) -> Generator[Progress, None, None]:
+def probing(probe: Probe, fraction: float) -> Generator[ProgressState, None, None]:
     """Follow a probe to its end, with the bar standing at `fraction`."""
     try:
         while not probe.poll():
-            yield Progress(fraction, probe.message)
+            yield ProgressState(fraction, probe.message)
     finally:
         probe.cancel()
 

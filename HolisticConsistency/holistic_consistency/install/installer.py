@@ -9,7 +9,7 @@ from pathlib import Path
 from holistic_consistency.core.child_task import PACKAGE_FOLDER, ChildTask
 from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
 from holistic_consistency.core.lock import Lock
-from holistic_consistency.core.worker_client import Progress
+from holistic_consistency.core.progress import ProgressState
 from holistic_consistency.install.builds import Gpu
 from holistic_consistency.install.installation import Installation, probing, tidying
 from holistic_consistency.install.plan import Plan, make_plan
@@ -17,7 +17,7 @@ from holistic_consistency.install.probing import Probe
 from holistic_consistency.install.requirements import REQUIREMENTS
 from holistic_consistency.install.store import Store, engine_environment, why_not_ready
 
-_Work = Generator[Progress, None, None]
+_Work = Generator[ProgressState, None, None]
 _GPUS = (PACKAGE_FOLDER / "install" / "builds.py", "gpus_as_json")
 _DEVICES = {"cpu": "the CPU", "cuda": "the NVIDIA GPU", "mps": "the Apple GPU"}
 
@@ -31,7 +31,7 @@ class Installer:
     """
 
     def __init__(self, *, torch_index: str, requirements: Mapping[str, str] = REQUIREMENTS) -> None:
-        self.progress: Progress | None = None
+        self.progress: ProgressState | None = None
         self.error: str | None = None
         # Of the last check, or of the engine that was just installed.
         self.probe: Probe | None = None
@@ -123,7 +123,7 @@ class Installer:
         self.close()
         self.error = self.probe = None
         self._log.clear()
-        self._work, self.progress = work, Progress(0.0, "Starting")
+        self._work, self.progress = work, ProgressState(0.0, "Starting")
 
     def _install(self, plan: Plan) -> _Work:
         self._store.refuse_newer()
@@ -204,7 +204,7 @@ class GuidedInstall:
         self.report = self.warning = self.error = None
 
     @property
-    def progress(self) -> Progress | None:
+    def progress(self) -> ProgressState | None:
         """None unless an installation or check is under way."""
         return self._installer.progress
 

@@ -4,3 +4,20 @@ Read reference.py (what the argument means), locating.py (what a path holds), th
 hands over to nnunet/ or described/. Both return the `Model` of model.py. reference.py, locating.py,
 summary.py and named/store.py need no torch, so Slicer can use them.
 """
+
+__all__ = [
+    "described",
+    "dropout",
+    "limits",
+    "loading",
+    "locating",
+    "model",
+    "named",
+    "nnunet",
+    "reference",
+    "resnet_unet",
+    "summary",
+    "totalsegmentator",
+    "unet",
+    "weights",
+]

@@ -4,3 +4,30 @@ Start with `case` (one case and its files) and `record` (what result.json holds)
 a run, `decisions` and `outcome` hold what reviewers made of it, and `worklist` lists a folder as
 `row`s. docs/file-formats.md describes every file.
 """
+
+__all__ = [
+    "arrays",
+    "audit",
+    "audit_file",
+    "case",
+    "decisions",
+    "estimates",
+    "export",
+    "hot_spots",
+    "migration",
+    "outcome",
+    "overlays",
+    "record",
+    "replacing",
+    "report",
+    "row",
+    "runs",
+    "scans",
+    "segments",
+    "setup",
+    "sharing",
+    "summary",
+    "wording",
+    "worklist",
+    "writing",
+]

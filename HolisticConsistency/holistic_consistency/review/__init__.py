@@ -4,3 +4,16 @@ Start at `session.py`. A front end holds one `ReviewSession` and only draws it, 
 values of `display`, `query`, `keys` and `questions`. `parts/` holds the session's parts, and
 `scene/` shows a result as Slicer's MRML nodes. The other modules need no Slicer.
 """
+
+__all__ = [
+    "audit_progress",
+    "background",
+    "display",
+    "keys",
+    "listing",
+    "live_case",
+    "query",
+    "questions",
+    "scene",
+    "session",
+]

@@ -10,7 +10,7 @@ from holistic_consistency.results.overlays import member_color
 from holistic_consistency.results.wording import format_size
 from holistic_consistency.review.descriptions import describe_changes
 from holistic_consistency.review.display import ListedHotSpot, Version
-from holistic_consistency.review.live_case import LiveCase
+from holistic_consistency.review.live_case import LiveComparison
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.comparison import Versions
 from holistic_consistency.scoring.hot_spots import HotSpot
@@ -49,7 +49,7 @@ class TrackedHotSpot:
 class HotSpotList:
     """Numbered in the order of visiting. Edits never reorder or renumber them."""
 
-    def __init__(self, case: LiveCase) -> None:
+    def __init__(self, case: LiveComparison) -> None:
         self.all_tracked: list[TrackedHotSpot] = []
         self.current: TrackedHotSpot | None = None
         self._case = case
@@ -139,7 +139,7 @@ class HotSpotList:
 class HotSpotVersions:
     """They hold until the mask changes. A head too coarse for the structure has no version."""
 
-    def __init__(self, case: LiveCase, tracked: TrackedHotSpot) -> None:
+    def __init__(self, case: LiveComparison, tracked: TrackedHotSpot) -> None:
         comparison, members = case.comparison, case.result.members
         self._drawn = Versions(comparison, tracked.voxels)
         structure = tracked.first.structure

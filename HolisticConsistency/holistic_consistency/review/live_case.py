@@ -21,8 +21,8 @@ from holistic_consistency.scoring.live_mask import Layer
 
 
 @dataclass(frozen=True, eq=False)
-class LiveCase:
-    """`LiveCase.open(case).hot_spots.ranked()` gives the scored mask's hot spots."""
+class LiveComparison:
+    """`LiveComparison.open(case).hot_spots.ranked()` gives the scored mask's hot spots."""
 
     result: CaseResult
     comparison: Comparison
@@ -32,7 +32,7 @@ class LiveCase:
     uncounted: np.ndarray
 
     @classmethod
-    def open(cls, case: Case, scored: tuple[Mask, Grid] | None = None) -> "LiveCase":
+    def open(cls, case: Case, scored: tuple[Mask, Grid] | None = None) -> "LiveComparison":
         """`scored` is what `case.read_mask` gave, if that is at hand."""
         result = case.result
         mask, grid = scored or case.read_mask()

@@ -23,7 +23,7 @@ import slicer
 
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.results.decisions import reviewer_key
-from holistic_consistency.results.estimates.text import EstimateText, appraise, weakest_first
+from holistic_consistency.results.estimates.text import EstimateText, estimate_text, weakest_first
 from holistic_consistency.review.display import StructureRow
 from holistic_consistency.review.keys import Action
 from holistic_consistency.review.parts.changes import Changes
@@ -149,7 +149,7 @@ class ReviewSession:
         if (result := self.shown.result) is None:
             return EstimateText()
         row = self.worklist.row
-        return appraise(
+        return estimate_text(
             result,
             rank=self.worklist.rank,
             edited=self.edits.may_differ_from_scored,

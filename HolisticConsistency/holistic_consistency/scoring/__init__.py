@@ -5,3 +5,17 @@ For a review, `votes` holds the members' masks, `comparison` follows an edited m
 and `heatmaps` and `hot_spots` say where they differ.
 Arrays are indexed [k, j, i]. A structure or a member is known by its index.
 """
+
+__all__ = [
+    "comparison",
+    "consistency",
+    "heatmaps",
+    "hot_spots",
+    "hot_voxels",
+    "live_mask",
+    "majority",
+    "other_scores",
+    "run_lengths",
+    "votes",
+    "voxel_sets",
+]

@@ -20,7 +20,7 @@ from holistic_consistency.analysis.evaluation.wrong_voxels import (
     hot_spot_figures,
 )
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.review.live_case import LiveCase
+from holistic_consistency.review.live_case import LiveComparison
 from support.drawn_cases import ensemble, write_drawn_case
 from support.results import DOUBTED, MORE_LIVER, REGIONS, STRUCTURES, labels, write_result
 
@@ -111,7 +111,7 @@ def test_the_hot_spots_are_the_reviewers_and_beat_chance_only_if_they_are_right(
     tmp_path, structures
 ):
     stored = write_result(tmp_path, structures=structures)
-    shown = [spot.voxels for spot, _ in LiveCase.open(stored).hot_spots.ranked()[:3]]
+    shown = [spot.voxels for spot, _ in LiveComparison.open(stored).hot_spots.ranked()[:3]]
     for extra, is_found in ((MORE_LIVER, True), (DOUBTED, True), (np.s_[2:5, 5:15, 4:14], False)):
         drawn = labels()
         drawn[extra] = 1

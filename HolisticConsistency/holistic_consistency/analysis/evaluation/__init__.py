@@ -3,3 +3,5 @@
 Start at evaluate.py. It has measured.py measure each case, groups.py sum them up with intervals
 from bootstrap.py, and report.py show the figures. docs/evaluation.md defines each.
 """
+
+__all__ = ["evaluate", "report", "wording"]

@@ -16,7 +16,7 @@ from holistic_consistency.core.files import damaged
 from holistic_consistency.images.grid import Box, bounding_box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.case import Case, heatmap_path
-from holistic_consistency.review.live_case import LiveCase
+from holistic_consistency.review.live_case import LiveComparison
 from holistic_consistency.scoring import voxel_sets as sets
 
 HEATMAPS = ("votes", "doubt")
@@ -52,7 +52,7 @@ class WrongVoxels:
 
 def find_wrong_voxels(stored: Case, truth: Mask) -> WrongVoxels:
     """`truth` fills the part of the scan that was scored."""
-    live = LiveCase.open(stored)
+    live = LiveComparison.open(stored)
     evidence = live.comparison.evidence
     region, mask = evidence.region, evidence.mask.cropped(evidence.region)
     votes = stored.read_heatmap("disagreement")

@@ -3,3 +3,5 @@
 Start at scoring.py. It names the cases (case_names.py), skips those that are finished
 (resuming.py), and scores the rest in this process or on a cluster.
 """
+
+__all__ = ["scoring"]

@@ -4,3 +4,19 @@ Read downwards: opening.py makes an `Ensemble` (ensemble.py), one of the three *
 network_ensemble.py has predictor.py sweep each network over the scan, and passes.py calls the
 network on a batch of tiles. The other modules serve those.
 """
+
+__all__ = [
+    "blocks",
+    "devices",
+    "ensemble",
+    "fallbacks",
+    "mask_ensemble",
+    "memory",
+    "network_ensemble",
+    "opening",
+    "passes",
+    "predictor",
+    "prepared_scan",
+    "resampling",
+    "tiles",
+]

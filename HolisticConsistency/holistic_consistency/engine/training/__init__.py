@@ -4,3 +4,5 @@ Start at `train_ensemble` in ensemble.py. It reads a training set (dataset.py), 
 (planning.py, plan.py), prepares the cases (examples.py), and fits each member (fitting.py) on
 random batches (batches.py). nnunet.py leaves the same job to nnU-Net. Both take options.py.
 """
+
+__all__ = ["ensemble", "nnunet", "options"]

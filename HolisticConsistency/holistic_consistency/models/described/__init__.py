@@ -2,3 +2,5 @@
 
 Start at loading.py. description.py reads the file, whose parts are in schema.py.
 """
+
+__all__ = ["description", "loading", "schema"]

@@ -2,3 +2,5 @@
 
 Start at loading.py. plans.py turns its JSON into our terms.
 """
+
+__all__ = ["layout", "loading", "plans"]

@@ -66,7 +66,7 @@ def weakest_first(
     return sorted(result.structures, key=order)
 
 
-def appraise(
+def estimate_text(
     result: CaseResult,
     *,
     rank: tuple[int, int] | None = None,

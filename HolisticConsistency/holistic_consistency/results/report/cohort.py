@@ -14,7 +14,7 @@ from holistic_consistency.results import sharing, wording
 from holistic_consistency.results.audit_file import audit_cases
 from holistic_consistency.results.case import PICTURE, Case, case_folder
 from holistic_consistency.results.estimates.coverage import cohort_cautions
-from holistic_consistency.results.estimates.text import appraise
+from holistic_consistency.results.estimates.text import estimate_text
 from holistic_consistency.results.overlays import hex_of, ramp
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.report import placeholder
@@ -58,7 +58,7 @@ def write_report(folder: Path, rows: Sequence[Row]) -> None:
         scores_explained=explain_ranking(rows),
         suggestions=Counter(row.suggestion for row in rows if row.suggestion),
         explanation=_explanation(folder, rows),
-        appraise=appraise,
+        estimate_text=estimate_text,
         audit=audit_cases(folder),
         statuses=Counter(row.status for row in rows),
         cases=_cases(folder, rows),
@@ -94,7 +94,7 @@ def _explanation(folder: Path, rows: Sequence[Row]) -> str:
     for row in (row for row in rows if row.estimate):
         # Any other case with an estimate will do as well.
         with contextlib.suppress(StorageError):
-            return appraise(Case.open(case_folder(folder, row.case)).result).explanation
+            return estimate_text(Case.open(case_folder(folder, row.case)).result).explanation
     return wording.NO_ESTIMATE
 
 

@@ -3,3 +3,16 @@
 Each is named for the attribute through which a front end reaches it. Start at `shown_case.py`,
 which all the others build on. `tracker.py` and `changes.py` serve the parts alone.
 """
+
+__all__ = [
+    "changes",
+    "decisions",
+    "edits",
+    "hot_spots",
+    "overlays",
+    "run",
+    "shown_case",
+    "tracker",
+    "views",
+    "worklist",
+]

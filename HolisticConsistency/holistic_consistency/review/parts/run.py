@@ -7,8 +7,8 @@ from pathlib import Path
 import slicer
 
 from holistic_consistency.core.errors import HolisticConsistencyError
+from holistic_consistency.core.progress import ProgressState
 from holistic_consistency.core.settings import Settings
-from holistic_consistency.core.worker_client import Progress
 from holistic_consistency.review import background
 from holistic_consistency.review.parts.edits import MaskEdits
 from holistic_consistency.review.parts.shown_case import ShownCase
@@ -38,7 +38,7 @@ class ScoringRun:
         return not (self.running or self._workers.are_ending)
 
     @property
-    def progress(self) -> Progress | None:
+    def progress(self) -> ProgressState | None:
         """The worker's latest word. None with no run."""
         return run.worker.progress if (run := self._workers.run) else None
 

@@ -3,3 +3,22 @@
 Start at `state.py`, which says what a scene remembers of a result, and `shown_result.py`, which
 brings one in. Arrays are indexed [k, j, i], and points are in RAS millimetres.
 """
+
+__all__ = [
+    "autosave",
+    "case_reader",
+    "channels",
+    "edit_observer",
+    "editing",
+    "editor_nodes",
+    "geometry",
+    "live_result",
+    "live_segments",
+    "nodes",
+    "overlays",
+    "run",
+    "shown_result",
+    "state",
+    "view_arranger",
+    "volumes",
+]

@@ -20,7 +20,7 @@ from holistic_consistency.results.overlays import to_percent
 from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.results.segments import digest, segments_of
 from holistic_consistency.review import background
-from holistic_consistency.review.live_case import LiveCase
+from holistic_consistency.review.live_case import LiveComparison
 from holistic_consistency.review.scene.channels import LoadedScan, load_scan
 from holistic_consistency.review.scene.segmentations import layer_images
 from holistic_consistency.review.scene.volumes import image_of
@@ -106,7 +106,7 @@ class CaseReader:
         shape = self.mask.result().grid.shape
         return load_heatmap(self.case, self.kind, shape) if self.kind else None
 
-    def _load_live(self) -> LiveCase:
+    def _load_live(self) -> LiveComparison:
         # What the views need comes first.
         self.heatmap.exception()
         if not self._is_wanted:
@@ -114,9 +114,9 @@ class CaseReader:
         return load_live(self.case, self.mask.result())
 
 
-def load_live(case: Case, scored: LoadedMask | None = None) -> LiveCase:
+def load_live(case: Case, scored: LoadedMask | None = None) -> LiveComparison:
     """Read and compare the members. `scored` saves reading the mask again."""
-    live = LiveCase.open(case, (scored.mask, scored.grid) if scored else None)
+    live = LiveComparison.open(case, (scored.mask, scored.grid) if scored else None)
     # Otherwise the first jump and the first stroke would wait for these.
     for name in ("scipy.ndimage", "scipy.sparse.csgraph"):
         importlib.import_module(name)

@@ -13,7 +13,7 @@ from holistic_consistency.results.hot_spots import Place
 from holistic_consistency.review import background
 from holistic_consistency.review.display import HeatmapFilter, SideBySide, Version
 from holistic_consistency.review.hot_spot_list import HotSpotList, HotSpotVersions, TrackedHotSpot
-from holistic_consistency.review.live_case import LiveCase
+from holistic_consistency.review.live_case import LiveComparison
 from holistic_consistency.review.scene import live_segments, overlays
 from holistic_consistency.review.scene.case_reader import load_live
 from holistic_consistency.review.scene.heatmaps import LiveHeatmap
@@ -35,7 +35,7 @@ class HotSpotLoader:
         self.error: str | None = None
         self._place = pending.place if pending else None
         self._first_structure = state.structure
-        self._reading: Future[LiveCase] | None = pending.live if pending else None
+        self._reading: Future[LiveComparison] | None = pending.live if pending else None
         if pending is None:
             self._start()
 
@@ -82,9 +82,9 @@ class HotSpotLoader:
 
 
 class LiveResult:
-    """Joins a `LiveCase` to its nodes. `version_id` is that of the version that is previewed."""
+    """Joins a `LiveComparison` to its nodes. `version_id` is that of the version that is previewed."""
 
-    def __init__(self, state: ResultState, case: LiveCase) -> None:
+    def __init__(self, state: ResultState, case: LiveComparison) -> None:
         self.state = state
         self.case = case
         self.outlines = Outlines(state)

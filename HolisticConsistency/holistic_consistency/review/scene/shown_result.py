@@ -16,7 +16,7 @@ from holistic_consistency.results.hot_spots import Place
 from holistic_consistency.results.outcome import latest_decision
 from holistic_consistency.results.overlays import HeatmapView
 from holistic_consistency.review import background
-from holistic_consistency.review.live_case import LiveCase
+from holistic_consistency.review.live_case import LiveComparison
 from holistic_consistency.review.scene import editing, overlays, slice_views
 from holistic_consistency.review.scene.case_reader import CaseReader, load_heatmap
 from holistic_consistency.review.scene.channels import (
@@ -50,7 +50,7 @@ _SCAN_EVENTS = (
 class PendingHotSpots:
     """The hot spots of a case that has just been opened, which a thread may still be finding."""
 
-    live: Future[LiveCase]
+    live: Future[LiveComparison]
     # Where the views were put, if at a hot spot.
     place: Place | None
 

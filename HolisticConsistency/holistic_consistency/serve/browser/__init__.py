@@ -3,3 +3,5 @@
 Start at `launch.py`. A message passes from `server` through `windows` to `actions`, and
 `description` gives the answer that the scripts in `page/` draw.
 """
+
+__all__ = ["launch", "renderer"]
