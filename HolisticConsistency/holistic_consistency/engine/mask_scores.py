@@ -80,8 +80,8 @@ def score_mask(mask: Mask, prediction: Prediction) -> MaskScores:
     dropout_scores = _dropout_scores(run_lengths, prediction, core)
     confidence, flips = prediction.confidence(mask, overlap.mask), prediction.flip_labels
     structures = mask.structures
-    # An entry here is all that a score needs: result.json stores it under this name, and
-    # `evaluate` judges it. Higher must mean better.
+    # result.json stores each under this name, and `evaluate` judges it, with its title from
+    # SCORE_TITLES. Higher must mean better.
     scores = {
         "combined": combined_score(core.structure_hc, confidence.levels),
         "hc_core": core.structure_hc,

@@ -82,7 +82,7 @@ class HotSpotLoader:
 
 
 class LiveResult:
-    """Joins a `LiveComparison` to its nodes. `version_id` is that of the version that is previewed."""
+    """Joins a `LiveComparison` to its nodes. `version_id` is that of the previewed version."""
 
     def __init__(self, state: ResultState, case: LiveComparison) -> None:
         self.state = state
