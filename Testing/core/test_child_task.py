@@ -96,3 +96,13 @@ def test_there_is_one_of_each(pattern, only_in):
     files = PACKAGE_FOLDER.rglob("*.py")
     found = [path for path in files if re.search(pattern, path.read_text(encoding="utf-8"))]
     assert found == [PACKAGE_FOLDER / "core" / f"{only_in}.py"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the wrapper is a shell script")
+def test_a_wrapper_may_drop_the_environment(tmp_path):
+    wrapper, file = tmp_path / "python", tmp_path / "task.py"
+    wrapper.write_text(f'#!/bin/sh\nexec env -i "{sys.executable}" "$@"\n')
+    wrapper.chmod(0o755)
+    file.write_text("def double(progress, number): return 2 * number")
+    task = ChildTask(file, "double", {"number": 21}, str(wrapper), None).wait()
+    assert (task.result, task.error) == (42, None)

@@ -5,7 +5,9 @@ import sys
 import pytest
 
 from holistic_consistency.core.child_task import PACKAGE_FOLDER
+from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.lock import try_lock
+from holistic_consistency.engine.training.unfinished import locked
 from holistic_consistency.models.named.scratch import scratch_folder, sweep
 
 HOLD = """
@@ -67,3 +69,14 @@ def test_a_disk_without_locks_stops_no_work_and_loses_none(tmp_path, monkeypatch
             assert not lock.is_enforced
             sweep(tmp_path)
             assert here.exists() and elsewhere.exists()
+
+
+@posix_only
+def test_two_trainings_are_kept_apart_on_a_disk_without_locks(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    for _ in range(2):
+        with locked(tmp_path / "lock", tmp_path), pytest.raises(StorageError, match="Another"):
+            locked(tmp_path / "lock", tmp_path).__enter__()

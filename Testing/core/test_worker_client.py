@@ -183,6 +183,7 @@ def test_the_worker_keeps_its_model_until_something_changes(start, tiny_model, t
 
 
 ONE_JOB = """
+input()
 print('{"event": "started", "pid": 0}\\n{"event": "done"}')
 input()
 """

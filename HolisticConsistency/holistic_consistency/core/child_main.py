@@ -12,6 +12,8 @@ The last two are answers, and an exit without one means that the child died. A f
 further `requests` never returns: it says "started" and an answer for each.
 
 The child's input is its lifeline, a pipe that closes when the parent ends, however that happens.
+Its first line names the function and its arguments: other users can read a command line, where a
+URL's token would show, and a wrapper around Python may drop the environment.
 This file and all that it imports run on Python 3.7, so that an old Python can be told so.
 """
 
@@ -27,9 +29,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-# The function's name and arguments: other users can read a command line, and a URL holds tokens.
-CALL_VARIABLE = "HOLISTIC_CONSISTENCY_TASK"
-# What the parent has sent since.
+# What the parent has sent.
 requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
 
@@ -41,7 +41,7 @@ def main() -> NoReturn:
     say("started", pid=os.getpid())
     end_with_parent()
     use_engine()
-    function, arguments = json.loads(os.environ.pop(CALL_VARIABLE))
+    function, arguments = requests.get()
     del sys.argv[0]
     try:
         say("done", result=runpy.run_path(sys.argv[0])[function](progress=_report, **arguments))

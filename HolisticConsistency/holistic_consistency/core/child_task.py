@@ -63,11 +63,10 @@ class ChildTask(BackgroundTask):
         self._is_stopped = False
         # None if it could not start.
         self.process: ChildProcess | None = None
-        call = {child_main.CALL_VARIABLE: json.dumps([function, arguments])}
         command = [python, str(_MAIN), str(file), *words]
         try:
-            variables = python_variables(environment) | call
-            self.process = ChildProcess(command, variables, lifeline=True)
+            self.process = ChildProcess(command, python_variables(environment), lifeline=True)
+            self.process.send([function, arguments])
         except HolisticConsistencyError as error:
             self.error = str(error)
 

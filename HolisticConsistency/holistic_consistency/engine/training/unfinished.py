@@ -77,8 +77,26 @@ def locked(file: Path, out: Path) -> Iterator[None]:
         raise StorageError(
             f"Another training is writing to {out}. Wait for it, or choose another --out."
         )
-    with lock:
+    with lock, contextlib.nullcontext() if lock.is_enforced else _marked(file, out):
         yield
+
+
+@contextlib.contextmanager
+def _marked(file: Path, out: Path) -> Iterator[None]:
+    """On a disk with no locks, a file says that a training runs. A kill leaves it behind."""
+    mark = file.with_name(f"{file.name}.held")
+    with explained_write_errors(out):
+        try:
+            mark.touch(exist_ok=False)
+        except FileExistsError as error:
+            raise StorageError(
+                f"Another training is writing to {out}. Wait for it, or choose another --out. "
+                f"If it was killed, delete {mark}."
+            ) from error
+    try:
+        yield
+    finally:
+        busy_files.discard(mark)
 
 
 def check_unchanged(out: Path, record: Path, recipe: Mapping[str, Any]) -> None:
