@@ -38,3 +38,10 @@ def test_others_import_just_what_a_package_offers(package, imported):
     offered, used = ast.literal_eval(offer.value), imported[package]
     assert {name: by for name, by in used.items() if name not in offered} == {}
     assert [name for name in offered if name not in used] == []
+
+
+def test_every_slow_test_that_is_listed_exists():
+    testing = Path(__file__).parents[1]
+    listed = (testing / "slow.txt").read_text(encoding="utf-8").splitlines()[1:]
+    assert listed
+    assert [name for name in listed if not (testing / name).exists()] == []

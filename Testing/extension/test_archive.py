@@ -109,7 +109,7 @@ def test_the_self_test_passes_from_the_unpacked_copy(archives, tmp_path):
     command = [sys.executable, "-c", SELF_TEST, modules, ROOT, tmp_path]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert (modules / "holistic_consistency/inference/ran").exists()
+    assert (modules / "holistic_consistency/engine/ran").exists()
 
 
 def test_bad_options_are_explained(tmp_path):

@@ -6,6 +6,7 @@ the scene, or Qt.
 """
 
 import contextlib
+import importlib
 import math
 import threading
 import traceback
@@ -23,6 +24,8 @@ Value = TypeVar("Value")
 # The interface gets a turn this often while an action waits, but none during a brief action.
 _TURN_SECONDS = 0.02
 _BRIEF_SECONDS = 0.08
+# What the work imports late. Two threads that import at once can each be left with half a module.
+_LIBRARIES = ("SimpleITK", "scipy.ndimage", "scipy.sparse.csgraph", "pydicom")
 
 _running: set[Future[Any]] = set()
 _turn: Callable[[], None] | None = None
@@ -35,6 +38,8 @@ class InterruptedActionError(HolisticConsistencyError):
 
 def start(work: Callable[..., Value], *arguments: object) -> Future[Value]:
     """In a thread of its own, so that one piece of work can wait for another."""
+    for library in _LIBRARIES:
+        importlib.import_module(library)
     future: Future[Value] = Future()
     # A failure's traceback would keep a case's arrays alive until Python next collects cycles.
     job = [partial(work, *arguments)]
