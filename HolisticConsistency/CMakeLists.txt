@@ -220,6 +220,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/audit_file.py
   holistic_consistency/results/case.py
   holistic_consistency/results/decisions.py
+  holistic_consistency/results/dismissals.py
   holistic_consistency/results/estimates/__init__.py
   holistic_consistency/results/estimates/applying.py
   holistic_consistency/results/estimates/calibration.py
@@ -314,6 +315,8 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scoring/__init__.py
   holistic_consistency/scoring/comparison.py
   holistic_consistency/scoring/consistency.py
+  holistic_consistency/scoring/findings/__init__.py
+  holistic_consistency/scoring/findings/finding.py
   holistic_consistency/scoring/heatmaps.py
   holistic_consistency/scoring/hot_spots.py
   holistic_consistency/scoring/hot_voxels.py

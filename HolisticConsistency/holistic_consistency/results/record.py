@@ -9,6 +9,7 @@ from holistic_consistency.core.records import from_fields
 from holistic_consistency.images.grid import Box
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.scoring.consistency import Member
+from holistic_consistency.scoring.findings.finding import Finding, Fix
 
 SCORED = "scored"
 NOTHING_FOUND = "nothing found"
@@ -65,6 +66,10 @@ class StructureResult(Structure):
     left_out: tuple[str, ...] = ()
     voxels: int = 0
     estimate: Estimate | None = None
+    # As in `Measures`. All None if it is absent, or in a result that has no findings yet.
+    partial: bool | None = None
+    center: tuple[float, ...] | None = None
+    intensity: float | None = None
 
     @property
     def ranking_score(self) -> float | None:
@@ -123,6 +128,8 @@ class CaseResult:
     hc_sum: float | None
     scores: dict[str, float | None]
     structures: tuple[StructureResult, ...]
+    # Most serious first. None in a result that was stored before there were findings.
+    findings: tuple[Finding, ...] | None = None
     warnings: tuple[str, ...] = ()
     estimate: CaseEstimate | None = None
     # Why the model's own calibration was passed over.
@@ -138,6 +145,8 @@ class CaseResult:
     min_voxels: float
     subject: str | None = None
     source: str | None = None
+    # When the scan was made, as "2024-03". The day is left out, since it can tell a patient.
+    month: str | None = None
     scan: ScanRecord
     model: ModelRecord
     device: DeviceRecord
@@ -151,8 +160,17 @@ class CaseResult:
         return tuple(slice(*bounds) for bounds in self.region or [(None, None)] * 3)
 
     @property
+    def has_model(self) -> bool:
+        """Without one there are no members, scores or heatmaps, and `hc` is None."""
+        return bool(self.members)
+
+    @property
     def weakest_first(self) -> list[StructureResult]:
-        """The structures that have a score."""
+        """The structures that have a score. With no model: those in the mask, by their findings."""
+        if not self.has_model:
+            worst = {one.structure: one.severity for one in reversed(self.findings or ())}
+            drawn = (structure for structure in self.structures if structure.voxels)
+            return sorted(drawn, key=lambda structure: -worst.get(structure.name, 0.0))
         scored = [structure for structure in self.structures if structure.hc is not None]
         return sorted(scored, key=lambda structure: structure.ranking_score or 0.0)
 
@@ -173,8 +191,10 @@ class CaseResult:
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "CaseResult":
         """Raises KeyError or TypeError if a field is missing."""
+        found = content.get("findings")
         parts = {
             "structures": [_structure(item) for item in content["structures"]],
+            "findings": None if found is None else [finding_of(item) for item in found],
             "estimate": case_estimate(content.get("estimate")),
             "members": [from_fields(Member, item) for item in content["members"]],
             "scan": from_fields(ScanRecord, content["scan"]),
@@ -190,6 +210,12 @@ def case_estimate(content: dict[str, Any] | None) -> CaseEstimate | None:
         return None
     calibration = from_fields(CalibrationRecord, content["calibration"])
     return from_fields(CaseEstimate, content | {"calibration": calibration})
+
+
+def finding_of(content: dict[str, Any]) -> Finding:
+    """From one of result.json's `findings`."""
+    fix = from_fields(Fix, stored) if (stored := content.get("fix")) else None
+    return from_fields(Finding, content | {"fix": fix})
 
 
 def _structure(content: dict[str, Any]) -> StructureResult:

@@ -1,0 +1,49 @@
+"""Findings that a reviewer has dismissed. Each dismissal is a new file, as each decision is."""
+
+import logging
+from pathlib import Path
+
+from holistic_consistency.core.errors import StorageError
+from holistic_consistency.core.files import (
+    make_shared_folder,
+    names_in,
+    now,
+    read_json,
+    unique_name,
+    write_json,
+)
+from holistic_consistency.results.case import Case
+from holistic_consistency.scoring.findings.finding import Finding
+
+DISMISSALS = "dismissals"
+
+
+def set_dismissed(case: Case, finding: Finding, dismissed: bool, *, reviewer: str) -> None:
+    """It holds for every reviewer, and for every run that gives the same mask of the same scan."""
+    folder = case.home / DISMISSALS
+    make_shared_folder(folder)
+    content = {
+        "finding": finding.key,
+        "text": finding.text,
+        "mask_key": case.result.mask_key,
+        "dismissed": dismissed,
+        "reviewer": reviewer,
+        "created": now(),
+    }
+    # Clocks differ between machines, so the number gives the order.
+    write_json(folder / f"{len(names_in(folder)) + 1:05}-{unique_name()}.json", content)
+
+
+def dismissed_in(folder: Path | str, mask_key: str) -> frozenset[str]:
+    """The `Finding.key`s that stand dismissed in a case's folder, for the mask of this key."""
+    latest = {}
+    for name in sorted(names_in(f"{folder}/{DISMISSALS}")):
+        try:
+            content = read_json(f"{folder}/{DISMISSALS}/{name}")
+        except StorageError as error:
+            # Its finding then shows again, which is the safe side.
+            logging.getLogger(__name__).debug("A dismissal is unread: %s", type(error).__name__)
+            continue
+        if content.get("mask_key") == mask_key:
+            latest[str(content.get("finding"))] = content.get("dismissed") is True
+    return frozenset(key for key, dismissed in latest.items() if dismissed)

@@ -1,0 +1,7 @@
+"""What is wrong with a mask, and where, as pure functions.
+
+Start with `finding`. `mask` looks at the mask and the scan with the help of `anatomy`, `members` at
+what the models say, and `cohort` at a case's peers. `order` ranks cases by findings and scores.
+"""
+
+__all__ = []
