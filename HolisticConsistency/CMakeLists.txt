@@ -316,12 +316,16 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scoring/comparison.py
   holistic_consistency/scoring/consistency.py
   holistic_consistency/scoring/findings/__init__.py
+  holistic_consistency/scoring/findings/doubted.py
   holistic_consistency/scoring/findings/finding.py
+  holistic_consistency/scoring/findings/members.py
+  holistic_consistency/scoring/findings/order.py
   holistic_consistency/scoring/heatmaps.py
   holistic_consistency/scoring/hot_spots.py
   holistic_consistency/scoring/hot_voxels.py
   holistic_consistency/scoring/live_mask.py
   holistic_consistency/scoring/majority.py
+  holistic_consistency/scoring/morphology.py
   holistic_consistency/scoring/other_scores.py
   holistic_consistency/scoring/run_lengths.py
   holistic_consistency/scoring/votes.py

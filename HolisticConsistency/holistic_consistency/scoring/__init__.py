@@ -9,6 +9,7 @@ Arrays are indexed [k, j, i]. A structure or a member is known by its index.
 __all__ = [
     "comparison",
     "consistency",
+    "findings",
     "heatmaps",
     "hot_spots",
     "hot_voxels",

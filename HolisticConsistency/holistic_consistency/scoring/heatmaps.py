@@ -10,7 +10,7 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.consistency import Consistency
-from holistic_consistency.scoring.hot_voxels import dilated
+from holistic_consistency.scoring.morphology import dilated
 
 # Which disputes a heatmap shows: voxels that the mask lacks, that it has in surplus, or both.
 Side = Literal["all", "missing", "surplus"]

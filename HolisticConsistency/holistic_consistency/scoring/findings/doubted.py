@@ -1,0 +1,76 @@
+"""The thick regions in which the models doubt a mask, or differ from it."""
+
+import math
+
+import numpy as np
+
+from holistic_consistency.images.grid import Box
+from holistic_consistency.scoring import voxel_sets as sets
+from holistic_consistency.scoring.comparison import ScoredVotes
+from holistic_consistency.scoring.morphology import opened, slice_axis
+
+_MIN_DOUBT = 0.3
+# One model of five.
+_MIN_DISSENT = 0.2
+# What is thinner than this is a rim: in the scan's pixels, and in the model's voxels.
+_PIXELS, _MODEL_VOXELS = 3, 1.8
+# `min_voxels` is the volume of so many of the model's voxels.
+_MODEL_VOXELS_IN_MIN = 20
+# Slices are searched so many at a time, so that no temporary array is large.
+_SLAB = 32
+
+
+def full_members(evidence: ScoredVotes) -> list[int]:
+    """The members that draw at the model's own resolution. A sub-model can't draw a thin tip."""
+    kinds = [member.kind for member in evidence.members]
+    return [n for n, kind in enumerate(kinds) if kind != "sub-model"] or list(range(len(kinds)))
+
+
+def thick_regions(evidence: ScoredVotes) -> list[tuple[np.ndarray, Box]]:
+    """Each region's ascending flat indices and its box, for the mask as it was scored."""
+    shape, widths = evidence.mask.shape, _least_block(evidence)
+    starts, stops = _dissent(evidence)
+    slices, plane = evidence.region[0], shape[1] * shape[2]
+    parts = [np.zeros(0, int)]
+    for first in range(slices.start, slices.stop, _SLAB):
+        slab = (slice(first, min(first + _SLAB, slices.stop)), *evidence.region[1:])
+        context = sets.grown(slab, (widths[0] - 1, 0, 0), evidence.region)
+        suspect = np.greater(evidence.doubt[context[0]], int(255 * _MIN_DOUBT), order="C")
+        low, high = context[0].start * plane, context[0].stop * plane
+        runs = slice(*np.searchsorted(starts, [low, high]))
+        suspect.reshape(-1)[sets.ranges(starts[runs] - low, stops[runs] - low)] = True
+        thick = opened(suspect[:, *context[1:]], widths)[sets.relative(slab, context)]
+        parts.append(sets.voxels_where(thick, slab, shape))
+    return sets.components(np.concatenate(parts), shape)
+
+
+def _dissent(evidence: ScoredVotes) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and stops of the runs in which enough full members differ from the mask."""
+    votes, members = evidence.votes, full_members(evidence)
+    runs = np.flatnonzero(votes.disputed)
+    ours, against = votes.scored.layers.take(runs, axis=1), np.zeros(len(runs), np.uint16)
+    for member in members:
+        theirs = votes.scored.arranged_alike(votes.labels[member].take(runs)).layers
+        against += (theirs != ours).any(axis=0)
+    runs = runs[against >= _MIN_DISSENT * len(members)]
+    return votes.bounds[runs], votes.bounds[runs + 1]
+
+
+def _least_block(evidence: ScoredVotes) -> list[int]:
+    """The smallest block that counts as thick, in voxels along k, j and i.
+
+    It is a square in the slice's plane. Across thin slices it has depth too, since the rim on an
+    organ's flat top is wide within its slice.
+    """
+    spacing, shape = evidence.spacing, evidence.mask.shape
+    across = slice_axis(spacing, shape)
+    pixel = min(step for axis, step in enumerate(spacing) if axis != across)
+    scale = max(evidence.min_voxels / _MODEL_VOXELS_IN_MIN, 1)
+    # The model's voxel is as near a cube as the slices allow.
+    model_voxel = pixel * math.sqrt(scale)
+    if shape[across] > 1:
+        model_voxel = min(model_voxel, (scale * math.prod(spacing)) ** (1 / 3))
+    edge = max(_PIXELS * pixel, _MODEL_VOXELS * model_voxel)
+    widths = [round(edge / step) for step in spacing]
+    widths[across] = round(2 / 3 * edge / spacing[across])
+    return [min(max(width, 1), size) for width, size in zip(widths, shape, strict=True)]
