@@ -1,0 +1,227 @@
+"""A mask laid out for its checks: each structure in its own box, with the axes in one order.
+
+Here arrays run upwards, forwards and to the patient's right, however the file stores them, so
+that the storage order can't change a finding. Only `Survey.finding` speaks of the scan's grid.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from holistic_consistency.images.grid import Box, Grid
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.images.orientation import Reordering
+from holistic_consistency.scoring import voxel_sets as sets
+from holistic_consistency.scoring.findings.anatomy import Anatomy, Expected
+from holistic_consistency.scoring.findings.finding import Finding, Fix, Measures
+from holistic_consistency.scoring.run_lengths import RunLengths
+
+UP, FRONT, RIGHT = range(3)
+
+# A larger box is looked at in coarser cells: at most so many for one structure, and for all.
+_CELLS_EACH, _CELLS_IN_ALL = 400_000, 30_000_000
+_POINTS = 1500
+
+
+@dataclass(eq=False)
+class Drawn:
+    """A structure that has voxels. `inside` fills `box`."""
+
+    name: str
+    expected: Expected | None
+    box: Box
+    inside: np.ndarray
+    # Whether the view ends at its low and its high end, for each axis: (3, 2).
+    at_edge: np.ndarray
+    # Voxels in a cell, along each axis.
+    step: tuple[int, ...]
+
+    @functools.cached_property
+    def areas(self) -> list[np.ndarray]:
+        """For each axis, the voxels in each slice of its box."""
+        columns = self.inside.view(np.uint8).sum(axis=0, dtype=np.uint32)
+        slices = np.array([np.count_nonzero(one) for one in self.inside])
+        return [slices, columns.sum(axis=1, dtype=int), columns.sum(axis=0, dtype=int)]
+
+    @property
+    def voxels(self) -> int:
+        return int(self.areas[0].sum())
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.at_edge.any())
+
+    @property
+    def start(self) -> np.ndarray:
+        return np.array([part.start for part in self.box])
+
+    @functools.cached_property
+    def centre(self) -> np.ndarray:
+        """A continuous index, which need not lie inside."""
+        return self.start + [np.average(np.arange(len(n)), weights=n) for n in self.areas]
+
+    @functools.cached_property
+    def cells(self) -> np.ndarray:
+        """Whether each cell holds any of its voxels, so that what is joined stays joined."""
+        cells = self.inside
+        for axis, step in enumerate(self.step):
+            if step > 1:
+                fine = np.moveaxis(cells, axis, 0)
+                coarse = fine[::step].copy(order="K")
+                for later in (fine[first::step] for first in range(1, step)):
+                    coarse[: len(later)] |= later
+                cells = np.moveaxis(coarse, 0, axis)
+        return cells
+
+    @functools.cached_property
+    def points(self) -> np.ndarray:
+        """The indices of some of its cells, spread over all of it: (n, 3)."""
+        flat = np.flatnonzero(self.cells)
+        some = flat[:: 1 + len(flat) // _POINTS]
+        return np.column_stack(np.unravel_index(some, self.cells.shape)) * self.step + self.start
+
+    def sampled(self, array: np.ndarray) -> np.ndarray:
+        """The first voxel of each cell, from an array that fills `box`."""
+        return array[tuple(slice(None, None, step) for step in self.step)]
+
+    def box_of(self, cells: Box) -> Box:
+        """The voxels that a box of cells covers."""
+        return tuple(
+            slice(own.start + part.start * step, min(own.start + part.stop * step, own.stop))
+            for part, step, own in zip(cells, self.step, self.box, strict=True)
+        )
+
+
+class Survey:
+    """The mask and the scan within `region`. `drawn` and `empty` share out the structures."""
+
+    def __init__(
+        self,
+        mask: Mask,
+        grid: Grid,
+        scan: np.ndarray | None,
+        anatomy: Anatomy,
+        region: Box,
+        has_spacing: bool,
+    ) -> None:
+        spans = zip(region or (slice(None),) * 3, grid.shape, strict=True)
+        self._region = tuple(slice(*part.indices(size)[:2]) for part, size in spans)
+        self._order = Reordering.to_orientation(grid, "RAS")
+        self.anatomy, self.has_spacing = anatomy, has_spacing
+        self.grid = self._order.apply_to_grid(grid.cropped(self._region))
+        self.spacing = np.array(self.grid.spacing)
+        self.view = sets.whole(self.grid.shape)
+        # Only then do sides, places, volumes and Hounsfield units mean anything.
+        self.is_body = has_spacing and min(grid.shape) > 1
+        self._has_edges = np.array([grid.shape[axis] > 1 for axis in self._order.axes])
+        self.scan = None if scan is None else self._order.apply(scan[self._region])
+        layers = mask.cropped(self._region).layers
+        self._layers = self._order.apply(layers)
+        boxes = [RunLengths.of(layer).boxes() if layer.size else {} for layer in layers]
+        cells = min(_CELLS_EACH, _CELLS_IN_ALL // max(1, sum(map(len, boxes))))
+        self.each: list[Drawn | None] = []
+        for structure, layer in zip(mask.structures, mask.layer_of, strict=True):
+            box = boxes[layer].get(structure.value)
+            inside = None if box is None else layers[layer][box] == structure.value
+            self.each.append(self._drawn(structure.name, box, inside, cells))
+        self.drawn = [one for one in self.each if one]
+        self.empty = [s.name for s, one in zip(mask.structures, self.each, strict=True) if not one]
+
+    def known(self) -> dict[str, Drawn]:
+        """The structures that the anatomy describes, by its names for them."""
+        return {one.expected.name: one for one in reversed(self.drawn) if one.expected}
+
+    def edges_at(self, box: Box) -> np.ndarray:
+        """Whether the view ends at the box's low and high end, for each axis: (3, 2)."""
+        spans = zip(box, self.grid.shape, strict=True)
+        ends = np.array([(part.start <= 0, part.stop >= size) for part, size in spans])
+        return ends & self._has_edges[:, None]
+
+    def labelled(self, box: Box) -> np.ndarray:
+        """Where any structure is. The box's slices may have steps."""
+        return np.asarray(self._layers[:, *box].any(axis=0))
+
+    def amount(self, voxels: float) -> str:
+        """Such as "85 ml", or "12 pixels" where no volume is known."""
+        if not self.is_body:
+            unit = "voxel" if self._has_edges.all() else "pixel"
+            return f"{voxels:,.0f} {unit}{'s' * (round(voxels) != 1)}"
+        ml = voxels * self.grid.voxel_ml
+        return f"{ml:,.0f} ml" if ml >= 10 else f"{ml:.2g} ml"
+
+    def measures(self, one: Drawn) -> Measures:
+        centre = tuple(round(float(mm), 3) for mm in self.grid.to_ras(one.centre))
+        if self.scan is None:
+            return Measures(one.voxels, one.partial, centre, None)
+        values = one.sampled(self.scan[one.box])[one.sampled(one.inside)]
+        if len(values) < _POINTS and max(one.step) > 1:
+            values = self.scan[one.box][one.inside]
+        values = values[np.isfinite(values)]
+        median = float(np.median(values)) if len(values) else None
+        return Measures(one.voxels, one.partial, centre, median)
+
+    def finding(
+        self,
+        kind: str,
+        name: str | None,
+        text: str,
+        severity: float,
+        box: Box,
+        point: np.ndarray,
+        fix: Fix | None = None,
+    ) -> Finding:
+        """With its place on the scan's grid. The text is put after the name, if there is one."""
+        bounds, at = [(0, 0)] * 3, [0] * 3
+        for axis, (stored, size) in enumerate(zip(self._order.axes, self.grid.shape, strict=True)):
+            start, stop = int(box[axis].start), int(box[axis].stop)
+            index = min(max(int(point[axis]), start), stop - 1)
+            if axis in self._order.flipped:
+                start, stop, index = size - stop, size - start, size - 1 - index
+            first = self._region[stored].start
+            bounds[stored], at[stored] = (first + start, first + stop), first + index
+        return Finding(
+            kind=kind,
+            structure=name,
+            text=text if name is None else f"{name}: {text}",
+            severity=round(float(severity), 3),
+            box=tuple(bounds),
+            point=tuple(at),
+            fix=fix,
+        )
+
+    def about(
+        self, one: Drawn, kind: str, text: str, severity: float, fix: Fix | None = None
+    ) -> Finding:
+        """A finding that concerns all of a structure."""
+        point = sets.inner_point(one.inside, one.box)
+        return self.finding(kind, one.name, text, severity, one.box, point, fix)
+
+    def _drawn(
+        self, name: str, stored: Box | None, inside: np.ndarray | None, cells: int
+    ) -> Drawn | None:
+        if stored is None or inside is None:
+            return None
+        parts = zip((stored[axis] for axis in self._order.axes), self.grid.shape, strict=True)
+        box = tuple(
+            slice(size - part.stop, size - part.start) if axis in self._order.flipped else part
+            for axis, (part, size) in enumerate(parts)
+        )
+        inside = np.ascontiguousarray(self._order.apply(inside))
+        step = steps_for(inside.shape, self.spacing, cells)
+        return Drawn(name, self.anatomy.find(name), box, inside, self.edges_at(box), step)
+
+
+def steps_for(shape: tuple[int, ...], spacing: np.ndarray, cells: int) -> tuple[int, ...]:
+    """Voxels in a cell along each axis, so that about `cells` near cubes at most cover `shape`."""
+    step = np.ones(3, int)
+    while math.prod(-(-np.array(shape) // step)) > max(cells, 1):
+        step[np.argmin(np.where(step < shape, step * spacing, np.inf))] += 1
+    return tuple(step.tolist())
+
+
+def ramp(value: float, *knots: tuple[float, float]) -> float:
+    """Straight lines between (value, severity) knots, and level beyond them."""
+    values, severities = zip(*knots, strict=True)
+    return float(np.interp(value, values, severities))
