@@ -215,6 +215,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/models/unet.py
   holistic_consistency/models/weights.py
   holistic_consistency/results/__init__.py
+  holistic_consistency/results/anatomy.py
   holistic_consistency/results/arrays.py
   holistic_consistency/results/audit.py
   holistic_consistency/results/audit_file.py
@@ -316,10 +317,13 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scoring/comparison.py
   holistic_consistency/scoring/consistency.py
   holistic_consistency/scoring/findings/__init__.py
+  holistic_consistency/scoring/findings/anatomy.py
   holistic_consistency/scoring/findings/doubted.py
   holistic_consistency/scoring/findings/finding.py
+  holistic_consistency/scoring/findings/mask.py
   holistic_consistency/scoring/findings/members.py
   holistic_consistency/scoring/findings/order.py
+  holistic_consistency/scoring/findings/survey.py
   holistic_consistency/scoring/heatmaps.py
   holistic_consistency/scoring/hot_spots.py
   holistic_consistency/scoring/hot_voxels.py
@@ -360,6 +364,7 @@ set(MODULE_PYTHON_RESOURCES
   holistic_consistency/models/described/ready/inf-net.json
   holistic_consistency/models/described/ready/polyp-pvt.json
   holistic_consistency/py.typed
+  holistic_consistency/results/anatomy.json
   holistic_consistency/results/report/templates/cohort.html
   holistic_consistency/results/report/templates/comparison.html
   holistic_consistency/results/report/templates/comparison_subgroups.html
