@@ -16,6 +16,8 @@ _MIN_DISSENT = 0.2
 _PIXELS, _MODEL_VOXELS = 3, 1.8
 # `min_voxels` is the volume of so many of the model's voxels.
 _MODEL_VOXELS_IN_MIN = 20
+# A region's most doubted patch reaches as far as this share of its peak.
+_OF_THE_PEAK = 0.8
 # Slices are searched so many at a time, so that no temporary array is large.
 _SLAB = 32
 
@@ -42,6 +44,29 @@ def thick_regions(evidence: ScoredVotes) -> list[tuple[np.ndarray, Box]]:
         thick = opened(suspect[:, *context[1:]], widths)[sets.relative(slab, context)]
         parts.append(sets.voxels_where(thick, slab, shape))
     return sets.components(np.concatenate(parts), shape)
+
+
+def most_doubted_patch(
+    evidence: ScoredVotes, voxels: np.ndarray, box: Box
+) -> tuple[np.ndarray, Box]:
+    """The part of a region, within one slice, where doubt is thickest and highest. With its box."""
+    from scipy import ndimage
+
+    shape = evidence.mask.shape
+    inside, across = sets.filled(voxels, box, shape), slice_axis(evidence.spacing, shape)
+    window = [
+        1 if axis == across else width + 2 for axis, width in enumerate(_least_block(evidence))
+    ]
+    # One more, since members that are masks can differ where no doubt was stored.
+    doubt = (evidence.doubt[box] + np.float32(1)) * inside
+    heat = ndimage.uniform_filter(doubt, window, mode="constant") * inside
+    peak = np.unravel_index(heat.argmax(), heat.shape)
+    in_plane = np.ones([1 if axis == across else 3 for axis in range(3)], bool)
+    patch = np.zeros(inside.shape, bool)
+    patch[peak] = True
+    patch = ndimage.binary_propagation(patch, in_plane, heat >= _OF_THE_PEAK * heat[peak])
+    voxels = sets.voxels_where(ndimage.binary_dilation(patch, in_plane) & inside, box, shape)
+    return voxels, sets.box_of(voxels, shape)
 
 
 def _dissent(evidence: ScoredVotes) -> tuple[np.ndarray, np.ndarray]:

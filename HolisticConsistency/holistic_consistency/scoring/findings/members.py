@@ -10,7 +10,11 @@ import numpy as np
 from holistic_consistency.images.grid import Box
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.comparison import Comparison
-from holistic_consistency.scoring.findings.doubted import full_members, thick_regions
+from holistic_consistency.scoring.findings.doubted import (
+    full_members,
+    most_doubted_patch,
+    thick_regions,
+)
 from holistic_consistency.scoring.findings.finding import SERIOUS, Finding, most_serious_first
 from holistic_consistency.scoring.votes import draws
 
@@ -22,6 +26,8 @@ _SERIOUS_SEEN = 2
 _SUB_MODELS_SHARE = 0.2
 # From this chance on, the models are against the mask and not just unsure.
 _AGAINST = 0.6
+# So that what a third of the models dispute is never serious, and what half do only if it is large.
+_CHANCE_POWER = 0.75
 _LEAST_SEVERITY = 0.1
 _MOST_MINOR, _MOST_OF_A_STRUCTURE = 5, 3
 # Only the largest regions are examined, and of each only a sample of voxels.
@@ -167,7 +173,7 @@ def _severity(comparison: Comparison, region: _Region, voxel_ml: float | None) -
 
 def _graded(chance: float, extent: float) -> float:
     """A severity. What is surely wrong is just serious at an `extent` of 1."""
-    return round(math.sqrt(chance) * extent / (extent + 1), 3)
+    return round(math.pow(chance, _CHANCE_POWER) * extent / (extent + 1), 3)
 
 
 def _doubt_finding(
@@ -187,7 +193,11 @@ def _doubt_finding(
         side = "surplus" if region.surplus else "missing"
         text = f"{_title(name)}: {size} may be {side}, where {reason}."
     finding = Finding(kind="doubt", structure=name, text=text, severity=severity)
-    return _placed(finding, region.voxels, region.box, comparison.shape)
+    place = region.voxels, region.box
+    if region.chance < _AGAINST:
+        # Under half of such a region is wrong, and its box can span the whole structure.
+        place = most_doubted_patch(comparison.evidence, *place)
+    return _placed(finding, *place, comparison.shape)
 
 
 def _placed(finding: Finding, voxels: np.ndarray, box: Box, shape: tuple[int, ...]) -> Finding:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from holistic_consistency.scoring.findings.finding import Finding
+from holistic_consistency.scoring.findings.finding import SERIOUS, Finding
 
-# What a finding of severity 1 takes from the scores, as a share of them.
-_MOST_TAKEN = 0.5
-# A repeated scan weighs less than this, and any other finding more.
-_LEAST_FAULT = 0.001
+# The shares of the scores that a finding takes. A minor one does little but break ties, since the
+# scores have counted it already. A serious one can hide in their mean over many structures.
+_REPEAT, _MINOR, _SERIOUS, _GRAVEST = 0.001, 0.002, 0.1, 0.6
+_PER_SEVERITY = 0.01
 
 
 def rank_score(scores: Mapping[str, float | None], findings: Sequence[Finding]) -> float:
@@ -16,22 +16,25 @@ def rank_score(scores: Mapping[str, float | None], findings: Sequence[Finding]) 
     `scores` is result.json's, with "hc". If it has none, the findings alone give the order.
 
     >>> leak = Finding(kind="doubt", structure="liver", text="", severity=0.5)
-    >>> round(rank_score({"combined": 0.92}, [leak]), 2), rank_score({"combined": 0.902}, [])
-    (0.8, 0.902)
+    >>> round(rank_score({"combined": 0.92}, [leak]), 3), rank_score({"combined": 0.902}, [])
+    (0.828, 0.902)
     """
-    worst = max(map(_weight, findings), default=0.0)
-    return _agreement(scores) * (1 - _MOST_TAKEN * worst)
+    return _agreement(scores) * (1 - max(map(_share_taken, findings), default=0.0))
 
 
 def _agreement(scores: Mapping[str, float | None]) -> float:
-    """The mean of the combined score and Dice between the models. Older results have only HC."""
+    """The mean of the combined score and the models' Dice with the mask. Older results have HC.
+
+    Dice between the models ranks their own masks as well, but never looks at a given one.
+    """
     own = scores.get("hc") if scores.get("combined") is None else scores["combined"]
-    known = [score for score in (own, scores.get("pairwise_dice")) if score is not None]
+    known = [score for score in (own, scores.get("hc_models")) if score is not None]
     return sum(known) / len(known) if known else 1.0
 
 
-def _weight(finding: Finding) -> float:
-    """Squared, so that a minor finding hardly moves a case, and a serious one moves it far."""
+def _share_taken(finding: Finding) -> float:
     if finding.kind == "repeat":
-        return _LEAST_FAULT / 2
-    return _LEAST_FAULT + (1 - _LEAST_FAULT) * finding.severity**2
+        return _REPEAT
+    if not finding.is_serious:
+        return _MINOR + _PER_SEVERITY * finding.severity
+    return _SERIOUS + (_GRAVEST - _SERIOUS) * ((finding.severity - SERIOUS) / (1 - SERIOUS)) ** 2
