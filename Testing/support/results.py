@@ -7,10 +7,12 @@ from scipy.spatial.transform import Rotation
 
 from holistic_consistency.core.files import now, unique_name
 from holistic_consistency.images.grid import Grid
+from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.arrays import Difference
 from holistic_consistency.results.case import SCAN_COPY, Case, case_folder
+from holistic_consistency.results.checking import check_and_store
 from holistic_consistency.results.record import (
     NOTHING_FOUND,
     SCORED,
@@ -37,6 +39,7 @@ from holistic_consistency.scoring.consistency import (
     count_overlap,
     hc_core,
 )
+from holistic_consistency.scoring.findings.finding import Finding, most_serious_first
 from holistic_consistency.scoring.heatmaps import disagreement
 
 SHAPE = (20, 30, 36)
@@ -92,11 +95,19 @@ def member_labels():
 
 
 def write_result(
-    out, *, case="phantom", grid=STRAIGHT, structures=STRUCTURES, empty=False, drawn=None
+    out,
+    *,
+    case="phantom",
+    grid=STRAIGHT,
+    structures=STRUCTURES,
+    empty=False,
+    drawn=None,
+    findings=(),
 ):
     """Write the case, with its scan, into the result folder `out`.
 
-    `empty` blanks the mask, and `drawn` replaces its labels.
+    `empty` blanks the mask, and `drawn` replaces its labels. `findings` are stored as they are
+    given, and None is a result from before there were any.
     """
     mask = Mask.from_labels((labels() if drawn is None else drawn) * (not empty), structures)
     members = member_labels()
@@ -120,6 +131,7 @@ def write_result(
             )
             for n, structure in enumerate(structures)
         ),
+        findings=findings and most_serious_first(findings),
         members=MEMBERS,
         target="ensemble",
         mask_sha256=mask.sha256(),
@@ -139,6 +151,29 @@ def write_result(
     votes = disagreement(mask, members, consistency)
     write_case(folder, result, ResultArrays(grid, mask, votes, doubt, differences, scan()))
     return Case.open(folder)
+
+
+def write_mask_only(
+    out, *, case="phantom", grid=STRAIGHT, structures=STRUCTURES, drawn=None, findings=None
+):
+    """As `write_result`, with no model. `findings` replace those of the real checks."""
+    mask = Mask.from_labels(labels() if drawn is None else drawn, structures)
+    stored = check_and_store(case_folder(out, case), mask, Image(scan()[None], grid))
+    return stored if findings is None else set_findings(stored, findings)
+
+
+def set_findings(case, findings):
+    """Give a stored case these findings, in place of its own."""
+    write_result_file(case.folder, replace(case.result, findings=most_serious_first(findings)))
+    return Case.open(case.folder)
+
+
+def finding(structure="liver", severity=0.8, *, kind="hole", box=LIVER, **more):
+    """A made-up one. `box` is slices, or None."""
+    bounds = box and tuple((part.start, part.stop) for part in box)
+    point = box and tuple((start + stop) // 2 for start, stop in bounds)
+    fields = {"text": f"{structure}: {kind}.", "box": bounds, "point": point} | more
+    return Finding(kind=kind, structure=structure, severity=severity, **fields)
 
 
 def restate(case, combined, *, suggestion=None, cautions=()):

@@ -44,6 +44,10 @@ class Settings:
     calibration: arguments.PathLike | None = None
     # What made the given masks. A calibration holds only for masks of the same name.
     mask_source: str | None = None
+    # A file of the user's own anatomy, which adds to the built-in one.
+    anatomy: arguments.PathLike | None = None
+    # With no model: a file that names the masks' labels, or the word "totalsegmentator".
+    labels: arguments.PathLike | None = None
 
     def __post_init__(self) -> None:
         def keep(name: str, value: object) -> None:
@@ -60,6 +64,10 @@ class Settings:
             keep(name, arguments.flag(name, getattr(self, name)))
         if self.calibration is not None:
             keep("calibration", str(arguments.word_or_path("calibration", self.calibration)))
+        if self.anatomy is not None:
+            keep("anatomy", str(arguments.path("anatomy", self.anatomy).absolute()))
+        if self.labels is not None:
+            keep("labels", str(arguments.word_or_path("labels", self.labels)))
         if self.orientation is not None:
             code = arguments.text("orientation", self.orientation)
             keep("orientation", checked_orientation(code))
@@ -92,6 +100,8 @@ class ScanInput:
     known_as: str | None = None
     # A list gave `name`, perhaps to hide what its files and folders are called.
     is_named_in_list: bool = False
+    # When the scan was made, as "2024-03", if a list says so.
+    month: str | None = None
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,6 @@ _CT_AIR = -500
 _SIDES_APART_MM = 5
 # No CT or MRI of a person has voxels outside this range, or is longer than this.
 _BODY_SPACING_MM, _LONGEST_BODY_SCAN_MM = (0.1, 30), 2500
-_NAMES_LISTED = 6
 _SIDES = {"left": "left", "l": "left", "lt": "left", "right": "right", "r": "right", "rt": "right"}
 
 
@@ -83,19 +82,6 @@ def training_case_warnings(names: Sequence[str], training: TrainingData) -> Iter
         yield f"The model was trained on a case named {min(known)}, so this score may flatter."
 
 
-def mask_warnings(mask: Mask, grid: Grid, *, edge_of: str) -> Iterator[str]:
-    """Structures that are cut off or swapped. `edge_of` says what `grid` covers."""
-    patches = _patches(mask)
-    if cut := [name for name, patch in patches.items() if _touches_edge(patch, grid)]:
-        yield f"At the edge of the {edge_of}, and perhaps cut off: {_listed(cut)}."
-    sides = _sides(patches, grid) if min(grid.shape) > 1 else {}
-    if swapped := [" and ".join(pair) for pair, is_right in sides.items() if not is_right]:
-        yield (
-            f"Left and right seem swapped: {_listed(swapped)}. Check the scan's orientation, and "
-            "the model's."
-        )
-
-
 def side_pairs(names: Iterable[str]) -> list[tuple[str, str]]:
     """The left and the right of each structure that has both."""
     pairs: dict[tuple[str, ...], dict[str, str]] = {}
@@ -110,11 +96,6 @@ def side_pairs(names: Iterable[str]) -> list[tuple[str, str]]:
 def sides_found(mask: Mask, grid: Grid) -> dict[tuple[str, str], bool]:
     """For each pair that the mask holds side by side: whether its left is the patient's."""
     return _sides(_patches(mask), grid)
-
-
-def _touches_edge(patch: Patch, grid: Grid) -> bool:
-    spans = zip(patch.box, grid.shape, strict=True)
-    return any(size > 1 and (part.start == 0 or part.stop == size) for part, size in spans)
 
 
 def _patches(mask: Mask) -> dict[str, Patch]:
@@ -135,11 +116,6 @@ def _centre(patch: Patch) -> np.ndarray:
     sums = [patch.inside.sum(axis=others) for others in ((1, 2), (0, 2), (0, 1))]
     spans = zip(patch.box, sums, strict=True)
     return np.array([np.average(np.arange(part.start, part.stop), weights=n) for part, n in spans])
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
-    return ", ".join(names[:_NAMES_LISTED]) + more
 
 
 def _by(sizes: Sequence[float] | np.ndarray) -> str:

@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from holistic_consistency.engine.inputs.scans import cropped
 from holistic_consistency.engine.mask_scores import MaskScores
 from holistic_consistency.images.grid import Box
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.arrays import Difference
-from holistic_consistency.results.report.picture import case_picture
 from holistic_consistency.results.writing import ResultArrays
 from holistic_consistency.scoring.run_lengths import RunLengths
 
@@ -47,8 +45,7 @@ def result_arrays(
         _pasted(scores.confidence.doubt, background, box),
         _Differences(mask.to_labels(), member_labels, box),
         scan.voxels if with_scan else None,
-        case_picture(cropped(scan, box), mask.cropped(box), scores.disagreement),
-        {
+        confidence={
             # Outside the region the background is certain.
             name: _pasted(values, background + np.uint8(name == "confidence"), box)
             for name, values in scores.confidence.maps.items()

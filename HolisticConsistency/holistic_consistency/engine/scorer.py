@@ -19,7 +19,7 @@ from holistic_consistency.core.progress import Progress, part_of, silent
 from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.version import VERSION
 from holistic_consistency.engine import plausibility
-from holistic_consistency.engine.inputs.scans import cropped, read_scan, region_box, scan_record
+from holistic_consistency.engine.inputs.scans import cropped, read_scan, region_box, scan_places
 from holistic_consistency.engine.mask_scores import MaskScores, score_mask
 from holistic_consistency.engine.orientation_finder import Choice, OrientationFinder
 from holistic_consistency.engine.predict.devices import Device
@@ -44,10 +44,14 @@ from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import Structure, comparable_name
 from holistic_consistency.models.dropout import DROPOUT_SEED
 from holistic_consistency.models.reference import ModelReference
+from holistic_consistency.results.anatomy import load_anatomy
 from holistic_consistency.results.case import Case, case_folder
+from holistic_consistency.results.checking import with_findings
 from holistic_consistency.results.estimates.applying import CalibrationChoice, with_estimates
 from holistic_consistency.results.estimates.calibration import Calibration
 from holistic_consistency.results.record import NOTHING_FOUND, SCORED, CaseResult
+from holistic_consistency.results.report.picture import case_picture
+from holistic_consistency.results.scans import scan_record
 from holistic_consistency.results.setup import GIVEN, Setup
 from holistic_consistency.results.writing import (
     AnotherScanError,
@@ -67,6 +71,7 @@ class Scorer:
     def __init__(self, model: ModelReference | str | Path, settings: Settings) -> None:
         self.model, self.settings = ModelReference.parse(model), settings
         self._replacement: ReplacementWorker | None = None
+        self.anatomy = load_anatomy(Path(settings.anatomy) if settings.anatomy else None)
         self.ensemble = open_ensemble(self.model, settings)
         # None where the orientation is declared or given, or doesn't matter.
         self.finder: OrientationFinder | None = None
@@ -203,6 +208,7 @@ class Scorer:
         # The earlier run's copy goes with that run, and may be the only one.
         is_a_copy = usual(case.images[0].resolve()).is_relative_to(usual(folder.resolve()))
         copied = settings.copy_scans or is_a_copy or not scan.loads_in_slicer
+        places = scan_places(case, folder, copied=copied)
         arrays = result_arrays(scan, box, mask, prediction.member_labels, scores, with_scan=copied)
         result = CaseResult(
             case=case.name,
@@ -218,7 +224,7 @@ class Scorer:
             warnings=(
                 *warnings,
                 *prediction.warnings,
-                *self._implausible(case, scan, region, in_region),
+                *self._implausible(case, scan, region),
             ),
             members=tuple(prediction.members),
             target="given" if case.mask else settings.target,
@@ -228,26 +234,29 @@ class Scorer:
             min_voxels=prediction.min_voxels,
             subject=case.subject,
             source=case.source,
-            scan=scan_record(case, scan, ensemble.channels, folder, copied=copied),
+            month=case.month or scan.month,
+            scan=scan_record(scan, places, [channel.name for channel in ensemble.channels]),
             model=ensemble.record,
             device=prediction.device,
             settings=self._settings_used(choice.code, choice.evidence),
             versions=_versions(),
-            seconds=round(time.monotonic() - started, 3),
+            seconds=0.0,
         )
-        return result, arrays
+        progress(0.95, "Checking the mask")
+        result = with_findings(
+            result, mask, scan.grid, scan, self.anatomy, doubt=arrays.doubt, members=arrays.members
+        )
+        picture = case_picture(result, scan, mask, arrays.disagreement)
+        result = replace(result, seconds=round(time.monotonic() - started, 3))
+        return result, replace(arrays, picture=picture)
 
-    def _implausible(
-        self, case: ScanInput, scan: Image, region: Image, mask: Mask
-    ) -> Iterator[str]:
+    def _implausible(self, case: ScanInput, scan: Image, region: Image) -> Iterator[str]:
         training = self.ensemble.training
         yield from plausibility.intensity_warnings(scan, self.ensemble.channels)
         if scan.has_spacing:
             yield from plausibility.geometry_warnings(region.grid, training)
         names = [case.name, name_without_extensions(case.images[0]).removesuffix("_0000")]
         yield from plausibility.training_case_warnings(names, training)
-        edge_of = "region of interest" if case.region else "scan"
-        yield from plausibility.mask_warnings(mask, region.grid, edge_of=edge_of)
 
     def _settings_used(
         self, found: str | None = None, evidence: str | None = None

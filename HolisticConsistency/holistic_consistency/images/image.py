@@ -30,6 +30,8 @@ class Image:
     series: str | None = None
     # False for a picture, whose grid counts pixels and not millimetres.
     has_spacing: bool = True
+    # When it was made, as "2024-03", if its file says so.
+    month: str | None = None
 
 
 def check_size(path: Path, shape: tuple[int, ...]) -> None:

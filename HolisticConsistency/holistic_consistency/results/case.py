@@ -27,6 +27,7 @@ SEGMENTATION = "segmentation.seg.nrrd"
 MEMBERS = "members"
 DECISIONS = "decisions"
 HISTORY = "history"
+# Only earlier versions wrote it. It still comes and goes with its run.
 HOT_SPOTS = "hot_spots.npz"
 PICTURE = "picture.jpg"
 SCAN_COPY = "scan.nrrd"
@@ -97,7 +98,12 @@ class Case:
         return mask, grid
 
     def read_heatmap(self, heatmap: Heatmap) -> np.ndarray:
-        """[k, j, i] uint8 on the scan's grid, from 0 (none) to 255 (all)."""
+        """[k, j, i] uint8 on the scan's grid, from 0 (none) to 255 (all).
+
+        A result with no model stores none, and gives zeros.
+        """
+        if not self.result.has_model:
+            return np.zeros(self.result.scan.shape, np.uint8)
         return read_with_itk(heatmap_path(self.folder, heatmap)).voxels[0]
 
     def read_confidence(self, name: ConfidenceMap) -> np.ndarray | None:

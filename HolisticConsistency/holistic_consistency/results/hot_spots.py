@@ -5,7 +5,7 @@ The file only saves time. One that is missing, damaged, newer or of another run 
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,12 @@ from typing import Any
 import numpy as np
 
 from holistic_consistency.core.files import FORMAT
-from holistic_consistency.images.grid import Grid
-from holistic_consistency.images.mask import Mask
-from holistic_consistency.results.arrays import UNREADABLE, Difference, write_arrays
+from holistic_consistency.results.arrays import UNREADABLE, write_arrays
 from holistic_consistency.results.case import HOT_SPOTS, Case
-from holistic_consistency.results.record import CaseResult
-from holistic_consistency.scoring.comparison import Comparison, ScoredVotes
+from holistic_consistency.results.checking import compare as compare
+from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.hot_spots import METHOD, Components, HotSpots
 from holistic_consistency.scoring.hot_voxels import KINDS
-from holistic_consistency.scoring.votes import gather_votes
 
 
 @dataclass(frozen=True)
@@ -30,19 +27,6 @@ class Place:
 
     voxel: tuple[int, ...]
     structure: int | None
-
-
-def compare(
-    result: CaseResult, mask: Mask, grid: Grid, doubt: np.ndarray, members: Iterable[Difference]
-) -> Comparison:
-    """The mask against its members, within the scored region. All arrays are on `grid`."""
-    votes = gather_votes(mask, ((member.indices, member.labels) for member in members))
-    bounds = zip(result.box, mask.shape, strict=True)
-    region = tuple(slice(*part.indices(size)[:2]) for part, size in bounds)
-    doubt = np.ascontiguousarray(doubt)
-    return Comparison(
-        ScoredVotes(mask, votes, doubt, result.members, grid.spacing, region, result.min_voxels)
-    )
 
 
 def first_places(hot_spots: HotSpots, shape: tuple[int, ...]) -> list[Place]:

@@ -116,6 +116,15 @@ class DeviceRecord:
     reason: str
 
 
+@dataclass(frozen=True)
+class CheckRecord:
+    """What a result's findings were made with. They are made again when that changes."""
+
+    anatomy_sha256: str
+    # False if the scan could not be found, so that no intensity was checked.
+    with_scan: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class CaseResult:
     """One run on one scan. Scores run from 0 to 1, higher is better, and None doesn't apply."""
@@ -130,6 +139,7 @@ class CaseResult:
     structures: tuple[StructureResult, ...]
     # Most serious first. None in a result that was stored before there were findings.
     findings: tuple[Finding, ...] | None = None
+    checked: CheckRecord | None = None
     warnings: tuple[str, ...] = ()
     estimate: CaseEstimate | None = None
     # Why the model's own calibration was passed over.
@@ -165,14 +175,20 @@ class CaseResult:
         return bool(self.members)
 
     @property
+    def severities(self) -> dict[str, float]:
+        """For each structure that has a finding, the severity of its worst."""
+        found = reversed(self.findings or ())
+        return {one.structure: one.severity for one in found if one.structure is not None}
+
+    @property
     def weakest_first(self) -> list[StructureResult]:
-        """The structures that have a score. With no model: those in the mask, by their findings."""
-        if not self.has_model:
-            worst = {one.structure: one.severity for one in reversed(self.findings or ())}
-            drawn = (structure for structure in self.structures if structure.voxels)
-            return sorted(drawn, key=lambda structure: -worst.get(structure.name, 0.0))
-        scored = [structure for structure in self.structures if structure.hc is not None]
-        return sorted(scored, key=lambda structure: structure.ranking_score or 0.0)
+        """The structures that have a score, or with no model those in the mask.
+
+        Deciding each of them decides the case. They are in the order of `structure_rank`.
+        """
+        has_model, worst = self.has_model, self.severities
+        held = (one for one in self.structures if (one.hc is not None if has_model else one.voxels))
+        return sorted(held, key=lambda s: structure_rank(s.ranking_score, worst.get(s.name, 0.0)))
 
     @property
     def mask_key(self) -> str:
@@ -191,10 +207,11 @@ class CaseResult:
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "CaseResult":
         """Raises KeyError or TypeError if a field is missing."""
-        found = content.get("findings")
+        found, checked = content.get("findings"), content.get("checked")
         parts = {
             "structures": [_structure(item) for item in content["structures"]],
             "findings": None if found is None else [finding_of(item) for item in found],
+            "checked": from_fields(CheckRecord, checked) if checked else None,
             "estimate": case_estimate(content.get("estimate")),
             "members": [from_fields(Member, item) for item in content["members"]],
             "scan": from_fields(ScanRecord, content["scan"]),
@@ -202,6 +219,11 @@ class CaseResult:
             "device": from_fields(DeviceRecord, content["device"]),
         }
         return from_fields(cls, content | parts)
+
+
+def structure_rank(score: float | None, severity: float) -> float:
+    """What orders structures, lowest first: the score, if any, lowered by the worst finding."""
+    return (1.0 if score is None else score) * (1 - severity)
 
 
 def case_estimate(content: dict[str, Any] | None) -> CaseEstimate | None:

@@ -7,15 +7,23 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from holistic_consistency.results.outcome import REVIEW_TITLES, Outcome
-from holistic_consistency.results.record import FAILED, SCORED, CaseResult, Estimate
+from holistic_consistency.results.record import (
+    FAILED,
+    SCORED,
+    CaseResult,
+    Estimate,
+    StructureResult,
+    structure_rank,
+)
 from holistic_consistency.results.setup import Setup
 from holistic_consistency.results.wording import COMBINED_TITLE, describe_estimate, format_score
+from holistic_consistency.scoring.findings.order import rank_score
 
 _UNDECIDED = ("unreviewed", "earlier mask", "partly reviewed")
 
 
 class StructureScores(NamedTuple):
-    """Each structure's ranking score, packed as doubles, NaN where it is absent.
+    """Each structure's ranking score, packed as doubles: NaN if absent, else 1 with no model.
 
     As JSON's floats, 100 structures would make listing 10,000 cases take a third longer.
     """
@@ -51,6 +59,13 @@ class Row:
 
     case: str
     status: str
+    # The text and severity of the most serious finding, and how many there are. Dismissed ones
+    # don't count. `findings` is None in a result that has not been checked yet.
+    finding: str | None = None
+    severity: float | None = None
+    findings: int | None = None
+    # Of findings and scores together. The lowest is listed first.
+    rank_score: float | None = None
     hc: float | None = None
     combined: float | None = None
     # These need a calibration, and are of the mask as scored.
@@ -59,7 +74,7 @@ class Row:
     estimate_high: float | None = None
     suggestion: str | None = None
     reason: str | None = None
-    # The structure with the lowest combined score.
+    # By its combined score and its findings. With no model, only one that has a finding.
     weakest_structure: str | None = None
     weakest_hc: float | None = None
     weakest_combined: float | None = None
@@ -78,6 +93,9 @@ class Row:
     run: str = ""
     mask_key: str = ""
     structures: StructureScores = NO_STRUCTURES
+    # As `CaseResult.severities`.
+    severities: dict[str, float] | None = None
+    has_model: bool = True
     # As JSON, for `case_estimate`. Few are ever needed whole.
     stored_estimate: dict[str, Any] | None = None
 
@@ -115,12 +133,17 @@ class Row:
     @classmethod
     def of(cls, case: str, result: CaseResult) -> "Row":
         """The columns alone."""
-        weakest = next(iter(result.weakest_first), None)
+        weakest, findings = _weakest(result), result.findings
+        first = findings[0] if findings else None
         entry = cls(
             case,
             result.status,
-            result.hc,
-            result.scores.get("combined"),
+            finding=first.text if first else None,
+            severity=first.severity if first else None,
+            findings=None if findings is None else len(findings),
+            rank_score=rank_score(result.scores | {"hc": result.hc}, findings or ()),
+            hc=result.hc,
+            combined=result.scores.get("combined"),
             weakest_structure=weakest.name if weakest else None,
             weakest_hc=weakest.hc if weakest else None,
             weakest_combined=weakest.scores.get("combined") if weakest else None,
@@ -179,16 +202,23 @@ class Row:
         return "" if self.to_correct else self.suggestion or ""
 
     @property
+    def finding_summary(self) -> str:
+        """Such as "Spleen: missing. (2 more)". Empty if there is none."""
+        more = (self.findings or 1) - 1
+        return f"{self.finding or ''}{f' ({more:,} more)' if more else ''}"
+
+    @property
     def details(self) -> str:
         """All that the list knows of the case, in lines."""
         lines = [self.case, self.status_text]
         if not self.to_correct:
+            lines.append(self.finding_summary)
             if estimate := self.estimate:
                 lines += [f"{describe_estimate(estimate)}, as scored: {self.suggestion}"]
                 lines += [self.reason or ""]
             if self.combined is not None:
                 lines.append(f"{COMBINED_TITLE} {format_score(self.combined)}")
-        if self.weakest_structure:
+        if self.weakest_structure and self.has_model:
             lines.append(f"Weakest: {self.weakest_structure}, {self.structure_figure(None)}")
         # A calibration's cautions can quote the score. The warnings show once the case is open.
         if not (self.to_correct and self.calibration):
@@ -211,12 +241,28 @@ class Row:
         return text[:1].upper() + text[1:]
 
     def score_of(self, structure: str | None) -> float | None:
-        """That structure's ranking score, or with None the weakest one's."""
-        return self.structures.get(structure) if structure else self.weakest_score
+        """That structure's `structure_rank`, or with None the weakest one's.
+
+        Without a finding that is its score. None if it is absent and has no finding.
+        """
+        score = self.structures.get(structure) if structure else self.weakest_score
+        severity = (self.severities or {}).get(structure or self.weakest_structure or "")
+        return score if severity is None else structure_rank(score, severity)
 
     def structure_figure(self, structure: str | None) -> str:
-        """`score_of` as text, unless the audit withholds it."""
-        return format_score(None if self.to_correct else self.score_of(structure))
+        """That structure's own score as text, unless the audit withholds it."""
+        score = self.structures.get(structure) if structure else self.weakest_score
+        return format_score(score if self.has_model and not self.to_correct else None)
+
+
+def _weakest(result: CaseResult) -> StructureResult | None:
+    """Unlike `weakest_first`, it may be one that is missing."""
+    worst = result.severities
+    return min(
+        (one for one in result.structures if one.hc is not None or one.name in worst),
+        key=lambda one: structure_rank(one.ranking_score, worst.get(one.name, 0.0)),
+        default=None,
+    )
 
 
 COLUMNS = list(takewhile("run".__ne__, (field.name for field in fields(Row))))

@@ -3,9 +3,10 @@
 import hashlib
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from holistic_consistency.images.bundled_reading import read_with_bundled
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.itk_files import read_with_itk
+from holistic_consistency.images.orientation import orientation_of
 from holistic_consistency.results.case import SCAN_COPY, Case
+from holistic_consistency.results.record import ScanRecord
 
 # Thousands of scans can share one file name, and each try reads a whole scan.
 _NAMESAKES_TRIED = 5
@@ -36,6 +39,21 @@ def scan_sha256(voxels: Iterable[np.ndarray], grid: Grid) -> str:
             digest.update((plane.astype("<f4", order="C") + np.float32(0)).data)
     digest.update(str((grid.shape, (grid.affine.round(4) + 0.0).tolist())).encode())
     return digest.hexdigest()
+
+
+def scan_record(scan: Image, places: Mapping[str, Any], channels: Sequence[str] = ()) -> ScanRecord:
+    """What result.json says of a scan. `places` are the record's fields that hold paths."""
+    numbered = (f"channel {number}" for number in range(len(scan.voxels)))
+    return ScanRecord(
+        **places,
+        channels=tuple(channels if len(channels) == len(scan.voxels) else numbered),
+        sha256=scan_sha256(scan.voxels, scan.grid),
+        series=scan.series,
+        has_spacing=scan.has_spacing,
+        shape=tuple(int(size) for size in scan.grid.shape),
+        spacing=scan.grid.spacing,
+        orientation=orientation_of(scan.grid) if scan.has_spacing else None,
+    )
 
 
 class ScanFinder:

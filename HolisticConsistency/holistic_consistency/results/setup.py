@@ -63,7 +63,8 @@ class Setup:
             "dropout_runs": kinds.count("dropout"),
             "mask_source": result.settings.get("mask_source") or mask_source,
         }
-        names = [structure.name for structure in result.structures]
+        # With no model each mask brings its own structures, and there is no score to compare.
+        names = [structure.name for structure in result.structures] if result.has_model else []
         return cls.of_run(result.model, kinds.count("model"), names, settings, result.target)
 
     @property

@@ -16,15 +16,15 @@ import re
 import struct
 import time
 import zlib
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from holistic_consistency.core.files import FORMAT, atomic_write, damaged
 from holistic_consistency.core.long_paths import reachable
 from holistic_consistency.results.case import RESULT, ROOM, Case
-from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.record import CaseResult, structure_rank
 from holistic_consistency.results.row import COLUMNS, Row, StructureScores
 
 _OPENING = b'{"format": %d, "seal": "%d %d %08x", "summary": '
@@ -41,9 +41,19 @@ def row_of(folder: str, case: str) -> Row:
     stored = read_summary(f"{folder}/{RESULT}")
     if not stored or stored.get("edition") != _EDITION:
         stored = _summarize(reachable(Path(folder), ROOM))
+    return _row(case, stored)
+
+
+def row_without(folder: str, case: str, dismissed: Collection[str]) -> Row:
+    """As if the findings with these keys were not there. It reads the whole result."""
+    return _row(case, _summarize(reachable(Path(folder), ROOM), dismissed))
+
+
+def _row(case: str, stored: Mapping[str, Any]) -> Row:
     row = Row(case, *map(stored["entry"].get, _STORED_COLUMNS))
     row.run, row.mask_key = stored["run"], stored["mask_key"]
     row.stored_estimate = stored["estimate"]
+    row.severities, row.has_model = stored.get("severities"), stored.get("has_model", True)
     packed = base64.b64decode(stored["structure_scores"])
     row.structures = StructureScores(_names(stored["structures"]), packed)
     return row
@@ -52,7 +62,8 @@ def row_of(folder: str, case: str) -> Row:
 def summary_of(result: CaseResult) -> dict[str, Any]:
     """The result's row, as JSON."""
     entry = Row.of(result.case, result)
-    scores = [math.nan if item.hc is None else item.ranking_score for item in result.structures]
+    ranks = {item.value: structure_rank(item.ranking_score, 0.0) for item in result.weakest_first}
+    scores = [ranks.get(item.value, math.nan) for item in result.structures]
     return {
         "edition": _EDITION,
         "entry": {
@@ -61,6 +72,8 @@ def summary_of(result: CaseResult) -> dict[str, Any]:
         "estimate": asdict(result.estimate) if result.estimate else None,
         "run": result.run,
         "mask_key": result.mask_key,
+        "has_model": result.has_model,
+        "severities": result.severities or None,
         # As one text, which all cases of a model then share in memory.
         "structures": "".join(f"{item.name}\0" for item in result.structures),
         "structure_scores": base64.b64encode(struct.pack(f"<{len(scores)}d", *scores)).decode(),
@@ -99,11 +112,21 @@ def read_summary(path: Path | str) -> dict[str, Any] | None:
         return None
 
 
-def _summarize(folder: Path) -> dict[str, Any]:
+def _summarize(folder: Path, dismissed: Collection[str] = ()) -> dict[str, Any]:
     result = Case.open(folder).result
     try:
+        if dismissed and result.findings:
+            standing = (finding for finding in result.findings if finding.key not in dismissed)
+            result = replace(result, findings=tuple(standing))
         summary = summary_of(result)
-        for name in ("hc", "combined", "estimated_dice", "estimate_low", "estimate_high"):
+        for name in (
+            "hc",
+            "combined",
+            "severity",
+            "estimated_dice",
+            "estimate_low",
+            "estimate_high",
+        ):
             if not isinstance(summary["entry"].get(name), int | float | None):
                 raise TypeError(f"{name} is not a number")
         return summary

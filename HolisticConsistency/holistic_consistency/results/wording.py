@@ -3,6 +3,8 @@
 from holistic_consistency.results.record import CaseEstimate, CaseResult, Estimate, StructureResult
 
 NOT_A_DICE = "It measures agreement, not accuracy: models can be wrong together."
+NO_SCORE = "No model saw this mask, so it has findings and no score."
+NO_FINDINGS = "No finding. The checks miss some faults, such as an edge that is a little off."
 COMBINED_TITLE = "Combined score"
 COMBINED_EXPLAINED = "The combined score joins HC with how sure the models are."
 ESTIMATE_TITLE = "Estimated Dice"
@@ -13,7 +15,7 @@ NO_ESTIMATE = (
 OF_THE_SCORED_MASK = "That is of the mask as it was scored. The edited mask has no estimate."
 ONLY_A_SUGGESTION = "A suggestion decides nothing: you do."
 AUDIT_TASK = (
-    "Check every slice of every structure, not only the hot spots, and correct every error. "
+    "Check every slice of every structure, not only the findings, and correct every error. "
     'Then tick "Corrected in full" and accept.'
 )
 WITHHELD = "Until then its estimate is withheld, so that it can't sway you."
@@ -54,19 +56,24 @@ def describe_rank(place: int, count: int) -> str:
 
 
 def lowest_hc(result: CaseResult) -> StructureResult | None:
-    """Shown beside the case's HC, since a mean can hide it. Lists rank by the combined score."""
-    return min(result.weakest_first, key=lambda structure: structure.hc or 0.0, default=None)
+    """Shown beside the case's HC, since a mean can hide it. None if nothing has a score."""
+    scored = (structure for structure in result.weakest_first if structure.hc is not None)
+    return min(scored, key=lambda structure: structure.hc or 0.0, default=None)
 
 
 def describe_members(result: CaseResult) -> str:
     """Such as "3 models and 6 sub-models"."""
+    if not result.has_model:
+        return "no model"
     nouns = {"flip": "flipped prediction", "dropout": "dropout run"}
     kinds = [nouns.get(member.kind, member.kind) for member in result.members]
     return " and ".join(counted(kinds.count(kind), kind) for kind in dict.fromkeys(kinds))
 
 
 def explain_score(result: CaseResult) -> str:
-    """What HC measures for this result, or why an empty mask has none."""
+    """What HC measures for this result, or why it has none."""
+    if not result.has_model:
+        return NO_SCORE
     if result.hc is None:
         seen = [structure.name for structure in result.weakest_first]
         dissent = f" Some members do see {', '.join(seen)}." if seen else ""

@@ -20,10 +20,11 @@ from holistic_consistency.results.case import (
     case_folder,
     read_failure,
 )
+from holistic_consistency.results.dismissals import DISMISSALS, dismissed_in
 from holistic_consistency.results.record import FAILED, NOTHING_FOUND
 from holistic_consistency.results.row import COLUMNS, Row
 from holistic_consistency.results.sharing import names_in_result, shareable, shareable_model
-from holistic_consistency.results.summary import row_of
+from holistic_consistency.results.summary import row_of, row_without
 
 WORKLIST = "worklist.csv"
 _ON_TOP = {FAILED: 0, NOTHING_FOUND: 1}
@@ -65,7 +66,10 @@ def read_row(folder: str, case: str) -> tuple[Row, list[str]]:
         files = names_in(folder)
         if FAILURE in files and (failure := read_failure(reachable(Path(folder), ROOM))):
             return Row.failed(case, failure), files
-        return row_of(folder, case), files
+        row = row_of(folder, case)
+        if DISMISSALS in files and (dismissed := dismissed_in(folder, row.mask_key)):
+            row = row_without(folder, case, dismissed)
+        return row, files
     except (StorageError, OSError) as error:
         return Row.failed(case, str(error)), files
 
@@ -98,12 +102,19 @@ def shareable_entries(folder: Path, rows: Iterable[Row]) -> Iterator[Row]:
 def most_doubtful_first(row: Row) -> tuple[int, float, str]:
     """A sort key. Failed and empty cases are the most doubtful of all."""
     on_top = _ON_TOP.get(row.status, len(_ON_TOP))
-    return on_top, row.ranking_score or 0.0, row.case
+    # A summary from before there were findings has no rank.
+    rank = row.ranking_score if row.rank_score is None else row.rank_score
+    return on_top, rank or 0.0, row.case
 
 
 def ranking_basis(rows: Iterable[Row]) -> str:
     """What these cases are ordered by, to follow the word "by"."""
+    rows = list(rows)
     lacking = {row.combined is None for row in rows if row.hc is not None}
+    if not lacking and not all(row.has_model for row in rows):
+        return "findings"
+    if any(row.findings is not None for row in rows):
+        return "findings and scores"
     if len(lacking) > 1:
         return "combined score, or HC where there is none"
     return "HC" if lacking == {True} else "combined score"

@@ -1,6 +1,5 @@
 """Storing a run in its case's folder. An interruption at any point leaves no false result."""
 
-import contextlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,26 +14,24 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.results import case
 from holistic_consistency.results.arrays import Difference, refuse_newer_member, write_difference
-from holistic_consistency.results.hot_spots import compare, write_hot_spots
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.replacing import INPUTS, replace_run
 from holistic_consistency.results.runs import last_run
 from holistic_consistency.results.summary import summary_of, write_with_summary
 
-# Voxels in which a member differs, summed over members. With more, finding the hot spots takes so
-# much time and memory that it is left to whoever opens the case.
-_MOST_DIFFERING = 2**26
-
 
 @dataclass(frozen=True, eq=False)
 class ResultArrays:
-    """All on `grid`. `members` are in the order of the result's members, and may be read twice."""
+    """All on `grid`. `members` are in the order of the result's members, and may be read twice.
+
+    A run with no model has no heatmaps and no members.
+    """
 
     grid: Grid
     mask: Mask
-    disagreement: np.ndarray
-    doubt: np.ndarray
-    members: Iterable[Difference]
+    disagreement: np.ndarray | None = None
+    doubt: np.ndarray | None = None
+    members: Iterable[Difference] = ()
     scan_copy: np.ndarray | None = None
     picture: bytes | None = None
     confidence: Mapping[case.ConfidenceMap, np.ndarray] = field(default_factory=dict)
@@ -98,14 +95,6 @@ def _write_run(folder: Path, result: CaseResult, arrays: ResultArrays) -> None:
     if arrays.picture:
         with atomic_write(folder / case.PICTURE) as temporary:
             temporary.write_bytes(arrays.picture)
-    differing = 0
     for member, difference in zip(result.members, arrays.members, strict=True):
         write_difference(case.member_path(folder, member), difference)
-        differing += len(difference.indices)
-    if differing <= _MOST_DIFFERING:
-        # They only save the reviewer's time, which is not worth a result.
-        with contextlib.suppress(MemoryError):
-            members = map(case.Case(folder, result).read_member, result.members)
-            comparison = compare(result, arrays.mask, arrays.grid, arrays.doubt, members)
-            write_hot_spots(folder, result.run, comparison)
     write_result_file(folder, result)

@@ -14,13 +14,10 @@ from holistic_consistency.core.long_paths import usual
 from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.images.grid import Box
 from holistic_consistency.images.image import Image, check_size
-from holistic_consistency.images.orientation import orientation_of
 from holistic_consistency.images.pictures import is_picture, with_channels
 from holistic_consistency.images.reading import name_without_extensions, read_image
 from holistic_consistency.models.model import Channel
 from holistic_consistency.results.case import SCAN_COPY
-from holistic_consistency.results.record import ScanRecord
-from holistic_consistency.results.scans import scan_sha256
 from holistic_consistency.results.wording import counted
 
 
@@ -63,6 +60,7 @@ def read_scan(case: ScanInput, channels: Sequence[Channel]) -> Image:
         as_stored and all(image.loads_in_slicer for image in images),
         series=first.series if len(images) == 1 else None,
         has_spacing=first.has_spacing,
+        month=first.month,
     )
 
 
@@ -78,23 +76,6 @@ def region_box(case: ScanInput, scan: Image) -> Box:
 def cropped(scan: Image, box: Box) -> Image:
     """A view of that part, on a grid of its own."""
     return replace(scan, voxels=scan.voxels[:, *box], grid=scan.grid.cropped(box))
-
-
-def scan_record(
-    case: ScanInput, scan: Image, channels: Sequence[Channel], folder: Path, *, copied: bool
-) -> ScanRecord:
-    """What result.json says of the scan. `copied` if the case's `folder` holds a copy."""
-    return ScanRecord(
-        **scan_places(case, folder, copied=copied),
-        channels=tuple(channel.name for channel in channels if len(channels) == len(scan.voxels))
-        or tuple(f"channel {number}" for number in range(len(scan.voxels))),
-        sha256=scan_sha256(scan.voxels, scan.grid),
-        series=scan.series,
-        has_spacing=scan.has_spacing,
-        shape=tuple(int(size) for size in scan.grid.shape),
-        spacing=scan.grid.spacing,
-        orientation=orientation_of(scan.grid) if scan.has_spacing else None,
-    )
 
 
 def scan_places(case: ScanInput, folder: Path, *, copied: bool) -> dict[str, Any]:
