@@ -1,12 +1,13 @@
 """Each job as one function, which checks its arguments and returns plain values.
 
 The commands of the same names are thin calls of these, and docs/python-api.md is the reference.
-Each imports its job only when it runs, so that none but `score` and `train` loads torch.
+Each imports its job only when it runs, so that only `train`, and `score` with a model, load torch.
 """
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from holistic_consistency.core import arguments
 from holistic_consistency.core.arguments import PathLike, optional
@@ -24,9 +25,26 @@ from holistic_consistency.core.settings import (
 from holistic_consistency.engine.training.options import TrainingOptions
 from holistic_consistency.results.export.tables import ExportedCase
 
+if TYPE_CHECKING:
+    from holistic_consistency.results.row import Row
+
 # Called with each line for the user, as it comes.
 OnLine = Callable[[str], object]
 _Public = TypeVar("_Public")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One fault of a mask, in a sentence."""
+
+    kind: str
+    # As the mask spells it. None if it is about the whole case.
+    structure: str | None
+    text: str
+    # From 0 to 1, and serious from 0.5. It orders findings, and is no probability.
+    severity: float
+    # [start, stop) along the scan's k, j and i, or None if it has no place.
+    box: tuple[tuple[int, int], ...] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +54,9 @@ class ScoredCase:
     case: str
     # "scored", or with no scores "nothing found" or "failed".
     status: str
+    # Most serious first, with the cohort's, and without those that a reviewer has dismissed.
+    findings: tuple[Finding, ...]
+    # These need a model.
     hc: float | None
     combined: float | None
     weakest_structure: str | None
@@ -54,7 +75,7 @@ class ScoredCase:
 def score(
     inputs: PathLike | Iterable[PathLike],
     *,
-    model: PathLike,
+    model: PathLike | None = None,
     out: PathLike,
     masks: PathLike | None = None,
     settings: Settings | None = None,
@@ -68,40 +89,85 @@ def score(
     """Score scans into the result folder `out`, and return them most doubtful first.
 
     An input is an image, a DICOM folder, a folder of either, or a CSV. `model` is a path, or as
-    text anything else that --model takes, such as "demo". `scheduler` is a Dask address.
+    text anything else that --model takes, such as "demo". `scheduler` is a Dask address. With no
+    `model`, the given `masks` get findings and no score.
 
     Finished cases that are unchanged are skipped, and still returned; `force` scores them too.
     A case that fails is returned with the status "failed", and stops no other, unless `debug` is
     set. `on_note` gets the model, the device and the like as they become known. `on_warning` gets,
     at the end, what makes the whole folder's ranking or estimates misleading.
     """
-    from holistic_consistency.engine.cohort.scoring import score_cohort
+    from holistic_consistency.engine.checker import needs_model
+    from holistic_consistency.engine.cohort.mask_only import check_cohort
     from holistic_consistency.engine.inputs.finding import find_cases
     from holistic_consistency.models.reference import ModelReference
 
     if not isinstance(settings, Settings | None):
         raise arguments.wrong("settings", "a Settings", settings)
     scans, masks = arguments.paths("inputs", inputs), optional(arguments.path, "masks", masks)
-    model, out = arguments.word_or_path("model", model), arguments.path("out", out)
+    model, out = optional(arguments.word_or_path, "model", model), arguments.path("out", out)
     force, debug = arguments.flag("force", force), arguments.flag("debug", debug)
     scheduler = optional(arguments.text, "scheduler", scheduler)
     progress = arguments.progress(progress)
     note = arguments.callback("on_note", on_note, "a line")
     warn = arguments.callback("on_warning", on_warning, "a line")
-    cohort = score_cohort(
-        find_cases(scans, masks),
-        ModelReference.parse(model),
-        out,
-        settings or Settings(),
-        force=force,
-        scheduler=scheduler,
-        debug=debug,
-        progress=progress,
-        tell=note,
-    )
+    cases, settings = find_cases(scans, masks), settings or Settings()
+    if model is None:
+        if scheduler is not None:
+            raise needs_model("--scheduler")
+        cohort = check_cohort(
+            cases, out, settings, force=force, debug=debug, progress=progress, tell=note
+        )
+    else:
+        from holistic_consistency.engine.cohort.scoring import score_cohort
+
+        cohort = score_cohort(
+            cases,
+            ModelReference.parse(model),
+            out,
+            settings,
+            force=force,
+            scheduler=scheduler,
+            debug=debug,
+            progress=progress,
+            tell=note,
+        )
     for warning in cohort.warnings:
         warn(warning)
-    return [_narrowed(ScoredCase, row) for row in cohort.rows]
+    return _scored_cases(out, cohort.rows)
+
+
+def check(
+    results: PathLike,
+    *,
+    scans: PathLike | None = None,
+    anatomy: PathLike | None = None,
+    progress: Progress | None = None,
+    on_warning: OnLine | None = None,
+) -> list[ScoredCase]:
+    """Bring a result folder's findings up to date, and return its cases, most doubtful first.
+
+    No network runs, and runs, decisions and estimates stay. `scans` is where the scans are now, if
+    they have moved. A case whose scan is not found gets the findings that need none. One that can't
+    be checked stays as it is, and is returned with the status "failed".
+    """
+    from holistic_consistency.results.rechecking import recheck_folder
+    from holistic_consistency.results.report.cohort import folder_warnings, write_summaries
+    from holistic_consistency.results.row import Row
+
+    folder = arguments.path("results", results)
+    warn = arguments.callback("on_warning", on_warning, "a line")
+    failures, warnings = recheck_folder(
+        folder,
+        scans=optional(arguments.path, "scans", scans),
+        anatomy=optional(arguments.path, "anatomy", anatomy),
+        progress=arguments.progress(progress),
+    )
+    rows = write_summaries(folder)
+    for warning in (*warnings, *folder_warnings(folder, rows)):
+        warn(warning)
+    failed = [Row.failed(name, reason) for name, reason in failures.items()]
+    return _scored_cases(folder, [*failed, *(row for row in rows if row.case not in failures)])
 
 
 def estimate(
@@ -131,7 +197,7 @@ def estimate(
     write_report(folder, rows)
     for caution in cohort_cautions(folder):
         warn(caution)
-    return [_narrowed(ScoredCase, row) for row in rows]
+    return _scored_cases(folder, rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -462,6 +528,15 @@ def train(
 
     train_ensemble(dataset, out, options, on_progress=pass_step, on_note=pass_note)
     return Trained(notes=notes)
+
+
+def _scored_cases(folder: Path, rows: Iterable["Row"]) -> list[ScoredCase]:
+    from holistic_consistency.results.worklist import findings_of
+
+    def findings(row: "Row") -> tuple[Finding, ...]:
+        return tuple(_narrowed(Finding, one) for one in findings_of(folder, row))
+
+    return [_narrowed(ScoredCase, row, findings=findings(row)) for row in rows]
 
 
 def _narrowed(public: type[_Public], inner: object, **others: object) -> _Public:

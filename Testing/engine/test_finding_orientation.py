@@ -19,14 +19,8 @@ from holistic_consistency.engine.cohort import cluster_tasks
 from holistic_consistency.engine.predict import opening
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.models.model import (
-    Channel,
-    Head,
-    Labelling,
-    Model,
-    Network,
-    Preprocessing,
-)
+from holistic_consistency.models.channel import Channel
+from holistic_consistency.models.model import Head, Labelling, Model, Network, Preprocessing
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.setup import Setup
 from holistic_consistency.results.wording import describe_orientation, orientation_caution

@@ -13,7 +13,7 @@ from holistic_consistency.engine.inputs.finding import find_cases
 from holistic_consistency.engine.inputs.scans import read_scan
 from holistic_consistency.images.itk_files import write_image
 from holistic_consistency.images.reading import read_image
-from holistic_consistency.models.model import Channel
+from holistic_consistency.models.channel import Channel
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.scans import ScanFinder, ScanMissingError
 from holistic_consistency.results.wording import describe_orientation

@@ -17,8 +17,9 @@ from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.engine.predict.fallbacks import with_fallbacks
 from holistic_consistency.engine.predict.prepared_scan import normalized
 from holistic_consistency.engine.scorer import Scorer
+from holistic_consistency.models.channel import Channel
 from holistic_consistency.models.loading import load_model
-from holistic_consistency.models.model import Channel, NetworkError
+from holistic_consistency.models.model import NetworkError
 from holistic_consistency.models.unet import Encoder
 from holistic_consistency.results.case import Case
 from support.nnunet_models import write_nnunet

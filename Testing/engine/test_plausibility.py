@@ -8,7 +8,8 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.models.model import Channel, TrainingData
+from holistic_consistency.models.channel import Channel
+from holistic_consistency.models.model import TrainingData
 from support.shared import shared_path
 
 GRID = Grid((8, 8, 12), np.diag([2.0, 2, 2, 1]))

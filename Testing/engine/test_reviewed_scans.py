@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 from holistic_consistency import Settings, export, score
-from holistic_consistency.engine.cohort import scoring
+from holistic_consistency.engine.cohort import running
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results import replacing
 from holistic_consistency.results.case import Case
@@ -155,14 +155,14 @@ def test_identical_scans_under_other_names_are_separate_cases(study):
 
 def test_a_run_that_loses_its_name_to_another_takes_a_new_one(study, monkeypatch):
     first, second = (write_scan(study.folder / f"{n}/new.nii", phantom(seed=n)) for n in (1, 2))
-    real = scoring.score_resumably
+    real = running.score_resumably
 
     def after_the_other_run(*arguments):
-        monkeypatch.setattr(scoring, "score_resumably", real)
+        monkeypatch.setattr(running, "score_resumably", real)
         assert study.score(first) == {"new": "scored"}
         real(*arguments)
 
-    monkeypatch.setattr(scoring, "score_resumably", after_the_other_run)
+    monkeypatch.setattr(running, "score_resumably", after_the_other_run)
     assert study.score(second) == {"2_new": "scored"}
     paths = [study.open(case).result.scan.original_paths[0] for case in ("new", "2_new")]
     assert paths == [str(first.resolve()), str(second.resolve())]
@@ -196,7 +196,7 @@ def test_a_correction_that_format_1_let_another_scan_displace_comes_back(study, 
     labels, held = study.correct(), study.open().result.scan.sha256
     other = write_scan(study.folder / "next/ct.nii", phantom(seed=1))
     with monkeypatch.context() as old:
-        old.setattr(scoring, "with_distinct_names", lambda cases, *_: cases)
+        old.setattr(running, "with_distinct_names", lambda cases, *_: cases)
         old.setattr(replacing, "may_replace", lambda *_: True)
         study.score(other)
     assert study.exports_only(labels, f"ct_{held[:8]}")

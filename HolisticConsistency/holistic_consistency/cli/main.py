@@ -16,7 +16,7 @@ from holistic_consistency.cli.evaluate import compare, evaluate
 from holistic_consistency.cli.export import export
 from holistic_consistency.cli.models import inspect, models
 from holistic_consistency.cli.review import review
-from holistic_consistency.cli.score import score
+from holistic_consistency.cli.score import check, score
 from holistic_consistency.cli.terminal import PlainCommand, console, switches
 from holistic_consistency.cli.train import train, train_nnunet
 from holistic_consistency.core import arguments
@@ -48,6 +48,7 @@ for command in (
     score,
     review,
     export,
+    check,
     evaluate,
     audit,
     calibrate,

@@ -16,6 +16,10 @@ Results = Annotated[Path, typer.Argument(metavar="DIR", help="The result folder.
 Scans = Annotated[
     Path | None, typer.Option(metavar="FOLDER", help="Where the scans are, if they have moved.")
 ]
+Anatomy = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Your own structures' anatomy, added to the built-in one."),
+]
 Members = Annotated[
     str | None,
     typer.Option(metavar="0,1", help="Use only these models of the ensemble (nnU-Net's folds)."),

@@ -1,18 +1,21 @@
 """The ranked cases, for the terminal."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rich import box
+from rich.padding import Padding
 from rich.table import Table
+from rich.text import Text
 
-from holistic_consistency.api import ScoredCase
+from holistic_consistency.api import Finding, ScoredCase
 from holistic_consistency.cli.terminal import console, print_failures, print_warnings
 from holistic_consistency.results.record import FAILED
 from holistic_consistency.results.report.cohort import REPORT, explain_ranking
 from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import (
+    CHECKS_MISS,
     ESTIMATE_TITLE,
     NO_ESTIMATE,
     ONLY_A_SUGGESTION,
@@ -23,32 +26,64 @@ from holistic_consistency.results.wording import (
 from holistic_consistency.results.worklist import WORKLIST, ranking_basis
 
 _MOST_ROWS = 20
+_MOST_FINDINGS = 3
 _ENDLESS = 10_000
 
 
 def print_scored(cases: Sequence[ScoredCase], warnings: Sequence[str], folder: Path) -> None:
     """What `score` and `estimate` end with: the ranking, the folder's warnings and its report."""
-    print_ranking([Row(**vars(case)) for case in cases])
+    print_ranking([_row(case) for case in cases], {case.case: case.findings for case in cases})
     print_warnings(warnings)
     console().print(f"Report: {(folder / REPORT).resolve()}")
 
 
-def print_ranking(rows: Sequence[Row]) -> None:
-    """The first twenty as a table, and what its figures mean. The cases' notes go to stderr."""
+def print_ranking(
+    rows: Sequence[Row], findings: Mapping[str, Sequence[Finding]] | None = None
+) -> None:
+    """The first twenty with their `findings`, and what the figures mean. Notes go to stderr."""
     output = console()
     calibrated = any(row.estimate for row in rows)
     table = _table(rows[:_MOST_ROWS], calibrated, stacked=False)
     if output.measure(table, options=output.options.update_width(_ENDLESS)).maximum > output.width:
         table = _table(rows[:_MOST_ROWS], calibrated, stacked=True)
     output.print(f"\nMost doubtful first, by {ranking_basis(rows)}:\n")
-    output.print(table)
+    has_scores = any(row.has_model and row.status != FAILED for row in rows)
+    if has_scores:
+        output.print(table)
+    _print_findings(rows[:_MOST_ROWS], findings or {}, is_the_list=not has_scores)
     if len(rows) > _MOST_ROWS:
         output.print(f"{WORKLIST} lists these and {len(rows) - _MOST_ROWS:,} more.")
     output.print()
     if any(row.hc is not None for row in rows):
         output.print(explain_ranking(rows), soft_wrap=False)
         output.print(ONLY_A_SUGGESTION if calibrated else NO_ESTIMATE, soft_wrap=False)
+    elif any(row.findings == 0 and row.status != FAILED for row in rows):
+        output.print(CHECKS_MISS, soft_wrap=False)
     _print_notes(rows)
+
+
+def _row(case: ScoredCase) -> Row:
+    # A model gives every mask that isn't empty a score, and an empty one a weakest structure's.
+    has_model = case.hc is not None or case.weakest_hc is not None
+    return Row(**vars(case) | {"findings": len(case.findings)}, has_model=has_model)
+
+
+def _print_findings(
+    rows: Sequence[Row], findings: Mapping[str, Sequence[Finding]], *, is_the_list: bool
+) -> None:
+    """Under each case's rank. Where no table `is_the_list`, those with none are named too."""
+    output = console()
+    if not is_the_list and any(findings.get(row.case) for row in rows):
+        output.print("\nFindings:\n")
+    for rank, row in enumerate(rows, start=1):
+        own = findings.get(row.case, ())
+        if own or is_the_list:
+            remark = ": failed" if row.status == FAILED else "" if own else ": no finding"
+            output.print(f"{rank:2} {row.case}{remark}")
+        lines = [finding.text for finding in own[:_MOST_FINDINGS]]
+        lines += [f"And {len(own) - len(lines):,} more."] * (len(own) > len(lines))
+        for line in lines:
+            output.print(Padding(Text(line), (0, 0, 0, 5), expand=False), soft_wrap=False)
 
 
 def _table(rows: Sequence[Row], calibrated: bool, *, stacked: bool) -> Table:

@@ -1,4 +1,4 @@
-"""The `score` command."""
+"""The `score` and `check` commands."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,16 +22,27 @@ def score(
             "and image.",
         ),
     ],
-    model: Annotated[str, typer.Option("--model", metavar="MODEL", help=options.MODEL_HELP)],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The result folder.")],
+    model: Annotated[
+        str | None, typer.Option("--model", metavar="MODEL", help=options.MODEL_HELP)
+    ] = None,
     masks: Annotated[
         Path | None,
         typer.Option(
             metavar="PATH",
-            help="Score these masks, not the model's: a file, or a folder of files named like "
-            "the cases.",
+            help="Check these masks, with a model or without: a file, or a folder of files or "
+            "folders named like the cases.",
         ),
     ] = None,
+    labels: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="With no model, the labels' names: a dataset.json, JSON, CSV or colour table, or "
+            "the word totalsegmentator.",
+        ),
+    ] = None,
+    anatomy: options.Anatomy = None,
     mask_source: options.MaskSource = None,
     calibration: options.Calibration = None,
     members: options.Members = None,
@@ -77,7 +88,9 @@ def score(
         ),
     ] = None,
 ) -> None:
-    """Segment and score scans, and rank the most doubtful first.
+    """Say what is wrong with each mask, and rank the most doubtful first.
+
+    With --model it segments and scores the scans. With --masks alone it needs no model.
 
     Run it again to resume. A finished case is skipped unless its scan, the model or an option has
     changed.
@@ -97,15 +110,35 @@ def score(
         save_confidence=save_confidence,
         calibration=calibration,
         mask_source=mask_source,
+        anatomy=anatomy,
+        labels=labels,
     )
     status = score_and_print(inputs, model, out, settings, force, scheduler, masks)
     print_review_command(out)
     raise typer.Exit(status)
 
 
+def check(
+    results: options.Results, scans: options.Scans = None, anatomy: options.Anatomy = None
+) -> None:
+    """Bring a result folder's findings up to date, with no model.
+
+    Use it on an earlier version's results, or with a changed anatomy. Decisions stay.
+    """
+    from holistic_consistency.cli.ranking import print_scored
+
+    warnings: list[str] = []
+    with progress_bar() as progress:
+        cases = hc.check(
+            results, scans=scans, anatomy=anatomy, progress=progress, on_warning=warnings.append
+        )
+    print_scored(cases, warnings, results)
+    raise typer.Exit(int(any(case.status == "failed" for case in cases)))
+
+
 def score_and_print(
     inputs: Sequence[Path],
-    model: str,
+    model: str | None,
     out: Path,
     settings: Settings,
     force: bool = False,

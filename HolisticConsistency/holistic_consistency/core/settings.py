@@ -102,6 +102,8 @@ class ScanInput:
     is_named_in_list: bool = False
     # When the scan was made, as "2024-03", if a list says so.
     month: str | None = None
+    # The list gives it a date that tells no month.
+    has_unread_date: bool = False
 
 
 @dataclass(frozen=True)

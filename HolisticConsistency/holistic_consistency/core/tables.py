@@ -27,11 +27,18 @@ def read_with_each_separator(path: Path) -> list[list[Line]]:
 
     Empty lines are left out, and so are the spaces and quotes that typing leaves around a cell.
     """
+    text = read_text(path)
+    with _explained(path):
+        return [list(_lines(text, separator, tidy=True)) for separator in _SEPARATORS]
+
+
+def read_text(path: Path) -> str:
+    """A user's file, in any usual encoding. Empty if it is no text."""
     import charset_normalizer
 
     with _explained(path):
         found = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()
-        return [list(_lines(str(found or ""), separator, tidy=True)) for separator in _SEPARATORS]
+        return str(found or "")
 
 
 def read_table(path: Path) -> list[dict[str, str]]:

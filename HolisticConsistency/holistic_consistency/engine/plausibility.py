@@ -8,7 +8,8 @@ import numpy as np
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.models.model import Channel, TrainingData
+from holistic_consistency.models.channel import Channel
+from holistic_consistency.models.model import TrainingData
 from holistic_consistency.results.segments import NOTHING, Patch, segments_of
 
 # "Far" from the training data, as a factor along any axis. Fine voxels are only averaged, so they

@@ -1,6 +1,5 @@
 """Scoring one case after another with a loaded model. `Scorer._compute` is a scan's path."""
 
-import contextlib
 import platform
 import time
 from collections.abc import Iterator, Sequence
@@ -11,15 +10,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from holistic_consistency.core.errors import HolisticConsistencyError, InputError, StorageError
+from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.files import now, unique_name
 from holistic_consistency.core.job import Job
-from holistic_consistency.core.long_paths import usual
 from holistic_consistency.core.progress import Progress, part_of, silent
 from holistic_consistency.core.settings import ScanInput, Settings
 from holistic_consistency.core.version import VERSION
 from holistic_consistency.engine import plausibility
-from holistic_consistency.engine.inputs.scans import cropped, read_scan, region_box, scan_places
+from holistic_consistency.engine.failures import failure_stored
+from holistic_consistency.engine.inputs.fingerprints import InputFiles, digest
+from holistic_consistency.engine.inputs.scans import (
+    cropped,
+    needs_copy,
+    read_scan,
+    region_box,
+    scan_places,
+)
 from holistic_consistency.engine.mask_scores import MaskScores, score_mask
 from holistic_consistency.engine.orientation_finder import Choice, OrientationFinder
 from holistic_consistency.engine.predict.devices import Device
@@ -29,6 +35,7 @@ from holistic_consistency.engine.predict.fallbacks import (
     after_failure,
     with_fallbacks,
 )
+from holistic_consistency.engine.predict.mask_ensemble import MaskEnsemble
 from holistic_consistency.engine.predict.memory import check_memory_for_confidence
 from holistic_consistency.engine.predict.network_ensemble import (
     NetworkEnsemble,
@@ -54,12 +61,17 @@ from holistic_consistency.results.report.picture import case_picture
 from holistic_consistency.results.scans import scan_record
 from holistic_consistency.results.setup import GIVEN, Setup
 from holistic_consistency.results.writing import (
-    AnotherScanError,
     ResultArrays,
     write_case,
-    write_failure,
 )
 from holistic_consistency.scoring.other_scores import RECIPE
+
+# Settings that a stored result takes on with no network run.
+_LABELS = ("calibration", "mask_source")
+# A cohort that was begun on one device may be finished on another.
+_WITHOUT_EFFECT = ("device", "allow_code")
+# A result keeps the anatomy's hash instead, and only a run with no model has labels.
+_NOT_STORED = ("anatomy", "labels")
 
 
 class Scorer:
@@ -71,6 +83,11 @@ class Scorer:
     def __init__(self, model: ModelReference | str | Path, settings: Settings) -> None:
         self.model, self.settings = ModelReference.parse(model), settings
         self._replacement: ReplacementWorker | None = None
+        if settings.labels:
+            raise InputError(
+                "--labels names the masks' labels where there is no model. With a model, the names "
+                "are the model's: leave out one of the two."
+            )
         self.anatomy = load_anatomy(Path(settings.anatomy) if settings.anatomy else None)
         self.ensemble = open_ensemble(self.model, settings)
         # None where the orientation is declared or given, or doesn't matter.
@@ -84,6 +101,7 @@ class Scorer:
                 f"The model {model} can't do dropout runs. They need an entry point, not an "
                 "exported program, and dropout.after in model.json. Add that, or ask for none."
             )
+        self.channels = self.ensemble.channels
         self.structures = _chosen(self.ensemble.structures, settings.structures)
         self._calibrations = CalibrationChoice(
             settings.calibration, Path(self.ensemble.record.path)
@@ -106,6 +124,39 @@ class Scorer:
         lines = [f"Calibration: {used.name}" if used else note for used, note in chosen]
         return [line for line in lines if line]
 
+    def files_of(self, case: ScanInput) -> InputFiles:
+        """All that the case's result is computed from, apart from a model's weights."""
+        ensemble, name = self.ensemble, case.known_as or case.name
+        return InputFiles(
+            case, ensemble.masks_of(name) if isinstance(ensemble, MaskEnsemble) else ()
+        )
+
+    def method(self, case: ScanInput) -> str:
+        """All that decides a result, apart from the case's files and the anatomy."""
+        deciding = _without(self.settings, (*_LABELS, *_WITHOUT_EFFECT, *_NOT_STORED))
+        structures = [(item.name, item.labels) for item in self.structures]
+        # Masks that stand in for networks are among the case's files, wherever they lie.
+        model = None if isinstance(self.ensemble, MaskEnsemble) else self.ensemble.record.sha256
+        return digest([model, dict(sorted(deciding.items())), structures, case.region, RECIPE])
+
+    def outdates(self, result: CaseResult) -> bool:
+        """Whether the model would now get the scan in another orientation."""
+        return bool(self.finder and self.finder.outdates(result))
+
+    def restated(self, case: ScanInput, result: CaseResult) -> CaseResult:
+        """With this run's model record, calibration and mask source."""
+        old = result.settings
+        result = replace(result, model=self.ensemble.record)
+        calibration, note = self.calibration_for(case)
+        asked, source = self.settings.calibration, self.settings.mask_source
+        # Estimates that the user had chosen stay, unless this run asks for others.
+        was_chosen = result.estimate and (old.get("calibration") or not (calibration or note))
+        if was_chosen and asked is None and source in (None, old.get("mask_source")):
+            return result
+        settings = old | {name: getattr(self.settings, name) for name in _LABELS}
+        result = with_estimates(replace(result, settings=settings), calibration)
+        return replace(result, estimate_note=note)
+
     def with_orientation(self, job: Job) -> Job:
         """For another process, which is to turn scans as this one does."""
         fixed = self.finder.fixed if self.finder else None
@@ -127,7 +178,7 @@ class Scorer:
         folder = case_folder(out, case.name)
         # If the card itself has gone, the CPU takes over, as after any other failure of a GPU.
         settings = replace(self.settings, device="auto")
-        with _failure_stored(case, folder):
+        with failure_stored(case, folder, GpuLostError):
             job = Job(case, str(self.model), out, settings, sum_up=False, gpu_losses=losses)
             self._replacement.score(self.with_orientation(job), progress)
         return Case.open(folder).result
@@ -147,7 +198,7 @@ class Scorer:
             notes.append(said)
         elif gpu_losses:
             notes.append(f"The GPU failed ({gpu_losses[0]}), so the run went on in a new process.")
-        with _failure_stored(case, folder):
+        with failure_stored(case, folder, GpuLostError):
             result, arrays = self._compute(case, folder, progress, device, notes)
             result = replace(with_estimates(result, calibration), estimate_note=note)
             progress(0.97, "Saving")
@@ -205,9 +256,7 @@ class Scorer:
         progress(0.93, "Drawing the heatmaps")
         if settings.save_confidence and not scores.confidence.maps:
             warnings.append("This kind of model gives no confidence maps, so none were saved.")
-        # The earlier run's copy goes with that run, and may be the only one.
-        is_a_copy = usual(case.images[0].resolve()).is_relative_to(usual(folder.resolve()))
-        copied = settings.copy_scans or is_a_copy or not scan.loads_in_slicer
+        copied = settings.copy_scans or needs_copy(case, scan, folder)
         places = scan_places(case, folder, copied=copied)
         arrays = result_arrays(scan, box, mask, prediction.member_labels, scores, with_scan=copied)
         result = CaseResult(
@@ -263,7 +312,7 @@ class Scorer:
     ) -> dict[str, Any]:
         done = self.ensemble.dropout
         dropout = asdict(done) | {"seed": DROPOUT_SEED} if done else None
-        return asdict(self.settings) | {
+        return _without(self.settings, _NOT_STORED) | {
             "orientation": self.ensemble.orientation,
             "sees_storage_order": self.ensemble.sees_storage_order and not found,
             # Apart from "orientation", so that a calibration holds wherever the search is run.
@@ -274,40 +323,8 @@ class Scorer:
         }
 
 
-@contextlib.contextmanager
-def _failure_stored(case: ScanInput, folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (GpuLostError, AnotherScanError):
-        raise
-    except Exception as error:
-        failure = _explained(error, case.images[0])
-        # The case's own failure is the one to report.
-        with contextlib.suppress(StorageError):
-            write_failure(folder, str(failure))
-        if failure is error:
-            raise
-        raise failure from error
-
-
-def _explained(error: Exception, scan: Path) -> HolisticConsistencyError:
-    """Any error as a sentence for the user."""
-    if isinstance(error, HolisticConsistencyError):
-        return error
-    text = str(error).strip().partition("\n")[0]
-    # torch on Linux and macOS, torch on Windows, and C++ itself.
-    signs = ("allocate memory", "not enough memory", "bad_alloc")
-    if isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or any(
-        s in text for s in signs
-    ):
-        return HolisticConsistencyError(
-            f"Memory ran out while scoring {scan}. Crop the scan or choose a region of interest, "
-            "close other programs, or use a larger machine."
-        )
-    return HolisticConsistencyError(
-        f"Scoring {scan} failed unexpectedly ({type(error).__name__}: {text}). "
-        "Please report this, with the output of --debug."
-    )
+def _without(settings: Settings, names: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name, value in asdict(settings).items() if name not in names}
 
 
 def _chosen(structures: Sequence[Structure], names: Sequence[str] | None) -> tuple[Structure, ...]:

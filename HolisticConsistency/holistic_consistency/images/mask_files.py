@@ -42,7 +42,7 @@ def read_mask(
     warnings = list(image.warnings)
     layers = on_grid(path, image, grid, warnings)
     if not layers.any() and image.voxels.any():
-        raise _lies_elsewhere(path)
+        raise lies_elsewhere(path)
     if not segments:
         labels = _with_known_values(path, layers[0], known, warnings)
         return Mask.from_labels(labels, structures), warnings
@@ -90,23 +90,32 @@ def _read_folder(
             if not own:
                 yield np.zeros(grid.shape, bool)
                 continue
-            image, _ = read_labels(own[0])
-            if len(image.voxels) > 1 or len(values_in(image.voxels)) > 1:
-                raise InputError(
-                    f"{own[0]} holds several labels, but in a folder of structures each file "
-                    "holds one. Give the file itself as the mask."
-                )
-            # Under the folder's name, so that a hundred files give one warning.
-            warnings.extend(note.replace(own[0].name, folder.name) for note in image.warnings)
-            inside = on_grid(folder, image, grid, warnings)[0] != 0
-            filled.append(image.voxels.any())
+            layer, is_filled = read_structure_file(own[0], folder, grid, warnings)
+            inside = layer != 0
+            filled.append(is_filled)
             placed.append(inside.any())
             yield inside
 
     mask = Mask.from_binaries(binaries(), structures)
     if any(filled) and not any(placed):
-        raise _lies_elsewhere(folder)
+        raise lies_elsewhere(folder)
     return mask, list(dict.fromkeys(warnings))
+
+
+def read_structure_file(
+    file: Path, folder: Path, grid: Grid, warnings: list[str]
+) -> tuple[np.ndarray, bool]:
+    """One file of a mask's `folder`: [k, j, i] on `grid`, and whether the file holds anything."""
+    image, _ = read_labels(file)
+    box = bounding_box(image.voxels[0])
+    if len(image.voxels) > 1 or (box and len(values_in(image.voxels[0][box])) > 1):
+        raise InputError(
+            f"{file} holds several labels, but in a folder of structures each file "
+            "holds one. Give the file itself as the mask."
+        )
+    # Under the folder's name, so that a hundred files give one warning.
+    warnings.extend(note.replace(file.name, folder.name) for note in image.warnings)
+    return on_grid(folder, image, grid, warnings)[0], box is not None
 
 
 def _match_segments(
@@ -190,7 +199,7 @@ def on_grid(path: Path, mask: Image, target: Grid, warnings: list[str]) -> np.nd
         return _pixel_for_pixel(path, mask, target, warnings)
     corners = target.to_index(source.to_ras(source.corners())) + 0.5
     if (corners.max(axis=0) <= 0).any() or (corners.min(axis=0) >= target.shape).any():
-        raise _lies_elsewhere(path)
+        raise lies_elsewhere(path)
     matrix, offset = _index_map(source, target)
     steps = np.abs(matrix)
     same_voxels = np.allclose(steps, steps > 0.5, atol=1e-4) and (
@@ -203,7 +212,8 @@ def on_grid(path: Path, mask: Image, target: Grid, warnings: list[str]) -> np.nd
     return np.stack([_resampled(layer, source, target) for layer in mask.voxels])
 
 
-def _lies_elsewhere(path: Path) -> InputError:
+def lies_elsewhere(path: Path) -> InputError:
+    """The error for a mask none of which falls on its scan."""
     return InputError(
         f"{path} lies outside its scan. Check that the two belong together, and that the mask "
         "was saved with the scan's origin and directions."

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _PALETTE = ("#56b4e9", "#009e73", "#e69f00", "#cc79a7", "#f0e442", "#0072b2", "#d55e00")
 _GOLDEN_RATIO = 0.618034
+# In a mask that no model describes. A scan that is given as a mask mostly has more values.
+MAX_STRUCTURES = 2000
+_LONGEST_NAME = 200
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,12 @@ def default_color(value: int) -> str:
         return _PALETTE[value - 1]
     rgb = colorsys.hsv_to_rgb(value * _GOLDEN_RATIO % 1, 0.45 + 0.15 * (value % 3), 0.9)
     return "#" + bytes(round(255 * channel) for channel in rgb).hex()
+
+
+def tidy_name(name: str) -> str:
+    """On one line, and with nothing that a file's header or a terminal can't hold."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in name)
+    return " ".join(printable.split())[:_LONGEST_NAME].rstrip()
 
 
 def comparable_name(name: str) -> str:

@@ -6,7 +6,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
@@ -16,9 +15,9 @@ from torch import nn
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.images.grid import bounding_box
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.models.channel import Channel
 from holistic_consistency.models.dropout import UNET_DROPOUT, Dropout
 
-Normalization = Literal["z-score", "ct", "min-max", "rgb", "fixed", "fixed-rgb", "none"]
 _TINY = 1e-30
 
 
@@ -29,24 +28,6 @@ class TrainingData:
     spacing: tuple[float, ...] | None = None
     field_of_view: tuple[float, ...] | None = None
     cases: frozenset[str] = frozenset()
-
-
-@dataclass(frozen=True)
-class Channel:
-    """One input channel, and how its intensities are normalised."""
-
-    name: str
-    normalization: Normalization = "z-score"
-    # z-score only: measure and scale inside the nonzero part of the scan.
-    nonzero_only: bool = False
-    # The training foreground's intensities. "ct" clips to low..high and scales by the others.
-    # "fixed" only scales by them, and "fixed-rgb" does so after dividing by 255.
-    low: float | None = None
-    high: float | None = None
-    mean: float | None = None
-    std: float | None = None
-    # A scan of one channel may be given, and stands for this one and its fellows.
-    takes_grey: bool = False
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,13 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from holistic_consistency.core.errors import ModelError
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.models.model import Model
-from holistic_consistency.models.nnunet.loading import load_nnunet
+
+if TYPE_CHECKING:
+    from holistic_consistency.models.model import Model
 
 _TILE_STEP = 0.8
 
@@ -67,8 +69,11 @@ class Part:
     folder: Path
     structures: tuple[Structure, ...]
 
-    def load(self) -> Model:
+    def load(self) -> "Model":
         """With TotalSegmentator's tile step, and no mirroring. Raises ModelError."""
+        # A run with no model takes its names from this module, and has no torch.
+        from holistic_consistency.models.nnunet.loading import load_nnunet
+
         model = load_nnunet(self.folder, ["0"], bare=True)
         own = [structure.value for structure in model.labelling.structures]
         count = len(self.structures)

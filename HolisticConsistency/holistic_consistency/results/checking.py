@@ -8,16 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
-from holistic_consistency.core.files import atomic_write
+from holistic_consistency.core.files import atomic_write, read_json, write_json
 from holistic_consistency.images.grid import Box, Grid
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.anatomy import load_anatomy
 from holistic_consistency.results.arrays import Difference
 from holistic_consistency.results.case import PICTURE, SCAN_COPY, Case
+from holistic_consistency.results.estimates.applying import held_back_by_findings
 from holistic_consistency.results.mask_only import mask_only_result
 from holistic_consistency.results.record import CaseResult, CheckRecord, StructureResult
-from holistic_consistency.results.replacing import amend_run
+from holistic_consistency.results.replacing import INPUTS, amend_run, stored_digest
 from holistic_consistency.results.report.picture import case_picture
 from holistic_consistency.results.scans import ScanFinder, scan_record
 from holistic_consistency.results.writing import ResultArrays, write_case, write_result_file
@@ -65,13 +66,14 @@ def with_findings(
             of_members = check_members(comparison, grid.voxel_ml if has_spacing else None)
         except MemoryError:
             warnings.append(_TOO_MUCH_DISSENT)
-    return replace(
+    result = replace(
         result,
         findings=merged([*found, *of_members]),
         structures=tuple(map(_measured, result.structures, measures)),
         warnings=tuple(warnings),
         checked=CheckRecord(anatomy.sha256, with_scan=scan is not None),
     )
+    return held_back_by_findings(result)
 
 
 def compare(
@@ -142,6 +144,7 @@ def _checked_again(
     result = with_findings(case.result, mask, grid, scan, anatomy, doubt=doubt, members=members)
     if scan is None:
         return result, None
+    result = replace(result, month=result.month or scan.month)
     votes = case.read_heatmap("disagreement") if has_model else None
     return result, case_picture(
         result, replace(scan, has_spacing=result.scan.has_spacing), mask, votes
@@ -149,15 +152,21 @@ def _checked_again(
 
 
 def _store(case: Case, result: CaseResult, picture: bytes | None) -> None:
+    folder = case.folder
+
     def write(stage: Path) -> None:
         write_result_file(stage, result)
         if picture:
             with atomic_write(stage / PICTURE) as temporary:
                 temporary.write_bytes(picture)
+            # Or else `score` would take the new picture for damage, and run the network again.
+            note = read_json(folder / INPUTS) if (folder / INPUTS).exists() else {}
+            if note.get("stored") == stored_digest(folder):
+                write_json(stage / INPUTS, note | {"stored": stored_digest(folder, stage)})
 
     # A run in the history is never changed.
-    if case.folder == case.home:
-        amend_run(case.folder, result.run, write)
+    if folder == case.home:
+        amend_run(folder, result.run, write)
 
 
 def _scan_of(case: Case, scans: ScanFinder | None) -> Image | None:

@@ -13,6 +13,8 @@ paths, so a former owner that was only slow can do no more. This needs no file l
 
 import contextlib
 import errno
+import hashlib
+import json
 import os
 import re
 import secrets
@@ -59,6 +61,17 @@ def replace_run(folder: Path, write: Writer) -> None:
 def amend_run(folder: Path, run: str, write: Writer) -> None:
     """Add or replace files of this run. Nothing happens if another run has taken its place."""
     _change(folder, f"amend/{Path(run).name}", write)
+
+
+def stored_digest(folder: Path, stage: Path | None = None) -> str:
+    """Of the names and sizes of the run's files, so that a lost or cut one is noticed.
+
+    With a `stage`, as they will be once that has amended the run.
+    """
+    paths = [stage / n if stage and (stage / n).exists() else folder / n for n in RUN_FILES]
+    paths += [path / name for path in paths if path.is_dir() for name in sorted(names_in(path))]
+    sizes = [(path.name, path.stat().st_size) for path in paths if path.is_file()]
+    return hashlib.sha256(json.dumps(sizes).encode()).hexdigest()
 
 
 def new_stage(parent: Path) -> Path:

@@ -4,7 +4,7 @@ from holistic_consistency.results.record import CaseEstimate, CaseResult, Estima
 
 NOT_A_DICE = "It measures agreement, not accuracy: models can be wrong together."
 NO_SCORE = "No model saw this mask, so it has findings and no score."
-NO_FINDINGS = "No finding. The checks miss some faults, such as an edge that is a little off."
+CHECKS_MISS = "A mask with no finding can still be wrong, as by an edge that is a little off."
 COMBINED_TITLE = "Combined score"
 COMBINED_EXPLAINED = "The combined score joins HC with how sure the models are."
 ESTIMATE_TITLE = "Estimated Dice"

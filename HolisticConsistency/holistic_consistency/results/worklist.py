@@ -25,6 +25,7 @@ from holistic_consistency.results.record import FAILED, NOTHING_FOUND
 from holistic_consistency.results.row import COLUMNS, Row
 from holistic_consistency.results.sharing import names_in_result, shareable, shareable_model
 from holistic_consistency.results.summary import row_of, row_without
+from holistic_consistency.scoring.findings.finding import Finding
 
 WORKLIST = "worklist.csv"
 _ON_TOP = {FAILED: 0, NOTHING_FOUND: 1}
@@ -72,6 +73,19 @@ def read_row(folder: str, case: str) -> tuple[Row, list[str]]:
         return row, files
     except (StorageError, OSError) as error:
         return Row.failed(case, str(error)), files
+
+
+def findings_of(folder: Path, row: Row) -> list[Finding]:
+    """All that the row of this result folder counts. Empty if its case can no longer be read."""
+    if not row.findings:
+        return []
+    place = case_folder(folder, row.case)
+    # Another run is replacing it.
+    with contextlib.suppress(StorageError):
+        result = Case.open(place).result
+        dismissed = dismissed_in(place, result.mask_key)
+        return [finding for finding in result.findings or () if finding.key not in dismissed]
+    return []
 
 
 def write_worklist(folder: Path, rows: Iterable[Row]) -> None:

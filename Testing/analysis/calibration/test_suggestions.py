@@ -12,7 +12,7 @@ from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.models.model import Channel
+from holistic_consistency.models.channel import Channel
 from holistic_consistency.results.estimates.applying import finished_cases, with_estimates
 from holistic_consistency.results.estimates.calibration import read_calibration
 from holistic_consistency.results.estimates.coverage import cautions_among

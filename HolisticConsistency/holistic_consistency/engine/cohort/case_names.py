@@ -20,7 +20,7 @@ from holistic_consistency.engine.inputs.fingerprints import InputFiles
 from holistic_consistency.engine.inputs.scans import read_scan
 from holistic_consistency.images.dicom.series import chosen_series
 from holistic_consistency.images.pictures import is_picture
-from holistic_consistency.models.model import Channel
+from holistic_consistency.models.channel import Channel
 from holistic_consistency.results.case import CASES, case_folder
 from holistic_consistency.results.record import ScanRecord
 from holistic_consistency.results.replacing import INPUTS

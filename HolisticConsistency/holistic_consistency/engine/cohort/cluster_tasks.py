@@ -11,7 +11,7 @@ from typing import Any
 from holistic_consistency.core.errors import HolisticConsistencyError
 from holistic_consistency.core.job import Job
 from holistic_consistency.core.settings import ScanInput
-from holistic_consistency.engine.cohort.resuming import UNREADABLE, files_of, score_resumably
+from holistic_consistency.engine.cohort.resuming import UNREADABLE, score_resumably
 from holistic_consistency.engine.inputs.fingerprints import digest
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.engine.scorer_cache import free_spare_memory
@@ -70,7 +70,7 @@ def leave(request: Message) -> Message:
 def files_seen(scorer: Scorer, case: ScanInput) -> str | None:
     """A hash of the sizes of a case's files on this machine. None if they can't be read."""
     try:
-        return digest(files_of(scorer, case).sizes())
+        return digest(scorer.files_of(case).sizes())
     except UNREADABLE:
         return None
 

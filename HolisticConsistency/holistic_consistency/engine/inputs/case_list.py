@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from holistic_consistency.core.errors import InputError
+from holistic_consistency.core.months import months_of
 from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.core.tables import Line, read_with_each_separator
 from holistic_consistency.images.reading import name_without_extensions
@@ -28,8 +29,9 @@ def read_case_list(path: Path) -> list[ScanInput]:
     matches = [(_IMAGE_COLUMN.fullmatch(name), place) for place, name in enumerate(header)]
     channels = [place for _, place in sorted((int(m[1] or -1), p) for m, p in matches if m)]
     paths = _Paths(path.parent, [cell for _, cells in rows for cell in cells])
+    dates = [dict(zip(header, cells, strict=False)).get("date", "") for _, cells in rows]
     cases = []
-    for number, cells in rows:
+    for (number, cells), date, month in zip(rows, dates, months_of(dates), strict=True):
         named = dict(zip(header, cells, strict=False))
         written = [cells[place] if place < len(cells) else "" for place in channels]
         while written and not written[-1]:
@@ -53,6 +55,8 @@ def read_case_list(path: Path) -> list[ScanInput]:
                 series=_WHOLE_FLOAT.sub(r"\1", named.get("series", "")) or None,
                 problem=problem and f"Row {number} of {path} {problem}.",
                 is_named_in_list=bool(named.get("case")),
+                month=month,
+                has_unread_date=bool(date) and month is None,
             )
         )
     if not cases:

@@ -16,7 +16,7 @@ from holistic_consistency.images.grid import Box
 from holistic_consistency.images.image import Image, check_size
 from holistic_consistency.images.pictures import is_picture, with_channels
 from holistic_consistency.images.reading import name_without_extensions, read_image
-from holistic_consistency.models.model import Channel
+from holistic_consistency.models.channel import Channel
 from holistic_consistency.results.case import SCAN_COPY
 from holistic_consistency.results.wording import counted
 
@@ -76,6 +76,13 @@ def region_box(case: ScanInput, scan: Image) -> Box:
 def cropped(scan: Image, box: Box) -> Image:
     """A view of that part, on a grid of its own."""
     return replace(scan, voxels=scan.voxels[:, *box], grid=scan.grid.cropped(box))
+
+
+def needs_copy(case: ScanInput, scan: Image, folder: Path) -> bool:
+    """Whether a review could not show the scan unless the case's `folder` holds a copy."""
+    # The earlier run's copy goes with that run, and may be the only one.
+    is_a_copy = usual(case.images[0].resolve()).is_relative_to(usual(folder.resolve()))
+    return is_a_copy or not scan.loads_in_slicer
 
 
 def scan_places(case: ScanInput, folder: Path, *, copied: bool) -> dict[str, Any]:

@@ -11,8 +11,9 @@ from holistic_consistency.engine.predict.devices import Device
 from holistic_consistency.images.image import Image
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.models.channel import Channel
 from holistic_consistency.models.dropout import Dropout
-from holistic_consistency.models.model import Channel, TrainingData
+from holistic_consistency.models.model import TrainingData
 from holistic_consistency.results.case import ConfidenceMap
 from holistic_consistency.results.record import DeviceRecord, ModelRecord
 from holistic_consistency.scoring.consistency import Member, Overlap

@@ -21,9 +21,10 @@ from holistic_consistency.images.mask_files import read_mask
 from holistic_consistency.images.mask_sources import masks_in, structures_of
 from holistic_consistency.images.reading import name_without_extensions
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.models.channel import Channel
 from holistic_consistency.models.dropout import Dropout
 from holistic_consistency.models.limits import chosen_members
-from holistic_consistency.models.model import Channel, TrainingData
+from holistic_consistency.models.model import TrainingData
 from holistic_consistency.models.nnunet.plans import labelling_of
 from holistic_consistency.results.record import DeviceRecord, ModelRecord
 from holistic_consistency.scoring.consistency import MODEL_WEIGHT, Member

@@ -12,7 +12,8 @@ from holistic_consistency.engine.predict import resampling
 from holistic_consistency.images.grid import Box, bounding_box
 from holistic_consistency.images.image import Image, check_resampled_size
 from holistic_consistency.images.orientation import Reordering
-from holistic_consistency.models.model import Channel, FirstStage, Preprocessing
+from holistic_consistency.models.channel import Channel
+from holistic_consistency.models.model import FirstStage, Preprocessing
 
 _TINY = 1e-8
 # nnU-Net resamples what lies outside the nonzero part of the scan as a label of its own.

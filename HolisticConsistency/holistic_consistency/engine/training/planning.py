@@ -21,7 +21,8 @@ from holistic_consistency.images.grid import bounding_box
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.images.pictures import is_picture
 from holistic_consistency.images.structure import Structure, comparable_name
-from holistic_consistency.models.model import Channel, Preprocessing
+from holistic_consistency.models.channel import Channel
+from holistic_consistency.models.model import Preprocessing
 from holistic_consistency.models.unet import UNetShape
 
 _INTENSITY_SAMPLES = 10_000

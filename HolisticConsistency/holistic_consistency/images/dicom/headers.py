@@ -9,6 +9,8 @@ from typing import Any
 import pydicom
 from pydicom.filereader import read_file_meta_info
 
+from holistic_consistency.core.months import month_of
+
 Numbers = tuple[float, ...]
 
 _NOT_SCANS = ("SEG", "SR", "KO", "PR", "DOC", "REG", "RTDOSE", "RTSTRUCT", "RTPLAN", "RTIMAGE")
@@ -47,6 +49,8 @@ class Header:
     series_number: str = ""
     frames: tuple[Frame, ...] = ()
     modality: str = ""
+    # Of the study, as "2024-03".
+    month: str | None = None
     is_mosaic: bool = False
     is_lossy: bool = False
     is_damaged: bool = False
@@ -114,6 +118,7 @@ def _read_header(path: Path, _modified: int, _size: int) -> Header:
             str(int(number)) if isinstance(number, int) else "",
             frames,
             modality=str(modality or ""),
+            month=month_of(str(data.get("StudyDate") or "")),
             is_mosaic="MOSAIC" in image_type,
             is_lossy=data.get("LossyImageCompression") == "01",
         )

@@ -69,6 +69,7 @@ def read_dicom(path: Path, series: str | None = None) -> Image:
         stack.grid,
         (*warnings, *stack.warnings),
         series=chosen.key,
+        month=chosen.headers[0].month,
     )
     # Another build of the decoder or of the interpolation need not give the very same voxels.
     repeatable = stack.is_regular and not any(header.is_lossy for header in chosen.headers)

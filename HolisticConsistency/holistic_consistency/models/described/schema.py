@@ -17,14 +17,9 @@ from holistic_consistency.core.arguments import checked_orientation
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.mask import MAX_LABEL
 from holistic_consistency.images.structure import Structure, default_color
+from holistic_consistency.models.channel import Channel, Normalization
 from holistic_consistency.models.dropout import DROPOUT_RATE
-from holistic_consistency.models.model import (
-    Channel,
-    Head,
-    Interpolation,
-    Normalization,
-    Preprocessing,
-)
+from holistic_consistency.models.model import Head, Interpolation, Preprocessing
 from holistic_consistency.models.unet import UNetShape
 
 Text = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]+$")]

@@ -6,14 +6,9 @@ A damaged file raises KeyError or TypeError, and what can't be reproduced raises
 import math
 from typing import Any
 
-from holistic_consistency.images.structure import Structure, default_color
-from holistic_consistency.models.model import (
-    Channel,
-    Interpolation,
-    Labelling,
-    Normalization,
-    Preprocessing,
-)
+from holistic_consistency.images.label_files import structures_in_dataset
+from holistic_consistency.models.channel import Channel, Normalization
+from holistic_consistency.models.model import Interpolation, Labelling, Preprocessing
 from holistic_consistency.models.unet import BlockStyle, UNetShape
 
 Json = dict[str, Any]
@@ -124,23 +119,8 @@ def preprocessing_of(
 
 def labelling_of(dataset: Json) -> Labelling:
     """Without background and the ignore label. If any entry is a union, all are regions."""
-    named = {
-        name: tuple(int(label) for label in (labels if isinstance(labels, list) else [labels]))
-        for name, labels in dataset["labels"].items()
-        if name != "ignore"
-    }
-    named = {name: labels for name, labels in named.items() if set(labels) != {0}}
-    if all(len(labels) == 1 for labels in named.values()):
-        ordered = sorted(named, key=named.__getitem__)
-        return Labelling(tuple(Structure.of_label(name, named[name][0]) for name in ordered))
-    regions = tuple(
-        Structure(name, labels, int(value), default_color(int(value)))
-        for (name, labels), value in zip(named.items(), dataset["regions_class_order"], strict=True)
-    )
-    values = [region.value for region in regions]
-    if len(set(values)) < len(values) or any(r.value not in r.labels for r in regions):
-        raise ValueError("its regions_class_order doesn't give each region a label of its own")
-    return Labelling(regions, sigmoid=True)
+    structures = structures_in_dataset(dataset)
+    return Labelling(structures, sigmoid=any(len(one.labels) != 1 for one in structures))
 
 
 def interpolation_of(configuration: Json, what: str) -> Interpolation:

@@ -32,9 +32,11 @@ from holistic_consistency.results.row import Row
 from holistic_consistency.results.setup import GIVEN, Setup, listed
 from holistic_consistency.results.worklist import case_names, read_worklist, write_worklist
 from holistic_consistency.results.writing import write_result_file
+from holistic_consistency.scoring.findings.finding import COHORT_KINDS
 
 # A structure is very weak below this combined score, or this far below its case's.
 _WEAK_SCORE, _WEAK_GAP = 0.5, 0.25
+_SERIOUS_FINDING = "It passes the safe threshold, but it has a serious finding."
 
 
 def apply_calibration(
@@ -58,6 +60,11 @@ def apply_calibration(
         raise InputError(f"{results_folder} holds no scored case. Score some scans into it first.")
     if calibration:
         for setup, folder in setups.items():
+            if not setup.models:
+                raise InputError(
+                    f"{folder} was checked with no model, so it has no score to estimate Dice "
+                    "from. Score it with the calibration's --model."
+                )
             calibration.require(setup, path, str(folder if len(setups) > 1 else results_folder))
     withdrawn = False
     for case in finished_cases(results_folder):
@@ -124,7 +131,21 @@ def with_estimates(result: CaseResult, calibration: Calibration | None) -> CaseR
         for item in result.structures
     )
     result = replace(result, structures=structures, estimate_note=None)
-    return replace(result, estimate=_of_case(result, calibration) if calibration else None)
+    estimate = _of_case(result, calibration) if calibration else None
+    return held_back_by_findings(replace(result, estimate=estimate))
+
+
+def held_back_by_findings(result: CaseResult) -> CaseResult:
+    """No case with a serious finding of its own is likely fine.
+
+    The cohort's findings don't count: they come and go as other cases join the folder.
+    """
+    own = (one for one in result.findings or () if one.kind not in COHORT_KINDS)
+    first, estimate = next(own, None), result.estimate
+    if not (first and first.is_serious and estimate and estimate.suggestion == LIKELY_FINE):
+        return result
+    held = replace(estimate, suggestion=CHECK, reason=_SERIOUS_FINDING, held_back=True)
+    return replace(result, estimate=held)
 
 
 def objection(result: CaseResult, covered: CalibrationRange) -> str | None:

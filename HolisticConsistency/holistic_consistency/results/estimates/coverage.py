@@ -29,9 +29,9 @@ _SCORE_MARGIN = 0.1
 _VOLUME_FACTOR, _SPACING_FACTOR, _FIELD_OF_VIEW_FACTOR = 1.5, 1.25, 1.5
 _OPENING_WORDS = 4
 _ROUNDING = 1e-6
-WARNED = "The calibration does not cover cases with such a warning."
-# It opens like the warning on the scan's own edge, which can be usual.
-_CUT_BY_REGION = "At the edge of the region"
+WARNED = "The calibration does not cover cases with such a warning, or a partial structure."
+# Earlier results warned of a partial structure in these words, and calibrations count it by them.
+_PARTIAL = "At the edge of"
 
 _MAX_CASES_READ = 200
 _MIN_CASES = 10
@@ -91,11 +91,11 @@ class CalibrationRange:
             yield WARNED
 
     def is_warned(self, result: CaseResult) -> bool:
-        """Whether the case has a warning that those cases seldom had."""
-        return any(
-            opening_of(warning) not in self.usual_warnings or warning.startswith(_CUT_BY_REGION)
-            for warning in result.warnings
-        )
+        """Whether the case has a warning, or a partial structure, as those cases seldom had."""
+        openings = openings_of(result)
+        # The scan's own edge can be usual, and a region's never is.
+        is_cut_by_region = bool(result.region) and _PARTIAL in openings
+        return is_cut_by_region or not openings.issubset(self.usual_warnings)
 
     def _structure_cautions(self, result: CaseResult) -> Iterator[str]:
         present = {item.name: volume_of(item) for item in result.structures if item.voxels}
@@ -124,6 +124,12 @@ def spacing_of(result: CaseResult) -> list[float]:
 def field_of_view_of(result: CaseResult) -> list[float]:
     """Of the scored part, in millimetres, the shortest first. Empty without a spacing."""
     return sorted(size * step for size, step in _axes(result))
+
+
+def openings_of(result: CaseResult) -> set[str]:
+    """The kinds of its warnings. A partial structure counts as one."""
+    openings = {opening_of(warning) for warning in result.warnings}
+    return openings | ({_PARTIAL} if any(one.partial for one in result.structures) else set())
 
 
 def opening_of(warning: str) -> str:
