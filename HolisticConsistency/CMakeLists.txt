@@ -89,6 +89,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/core/job.py
   holistic_consistency/core/lock.py
   holistic_consistency/core/long_paths.py
+  holistic_consistency/core/months.py
   holistic_consistency/core/progress.py
   holistic_consistency/core/records.py
   holistic_consistency/core/settings.py
@@ -100,14 +101,18 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/demo/cohort.py
   holistic_consistency/demo/files.py
   holistic_consistency/engine/__init__.py
+  holistic_consistency/engine/checker.py
   holistic_consistency/engine/cohort/__init__.py
   holistic_consistency/engine/cohort/case_names.py
   holistic_consistency/engine/cohort/cluster.py
   holistic_consistency/engine/cohort/cluster_tasks.py
   holistic_consistency/engine/cohort/dispatch.py
+  holistic_consistency/engine/cohort/mask_only.py
   holistic_consistency/engine/cohort/resuming.py
+  holistic_consistency/engine/cohort/running.py
   holistic_consistency/engine/cohort/scoring.py
   holistic_consistency/engine/doctor.py
+  holistic_consistency/engine/failures.py
   holistic_consistency/engine/free_memory.py
   holistic_consistency/engine/inputs/__init__.py
   holistic_consistency/engine/inputs/case_list.py
@@ -165,9 +170,11 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/images/grid.py
   holistic_consistency/images/image.py
   holistic_consistency/images/itk_files.py
+  holistic_consistency/images/label_files.py
   holistic_consistency/images/mask.py
   holistic_consistency/images/mask_files.py
   holistic_consistency/images/mask_sources.py
+  holistic_consistency/images/named_masks.py
   holistic_consistency/images/nifti.py
   holistic_consistency/images/orientation.py
   holistic_consistency/images/pictures.py
@@ -185,6 +192,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/install/store.py
   holistic_consistency/models/__init__.py
   holistic_consistency/models/archive.py
+  holistic_consistency/models/channel.py
   holistic_consistency/models/described/__init__.py
   holistic_consistency/models/described/description.py
   holistic_consistency/models/described/loading.py
@@ -220,6 +228,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/audit.py
   holistic_consistency/results/audit_file.py
   holistic_consistency/results/case.py
+  holistic_consistency/results/checking.py
   holistic_consistency/results/decisions.py
   holistic_consistency/results/dismissals.py
   holistic_consistency/results/estimates/__init__.py
@@ -240,9 +249,11 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/export/terminology.py
   holistic_consistency/results/export/training_set.py
   holistic_consistency/results/hot_spots.py
+  holistic_consistency/results/mask_only.py
   holistic_consistency/results/migration.py
   holistic_consistency/results/outcome.py
   holistic_consistency/results/overlays.py
+  holistic_consistency/results/rechecking.py
   holistic_consistency/results/record.py
   holistic_consistency/results/replacing.py
   holistic_consistency/results/report/__init__.py

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.padding import Padding
@@ -65,7 +66,8 @@ def print_ranking(
 def _row(case: ScoredCase) -> Row:
     # A model gives every mask that isn't empty a score, and an empty one a weakest structure's.
     has_model = case.hc is not None or case.weakest_hc is not None
-    return Row(**vars(case) | {"findings": len(case.findings)}, has_model=has_model)
+    columns: dict[str, Any] = vars(case) | {"findings": len(case.findings)}
+    return Row(**columns, has_model=has_model)
 
 
 def _print_findings(

@@ -14,6 +14,7 @@ __all__ = [
     "job",
     "lock",
     "long_paths",
+    "months",
     "progress",
     "records",
     "settings",

@@ -4,4 +4,4 @@ Start at scorer.py, which takes one case through inputs/, predict/ and mask_scor
 scores many, worker.py serves Slicer from a process of its own, and training/ makes models.
 """
 
-__all__ = ["cohort", "doctor", "inputs", "predict", "training"]
+__all__ = ["checker", "cohort", "doctor", "inputs", "predict", "training"]

@@ -11,12 +11,12 @@ from holistic_consistency.results.writing import AnotherScanError, write_failure
 
 @contextlib.contextmanager
 def failure_stored(case: ScanInput, folder: Path, *passed_on: type[Exception]) -> Iterator[None]:
-    """Any error is stored as the case's run, and raised as one of ours, unless it is `passed_on`."""
+    """An error that is not `passed_on` is stored as the run, and raised as one of ours."""
     try:
         yield
-    except (AnotherScanError, *passed_on):
-        raise
     except Exception as error:
+        if isinstance(error, (AnotherScanError, *passed_on)):
+            raise
         failure = _explained(error, case.images[0])
         # The case's own failure is the one to report.
         with contextlib.suppress(StorageError):

@@ -6,6 +6,7 @@ summary.py and named/store.py need no torch, so Slicer can use them.
 """
 
 __all__ = [
+    "channel",
     "described",
     "dropout",
     "limits",

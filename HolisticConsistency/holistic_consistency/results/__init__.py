@@ -6,17 +6,21 @@ a run, `decisions` and `outcome` hold what reviewers made of it, and `worklist` 
 """
 
 __all__ = [
+    "anatomy",
     "arrays",
     "audit",
     "audit_file",
     "case",
+    "checking",
     "decisions",
     "estimates",
     "export",
     "hot_spots",
+    "mask_only",
     "migration",
     "outcome",
     "overlays",
+    "rechecking",
     "record",
     "replacing",
     "report",
