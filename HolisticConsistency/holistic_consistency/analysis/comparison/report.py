@@ -25,7 +25,7 @@ from holistic_consistency.results.wording import counted
 REPORT = "comparison.html"
 _MOST_MAPS = 26
 # The other scores are in subgroups.csv only.
-_SHOWN_SCORES = {"hc": "HC", "combined": "Combined score"}
+_SHOWN_SCORES = {"rank_score": "Rank score", "hc": "HC", "combined": "Combined score"}
 
 Rows = Iterator[tuple[object, ...]]
 

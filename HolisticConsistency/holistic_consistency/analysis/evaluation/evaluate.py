@@ -29,7 +29,7 @@ from holistic_consistency.analysis.truth import (
     exported_unaccepted,
 )
 from holistic_consistency.core import busy_files
-from holistic_consistency.core.errors import HolisticConsistencyError, InputError
+from holistic_consistency.core.errors import HolisticConsistencyError, InputError, StorageError
 from holistic_consistency.core.files import explained_write_errors, now, read_json, write_json
 from holistic_consistency.core.progress import Progress, part_of
 from holistic_consistency.core.version import VERSION
@@ -38,6 +38,8 @@ from holistic_consistency.results.estimates.applying import finished_cases
 from holistic_consistency.results.estimates.coverage import cautions_among
 from holistic_consistency.results.record import FAILED, CaseEstimate
 from holistic_consistency.results.row import Row
+from holistic_consistency.results.checking import ensure_findings
+from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.results.setup import listed
 from holistic_consistency.results.sharing import FILE, place_digest, shareable
 from holistic_consistency.results.worklist import cautions, read_worklist
@@ -57,6 +59,8 @@ class _Cohort:
     failed: dict[str, str] = field(default_factory=dict)
     no_truth: list[str] = field(default_factory=list)
     both_empty: list[str] = field(default_factory=list)
+    # For each older result that could not gain its findings, why.
+    unchecked: list[str] = field(default_factory=list)
     # Pictures that state no spacing.
     in_pixels: int = 0
 
@@ -136,7 +140,7 @@ def _measure(
     consensus: str,
     progress: Progress,
 ) -> _Cohort:
-    cohort = _Cohort()
+    cohort, scans = _Cohort(), ScanFinder()
     for number, row in enumerate(rows):
         progress(number / len(rows), row.case)
         if row.status == FAILED:
@@ -146,7 +150,7 @@ def _measure(
             if not (paths := truths.masks_of(row.case)):
                 cohort.no_truth.append(row.case)
                 continue
-            stored = Case.open(case_folder(folder, row.case))
+            stored = _with_findings(Case.open(case_folder(folder, row.case)), scans, cohort)
             case, bins = measure_case(CaseTruth.read(stored, paths, consensus), tolerance)
         except HolisticConsistencyError as error:
             cohort.failed[row.case] = str(error)
@@ -160,6 +164,14 @@ def _measure(
     return cohort
 
 
+def _with_findings(stored: Case, scans: ScanFinder, cohort: _Cohort) -> Case:
+    try:
+        return ensure_findings(stored, scans)
+    except (StorageError, InputError) as error:
+        cohort.unchecked.append(str(error))
+        return stored
+
+
 def _own_masks(cases: list[CaseMeasurement], unaccepted: list[str]) -> list[str]:
     repeated = [case.case for case in cases if case.truth_is_mask]
     own = {*unaccepted, *(repeated if beyond_chance(repeated, len(cases)) else ())}
@@ -170,12 +182,13 @@ def _as_json(case: CaseMeasurement) -> dict[str, Any]:
     row = {"case": case.case, **_plain(case), "warnings": [*case.warnings]}
     row["structures"] = {name: _plain(measured) for name, measured in case.structures.items()}
     del row["damage"], row["truth_is_mask"]
+    if case.findings is not None:
+        row["findings"] = [asdict(hit) for hit in case.findings]
     if wrong := case.wrong_voxels:
         areas = [None if math.isnan(area) else area for area in auroc(wrong.histograms).tolist()]
         row["wrong_voxels"] = {
             "count": wrong.count,
             "auroc": dict(zip(HEATMAPS, areas, strict=True)),
-            "hot_spots": wrong.hot_spots and asdict(wrong.hot_spots),
         }
     return row
 
@@ -210,6 +223,11 @@ def _warnings(cohort: _Cohort, truths: TruthFolder, own: list[str]) -> Iterator[
             "Dice here is agreement with those masks, and says nothing of accuracy."
         )
     yield from case_warnings(cohort.cases)
+    if cohort.unchecked:
+        yield (
+            f"The findings of {len(cohort.unchecked)} of the cases are unknown, as their files "
+            f"can't be used, so their scores alone rank them. The first: {cohort.unchecked[0]}"
+        )
     if truths.passed_over:
         yield (
             f"These subfolders of the truth hold no mask named like a case, so they count as no "
@@ -253,7 +271,7 @@ def case_warnings(cases: Sequence[CaseMeasurement]) -> Iterator[str]:
         )
     if damage := [case.damage for case in cases if case.damage]:
         yield (
-            f"The figures on heatmaps and hot spots leave out {len(damage)} of the cases, whose "
+            f"The figures on heatmaps leave out {len(damage)} of the cases, whose "
             f"files can't be used. The first: {damage[0]}"
         )
     yield from cautions_among(

@@ -15,7 +15,9 @@ from holistic_consistency.analysis.evaluation.bootstrap import (
     estimated_share,
     resampled_counts,
 )
+from holistic_consistency.analysis.evaluation.finding_hits import finding_figures
 from holistic_consistency.analysis.evaluation.measured import (
+    ORDER,
     COMBINED,
     ESTIMATED,
     HC,
@@ -29,7 +31,7 @@ from holistic_consistency.analysis.evaluation.ranking import (
     filled_in,
     review_gain,
 )
-from holistic_consistency.analysis.evaluation.wrong_voxels import heatmap_figures, hot_spot_figures
+from holistic_consistency.analysis.evaluation.wrong_voxels import heatmap_figures
 from holistic_consistency.core.settings import SafetyTarget
 from holistic_consistency.results.record import CHECK, LIKELY_FINE, LIKELY_WRONG, CaseEstimate
 
@@ -80,13 +82,13 @@ def summarize(
 
 
 def score_columns(rows: Sequence[Measurement]) -> dict[str, np.ndarray]:
-    """HC, the combined score, and the others that apply to some row, with gaps filled in."""
+    """The scores that apply to some row, with gaps filled in. Ours stay if all masks are empty."""
     names = dict.fromkeys(itertools.chain.from_iterable(row.scores for row in rows))
     columns = {name: np.array([row.scores.get(name) for row in rows], float) for name in names}
     return {
         name: filled_in(column)
         for name, column in columns.items()
-        if name in (HC, COMBINED) or not np.isnan(column).all()
+        if name in (ORDER, HC, COMBINED) or not np.isnan(column).all()
     }
 
 
@@ -105,9 +107,8 @@ def _of_cases(
     )
     if group["estimates"]:
         group["estimates"] |= _suggestion_figures(cases, subjects, counts, min_dice)
-    wrong_voxels = [case.wrong_voxels for case in cases]
-    group["heatmaps"] = heatmap_figures(wrong_voxels, counts)
-    group["hot_spots"] = hot_spot_figures(wrong_voxels, counts)
+    group["heatmaps"] = heatmap_figures([case.wrong_voxels for case in cases], counts)
+    group["findings"] = finding_figures([case.findings for case in cases], counts)
     for section, names in (("calibration", _CALIBRATION), ("agreement", _AGREEMENT)):
         columns = {name: [getattr(case, name) for case in cases] for name in names}
         group[section] = {
@@ -128,7 +129,7 @@ def _of_group(
 ) -> dict[str, Any]:
     counts = resampled_counts(subjects, resamples)
     columns, dice = score_columns(rows), np.array([row.dice for row in rows])
-    lead = COMBINED if COMBINED in columns else HC
+    lead = next(name for name in (ORDER, COMBINED, HC) if name in columns)
     plain = _ranking_figures(columns, dice, counts[:, :1])
     best = _best_baseline(plain, lead)
     chosen = {

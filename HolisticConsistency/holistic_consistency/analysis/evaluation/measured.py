@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from holistic_consistency.analysis.accuracy import accuracy_by_structure
+from holistic_consistency.analysis.evaluation.finding_hits import Hit, judge_findings, thick_errors
 from holistic_consistency.analysis.evaluation.uncertainty import (
     BINS,
     ace,
@@ -16,11 +17,14 @@ from holistic_consistency.analysis.evaluation.uncertainty import (
     ged,
     ncc,
 )
-from holistic_consistency.analysis.evaluation.wrong_voxels import WrongVoxels, find_wrong_voxels
+from holistic_consistency.analysis.evaluation.wrong_voxels import (WrongVoxels, count_wrong_voxels, differing)
 from holistic_consistency.analysis.truth import CaseTruth, was_trained_on
 from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.results.record import NOTHING_FOUND, CaseResult, Estimate, StructureResult
+from holistic_consistency.scoring.findings.finding import Finding
+from holistic_consistency.scoring.findings.order import rank_score
 
+ORDER = "rank_score"
 HC = "hc"
 COMBINED = "combined"
 ESTIMATED = "estimated_dice"
@@ -58,7 +62,9 @@ class CaseMeasurement(Measurement):
     ncc: float | None = None
     ged: float | None = None
     wrong_voxels: WrongVoxels | None = None
-    # Why there are no `wrong_voxels`.
+    # Most serious first. None if they could not be found.
+    findings: tuple[Hit, ...] | None = None
+    # Why there are no `wrong_voxels`, in a result of a model.
     damage: str | None = None
     warnings: tuple[str, ...] = ()
 
@@ -70,11 +76,12 @@ def measure_case(found: CaseTruth, tolerance: float) -> tuple[CaseMeasurement | 
     bins = np.zeros((3, BINS))
     if not accuracy:
         return None, bins
+    findings = result.findings or ()
     structures = {
         own.name: Measurement(
             dice=accuracy[n][0],
             nsd=accuracy[n][1],
-            scores=_scores(own, [own]),
+            scores=_scores(own, [own], [f for f in findings if f.structure == own.name], result),
             estimate=own.estimate,
         )
         for n, own in enumerate(result.structures)
@@ -87,7 +94,7 @@ def measure_case(found: CaseTruth, tolerance: float) -> tuple[CaseMeasurement | 
         source=result.source,
         dice=fmean(one.dice for one in structures.values()),
         nsd=fmean(one.nsd for one in structures.values()),
-        scores=_scores(result, result.structures),
+        scores=_scores(result, result.structures, findings, result),
         estimate=result.estimate,
         empty=result.status == NOTHING_FOUND,
         trained_on=was_trained_on(result),
@@ -96,8 +103,13 @@ def measure_case(found: CaseTruth, tolerance: float) -> tuple[CaseMeasurement | 
         raters=len(drawn),
         warnings=tuple(found.warnings),
     )
+    wrong = differing(mask, found.truth)
+    if result.findings is not None:
+        case = replace(case, findings=_hits(found, findings, wrong))
+    if not result.has_model:
+        return case, bins
     try:
-        case = replace(case, wrong_voxels=find_wrong_voxels(stored, found.truth))
+        case = replace(case, wrong_voxels=count_wrong_voxels(found, wrong))
     except (StorageError, InputError) as error:
         case = replace(case, damage=str(error))
     if (confidence := stored.read_confidence("confidence")) is not None:
@@ -112,6 +124,14 @@ def measure_case(found: CaseTruth, tolerance: float) -> tuple[CaseMeasurement | 
             boundary_ece=boundary_ece(confidence, labels, truths),
         )
     return _with_agreement(case, found) if len(drawn) > 1 else case, bins
+
+
+def _hits(found: CaseTruth, findings: Sequence[Finding], wrong: np.ndarray) -> tuple[Hit, ...]:
+    result = found.case.result
+    bounds = zip(result.box, found.whole.shape, strict=True)
+    region = tuple(slice(*part.indices(size)[:2]) for part, size in bounds)
+    thick, seed = thick_errors(wrong, found.grid.spacing), int(result.mask_sha256[:8], 16)
+    return judge_findings(findings, found.mask, thick, region, seed)
 
 
 def _with_agreement(case: CaseMeasurement, found: CaseTruth) -> CaseMeasurement:
@@ -132,11 +152,15 @@ def _with_agreement(case: CaseMeasurement, found: CaseTruth) -> CaseMeasurement:
 
 
 def _scores(
-    scored: CaseResult | StructureResult, parts: Sequence[StructureResult]
+    scored: CaseResult | StructureResult, parts: Sequence[StructureResult], findings: Sequence[Finding], result: CaseResult
 ) -> dict[str, float | None]:
     others: Mapping[str, float | None] = scored.scores
     volume = sum(part.voxels if part.volume_ml is None else part.volume_ml for part in parts)
     kept = {name: value for name, value in others.items() if name not in (HC, *_RESCALED)}
     if scored.estimate:
         kept[ESTIMATED] = scored.estimate.dice
-    return {HC: scored.hc, **kept, VOLUME: volume}
+    if not result.has_model:
+        return {ORDER: rank_score({}, findings), VOLUME: volume}
+    # What the models gave no score, such as an empty mask, is as doubtful as any.
+    order = None if scored.hc is None else rank_score({**others, HC: scored.hc}, findings)
+    return {ORDER: order, HC: scored.hc, **kept, VOLUME: volume}

@@ -131,25 +131,23 @@ def heatmap_curves(histograms: Mapping[str, np.ndarray]) -> str:
 
 
 @plot_style()
-def hot_spot_bars(hot_spots: Figures) -> str:
-    """Of `wrong_voxels.hot_spot_figures`."""
+def finding_bars(findings: Figures) -> str:
+    """Of `finding_hits.finding_figures`."""
     figure = Figure(figsize=_SIZE)
-    titles = {
-        "found": "How much of what is wrong lies in them?",
-        "precision": "How much of what lies in them is wrong?",
-    }
+    titles = {"first": "Each case's first finding", "all": "All findings"}
     for axes, (key, title) in zip(figure.subplots(2, sharex=True), titles.items(), strict=True):
-        for place, (side, color) in enumerate((("random", SOFT), ("hot_spots", ACCENT))):
-            own = hot_spots[key][side]
+        for place, (side, color) in enumerate((("random", SOFT), ("on_error", ACCENT))):
+            own = findings[key][side]
             axes.barh(place, own["value"] or 0, 0.6, color=color, alpha=0.75)
             if own["low"] is not None:
                 axes.plot([own["low"], own["high"]], [place, place], color=INK)
             end = max(own["high"] or 0, own["value"] or 0)
             axes.text(end + 0.02, place, number(own["value"], "share"), va="center")
-        axes.set_yticks([0, 1], ["Random regions", "Top three hot spots"])
+        axes.set_yticks([0, 1], ["Random boxes", "Findings"])
         axes.set_title(title, loc="left", fontsize=10)
-        axes.set_xlim(0, 1)
+        axes.set_xlim(0, 1.12)
         axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.set_xlabel("On a thick error")
     return figure_uri(figure)
 
 

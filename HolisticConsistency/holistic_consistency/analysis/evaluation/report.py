@@ -48,7 +48,7 @@ def write_report(
     """
     columns, dice = score_columns(cases), np.array([case.dice for case in cases])
     names, lead = wording.shown_scores(evaluation), evaluation["lead"]
-    ours = list(dict.fromkeys([lead, HC]))
+    ours = [name for name in dict.fromkeys([lead, HC]) if name in columns]
     empty = [case.empty for case in cases]
     orders = {name: np.where(empty, -np.inf, columns[name]) for name in ours}
     missed = {name: _missed_cases(order, dice) for name, order in orders.items()}
@@ -94,15 +94,15 @@ def _optional_plots(
     evaluation: wording.Figures, cases: Sequence[CaseMeasurement]
 ) -> dict[str, str]:
     """Each is empty if there is nothing to show."""
-    heatmaps, hot_spots = evaluation["heatmaps"], evaluation["hot_spots"]
-    drawn = dict.fromkeys(["reliability", "heatmap_curves", "hot_spot_bars", "intervals"], "")
+    heatmaps, findings = evaluation["heatmaps"], evaluation["findings"]
+    drawn = dict.fromkeys(["reliability", "heatmap_curves", "finding_bars", "intervals"], "")
     if evaluation["reliability"]:
         drawn["reliability"] = plots.reliability(evaluation["reliability"])
     if heatmaps and heatmaps["doubt"]["auroc"]["value"] is not None:
         pooled = np.sum([c.wrong_voxels.histograms for c in cases if c.wrong_voxels], axis=0)
         drawn["heatmap_curves"] = plots.heatmap_curves(dict(zip(HEATMAPS, pooled, strict=True)))
-    if hot_spots and hot_spots["found"]["hot_spots"]["value"] is not None:
-        drawn["hot_spot_bars"] = plots.hot_spot_bars(hot_spots)
+    if findings and findings["all"]["n"]:
+        drawn["finding_bars"] = plots.finding_bars(findings)
     if rows := [(case.dice, e.dice, e.low, e.high) for case in cases if (e := case.estimate)]:
         drawn["intervals"] = plots.estimate_intervals(np.array(rows))
     return drawn

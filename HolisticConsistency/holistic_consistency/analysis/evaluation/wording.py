@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from holistic_consistency.analysis.evaluation.measured import COMBINED, ESTIMATED, HC, VOLUME
+from holistic_consistency.analysis.evaluation.measured import COMBINED, ESTIMATED, HC, ORDER, VOLUME
 from holistic_consistency.analysis.evaluation.ranking import LOWER_IS_BETTER, METRICS
 from holistic_consistency.results.record import LIKELY_FINE
 from holistic_consistency.results.wording import counted
+from holistic_consistency.scoring.findings.finding import KINDS
 
 Figures = Mapping[str, Any]
 
 SCORE_TITLES = {
+    ORDER: "Rank score",
     COMBINED: "Combined score",
     ESTIMATED: "Estimated Dice",
     HC: "HC",
@@ -41,6 +43,7 @@ MEAN_TITLES = {
     "ncc": "NCC",
     "ged": "GED",
 }
+FINDING_TITLES = {"first": "Each case's first", "serious": "The serious ones", "all": "All"}
 LEFT_OUT_TITLES = {
     "failed": "Failed",
     "no_truth": "No true mask",
@@ -70,7 +73,8 @@ def summary(evaluation: Figures) -> list[str]:
         _how_the_lead_ranks(evaluation),
         _against_the_others(evaluation),
         _gain(evaluation),
-        " ".join([_heatmaps(evaluation["heatmaps"]), _hot_spots(evaluation["hot_spots"])]).strip(),
+        _findings(evaluation["findings"]),
+        _heatmaps(evaluation["heatmaps"]),
         "" if evaluation.get("own_masks") else _estimates(evaluation["estimates"]),
     ]
     if evaluation["subjects"] < _FEW_SUBJECTS:
@@ -90,7 +94,14 @@ def score_title(name: str) -> str:
 
 def score_name(name: str) -> str:
     """As it reads within a sentence."""
-    return "the combined score" if name == COMBINED else score_title(name)
+    return f"the {score_title(name).lower()}" if name in (ORDER, COMBINED) else score_title(name)
+
+
+def finding_rows(findings: Figures) -> list[tuple[str, Figures]]:
+    """The groups of findings that have one with a box, each with its title."""
+    rows = [(title, findings[key]) for key, title in FINDING_TITLES.items()]
+    rows += [(KINDS[kind], own) for kind, own in findings["kinds"].items()]
+    return [(title, own) for title, own in rows if own["n"]]
 
 
 def number(value: float | None, metric: str = "") -> str:
@@ -119,7 +130,7 @@ def with_interval(figure: Figures, metric: str = "") -> str:
 def shown_scores(evaluation: Figures) -> list[str]:
     """The worklist's score, HC, then the best by Spearman. HC core is left out where it is HC."""
     scores = evaluation["scores"]
-    names = [name for name in scores if name != "hc_core" or scores[name] != scores[HC]]
+    names = [name for name in scores if name != "hc_core" or scores[name] != scores.get(HC)]
     spearman = {name: scores[name]["spearman"]["value"] for name in names}
     lead = evaluation["lead"]
     return sorted(
@@ -164,7 +175,9 @@ def _how_the_lead_ranks(evaluation: Figures) -> str:
             f" Of the worst fifth of the masks, {with_interval(found, 'bottom_20')} are among the "
             "lowest fifth of scores, where chance gives 20%."
         )
-    hc = f" HC's is {with_interval(scores[HC]['spearman'], 'spearman')}." * (lead != HC)
+    hc = ""
+    if HC in scores and lead != HC:
+        hc = f" HC's is {with_interval(scores[HC]['spearman'], 'spearman')}."
     return (
         f"The worklist is ordered by {name}. {verdict}: Spearman's correlation with {dice} is "
         f"{with_interval(spearman, 'spearman')}, where 1 is perfect and 0 is chance.{hc}{worst}"
@@ -216,15 +229,17 @@ def _heatmaps(heatmaps: Figures) -> str:
     )
 
 
-def _hot_spots(hot_spots: Figures) -> str:
-    if not hot_spots or hot_spots["found"]["hot_spots"]["value"] is None:
+def _findings(findings: Figures) -> str:
+    if not findings:
         return ""
-    ours, chance = (
-        with_interval(hot_spots["found"][key], "share") for key in ("hot_spots", "random")
-    )
+    if not (first := findings["first"])["n"]:
+        return "No case has a first finding with a box, so there is no place to judge."
+    ours, chance = (with_interval(first[key], "share") for key in ("on_error", "random"))
     return (
-        f"The top three hot spots hold {ours} of the wrong voxels, and random regions of their "
-        f"size {chance}."
+        f"In {first['n']} of {counted(findings['n'], 'case')} the first finding has a box. It lies "
+        f"on a thick error in {ours}, and a random box of its size on the mask's boundary in "
+        f"{chance}. Of all findings with a box, "
+        f"{number(findings['all']['on_error']['value'], 'share')} do."
     )
 
 
