@@ -53,6 +53,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/analysis/evaluation/__init__.py
   holistic_consistency/analysis/evaluation/bootstrap.py
   holistic_consistency/analysis/evaluation/evaluate.py
+  holistic_consistency/analysis/evaluation/finding_hits.py
   holistic_consistency/analysis/evaluation/groups.py
   holistic_consistency/analysis/evaluation/measured.py
   holistic_consistency/analysis/evaluation/plots.py

@@ -1,4 +1,4 @@
-"""The combined score, the estimated Dice and the reviewer's gain, on held-out subjects.
+"""The combined score, the order, findings and the estimated Dice, on held-out subjects.
 
     python benchmarks/combined.py --hippocampus TEST --polyps WORK --covid WORK --out WORK
 
@@ -15,11 +15,12 @@ from experiment import evaluated
 from faults import cases_in, write_clean, write_degraded
 from halves import HELD_OUT, half_of_head, head_of
 from matplotlib.figure import Figure
-from tables import Evaluation, print_table, resampled_metric
+from tables import Evaluation, print_findings, print_order, print_table, resampled_metric
 
 from holistic_consistency.analysis.evaluation.bootstrap import difference, estimate
-from holistic_consistency.analysis.evaluation.measured import COMBINED, HC
+from holistic_consistency.analysis.evaluation.measured import COMBINED, ESTIMATED, HC, ORDER
 from holistic_consistency.analysis.evaluation.wording import number, score_title, with_interval
+from holistic_consistency.analysis.evaluation.wrong_voxels import HEATMAPS
 from holistic_consistency.demo.files import MODEL_NAME
 
 Runs = Mapping[str, Evaluation]
@@ -58,7 +59,9 @@ def stored(results: Path) -> Evaluation:
 def print_ranking(runs: Runs) -> None:
     rows = []
     for name, run in runs.items():
-        best, scores = run["best_baseline"], run["scores"]
+        scores = run["scores"]
+        others = (score for score in scores if score not in (ORDER, COMBINED, ESTIMATED))
+        best = max(others, key=lambda score: scores[score]["spearman"]["value"] or 0)
         rows.append(
             [
                 *(name, run["n"], with_interval(scores[COMBINED]["spearman"], "spearman")),
@@ -93,19 +96,11 @@ def print_gains(runs: Runs) -> None:
     header = ["Set", "Before", "Our order", "Random", "Ideal", "Share of the ideal gain"]
     print_table("Mean Dice once 20% are corrected", header, rows)
 
-    rows = []
-    for name, run in runs.items():
-        heatmaps, found = run["heatmaps"], run["hot_spots"]["found"]
-        rows.append(
-            [
-                name,
-                *(with_interval(heatmaps[kind]["auroc"], "auroc") for kind in ("votes", "doubt")),
-                *(with_interval(found[kind], "share") for kind in ("hot_spots", "random")),
-                run["hot_spots"]["with_none"],
-            ]
-        )
-    header = ["Set", "Votes, AUROC", "Doubt, AUROC", "In three hot spots", "In random regions"]
-    print_table("Finding wrong voxels", [*header, "Cases with no hot spot"], rows)
+    rows = [
+        [name, *(with_interval(run["heatmaps"][kind]["auroc"], "auroc") for kind in HEATMAPS)]
+        for name, run in runs.items()
+    ]
+    print_table("Finding wrong voxels", ["Set", "Votes, AUROC", "Doubt, AUROC"], rows)
 
 
 def plot_gains(runs: Runs, path: Path) -> None:
@@ -136,6 +131,8 @@ def main() -> None:
     given = parser.parse_args()
     runs = dict(runs_of(given))
     print_ranking(runs)
+    print_order(runs)
+    print_findings(runs)
     print_estimates(runs)
     print_gains(runs)
     plot_gains(runs, given.out / "review-gain.png")

@@ -7,7 +7,7 @@ import numpy as np
 
 from holistic_consistency.analysis.evaluation import wording
 from holistic_consistency.analysis.evaluation.bootstrap import resampled_counts
-from holistic_consistency.analysis.evaluation.measured import COMBINED, ESTIMATED, HC
+from holistic_consistency.analysis.evaluation.measured import COMBINED, ESTIMATED, HC, ORDER
 from holistic_consistency.analysis.evaluation.ranking import METRICS, RankingMetrics, filled_in
 from holistic_consistency.analysis.evaluation.wording import with_interval
 
@@ -33,7 +33,7 @@ def print_scores(title: str, evaluation: Evaluation) -> None:
             ),
         ]
         for name in wording.shown_scores(evaluation)
-        if name not in (COMBINED, ESTIMATED)
+        if name not in (ORDER, COMBINED, ESTIMATED)
     ]
     print_table(title, ["Score", *wording.METRIC_TITLES.values()], rows)
     empty = sum(case["empty"] for case in evaluation["cases"])
@@ -55,6 +55,43 @@ def print_scores(title: str, evaluation: Evaluation) -> None:
         ]
         header = ["Part", "Cases", "Mean Dice", *map(wording.score_title, shown)]
         print_table(f"{title}: Spearman by part", header, rows)
+
+
+def print_order(runs: Mapping[str, Evaluation]) -> None:
+    """The rank score against every score that all the sets have."""
+    first, *others = (run["scores"] for run in runs.values())
+    shared = [name for name in first if all(name in scores for scores in others)]
+    spearman = {
+        name: [run["scores"][name]["spearman"]["value"] for run in runs.values()]
+        for name in shared
+        if name not in ("hc_core", ESTIMATED)
+    }
+    rows = [
+        [wording.score_title(name), *(f"{value:.3f}" for value in (*own, np.mean(own)))]
+        for name, own in sorted(spearman.items(), key=lambda item: -np.mean(item[1]))
+    ]
+    gaps = (run["differences"][ORDER][run["best_baseline"]]["spearman"] for run in runs.values())
+    rows.append(["Rank score minus the best other", *(with_interval(g, "gap") for g in gaps), ""])
+    print_table("Spearman with true Dice", ["Score", *runs, "Mean"], rows)
+
+
+def print_findings(runs: Mapping[str, Evaluation]) -> None:
+    rows = []
+    for name, run in runs.items():
+        found = run["findings"]
+        sides = (found["first"][side] for side in ("on_error", "random", "difference"))
+        rows.append(
+            [
+                *(name, run["n"], wording.number(run["dice"]["value"]), found["first"]["n"]),
+                *(with_interval(side, "share") for side in sides),
+                *(
+                    f"{wording.number(own['on_error']['value'], 'share')} of {own['n']}"
+                    for own in (found["serious"], found["all"])
+                ),
+            ]
+        )
+    header = ["Set", "Cases", "Mean Dice", "With a box", "First finding", "Random box"]
+    print_table("On a thick error", [*header, "Difference", "Serious findings", "All"], rows)
 
 
 def counts_of(evaluation: Evaluation) -> np.ndarray:

@@ -11,7 +11,6 @@ __all__ = [
     "display",
     "keys",
     "listing",
-    "live_case",
     "query",
     "questions",
     "scene",

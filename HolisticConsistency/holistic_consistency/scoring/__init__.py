@@ -15,6 +15,7 @@ __all__ = [
     "hot_voxels",
     "live_mask",
     "majority",
+    "morphology",
     "other_scores",
     "run_lengths",
     "votes",

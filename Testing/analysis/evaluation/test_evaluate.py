@@ -1,6 +1,7 @@
 """From a result folder and true masks to evaluation.json and evaluation.html."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -17,14 +18,17 @@ from holistic_consistency.results.writing import write_result_file
 from support.command_line import run_command
 from support.results import (
     KIDNEY,
+    MORE_LIVER,
     OBLIQUE,
     REGIONS,
     SHAPE,
     STRAIGHT,
     STRUCTURES,
+    finding,
     labels,
     with_less_liver,
     write_cohort,
+    write_mask_only,
     write_result,
 )
 
@@ -91,7 +95,7 @@ def test_the_report_shows_the_miss_and_the_baseline_that_wins(tmp_path):
     assert "&lt;b&gt;site 1" in page
 
 
-def test_the_combined_score_leads_and_the_gain_and_the_estimates_are_shown(tmp_path):
+def test_the_rank_score_leads_and_the_gain_and_the_estimates_are_shown(tmp_path):
     out, record = tmp_path / "out", CalibrationRecord("ours", "hash")
     for n in range(5):
         stored = write_result(out, case=f"c{n}", drawn=with_less_liver(n + 1))
@@ -112,7 +116,7 @@ def test_the_combined_score_leads_and_the_gain_and_the_estimates_are_shown(tmp_p
     assert found["cases"][1]["wrong_voxels"]["count"] == 200
     page = (out / "evaluation.html").read_text(encoding="utf-8")
     for words in (
-        "ordered by the combined score",
+        "ordered by the rank score",
         "That is 75% (",
         "No member dissents on 0% of the wrong voxels",
         "Dice is below 0.85 in 1 of the 4 cases marked likely fine",
@@ -125,10 +129,55 @@ def test_the_combined_score_leads_and_the_gain_and_the_estimates_are_shown(tmp_p
         "HC against true Dice",
         "in three orders",
         "heatmap lights up",
-        "top three hot spots and",
         "estimated Dice and interval",
     ):
         assert plot in page
+
+
+def test_with_no_model_the_findings_are_judged_and_compared_but_not_calibrated(tmp_path):
+    masks = {}
+    for n in range(6):
+        masks[f"c{n}"] = with_less_liver(n)
+        lost = np.s_[5 : 5 + n, 5:15, 4:14]
+        findings = [finding("liver", n / 10, box=lost), finding("kidney", 0.05, box=KIDNEY)]
+        write_mask_only(tmp_path / "a", case=f"c{n}", findings=findings if n else [])
+        write_mask_only(tmp_path / "b", case=f"c{n}", drawn=with_less_liver(1), findings=[])
+    truth = write_truth(tmp_path / "truth", **masks)
+    ended = run_command("evaluate", tmp_path / "a", "--truth", truth)
+    found = json.loads((tmp_path / "a/evaluation.json").read_text())
+
+    assert (ended.status, found["lead"], found["heatmaps"]) == (0, "rank_score", {})
+    assert list(found["scores"]) == ["rank_score", "predicted_volume"]
+    assert found["scores"]["rank_score"]["spearman"]["value"] == pytest.approx(1)
+    assert found["review"]["worklist"]["share_of_ideal_20"]["value"] == pytest.approx(1)
+    assert found["findings"]["first"]["on_error"]["value"] == 1
+    assert found["findings"]["all"]["on_error"]["value"] == 0.5
+    page = (tmp_path / "a/evaluation.html").read_text(encoding="utf-8")
+    for said in (page, " ".join(ended.out.split())):
+        assert "In 5 of 6 cases the first finding has a box" in said
+        assert "HC " not in re.sub('src="data:[^"]*"', "", said)
+
+    holistic_consistency.evaluate(tmp_path / "b", truth=truth)
+    compared = holistic_consistency.compare([tmp_path / "a", tmp_path / "b"], out=tmp_path / "c")
+    assert compared.summary
+    with pytest.raises(InputError, match="checked with no model"):
+        holistic_consistency.calibrate(tmp_path / "a", truth=truth, out=tmp_path / "c.json")
+
+
+def test_an_older_result_gains_its_findings_or_says_why_not(tmp_path):
+    drawn = labels()
+    drawn[MORE_LIVER] = 1
+    for case in ("whole", "torn"):
+        stored = write_result(tmp_path / "out", case=case, drawn=drawn, findings=None)
+    next((stored.folder / "members").iterdir()).write_bytes(b"torn")
+    truth = write_truth(tmp_path / "truth", whole=labels(), torn=labels())
+    found = holistic_consistency.evaluate(tmp_path / "out", truth=truth)
+
+    torn, whole = found["cases"]
+    assert (torn["findings"], found["findings"]["n"]) == (None, 1)
+    assert any("findings of 1 of the cases are unknown" in said for said in found["warnings"])
+    assert any(hit["structure"] == "liver" and hit["on_error"] for hit in whole["findings"])
+    assert whole["scores"]["rank_score"] < torn["scores"]["rank_score"]
 
 
 def test_raters_in_subfolders_with_confidence_maps(tmp_path):

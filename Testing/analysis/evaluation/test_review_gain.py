@@ -1,4 +1,4 @@
-"""What a reviewer gains from the order, the heatmaps and the hot spots."""
+"""What a reviewer gains from the order and the heatmaps."""
 
 import itertools
 
@@ -11,18 +11,16 @@ from scipy import stats
 from holistic_consistency.analysis.evaluation.bootstrap import resampled_counts
 from holistic_consistency.analysis.evaluation.ranking import SHARES, review_gain, summed_over_lowest
 from holistic_consistency.analysis.evaluation.wrong_voxels import (
-    HotSpotHits,
-    RandomRegions,
     WrongVoxels,
     auroc,
-    find_wrong_voxels,
+    count_wrong_voxels,
+    differing,
     heatmap_figures,
-    hot_spot_figures,
 )
+from holistic_consistency.analysis.truth import CaseTruth
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.review.live_case import LiveComparison
 from support.drawn_cases import ensemble, write_drawn_case
-from support.results import DOUBTED, MORE_LIVER, REGIONS, STRUCTURES, labels, write_result
+from support.results import MORE_LIVER, REGIONS, STRUCTURES, labels
 
 quick = settings(max_examples=25, derandomize=True, deadline=None)
 tied = st.sampled_from([0.0, 0.5, 0.9])
@@ -85,7 +83,9 @@ def test_auroc_is_that_of_the_voxels_in_the_mask_or_the_truth(tmp_path, shape):
     mask, members = Mask.from_labels(ours, STRUCTURES), ensemble(2, ())
     stored = write_drawn_case(tmp_path, mask, members, [ours, member], doubt=doubt, region=region)
     ours, theirs, member, doubt = (one[stored.result.box] for one in (ours, theirs, member, doubt))
-    found = find_wrong_voxels(stored, Mask.from_labels(theirs, STRUCTURES))
+    part, truth = (Mask.from_labels(one, STRUCTURES) for one in (ours, theirs))
+    case = CaseTruth(stored, *stored.read_mask(), part, [truth], truth, [])
+    found = count_wrong_voxels(case, differing(part, truth))
 
     wrong, right = ours != theirs, (ours == theirs) & (ours > 0)
     pairs = wrong.sum() * right.sum()
@@ -101,48 +101,16 @@ def test_pooling_counts_voxels_and_the_mean_counts_cases():
     histograms[0, :, 0, 0] = histograms[0, :, 1, 9] = 3
     histograms[1, :, :, 0] = 1
     histograms[2, :, 0, 0] = 4
-    doubt = heatmap_figures([WrongVoxels(h, None) for h in histograms], np.ones((3, 1)))["doubt"]
+    doubt = heatmap_figures([WrongVoxels(h) for h in histograms], np.ones((3, 1)))["doubt"]
     assert doubt["auroc"]["value"] == pytest.approx(3 / 4 + 1 / 4 / 2)
     assert (doubt["mean_auroc"]["value"], doubt["mean_auroc"]["n"]) == (0.75, 2)
 
 
-@pytest.mark.parametrize("structures", [STRUCTURES, REGIONS])
-def test_the_hot_spots_are_the_reviewers_and_beat_chance_only_if_they_are_right(
-    tmp_path, structures
-):
-    stored = write_result(tmp_path, structures=structures)
-    shown = [spot.voxels for spot, _ in LiveComparison.open(stored).hot_spots.ranked()[:3]]
-    for extra, is_found in ((MORE_LIVER, True), (DOUBTED, True), (np.s_[2:5, 5:15, 4:14], False)):
-        drawn = labels()
-        drawn[extra] = 1
-        truth = Mask.from_labels(drawn, structures)
-        # Another arrangement of layers, as a truth with one file for each structure has.
-        apart = Mask(structures, np.stack([*truth.layers[::-1]]), truth.layer_of[::-1])
-        hits = find_wrong_voxels(stored, apart).hot_spots
-        assert hits == find_wrong_voxels(stored, truth).hot_spots
-        assert (hits.count, hits.voxels) == (len(shown), len(np.unique(np.concatenate(shown))))
-        assert hits.wrong == np.isin(np.flatnonzero(drawn != labels()), np.concatenate(shown)).sum()
-        assert (hits.wrong > hits.wrong_at_random) == is_found
-
-
-def test_a_case_without_hot_spots_finds_nothing_and_an_empty_mask_is_left_out(tmp_path):
-    truth = Mask.from_labels(labels(), STRUCTURES)
-    empty = find_wrong_voxels(write_result(tmp_path, empty=True), truth)
-    histograms = np.zeros((2, 2, 256))
-    histograms[:, 1, 0] = 100
-    cases = [WrongVoxels(histograms, HotSpotHits(*row)) for row in ((3, 80, 60, 20), (0, 0, 0, 0))]
-    found = hot_spot_figures([*cases, empty], np.ones((3, 1)))
-    assert (found["n"], found["with_fewer_than_three"], found["with_none"]) == (2, 1, 1)
-    assert values(found["found"].values()) == pytest.approx([0.3, 0.1, 0.2])
-    assert values(found["precision"].values()) == pytest.approx([0.75, 0.25, 0.5])
-
-
-@quick
-@given(st.sampled_from([(1, 9, 30), (6, 7, 8)]), st.integers(0, 269), st.integers(1, 130))
-def test_random_regions_are_the_nearest_free_voxels_even_in_a_corner(shape, centre, size):
-    spacing = (3.0, 0.7, 1.0)
-    drawn = RandomRegions(shape, spacing, np.array([centre]), 0).draw([size, 0, size])
-    places = np.indices(shape).reshape(3, -1).T * spacing
-    distances = np.linalg.norm(places - places[centre], axis=1)
-    assert len(set(drawn.tolist())) == 2 * size
-    assert distances[drawn] == pytest.approx(np.sort(distances)[: 2 * size])
+def test_wrong_voxels_do_not_depend_on_how_layers_are_arranged():
+    drawn = labels()
+    drawn[MORE_LIVER] = 1
+    mask, truth = Mask.from_labels(labels(), REGIONS), Mask.from_labels(drawn, REGIONS)
+    # As a truth with one file for each structure can have.
+    apart = Mask(REGIONS, truth.layers[::-1], truth.layer_of[::-1])
+    for one in (truth, apart):
+        assert np.array_equal(differing(mask, one), drawn != labels())

@@ -34,11 +34,11 @@ from holistic_consistency.core.files import explained_write_errors, now, read_js
 from holistic_consistency.core.progress import Progress, part_of
 from holistic_consistency.core.version import VERSION
 from holistic_consistency.results.case import Case, case_folder
+from holistic_consistency.results.checking import ensure_findings
 from holistic_consistency.results.estimates.applying import finished_cases
 from holistic_consistency.results.estimates.coverage import cautions_among
 from holistic_consistency.results.record import FAILED, CaseEstimate
 from holistic_consistency.results.row import Row
-from holistic_consistency.results.checking import ensure_findings
 from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.results.setup import listed
 from holistic_consistency.results.sharing import FILE, place_digest, shareable

@@ -17,10 +17,10 @@ from holistic_consistency.analysis.evaluation.bootstrap import (
 )
 from holistic_consistency.analysis.evaluation.finding_hits import finding_figures
 from holistic_consistency.analysis.evaluation.measured import (
-    ORDER,
     COMBINED,
     ESTIMATED,
     HC,
+    ORDER,
     CaseMeasurement,
     Measurement,
 )

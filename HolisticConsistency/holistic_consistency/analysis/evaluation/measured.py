@@ -17,7 +17,11 @@ from holistic_consistency.analysis.evaluation.uncertainty import (
     ged,
     ncc,
 )
-from holistic_consistency.analysis.evaluation.wrong_voxels import (WrongVoxels, count_wrong_voxels, differing)
+from holistic_consistency.analysis.evaluation.wrong_voxels import (
+    WrongVoxels,
+    count_wrong_voxels,
+    differing,
+)
 from holistic_consistency.analysis.truth import CaseTruth, was_trained_on
 from holistic_consistency.core.errors import InputError, StorageError
 from holistic_consistency.results.record import NOTHING_FOUND, CaseResult, Estimate, StructureResult
@@ -152,7 +156,10 @@ def _with_agreement(case: CaseMeasurement, found: CaseTruth) -> CaseMeasurement:
 
 
 def _scores(
-    scored: CaseResult | StructureResult, parts: Sequence[StructureResult], findings: Sequence[Finding], result: CaseResult
+    scored: CaseResult | StructureResult,
+    parts: Sequence[StructureResult],
+    findings: Sequence[Finding],
+    result: CaseResult,
 ) -> dict[str, float | None]:
     others: Mapping[str, float | None] = scored.scores
     volume = sum(part.voxels if part.volume_ml is None else part.volume_ml for part in parts)

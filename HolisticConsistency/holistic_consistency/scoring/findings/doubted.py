@@ -10,6 +10,8 @@ from holistic_consistency.scoring.comparison import ScoredVotes
 from holistic_consistency.scoring.morphology import opened, slice_axis
 
 _MIN_DOUBT = 0.3
+# The models' own mask is hardly ever doubted so much.
+_SURE = 0.7
 # One model of five.
 _MIN_DISSENT = 0.2
 # What is thinner than this is a rim: in the scan's pixels, and in the model's voxels.
@@ -44,6 +46,16 @@ def thick_regions(evidence: ScoredVotes) -> list[tuple[np.ndarray, Box]]:
         thick = opened(suspect[:, *context[1:]], widths)[sets.relative(slab, context)]
         parts.append(sets.voxels_where(thick, slab, shape))
     return sets.components(np.concatenate(parts), shape)
+
+
+def sure_parts(evidence: ScoredVotes, voxels: np.ndarray, box: Box) -> list[tuple[np.ndarray, Box]]:
+    """The thick parts of a region in which the models are plainly against the mask."""
+    shape = evidence.mask.shape
+    sure = voxels[evidence.doubt.reshape(-1)[voxels] > 255 * _SURE]
+    if len(sure) == len(voxels):
+        return [(voxels, box)]
+    thick = opened(sets.filled(sure, box, shape), _least_block(evidence))
+    return sets.components(sets.voxels_where(thick, box, shape), shape)
 
 
 def most_doubted_patch(

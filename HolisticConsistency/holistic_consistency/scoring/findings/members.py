@@ -13,6 +13,7 @@ from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.findings.doubted import (
     full_members,
     most_doubted_patch,
+    sure_parts,
     thick_regions,
 )
 from holistic_consistency.scoring.findings.finding import SERIOUS, Finding, most_serious_first
@@ -55,8 +56,11 @@ def check_members(comparison: Comparison, voxel_ml: float | None) -> list[Findin
     `comparison` must be unedited. `voxel_ml` is None for a picture that has no spacing.
     """
     seen = dict(_seen(comparison, voxel_ml))
-    largest = sorted(thick_regions(comparison.evidence), key=lambda part: -len(part[0]))
-    examined = (_examined(comparison, *part) for part in largest[:_MOST_REGIONS])
+    examined = (
+        region
+        for part in _largest(thick_regions(comparison.evidence), _MOST_REGIONS)
+        for region in _whole_or_sure_parts(comparison, *part, voxel_ml)
+    )
     regions = [one for one in examined if seen.keys().isdisjoint({one.structure, one.instead})]
     rated = [(_severity(comparison, one, voxel_ml), one) for one in _faults(comparison, regions)]
     rated.sort(key=lambda pair: -pair[0])
@@ -91,11 +95,26 @@ def _seen(comparison: Comparison, voxel_ml: float | None) -> Iterator[tuple[int,
         voxels = sets.ranges(votes.bounds[drawn], votes.bounds[drawn + 1])
         severity = _graded(chance, len(voxels) / (_SERIOUS_SEEN * max(evidence.min_voxels, 1)))
         if severity >= _LEAST_SEVERITY:
-            piece = max(sets.components(voxels, comparison.shape), key=lambda part: len(part[0]))
+            (piece,) = _largest(sets.components(voxels, comparison.shape), 1)
             size = _size(len(voxels), voxel_ml)
             text = f"{_title(structure.name)}: missing, although {who} {size} of it."
             finding = Finding(kind="seen", structure=structure.name, text=text, severity=severity)
             yield index, _placed(finding, *piece, comparison.shape)
+
+
+def _largest(parts: list[tuple[np.ndarray, Box]], most: int) -> list[tuple[np.ndarray, Box]]:
+    return sorted(parts, key=lambda part: -len(part[0]))[:most]
+
+
+def _whole_or_sure_parts(
+    comparison: Comparison, voxels: np.ndarray, box: Box, voxel_ml: float | None
+) -> list[_Region]:
+    """Whichever is more serious, so that hesitation beside a plain fault doesn't blur it."""
+    whole = _examined(comparison, voxels, box)
+    parts = _largest(sure_parts(comparison.evidence, voxels, box), _MOST_OF_A_STRUCTURE)
+    sure = [_examined(comparison, *part) for part in parts]
+    worst = max((_severity(comparison, part, voxel_ml) for part in sure), default=0.0)
+    return sure if worst > _severity(comparison, whole, voxel_ml) else [whole]
 
 
 def _examined(comparison: Comparison, voxels: np.ndarray, box: Box) -> _Region:
