@@ -29,7 +29,7 @@ Heart = tuple[str, str, sitk.Image, sitk.Image]
 
 
 def acdc_hearts(folder: Path) -> Iterator[Heart]:
-    import h5py
+    import h5py  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
     for path in sorted(folder.glob("patient*.h5")):
         if part := PARTS.get(int(path.name[7:10]) % 5):
