@@ -1,9 +1,10 @@
-"""worklist.csv and report.html, which show all of a result folder's cases, most doubtful first."""
+"""Summing up a result folder: the cohort's findings, worklist.csv, volumes.csv and report.html."""
 
 import base64
 import contextlib
+import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,12 @@ from holistic_consistency.results.case import PICTURE, Case, case_folder
 from holistic_consistency.results.estimates.coverage import cohort_cautions
 from holistic_consistency.results.estimates.text import estimate_text
 from holistic_consistency.results.overlays import hex_of, ramp
-from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.dismissals import dismissed_in
+from holistic_consistency.results.peers import Peer, add_cohort_findings, read_peers
+from holistic_consistency.results.record import FAILED, CaseResult
+from holistic_consistency.results.report.trends import Trends
+from holistic_consistency.results.volumes import VOLUMES, write_volumes
+from holistic_consistency.scoring.findings.finding import Finding
 from holistic_consistency.results.report import placeholder
 from holistic_consistency.results.report.pages import write_page
 from holistic_consistency.results.row import Row
@@ -32,10 +38,14 @@ from holistic_consistency.results.worklist import (
 REPORT = placeholder.REPORT
 
 _TRIES = 3
+# So many of the most doubtful cases are shown in full, as far as their pictures fit in these bytes.
+MOST_IN_FULL = 100
+_PICTURE_BYTES = 3_000_000
+_SEARCH = Path(__file__).with_name("templates") / "search.js"
 
 
 def write_summaries(folder: Path) -> list[Row]:
-    """Write both from the cases that the folder holds now, and return their rows."""
+    """Write all from the cases that the folder holds now, and return their rows."""
     for _ in range(_TRIES - 1):
         try:
             return _write(folder)
@@ -46,8 +56,17 @@ def write_summaries(folder: Path) -> list[Row]:
     return _write(folder)
 
 
-def write_report(folder: Path, rows: Sequence[Row]) -> None:
-    """Of `rows`, which are all the folder's cases in the worklist's order."""
+def write_report(
+    folder: Path, rows: Sequence[Row], peers: Mapping[str, Peer] | None = None
+) -> None:
+    """Of `rows`, which are all the folder's cases in the worklist's order.
+
+    `peers` are read unless they are given.
+    """
+    peers = read_peers(folder) if peers is None else peers
+    standing = {name: _standing(folder, name, peer) for name, peer in peers.items()}
+    trends = Trends(list(peers.values()), list(standing.values()))
+    search = _SEARCH.read_text(encoding="utf-8")
     write_page(
         folder / REPORT,
         "cohort.html",
@@ -61,7 +80,15 @@ def write_report(folder: Path, rows: Sequence[Row]) -> None:
         estimate_text=estimate_text,
         audit=audit_cases(folder),
         statuses=Counter(row.status for row in rows),
-        cases=_cases(folder, rows),
+        in_full={row.case: rest for row, *rest in _in_full(folder, rows)},
+        peers=peers,
+        standing=standing,
+        serious=sum(any(one.is_serious for one in own) for own in standing.values()),
+        has_scores=any(row.hc is not None for row in rows),
+        failing=trends.failing(),
+        drift={"source": trends.by_source(), "date": trends.by_date()},
+        search=search,
+        script_sha256=base64.b64encode(hashlib.sha256(search.encode()).digest()).decode(),
         ramp=", ".join(hex_of(color) for color in ramp(np.linspace(0, 1, 9))),
         wording=wording,
         sharing=sharing,
@@ -84,7 +111,7 @@ def explain_ranking(rows: Sequence[Row]) -> str:
 
 def tidy_summaries(folder: Path) -> None:
     """Remove the unfinished ones that a killed process left."""
-    for name in (WORKLIST, REPORT):
+    for name in (WORKLIST, VOLUMES, REPORT):
         for path in folder.glob(f".{'[0-9a-f]' * 8}.{name}"):
             busy_files.discard(path)
 
@@ -98,22 +125,35 @@ def _explanation(folder: Path, rows: Sequence[Row]) -> str:
     return wording.NO_ESTIMATE
 
 
-def _cases(folder: Path, rows: Sequence[Row]) -> Iterator[tuple[Row, CaseResult | None, str]]:
-    """One at a time, so that memory doesn't grow with the cohort."""
-    for row in rows:
+def _standing(folder: Path, name: str, peer: Peer) -> list[Finding]:
+    """The findings that no reviewer has dismissed."""
+    dismissed = dismissed_in(case_folder(folder, name), peer.mask_key) if peer.findings else ()
+    return [one for one in peer.findings or () if not dismissed or one.key not in dismissed]
+
+
+def _in_full(folder: Path, rows: Sequence[Row]) -> Iterator[tuple[Row, CaseResult, str]]:
+    """The first cases that have a result, each with its picture in base64, if it has one."""
+    room = _PICTURE_BYTES
+    for row in [row for row in rows if row.status != FAILED][:MOST_IN_FULL]:
         case = case_folder(folder, row.case)
         try:
             result = Case.open(case).result
         except StorageError:
-            # A failed case. Its row has the reason.
-            yield row, None, ""
+            # It is being scored again. Its row stands for it.
             continue
-        picture = (case / PICTURE).read_bytes() if (case / PICTURE).exists() else b""
+        picture = b""
+        # A case that was checked in Slicer may have none, and a new run takes it away.
+        with contextlib.suppress(FileNotFoundError):
+            picture = (case / PICTURE).read_bytes()
+        if (room := room - len(picture)) < 0:
+            return
         yield row, result, base64.b64encode(picture).decode()
 
 
 def _write(folder: Path) -> list[Row]:
+    peers = add_cohort_findings(folder)
     rows = read_worklist(folder)
     write_worklist(folder, rows)
-    write_report(folder, rows)
+    write_report(folder, rows, peers)
+    write_volumes(folder, (row.case for row in rows), peers)
     return rows
