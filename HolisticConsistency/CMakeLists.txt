@@ -254,6 +254,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/migration.py
   holistic_consistency/results/outcome.py
   holistic_consistency/results/overlays.py
+  holistic_consistency/results/peers.py
   holistic_consistency/results/rechecking.py
   holistic_consistency/results/record.py
   holistic_consistency/results/replacing.py
@@ -263,6 +264,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/report/pages.py
   holistic_consistency/results/report/picture.py
   holistic_consistency/results/report/placeholder.py
+  holistic_consistency/results/report/trends.py
   holistic_consistency/results/row.py
   holistic_consistency/results/runs.py
   holistic_consistency/results/scans.py
@@ -270,6 +272,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/setup.py
   holistic_consistency/results/sharing.py
   holistic_consistency/results/summary.py
+  holistic_consistency/results/volumes.py
   holistic_consistency/results/wording.py
   holistic_consistency/results/worklist.py
   holistic_consistency/results/writing.py
@@ -330,11 +333,13 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scoring/consistency.py
   holistic_consistency/scoring/findings/__init__.py
   holistic_consistency/scoring/findings/anatomy.py
+  holistic_consistency/scoring/findings/cohort.py
   holistic_consistency/scoring/findings/doubted.py
   holistic_consistency/scoring/findings/finding.py
   holistic_consistency/scoring/findings/mask.py
   holistic_consistency/scoring/findings/members.py
   holistic_consistency/scoring/findings/order.py
+  holistic_consistency/scoring/findings/outliers.py
   holistic_consistency/scoring/findings/survey.py
   holistic_consistency/scoring/heatmaps.py
   holistic_consistency/scoring/hot_spots.py
@@ -386,6 +391,7 @@ set(MODULE_PYTHON_RESOURCES
   holistic_consistency/results/report/templates/evaluation_review.html
   holistic_consistency/results/report/templates/page.css
   holistic_consistency/results/report/templates/page.html
+  holistic_consistency/results/report/templates/search.js
   holistic_consistency/serve/browser/page/asking.js
   holistic_consistency/serve/browser/page/audit.js
   holistic_consistency/serve/browser/page/controls.css

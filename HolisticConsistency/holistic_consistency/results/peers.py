@@ -98,7 +98,8 @@ def _of_cohort(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def _stamp(result: CaseResult) -> str:
-    return result.run
+    """What the case's own findings depend on."""
+    return f"{result.run} {result.checked}"
 
 
 def _peer(name: str, case: Case) -> Peer:

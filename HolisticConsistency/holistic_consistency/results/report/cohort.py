@@ -14,18 +14,17 @@ from holistic_consistency.core.errors import StorageError
 from holistic_consistency.results import sharing, wording
 from holistic_consistency.results.audit_file import audit_cases
 from holistic_consistency.results.case import PICTURE, Case, case_folder
+from holistic_consistency.results.dismissals import dismissed_in
 from holistic_consistency.results.estimates.coverage import cohort_cautions
 from holistic_consistency.results.estimates.text import estimate_text
 from holistic_consistency.results.overlays import hex_of, ramp
-from holistic_consistency.results.dismissals import dismissed_in
 from holistic_consistency.results.peers import Peer, add_cohort_findings, read_peers
 from holistic_consistency.results.record import FAILED, CaseResult
-from holistic_consistency.results.report.trends import Trends
-from holistic_consistency.results.volumes import VOLUMES, write_volumes
-from holistic_consistency.scoring.findings.finding import Finding
 from holistic_consistency.results.report import placeholder
 from holistic_consistency.results.report.pages import write_page
+from holistic_consistency.results.report.trends import Trends
 from holistic_consistency.results.row import Row
+from holistic_consistency.results.volumes import VOLUMES, write_volumes
 from holistic_consistency.results.wording import format_size
 from holistic_consistency.results.worklist import (
     WORKLIST,
@@ -34,6 +33,7 @@ from holistic_consistency.results.worklist import (
     read_worklist,
     write_worklist,
 )
+from holistic_consistency.scoring.findings.finding import Finding
 
 REPORT = placeholder.REPORT
 

@@ -105,7 +105,9 @@ class Trends:
         groups = []
         for name in names:
             inside = np.array([one == name for one in of_cases])
-            kinds = Counter(_kind(own[0]) for n in np.flatnonzero(inside) if (own := self._findings[n]))
+            kinds = Counter(
+                _kind(own[0]) for n in np.flatnonzero(inside) if (own := self._findings[n])
+            )
             score = float(median(self._scores[inside], 0))
             groups.append(
                 Group(
@@ -139,7 +141,9 @@ class _Drift:
 
         if inside.all() or not serious[inside].any():
             return []
-        more = stats.hypergeom.sf(serious[inside].sum() - 1, len(inside), serious.sum(), inside.sum())
+        more = stats.hypergeom.sf(
+            serious[inside].sum() - 1, len(inside), serious.sum(), inside.sum()
+        )
         rest = serious[~inside].mean()
         return [f"More serious findings than the rest ({rest:.0%})."] * bool(more < self._chance)
 

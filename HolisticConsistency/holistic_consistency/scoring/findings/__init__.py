@@ -4,4 +4,4 @@ Start with `finding`. `mask` looks at the mask and the scan with the help of `an
 what the models say, and `cohort` at a case's peers. `order` ranks cases by findings and scores.
 """
 
-__all__ = ["anatomy", "finding", "mask", "members", "order"]
+__all__ = ["anatomy", "cohort", "finding", "mask", "members", "order", "outliers"]

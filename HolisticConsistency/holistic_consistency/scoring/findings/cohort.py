@@ -94,7 +94,7 @@ class Cohort:
 
 
 def check_cohort(profiles: Sequence[Profile]) -> list[tuple[Finding, ...]]:
-    """Each case's findings, most serious first and without boxes. The order of cases is no matter."""
+    """Each case's findings, most serious first and without boxes, whatever the cases' order."""
     ordered = sorted(profiles, key=lambda one: one.case)
     # A copy of a case is no second peer. It gets the findings of the first.
     distinct: dict[tuple[object, ...], int] = {}
@@ -277,7 +277,7 @@ def _of_case(kind: str, text: str, severity: float) -> Finding:
 
 
 def _severity(excess: float) -> float:
-    """In few steps, so that one more peer seldom changes a stored finding. 1 is the serious limit."""
+    """1 is the serious limit. In few steps, so that one more peer seldom changes a result."""
     if excess < 1:
         return _MILD
     return SERIOUS if excess < 1.4 else _LIKELY if excess < 2 else _MOST

@@ -77,7 +77,7 @@ def intensity_deviation(intensities: np.ndarray) -> Deviation:
 
 
 def nearest_structures(centers: np.ndarray) -> list[np.ndarray]:
-    """For each structure, those that usually lie nearest, in order. `centers` has a last axis of 3."""
+    """For each structure, those that usually lie nearest. `centers` has a last axis of 3."""
     nearest = []
     for column in range(centers.shape[1]):
         cases = np.flatnonzero(np.isfinite(centers[:, column, 0]))
