@@ -38,7 +38,7 @@ def test_with_a_calibration(tmp_path, capsys):
     for text in (page, terminal.out):
         assert "0.86 (0.80 to 0.91)" in text
         assert "likely wrong" in text
-        assert "by combined score" in text
+        assert "by findings and scores" in text
     assert "0.66 (0.60 to 0.71)" in page, "The kidney's own estimate."
     assert "The &lt;b&gt;reason&lt;/b&gt; for unsure." in page
     assert "<i>" not in page

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -105,9 +106,7 @@ class Trends:
         groups = []
         for name in names:
             inside = np.array([one == name for one in of_cases])
-            kinds = Counter(
-                _kind(own[0]) for n in np.flatnonzero(inside) if (own := self._findings[n])
-            )
+            kinds = Counter(_kind(own[0]) for own in compress(self._findings, inside) if own)
             score = float(median(self._scores[inside], 0))
             groups.append(
                 Group(
