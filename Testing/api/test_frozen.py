@@ -10,7 +10,17 @@ import pytest
 import holistic_consistency as hc
 from api.interface import breaks, current, frozen
 
-JOBS = ("score", "estimate", "audit", "export", "evaluate", "calibrate", "compare", "train")
+JOBS = (
+    "score",
+    "check",
+    "estimate",
+    "audit",
+    "export",
+    "evaluate",
+    "calibrate",
+    "compare",
+    "train",
+)
 PUBLIC = {name: getattr(hc, name) for name in hc.__all__}
 
 

@@ -52,11 +52,10 @@ def test_geometry(training, words):
     assert [words in warning for warning in found] == ([True] if words else [])
 
 
-def warnings_for(labels, names, storage=None):
-    storage = storage or Reordering()
+def sides_of(labels, names, storage):
     structures = [Structure.of_label(name, n + 1) for n, name in enumerate(names)]
     mask = Mask.from_labels(storage.apply(labels), structures)
-    return list(plausibility.mask_warnings(mask, storage.apply_to_grid(GRID), edge_of="scan"))
+    return list(plausibility.sides_found(mask, storage.apply_to_grid(GRID)).values())
 
 
 @pytest.mark.parametrize("storage", [Reordering(), Reordering((2, 0, 1), (0,))])
@@ -66,14 +65,8 @@ def warnings_for(labels, names, storage=None):
 def test_sides(names, storage):
     labels = np.zeros(GRID.shape, np.uint8)
     labels[2:4, 2:4, 2:4], labels[2:4, 2:4, 8:10] = 1, 2
-    assert warnings_for(labels, names, storage) == []
-    assert "swapped" in warnings_for(labels, names[::-1], storage)[0]
-
-
-def test_only_the_structure_at_the_edge_is_named():
-    labels = np.zeros(GRID.shape, np.uint8)
-    labels[2:4, 2:4, 2:4], labels[7, 2:4, 8:10] = 1, 2
-    assert warnings_for(labels, ["a", "b"]) == ["At the edge of the scan, and perhaps cut off: b."]
+    assert sides_of(labels, names, storage) == [True]
+    assert sides_of(labels, names[::-1], storage) == [False]
 
 
 def test_real_kidneys_are_swapped_only_in_a_mirror():
@@ -82,6 +75,4 @@ def test_real_kidneys_are_swapped_only_in_a_mirror():
     mask = Mask.from_labels(image.voxels[0], kidneys)
     mirrored = Grid(image.grid.shape, np.diag([-1, 1, 1, 1]) @ image.grid.affine)
     for grid, swapped in ((image.grid, False), (mirrored, True)):
-        assert (
-            "swapped" in " ".join(plausibility.mask_warnings(mask, grid, edge_of=""))
-        ) == swapped
+        assert list(plausibility.sides_found(mask, grid).values()) == [not swapped]

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from holistic_consistency.core.settings import ScanInput
-from holistic_consistency.engine.inputs.scans import read_scan, scan_record
+from holistic_consistency.engine.inputs.scans import read_scan, scan_places
 from holistic_consistency.results.case import Case
-from holistic_consistency.results.scans import ScanFinder, ScanMissingError
+from holistic_consistency.results.scans import ScanFinder, ScanMissingError, scan_record
 from support.results import OBLIQUE, scan, write_result
 
 
@@ -25,7 +25,7 @@ def write_nifti(path, voxels, scaling=(None, None), order="<"):
 
 def scored(out, *paths):
     case, given = write_result(out), ScanInput("phantom", paths)
-    record = scan_record(given, read_scan(given, ()), (), case.folder, copied=False)
+    record = scan_record(read_scan(given, ()), scan_places(given, case.folder, copied=False))
     return Case(case.folder, replace(case.result, scan=record))
 
 
