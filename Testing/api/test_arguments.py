@@ -20,7 +20,7 @@ CALIBRATE = {"truth": "truth", "out": "out"}
         ("score", [], SCORE, "`inputs` is empty"),
         ("score", [np.zeros(2)], SCORE, "`inputs` must be a path, not array"),
         ("score", "a", SCORE | {"out": ""}, "`out` must be a path, not ''"),
-        ("score", "a", SCORE | {"model": None}, "`model` must be a path"),
+        ("score", "a", SCORE | {"model": 1}, "`model` must be a path"),
         ("score", "a", SCORE | {"settings": {"exact": True}}, "`settings` must be a Settings"),
         ("score", "a", SCORE | {"force": "no"}, "`force` must be True or False, not 'no'"),
         ("score", "a", SCORE | {"progress": True}, "`progress` must be a function"),

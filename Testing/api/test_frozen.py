@@ -64,7 +64,7 @@ def test_what_is_returned_leads_to_no_internal_class():
     def classes_in(annotation):
         yield typing.get_origin(annotation) or annotation
         for inner in typing.get_args(annotation):
-            yield from classes_in(inner)
+            yield from () if inner is Ellipsis else classes_in(inner)
 
     for name, thing in PUBLIC.items():
         reached = []

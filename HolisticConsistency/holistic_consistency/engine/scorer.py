@@ -64,7 +64,7 @@ from holistic_consistency.results.writing import (
     ResultArrays,
     write_case,
 )
-from holistic_consistency.scoring.other_scores import RECIPE
+from holistic_consistency.scoring import other_scores
 
 # Settings that a stored result takes on with no network run.
 _LABELS = ("calibration", "mask_source")
@@ -137,7 +137,9 @@ class Scorer:
         structures = [(item.name, item.labels) for item in self.structures]
         # Masks that stand in for networks are among the case's files, wherever they lie.
         model = None if isinstance(self.ensemble, MaskEnsemble) else self.ensemble.record.sha256
-        return digest([model, dict(sorted(deciding.items())), structures, case.region, RECIPE])
+        return digest(
+            [model, dict(sorted(deciding.items())), structures, case.region, other_scores.RECIPE]
+        )
 
     def outdates(self, result: CaseResult) -> bool:
         """Whether the model would now get the scan in another orientation."""
@@ -319,7 +321,7 @@ class Scorer:
             "found_orientation": found,
             "found_orientation_from": evidence,
             "dropout": dropout if self.settings.dropout_runs else None,
-            "combined_recipe": RECIPE,
+            "combined_recipe": other_scores.RECIPE,
         }
 
 

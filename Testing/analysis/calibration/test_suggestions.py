@@ -10,8 +10,6 @@ from holistic_consistency.analysis.calibration.labelled import LabelledCase
 from holistic_consistency.engine import plausibility
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.image import Image
-from holistic_consistency.images.mask import Mask
-from holistic_consistency.images.structure import Structure
 from holistic_consistency.models.channel import Channel
 from holistic_consistency.results.estimates.applying import finished_cases, with_estimates
 from holistic_consistency.results.estimates.calibration import read_calibration
@@ -75,23 +73,22 @@ def test_one_structure_that_is_likely_wrong_holds_the_case_back(results, calibra
 
 
 def test_a_common_warning_is_no_news_unless_it_tells_of_a_fault(results):
-    grid, labels = Grid((4, 4, 20), np.eye(4)), np.zeros((4, 4, 20), np.uint8)
-    labels[..., 0], labels[..., 19] = 1, 2
-    pair = [Structure.of_label("right lung", 1), Structure.of_label("left lung", 2)]
-    edge, *faults = plausibility.mask_warnings(Mask.from_labels(labels, pair), grid, edge_of="scan")
+    grid, faults = Grid((4, 4, 20), np.eye(4)), []
+    # As earlier results have it.
+    edge = "At the edge of the scan, and perhaps cut off: lung."
     for value, normalization, low in ((5, "ct", -100), (-900, "ct", 50), (-900, "zscore", 50)):
         image = Image(np.full((1, 4, 4, 20), value), grid)
         channel = Channel("CT", normalization, low=low, high=300)
         faults += plausibility.intensity_warnings(image, [channel])
-    assert len(faults) == 4
+    assert len(faults) == 3
     warned = [replace(r, warnings=(edge, *faults, f"/data/{r.case}.nii is odd.")) for r in results]
     seen = survey([LabelledCase(result, {}, result.case) for result in warned])
     assert seen.usual_warnings == ("At the edge of",)
-    cut, _ = plausibility.mask_warnings(
-        Mask.from_labels(labels, pair), grid, edge_of="region of interest"
-    )
+    cut = replace(results[0], structures=(replace(results[0].structures[0], partial=True),))
     assert not seen.is_warned(replace(results[0], warnings=(edge,)))
-    assert seen.is_warned(replace(results[0], warnings=(cut,)))
+    assert not seen.is_warned(cut)
+    assert replace(seen, usual_warnings=()).is_warned(cut)
+    assert seen.is_warned(replace(cut, region=MOST))
 
 
 def test_a_cohort_unlike_the_calibrations_is_told(results, calibration):
