@@ -10,6 +10,7 @@ from holistic_consistency.images.grid import Box
 from holistic_consistency.images.structure import Structure
 
 MAX_LABEL = 65535
+_COUNTED_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,8 +106,7 @@ class Mask:
         counts = []
         for n, layer in enumerate(self.layers):
             if weights is None:
-                inside = layer != 0 if where is None else where[n] & (layer != 0)
-                counts.append(np.bincount(layer[inside], None, MAX_LABEL + 1))
+                counts.append(label_counts(layer if where is None else layer[where[n]]))
             else:
                 # Runs are mostly not background, so picking them out would cost more than it saves.
                 counted = weights if where is None else weights * where[n]
@@ -130,6 +130,20 @@ class Mask:
     def sha256(self) -> str:
         """Of the layers' bytes alone: no name, shape or grid counts."""
         return hashlib.sha256(np.ascontiguousarray(self.layers).data).hexdigest()
+
+
+def label_counts(labels: np.ndarray) -> np.ndarray:
+    """How often each value from 0 to MAX_LABEL occurs. Counting runs is quicker than voxels.
+
+    >>> label_counts(np.array([[0, 2, 2], [2, 0, 1]]))[:4].tolist()
+    [2, 1, 3, 0]
+    """
+    flat, counts = labels.ravel(order="K"), np.zeros(MAX_LABEL + 1)
+    for start in range(0, flat.size, _COUNTED_AT_ONCE):
+        part = flat[start : start + _COUNTED_AT_ONCE]
+        ends = np.append(np.flatnonzero(part[1:] != part[:-1]), part.size - 1)
+        counts += np.bincount(part[ends], np.diff(ends, prepend=-1), MAX_LABEL + 1)
+    return counts.astype(np.int64)
 
 
 def label_dtype(structures: Sequence[Structure]) -> type[np.uint8] | type[np.uint16]:

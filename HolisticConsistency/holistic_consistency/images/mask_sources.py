@@ -9,7 +9,7 @@ import numpy as np
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.dicom.headers import is_dicom_file, is_dicom_seg
 from holistic_consistency.images.image import Image
-from holistic_consistency.images.mask import MAX_LABEL
+from holistic_consistency.images.mask import MAX_LABEL, label_counts
 from holistic_consistency.images.pictures import JPEG_EXTENSIONS, is_picture, read_picture
 from holistic_consistency.images.reading import is_image_file, name_without_extensions, read_image
 from holistic_consistency.images.seg_nrrd import Segment, segments_in
@@ -110,7 +110,7 @@ def structures_of(paths: Iterable[Path]) -> tuple[Structure, ...]:
 
 def values_in(labels: np.ndarray) -> set[int]:
     """The labels that occur, without 0."""
-    return set(np.flatnonzero(np.bincount(labels[labels != 0])).tolist())
+    return set(np.flatnonzero(label_counts(labels)).tolist()) - {0}
 
 
 def _as_labels(path: Path, voxels: np.ndarray) -> np.ndarray:
