@@ -1,6 +1,9 @@
-"""The findings that need only the mask and the scan."""
+"""The findings that need only the mask and the scan, and the merging of all findings."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +12,22 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.findings.anatomy import Anatomy
 from holistic_consistency.scoring.findings.finding import Finding, Measures, most_serious_first
+from holistic_consistency.scoring.findings.layout import Layout
+from holistic_consistency.scoring.findings.missing import missing
+from holistic_consistency.scoring.findings.pieces import holes, stray_pieces
+from holistic_consistency.scoring.findings.planes import gaps_and_cuts
 from holistic_consistency.scoring.findings.survey import Survey
+from holistic_consistency.scoring.findings.tissue import wrong_tissue
+from holistic_consistency.scoring.findings.volumes import wrong_volumes
+
+# Of two findings of one fault, the earlier kind says better what is wrong.
+_CAUSES_FIRST = (
+    *("side", "order", "missing", "gap", "stray", "place", "intensity", "cut", "hole"),
+    *("volume", "seen", "doubt", "peer volume", "peer position", "peer intensity"),
+)
+_MISPLACED = {"side", "order", "missing", "place"}
+# Any large fault of a structure can bring these about.
+_SYMPTOMS = {"volume", "peer volume", "peer position", "peer intensity"}
 
 
 def check_mask(
@@ -23,22 +41,118 @@ def check_mask(
 ) -> tuple[list[Finding], list[Measures | None]]:
     """The findings, most serious first, and each structure's measures, or None if it is empty.
 
-    `mask` and `scan`, the first channel, fill `grid`. Nothing outside `region` counts.
+    `mask` and `scan`, the first channel, fill `grid`. Nothing outside `region` counts. A picture,
+    or a scan with no spacing, gets only the checks of shape.
     """
     survey = Survey(mask, grid, scan, anatomy, region, has_spacing)
     measures = [survey.measures(one) if one else None for one in survey.each]
     if not survey.drawn:
-        return [
-            Finding(kind="empty", structure=None, text="The mask is empty.", severity=0.9)
-        ], measures
-    return [], measures
+        return [_empty(survey)], measures
+    found, broken, slabs = gaps_and_cuts(survey)
+    volumes, to_scale = wrong_volumes(survey)
+    rest = [*volumes, *wrong_tissue(survey)]
+    for one in survey.drawn:
+        rest += [*stray_pieces(survey, one), *holes(survey, one)]
+    mislabelled: set[str] = set()
+    if survey.is_body:
+        layout = Layout(survey, to_scale=to_scale)
+        rest += [one for one in layout.findings if one.kind == "place" and not one.fix]
+        found += [one for one in layout.findings if one.kind != "place" or one.fix]
+        found += missing(survey, layout, slabs) if to_scale else ()
+        mislabelled = layout.explained
+    for one in rest:
+        is_broken = one.structure in broken and one.kind != "intensity"
+        if not is_broken and one.structure not in mislabelled:
+            found.append(one)
+    intruders = [one for one in found if one.kind in ("place", "intensity") and one.is_serious]
+    own = (one for one in found if not any(_is_left_by(one, other) for other in intruders))
+    return list(merged(own)), measures
+
+
+def _is_left_by(finding: Finding, intruder: Finding) -> bool:
+    """A structure that is drawn over its neighbour cuts pieces off it, or hides all of it."""
+    if finding.structure == intruder.structure or not (finding.slices and intruder.box):
+        return False
+    around = tuple(slice(start - 1, stop + 1) for start, stop in intruder.box)
+    if finding.kind == "missing":
+        return _share_inside(finding, intruder) > 0.9
+    return finding.kind == "stray" and sets.meet(finding.slices, around)
+
+
+def _empty(survey: Survey) -> Finding:
+    # A scan may well have no lesion.
+    entries = [survey.anatomy.find(name) for name in survey.empty]
+    may_be = entries and all(entry and entry.absent == "often" for entry in entries)
+    severity = 0.3 if may_be else 0.9
+    return Finding(kind="empty", structure=None, text="The mask is empty.", severity=severity)
 
 
 def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """One finding for each fault, most serious first."""
+    """One finding for each fault, most serious first.
+
+    A fault keeps the highest severity of its findings, and the words of the one that names its
+    cause. A mask of another scan has no other fault worth listing, apart from a repeated scan.
+    """
+    ordered = most_serious_first(findings)
+    for kind, also in (("other scan", {"repeat"}), ("empty", {"repeat", "seen"})):
+        if whole := next((one for one in ordered if one.kind == kind and one.is_serious), None):
+            ordered = tuple(one for one in ordered if one is whole or one.kind in also)
     kept: list[Finding] = []
-    for one in most_serious_first(findings):
-        rivals = (other.slices for other in kept if other.structure == one.structure)
-        if not any(box and one.slices and sets.meet(box, one.slices) for box in rivals):
+    # Most pairs have nothing in common, and there may be thousands of findings.
+    places: dict[object, list[int]] = defaultdict(list)
+    for one in ordered:
+        keys: list[object] = [*_names(one)]
+        is_wide = one.is_serious and one.kind in ("gap", "cut", "missing")
+        rivals = range(len(kept)) if is_wide else sorted(n for k in (*keys, ...) for n in places[k])
+        same = next((n for n in rivals if _is_one_fault(kept[n], one)), None)
+        if same is None:
+            same = len(kept)
             kept.append(one)
+        elif _rank(one) < _rank(kept[same]) and (one.is_serious or not kept[same].is_serious):
+            kept[same] = replace(one, severity=kept[same].severity)
+        else:
+            continue
+        for key in [*keys, ...] if is_wide else keys:
+            places[key].append(same)
     return tuple(kept)
+
+
+def _names(finding: Finding) -> set[str | None]:
+    other = finding.fix.other if finding.fix else None
+    return {finding.structure, other or finding.structure}
+
+
+def _rank(finding: Finding) -> int:
+    kinds = _CAUSES_FIRST
+    return kinds.index(finding.kind) if finding.kind in kinds else len(kinds)
+
+
+def _is_one_fault(first: Finding, second: Finding) -> bool:
+    if first == second:
+        return True
+    cause, effect = sorted((first, second), key=_rank)
+    if None in (cause.structure, effect.structure) or effect.kind not in _CAUSES_FIRST:
+        return False
+    if _names(cause).isdisjoint(_names(effect)):
+        if not cause.is_serious or _share_inside(effect, cause) < 0.5:
+            return False
+        if cause.kind == "missing":
+            # It bears the label of another structure, of which it is now a large piece.
+            return effect.kind == "stray" and not effect.fix
+        return cause.kind in ("gap", "cut") and effect.kind in ("seen", "doubt")
+    if cause.kind == "missing" or cause.kind in _SYMPTOMS:
+        return effect.kind in _SYMPTOMS or cause.kind == "missing"
+    if cause.kind in _MISPLACED or effect.kind in _SYMPTOMS | _MISPLACED:
+        return cause.is_serious or (cause.kind, effect.kind) == ("place", "intensity")
+    if cause.kind == effect.kind and cause.kind != "cut":
+        return False
+    return bool(cause.slices and effect.slices and sets.meet(cause.slices, effect.slices))
+
+
+def _share_inside(finding: Finding, other: Finding) -> float:
+    if not (finding.slices and other.slices):
+        return 0.0
+    shared = sets.common(finding.slices, other.slices)
+    return (
+        math.prod(sets.shape_of(shared)) / math.prod(sets.shape_of(finding.slices)) if shared else 0
+    )

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from holistic_consistency.images.grid import Box, Grid
+from holistic_consistency.images.grid import Box, Grid, bounding_box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.scoring import voxel_sets as sets
@@ -19,6 +19,8 @@ from holistic_consistency.scoring.findings.finding import Finding, Fix, Measures
 from holistic_consistency.scoring.run_lengths import RunLengths
 
 UP, FRONT, RIGHT = range(3)
+# The highest severity of what may well be no fault.
+MILD = 0.45
 
 # A larger box is looked at in coarser cells: at most so many for one structure, and for all.
 _CELLS_EACH, _CELLS_IN_ALL = 400_000, 30_000_000
@@ -93,6 +95,13 @@ class Drawn:
             for part, step, own in zip(cells, self.step, self.box, strict=True)
         )
 
+    def voxels_of(self, chosen: np.ndarray, cells: Box, *, inside: bool = True) -> np.ndarray:
+        """Its voxels, or the others, in the `chosen` of a box of cells. Fills `box_of(cells)`."""
+        own = self.inside[sets.relative(self.box_of(cells), self.box)]
+        for axis, step in enumerate(self.step):
+            chosen = chosen.repeat(step, axis) if step > 1 else chosen
+        return chosen[sets.whole(own.shape)] & (own if inside else ~own)
+
 
 class Survey:
     """The mask and the scan within `region`. `drawn` and `empty` share out the structures."""
@@ -115,12 +124,13 @@ class Survey:
         self.view = sets.whole(self.grid.shape)
         # Only then do sides, places, volumes and Hounsfield units mean anything.
         self.is_body = has_spacing and min(grid.shape) > 1
-        self._has_edges = np.array([grid.shape[axis] > 1 for axis in self._order.axes])
+        self.has_depth = np.array([grid.shape[axis] > 1 for axis in self._order.axes])
         self.scan = None if scan is None else self._order.apply(scan[self._region])
         layers = mask.cropped(self._region).layers
         self._layers = self._order.apply(layers)
         boxes = [RunLengths.of(layer).boxes() if layer.size else {} for layer in layers]
         cells = min(_CELLS_EACH, _CELLS_IN_ALL // max(1, sum(map(len, boxes))))
+        self._values: dict[Drawn, np.ndarray] = {}
         self.each: list[Drawn | None] = []
         for structure, layer in zip(mask.structures, mask.layer_of, strict=True):
             box = boxes[layer].get(structure.value)
@@ -137,7 +147,16 @@ class Survey:
         """Whether the view ends at the box's low and high end, for each axis: (3, 2)."""
         spans = zip(box, self.grid.shape, strict=True)
         ends = np.array([(part.start <= 0, part.stop >= size) for part, size in spans])
-        return ends & self._has_edges[:, None]
+        return ends & self.has_depth[:, None]
+
+    def near_edges(self, box: Box) -> np.ndarray:
+        """As `edges_at`, within one voxel: raters and models often leave out the last slice."""
+        return self.edges_at(sets.grown(box, (1, 1, 1), self.view))
+
+    def is_sliver(self, one: Drawn) -> bool:
+        """Whether so little of it is in view that its shape says nothing."""
+        least = one.expected.volume_ml[0] if one.expected and one.expected.volume_ml else 0
+        return self.is_body and one.partial and one.voxels * self.grid.voxel_ml < least / 2
 
     def labelled(self, box: Box) -> np.ndarray:
         """Where any structure is. The box's slices may have steps."""
@@ -146,20 +165,43 @@ class Survey:
     def amount(self, voxels: float) -> str:
         """Such as "85 ml", or "12 pixels" where no volume is known."""
         if not self.is_body:
-            unit = "voxel" if self._has_edges.all() else "pixel"
+            unit = "voxel" if self.has_depth.all() else "pixel"
             return f"{voxels:,.0f} {unit}{'s' * (round(voxels) != 1)}"
         ml = voxels * self.grid.voxel_ml
         return f"{ml:,.0f} ml" if ml >= 10 else f"{ml:.2g} ml"
 
+    @functools.cached_property
+    def scan_sample(self) -> np.ndarray:
+        """Some of the scan's finite values, from all over the view. Empty if there is no scan."""
+        if self.scan is None:
+            return np.empty(0)
+        steps = steps_for(self.scan.shape, self.spacing, 200_000)
+        sample = self.scan[tuple(slice(None, None, step) for step in steps)]
+        return np.asarray(sample[np.isfinite(sample)])
+
+    @functools.cached_property
+    def is_ct(self) -> bool:
+        """In Hounsfield units: fat or air well below zero, and soft tissue just above it."""
+        sample = self.scan_sample
+        soft = np.count_nonzero((sample > 10) & (sample < 130))
+        # Signed MRI and rescaled scans spread far above it.
+        below, above = np.count_nonzero(sample < -60), np.count_nonzero(sample >= 130)
+        return self.is_body and bool(min(soft, below) > 0.01 * sample.size and above < 1.5 * soft)
+
+    def values(self, one: Drawn) -> np.ndarray:
+        """The scan's finite values in a structure, or an even sample of those in a large one."""
+        if self.scan is None:
+            return np.empty(0)
+        if one not in self._values:
+            values = one.sampled(self.scan[one.box])[one.sampled(one.inside)]
+            if len(values) < 100:
+                values = self.scan[one.box][one.inside]
+            self._values[one] = values[np.isfinite(values)].astype(float)
+        return self._values[one]
+
     def measures(self, one: Drawn) -> Measures:
         centre = tuple(round(float(mm), 3) for mm in self.grid.to_ras(one.centre))
-        if self.scan is None:
-            return Measures(one.voxels, one.partial, centre, None)
-        values = one.sampled(self.scan[one.box])[one.sampled(one.inside)]
-        if len(values) < _POINTS and max(one.step) > 1:
-            values = self.scan[one.box][one.inside]
-        values = values[np.isfinite(values)]
-        median = float(np.median(values)) if len(values) else None
+        median = float(np.median(values)) if len(values := self.values(one)) else None
         return Measures(one.voxels, one.partial, centre, median)
 
     def finding(
@@ -195,8 +237,23 @@ class Survey:
         self, one: Drawn, kind: str, text: str, severity: float, fix: Fix | None = None
     ) -> Finding:
         """A finding that concerns all of a structure."""
-        point = sets.inner_point(one.inside, one.box)
-        return self.finding(kind, one.name, text, severity, one.box, point, fix)
+        return self.at(one, kind, text, severity, one.inside, one.box, fix)
+
+    def at(
+        self,
+        one: Drawn,
+        kind: str,
+        text: str,
+        severity: float,
+        voxels: np.ndarray,
+        box: Box,
+        fix: Fix | None = None,
+    ) -> Finding:
+        """A finding that concerns `voxels`, which fills `box` and holds some."""
+        pairs = zip(bounding_box(voxels) or (), box, strict=True)
+        tight = tuple(slice(a.start + b.start, a.stop + b.start) for a, b in pairs)
+        point = sets.inner_point(voxels[sets.relative(tight, box)], tight)
+        return self.finding(kind, one.name, text, severity, tight, point, fix)
 
     def _drawn(
         self, name: str, stored: Box | None, inside: np.ndarray | None, cells: int
@@ -219,6 +276,17 @@ def steps_for(shape: tuple[int, ...], spacing: np.ndarray, cells: int) -> tuple[
     while math.prod(-(-np.array(shape) // step)) > max(cells, 1):
         step[np.argmin(np.where(step < shape, step * spacing, np.inf))] += 1
     return tuple(step.tolist())
+
+
+def distance(first: np.ndarray, second: np.ndarray) -> float:
+    """Between two clouds of points, (n, 3). It hops to and fro, so it may be a little too long."""
+    best = math.inf
+    for point in (first.mean(axis=0), first[0], first[-1]):
+        for cloud in (second, first, second, first):
+            squares = np.square(cloud - point).sum(axis=1)
+            point = cloud[squares.argmin()]
+        best = min(best, math.sqrt(squares.min()))
+    return best
 
 
 def ramp(value: float, *knots: tuple[float, float]) -> float:

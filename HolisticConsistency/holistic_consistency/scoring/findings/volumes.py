@@ -1,0 +1,31 @@
+"""Structures that are larger or smaller than an adult's can be."""
+
+from holistic_consistency.scoring.findings.finding import Finding
+from holistic_consistency.scoring.findings.survey import Survey, ramp
+
+
+def wrong_volumes(survey: Survey) -> tuple[list[Finding], bool]:
+    """The findings, and whether the body is to scale. If it isn't, that is the one finding."""
+    found: dict[str, list[Finding]] = {"less": [], "more": []}
+    judged = 0
+    for one in survey.drawn if survey.is_body else ():
+        if not (one.expected and one.expected.volume_ml):
+            continue
+        low, high = one.expected.volume_ml
+        ml = one.voxels * survey.grid.voxel_ml
+        is_cut = survey.near_edges(one.box).any()
+        judged += ml > high or not is_cut
+        if ml > high or (ml < low and not is_cut):
+            way, times = ("more", ml / high) if ml > high else ("less", low / ml)
+            amount = f"{'at least ' * one.partial}{survey.amount(one.voxels)}"
+            text = f"{amount}, which is {way} than the plausible {low:,g} to {high:,g} ml."
+            severity = ramp(times, (1, 0.35), (1.5, 0.5), (3, 0.7))
+            found[way].append(survey.about(one, "volume", text, severity))
+    for way, size in (("less", "small"), ("more", "large")):
+        if (count := len(found[way])) >= max(3, 0.6 * judged):
+            text = (
+                f"{count} of {judged} structures are too {size} for an adult. Check the spacing "
+                f"in the scan's header{', unless the patient is a child' * (way == 'less')}."
+            )
+            return [Finding(kind="volume", structure=None, text=text, severity=0.6)], False
+    return found["less"] + found["more"], True
