@@ -333,14 +333,21 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scoring/consistency.py
   holistic_consistency/scoring/findings/__init__.py
   holistic_consistency/scoring/findings/anatomy.py
+  holistic_consistency/scoring/findings/body.py
   holistic_consistency/scoring/findings/cohort.py
   holistic_consistency/scoring/findings/doubted.py
   holistic_consistency/scoring/findings/finding.py
+  holistic_consistency/scoring/findings/layout.py
   holistic_consistency/scoring/findings/mask.py
   holistic_consistency/scoring/findings/members.py
+  holistic_consistency/scoring/findings/missing.py
   holistic_consistency/scoring/findings/order.py
   holistic_consistency/scoring/findings/outliers.py
+  holistic_consistency/scoring/findings/pieces.py
+  holistic_consistency/scoring/findings/planes.py
   holistic_consistency/scoring/findings/survey.py
+  holistic_consistency/scoring/findings/tissue.py
+  holistic_consistency/scoring/findings/volumes.py
   holistic_consistency/scoring/heatmaps.py
   holistic_consistency/scoring/hot_spots.py
   holistic_consistency/scoring/hot_voxels.py
