@@ -66,6 +66,14 @@ def test_a_swap_a_slab_in_pieces_and_a_swallowed_organ_are_one_finding_each():
     assert [found.kind for found in check(painted((LEFT, 3)))] == ["seen"]
 
 
+def test_lost_slices_and_an_empty_mask_are_one_finding_for_all_structures():
+    (slices,) = check(painted((np.s_[8:12], 0)))
+    assert slices.text.startswith("Left and 1 other structure: 6.4 ml may be missing")
+    assert slices.slices == np.s_[8:12, 40:50, 5:40]
+    assert len(check(painted((np.s_[8:12, :, :20], 0), (np.s_[9:14, :, 20:], 0)))) == 2
+    assert [found.structure for found in check(right_labels() * 0)] == ["liver"]
+
+
 def test_rims_and_what_only_sub_models_lack_are_no_findings():
     grown = painted((np.s_[19:51, 4:36, 4:36], 1))
     assert check(grown, doubt=(grown != right_labels()) * np.uint8(255)) == []

@@ -58,6 +58,12 @@ def sure_parts(evidence: ScoredVotes, voxels: np.ndarray, box: Box) -> list[tupl
     return sets.components(sets.voxels_where(thick, box, shape), shape)
 
 
+def bulk_of(evidence: ScoredVotes, voxels: np.ndarray, box: Box) -> int:
+    """How many of a region's voxels are twice as thick as need be. A broad rim has none."""
+    widths = [2 * width if width > 1 else 1 for width in _least_block(evidence)]
+    return int(np.count_nonzero(opened(sets.filled(voxels, box, evidence.mask.shape), widths)))
+
+
 def most_doubted_patch(
     evidence: ScoredVotes, voxels: np.ndarray, box: Box
 ) -> tuple[np.ndarray, Box]:

@@ -9,14 +9,16 @@ import numpy as np
 
 from holistic_consistency.images.grid import Box
 from holistic_consistency.scoring import voxel_sets as sets
-from holistic_consistency.scoring.comparison import Comparison
+from holistic_consistency.scoring.comparison import Comparison, ScoredVotes
 from holistic_consistency.scoring.findings.doubted import (
+    bulk_of,
     full_members,
     most_doubted_patch,
     sure_parts,
     thick_regions,
 )
 from holistic_consistency.scoring.findings.finding import SERIOUS, Finding, most_serious_first
+from holistic_consistency.scoring.morphology import slice_axis
 from holistic_consistency.scoring.votes import draws
 
 # A region that is surely wrong is serious from this share of its structure, or from this volume.
@@ -35,6 +37,8 @@ _MOST_MINOR, _MOST_OF_A_STRUCTURE = 5, 3
 _MOST_REGIONS, _SAMPLE = 300, 4096
 # Regions that say the same and lie within so many voxels are pieces of one fault.
 _NEAR = (2, 2, 2)
+# A further structure is told of if it has this share of what the first has in dispute.
+_TOLD_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,8 @@ class _Region:
     # What the models draw in the place of a surplus.
     instead: int | None
     chance: float
+    # Further structures that it has too much or too little of, in the same way.
+    others: frozenset[int] = frozenset()
 
 
 def check_members(comparison: Comparison, voxel_ml: float | None) -> list[Finding]:
@@ -56,6 +62,9 @@ def check_members(comparison: Comparison, voxel_ml: float | None) -> list[Findin
     `comparison` must be unedited. `voxel_ml` is None for a picture that has no spacing.
     """
     seen = dict(_seen(comparison, voxel_ml))
+    if seen and comparison.as_scored.mask_is_empty:
+        # That is one fault, however many structures it lacks.
+        return list(most_serious_first(seen.values())[:1])
     examined = (
         region
         for part in _largest(thick_regions(comparison.evidence), _MOST_REGIONS)
@@ -65,10 +74,13 @@ def check_members(comparison: Comparison, voxel_ml: float | None) -> list[Findin
     rated = [(_severity(comparison, one, voxel_ml), one) for one in _faults(comparison, regions)]
     rated.sort(key=lambda pair: -pair[0])
 
-    found, told = list(seen.values()), Counter[int | None]()
+    found, told, minor = list(seen.values()), Counter[int | None](), 0
     for severity, region in rated:
+        if severity < _LEAST_SEVERITY or minor == _MOST_MINOR:
+            break
         most = _MOST_OF_A_STRUCTURE if severity >= SERIOUS else 1
-        if severity >= _LEAST_SEVERITY and told[region.structure] < most:
+        if told[region.structure] < most:
+            minor += severity < SERIOUS
             told[region.structure] += 1
             found.append(_doubt_finding(comparison, region, severity, voxel_ml))
     serious = sum(finding.is_serious for finding in found)
@@ -112,8 +124,10 @@ def _whole_or_sure_parts(
     """Whichever is more serious, so that hesitation beside a plain fault doesn't blur it."""
     whole = _examined(comparison, voxels, box)
     parts = _largest(sure_parts(comparison.evidence, voxels, box), _MOST_OF_A_STRUCTURE)
+    if not parts or len(parts[0][0]) == len(voxels):
+        return [whole]
     sure = [_examined(comparison, *part) for part in parts]
-    worst = max((_severity(comparison, part, voxel_ml) for part in sure), default=0.0)
+    worst = max(_severity(comparison, part, voxel_ml) for part in sure)
     return sure if worst > _severity(comparison, whole, voxel_ml) else [whole]
 
 
@@ -144,7 +158,15 @@ def _examined(comparison: Comparison, voxels: np.ndarray, box: Box) -> _Region:
     index, surplus = max(disputed, key=lambda key: (disputed[key], key[1], -sizes[key[0]]))
     rivals = (n for n, side in disputed if surplus and not side and n != index)
     instead = next((n for n in rivals if 2 * disputed[n, False] > disputed[index, True]), None)
-    return _Region(voxels, box, index, surplus, instead, chance)
+    own = set(comparison.structures[index].labels)
+    others = frozenset(
+        n
+        for (n, side), count in disputed.items()
+        if side == surplus
+        and count >= _TOLD_SHARE * disputed[index, surplus]
+        and own.isdisjoint(comparison.structures[n].labels)
+    )
+    return _Region(voxels, box, index, surplus, instead, chance, others)
 
 
 def _neighbour(comparison: Comparison, box: Box) -> int | None:
@@ -157,28 +179,41 @@ def _neighbour(comparison: Comparison, box: Box) -> int | None:
 def _faults(comparison: Comparison, regions: list[_Region]) -> list[_Region]:
     """One region for each fault, from regions that come largest first."""
     faults: list[_Region] = []
-    limits, sizes = comparison.evidence.region, comparison.overlap.mask
     for region in regions:
-        near = sets.grown(region.box, _NEAR, limits)
         for n, fault in enumerate(faults):
-            if (
-                (fault.structure, fault.surplus) == (region.structure, region.surplus)
-                and min(fault.chance, region.chance) >= _AGAINST
-                and sets.meet(fault.box, near)
-            ):
+            if _is_piece_of(comparison.evidence, region, fault):
                 voxels = sets.merged([fault.voxels, region.voxels])
                 box = sets.enclosing([fault.box, region.box])
-                faults[n] = replace(fault, voxels=voxels, box=box)
+                others = fault.others | region.others | {region.structure}
+                told = frozenset(n for n in others if n is not None and n != fault.structure)
+                faults[n] = replace(fault, voxels=voxels, box=box, others=told)
                 break
-            # The second half of two structures that have swapped names.
-            if (fault.structure, fault.instead) == (region.instead, region.structure) and all(
-                one.instead is not None and 2 * len(one.voxels) > sizes[one.structure]
-                for one in (fault, region)
-            ):
+            if _are_swapped(comparison.overlap.mask, region, fault):
                 break
         else:
             faults.append(region)
     return faults
+
+
+def _is_piece_of(evidence: ScoredVotes, region: _Region, fault: _Region) -> bool:
+    """Both are plain faults of one sort: of one structure and near, or in the very same slices."""
+    if region.surplus != fault.surplus or min(region.chance, fault.chance) < _AGAINST:
+        return False
+    if region.structure in {fault.structure, *fault.others} and sets.meet(
+        fault.box, sets.grown(region.box, _NEAR, evidence.region)
+    ):
+        return True
+    across = slice_axis(evidence.spacing, evidence.mask.shape)
+    slab = fault.box[across]
+    return not fault.surplus and region.box[across] == slab != evidence.region[across]
+
+
+def _are_swapped(sizes: np.ndarray, first: _Region, second: _Region) -> bool:
+    """Each is most of a structure that the models give the other's name."""
+    return (first.structure, first.instead) == (second.instead, second.structure) and all(
+        one.instead is not None and 2 * len(one.voxels) > sizes[one.structure]
+        for one in (first, second)
+    )
 
 
 def _severity(comparison: Comparison, region: _Region, voxel_ml: float | None) -> float:
@@ -186,7 +221,11 @@ def _severity(comparison: Comparison, region: _Region, voxel_ml: float | None) -
     whole = sizes.sum() if region.structure is None else sizes[region.structure]
     # A speck of a structure is no reason for alarm, although it is all in doubt.
     whole = max(whole, count, _SERIOUS_SEEN * comparison.evidence.min_voxels / _SERIOUS_SHARE)
-    extent = max(count / whole / _SERIOUS_SHARE, count * (voxel_ml or 0) / _SERIOUS_ML)
+    extent = count / whole / _SERIOUS_SHARE
+    # A broad rim round a large organ adds up to many millilitres, so only its bulk counts.
+    if voxel_ml and count * voxel_ml / _SERIOUS_ML > extent:
+        bulk = bulk_of(comparison.evidence, region.voxels, region.box)
+        extent = max(extent, bulk * voxel_ml / _SERIOUS_ML)
     return _graded(region.chance, float(extent))
 
 
@@ -210,7 +249,9 @@ def _doubt_finding(
         text = f"Background: {size} may belong to a structure, as the models doubt it."
     else:
         side = "surplus" if region.surplus else "missing"
-        text = f"{_title(name)}: {size} may be {side}, where {reason}."
+        count = len(region.others) if region.chance >= _AGAINST else 0
+        more = f" and {count} other structure{'s' * (count > 1)}" if count else ""
+        text = f"{_title(name)}{more}: {size} may be {side}, where {reason}."
     finding = Finding(kind="doubt", structure=name, text=text, severity=severity)
     place = region.voxels, region.box
     if region.chance < _AGAINST:
