@@ -79,11 +79,14 @@ def most_doubted_patch(
     doubt = (evidence.doubt[box] + np.float32(1)) * inside
     heat = ndimage.uniform_filter(doubt, window, mode="constant") * inside
     peak = np.unravel_index(heat.argmax(), heat.shape)
-    in_plane = np.ones([1 if axis == across else 3 for axis in range(3)], bool)
-    patch = np.zeros(inside.shape, bool)
+    plane = (slice(None),) * across + (peak[across],)
+    square, patch = np.ones((3, 3), bool), np.zeros(inside.shape, bool)
     patch[peak] = True
-    patch = ndimage.binary_propagation(patch, in_plane, heat >= _OF_THE_PEAK * heat[peak])
-    voxels = sets.voxels_where(ndimage.binary_dilation(patch, in_plane) & inside, box, shape)
+    core = ndimage.binary_propagation(
+        patch[plane], square, heat[plane] >= _OF_THE_PEAK * heat[peak]
+    )
+    patch[plane] = ndimage.binary_dilation(core, square) & inside[plane]
+    voxels = sets.voxels_where(patch, box, shape)
     return voxels, sets.box_of(voxels, shape)
 
 

@@ -203,6 +203,8 @@ def _is_piece_of(evidence: ScoredVotes, region: _Region, fault: _Region) -> bool
         fault.box, sets.grown(region.box, _NEAR, evidence.region)
     ):
         return True
+    if fault.others and sets.common(region.box, fault.box) == region.box:
+        return True
     across = slice_axis(evidence.spacing, evidence.mask.shape)
     slab = fault.box[across]
     return not fault.surplus and region.box[across] == slab != evidence.region[across]
