@@ -1,5 +1,6 @@
 """Files that name a label map's values: nnU-Net's dataset.json, JSON, CSV and colour tables."""
 
+import itertools
 import json
 import re
 from collections import Counter
@@ -28,6 +29,8 @@ _COLOUR_TABLES = (
     # Slicer and FreeSurfer: the label, its name and its colour.
     re.compile(r"(?P<label>\S+)\s+(?P<name>\S.*?)(?:\s+[0-9.]+){4}"),
 )
+# "#N/A" and the like are a spreadsheet's errors.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
 _PLAIN_LINE = re.compile(r"(?P<label>[0-9]+)(?:\s*[:=]\s*|\s+)(?P<name>\S.*)")
 # In order of preference. "label" is a number in some tables and a name in others.
 _LABEL_COLUMNS = ("labelvalue", "value", "labelid", "label", "id", "index", "idx", "number")
@@ -107,16 +110,20 @@ def _from_json(text: str) -> tuple[Structure, ...]:
 
 
 def _from_text(path: Path, text: str) -> list[_Pair]:
-    lines = [kept for line in text.splitlines() if (kept := line.strip()) and kept[0] != "#"]
+    lines = [
+        kept for line in text.splitlines() if (kept := line.strip()) and not _COMMENT.match(kept)
+    ]
     for pattern in _COLOUR_TABLES:
         if pairs := _matched(pattern, lines):
             return pairs
     for table in read_with_each_separator(path):
-        if pairs := _from_rows([cells for _, cells in table if not cells[0].startswith("#")]):
+        rows = [cells for _, cells in table if not _COMMENT.match(cells[0])]
+        if pairs := _under_titles(rows) or _first_columns(rows):
             return pairs
-    if lines and not (pairs := _matched(_PLAIN_LINE, lines)):
-        raise ValueError("not every line has a whole number and a name")
-    return pairs
+    if lines and not _matched(_PLAIN_LINE, lines):
+        odd = next((line for line in lines[1:] if not line[0].isdigit()), lines[0])
+        raise ValueError(f"not every line has a whole number and a name, as {odd[:40]!r} shows")
+    return _matched(_PLAIN_LINE, lines)
 
 
 def _matched(pattern: re.Pattern[str], lines: Sequence[str]) -> list[_Pair]:
@@ -125,21 +132,26 @@ def _matched(pattern: re.Pattern[str], lines: Sequence[str]) -> list[_Pair]:
     return [(match["label"], match["name"]) for match in found] if len(found) == len(lines) else []
 
 
-def _from_rows(rows: Sequence[list[str]]) -> list[_Pair]:
-    """The columns are known by their titles, or else by being the first numbers and first words."""
-    has_titles = bool(rows) and not any(map(_NUMBER.fullmatch, rows[0]))
-    titles = [comparable_name(cell) for cell in rows[0]] if has_titles else []
-    body = rows[has_titles:]
-    columns = list(zip(*body, strict=False))
-    numeric = [n for n, cells in enumerate(columns) if all(map(_NUMBER.fullmatch, cells))]
-    wordy = [n for n, cells in enumerate(columns) if not any(map(_NUMBER.fullmatch, cells))]
+def _under_titles(rows: Sequence[list[str]]) -> list[_Pair]:
+    """From the first row that titles both columns. Rows above it don't matter."""
+    for place, row in enumerate(rows):
+        titles = [comparable_name(cell) for cell in row]
+        labels = (titles.index(title) for title in _LABEL_COLUMNS if title in titles)
+        names = [titles.index(title) for title in _NAME_COLUMNS if title in titles]
+        for label, name in itertools.product(labels, names):
+            if label != name:
+                body = ([*cells, *[""] * len(row)] for cells in rows[place + 1 :] if cells != row)
+                return [(cells[label], cells[name]) for cells in body]
+    return []
 
-    def chosen(wanted: Sequence[str], among: Sequence[int]) -> list[int]:
-        titled = (titles.index(title) for title in wanted if title in titles)
-        return [*(column for column in titled if column in among), *among][:1]
 
-    labels, names = chosen(_LABEL_COLUMNS, numeric), chosen(_NAME_COLUMNS, wordy)
-    return [(row[labels[0]], row[names[0]]) for row in body] if labels and names else []
+def _first_columns(rows: Sequence[list[str]]) -> list[_Pair]:
+    """The first that holds only numbers, and the first that holds none, below any titles."""
+    body = rows[len(rows) > 1 and not any(map(_NUMBER.fullmatch, rows[0])) :]
+    columns = [cells for cells in zip(*body, strict=False) if any(cells)]
+    labels = [cells for cells in columns if all(map(_NUMBER.fullmatch, cells))]
+    names = [cells for cells in columns if not any(map(_NUMBER.fullmatch, cells))]
+    return list(zip(labels[0], names[0], strict=True)) if labels and names else []
 
 
 def _structures(pairs: Iterable[_Pair]) -> tuple[Structure, ...]:
