@@ -6,13 +6,14 @@ set(MODULE_PYTHON_SCRIPTS
   HolisticConsistencyLib/__init__.py
   HolisticConsistencyLib/advanced.py
   HolisticConsistencyLib/busy.py
+  HolisticConsistencyLib/checking.py
   HolisticConsistencyLib/containers.py
   HolisticConsistencyLib/decision.py
   HolisticConsistencyLib/diagnostics.py
   HolisticConsistencyLib/editor.py
   HolisticConsistencyLib/engine.py
+  HolisticConsistencyLib/findings.py
   HolisticConsistencyLib/folder.py
-  HolisticConsistencyLib/hot_spots.py
   HolisticConsistencyLib/inputs.py
   HolisticConsistencyLib/keys.py
   HolisticConsistencyLib/model_adding.py
@@ -285,15 +286,17 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/review/display.py
   holistic_consistency/review/drafts.py
   holistic_consistency/review/edits.py
-  holistic_consistency/review/hot_spot_list.py
+  holistic_consistency/review/finding_list.py
+  holistic_consistency/review/fixes.py
   holistic_consistency/review/keys.py
   holistic_consistency/review/listing.py
   holistic_consistency/review/live_case.py
   holistic_consistency/review/parts/__init__.py
   holistic_consistency/review/parts/changes.py
+  holistic_consistency/review/parts/corrections.py
   holistic_consistency/review/parts/decisions.py
   holistic_consistency/review/parts/edits.py
-  holistic_consistency/review/parts/hot_spots.py
+  holistic_consistency/review/parts/findings.py
   holistic_consistency/review/parts/overlays.py
   holistic_consistency/review/parts/run.py
   holistic_consistency/review/parts/shown_case.py
@@ -306,6 +309,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/review/scene/autosave.py
   holistic_consistency/review/scene/case_reader.py
   holistic_consistency/review/scene/channels.py
+  holistic_consistency/review/scene/checking.py
   holistic_consistency/review/scene/edit_observer.py
   holistic_consistency/review/scene/editing.py
   holistic_consistency/review/scene/editor_nodes.py
@@ -404,6 +408,7 @@ set(MODULE_PYTHON_RESOURCES
   holistic_consistency/serve/browser/page/controls.css
   holistic_consistency/serve/browser/page/deciding.js
   holistic_consistency/serve/browser/page/dom.js
+  holistic_consistency/serve/browser/page/findings.js
   holistic_consistency/serve/browser/page/index.html
   holistic_consistency/serve/browser/page/keys.js
   holistic_consistency/serve/browser/page/layout.css

@@ -162,32 +162,29 @@ def review(panel: Any, clock: Clock) -> None:
         del session.shown.before_leaving[len(session.shown.before_leaving) - len(listeners) :]
         assert panel.session.worklist.case not in (None, before), panel.session.worklist.notice
         time(
-            f"{name}: then its hot spots",
-            until=lambda: not session.hot_spots.loading,
+            f"{name}: then its agreement",
+            until=lambda: not session.loading,
             afterwards=0.3,
         )
-        assert session.hot_spots.current.number == 1
+        assert session.findings.current.number == 1
 
     def look() -> None:
         time("Read the next case ahead", afterwards=LOOKING_SECONDS)
 
     def paint(size: tuple[int, ...]) -> None:
-        stroke, before = prepare_stroke(panel, size), session.hot_spots.agreement
+        stroke, before = prepare_stroke(panel, size), session.agreement
         idle(AFTERWARDS_SECONDS)
         time(
             "A stroke, until the heatmap follows",
             stroke,
-            lambda: session.hot_spots.agreement != before,
+            lambda: session.agreement != before,
         )
 
     open_case("Open the first case", panel.folder.open.click)
     look()
     for _ in range(3):
-        time("Next hot spot", panel.hot_spots.next.click)
-    names = [
-        one.name
-        for one in sorted(session.hot_spots.agreement.structures, key=lambda one: -one.voxels)
-    ]
+        time("Next finding", panel.findings.next.click)
+    names = [one.name for one in sorted(session.agreement.structures, key=lambda one: -one.voxels)]
     time(
         "Go to the largest structure",
         partial(panel.structures.attempt, session.views.jump_to, names[0]),
@@ -212,7 +209,7 @@ def review(panel: Any, clock: Clock) -> None:
     for size in BRUSHES:
         paint(size)
     time("Autosave, after its pause", until=lambda: panel.session.edits.autosaved)
-    time("Discard edits", decision.discard.click, lambda: not session.hot_spots.agreement.edited)
+    time("Discard edits", decision.discard.click, lambda: not session.agreement.edited)
     time("Edit again", decision.edit.click)
     paint(BRUSHES[-1])
     open_case(AHEAD, decision.accept.click, "Accept with edits")

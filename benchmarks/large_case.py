@@ -17,6 +17,7 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.mask_files import on_grid
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.case import SCAN_COPY, case_folder
+from holistic_consistency.results.checking import ensure_findings
 from holistic_consistency.results.record import ScanRecord
 from holistic_consistency.results.scans import scan_sha256
 from holistic_consistency.results.writing import write_result_file
@@ -53,6 +54,7 @@ def write_large_cases(ct: Path, label_map: Path, out: Path, count: int) -> None:
     mask = Mask.from_labels(labels, structures)
     case = write_drawn_case(out, mask, members, maps, spacing=SPACING, doubt=doubt)
 
+    case = ensure_findings(case, None)
     (case.folder / SCAN_COPY).unlink()
     path = out / "ct.nii.gz"
     write_image(path, _enlarged(image.voxels[0].astype(np.int16)), case.read_mask()[1])

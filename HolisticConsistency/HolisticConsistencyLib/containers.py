@@ -51,6 +51,7 @@ class Tabs:
     def __init__(self, pages: dict[str, list[Section]]) -> None:
         self.widget = qt.QTabWidget()
         self._bodies = []
+        self._titles = list(pages)
         for title, sections in pages.items():
             body = column(*(section.widget for section in sections))
             page = qt.QWidget()
@@ -63,6 +64,10 @@ class Tabs:
             self._bodies.append(body)
         self.widget.currentChanged.connect(lambda: self._hide_other_pages())
         self._hide_other_pages()
+
+    def offer(self, title: str, is_offered: bool) -> None:
+        """Show or hide a tab."""
+        self.widget.setTabVisible(self._titles.index(title), is_offered)
 
     def _hide_other_pages(self) -> None:
         for index, body in enumerate(self._bodies):

@@ -146,7 +146,7 @@ class AuditSection(Section):
 
     def refresh(self) -> None:
         audit = self.session.worklist.audit
-        self.widget.setVisible(audit is not None)
+        self.widget.setVisible(audit is not None and self.session.worklist.has_scores)
         if audit is None:
             return
         self.widget.text = f"Audit sample and calibration: {audit.text}"

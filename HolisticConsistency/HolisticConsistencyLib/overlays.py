@@ -125,6 +125,8 @@ class MemberSection(Section):
 
     def show_result(self, result: CaseResult) -> None:
         """One line for each model: its own mask, then its sub-models'."""
+        for widget in (self.alone, self.all, self.none):
+            widget.setVisible(result.has_model)
         self._grid.setVisible(False)
         self._grid.deleteLater()
         self._grid = qt.QWidget()
@@ -187,12 +189,12 @@ class ViewSection(Section):
         self.window = Choice(lambda name: self.attempt(self._set_window, name))
         self.side_by_side = qt.QCheckBox("Models side by side")
         self.side_by_side.clicked.connect(self.handler(self._switch_layout))
-        self.add(
-            form(
-                ("Window:", self.window.widget, "The scan's brightness and contrast."),
-                ("Layout:", self.side_by_side, "One linked view for each model."),
-            )
-        )
+        self.side_by_side.setToolTip("One linked view for each model.")
+        window = ("Window:", self.window.widget, "The scan's brightness and contrast.")
+        self.add(form(window), self.side_by_side)
+
+    def show_result(self, result: CaseResult) -> None:
+        self.side_by_side.setVisible(result.has_model)
 
     def refresh(self) -> None:
         window = self.session.views.window

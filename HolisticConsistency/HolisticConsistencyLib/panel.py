@@ -11,13 +11,14 @@ from holistic_consistency.review.keys import Action
 from holistic_consistency.review.session import POLL_SECONDS, ReviewSession
 from HolisticConsistencyLib.advanced import AdvancedSection
 from HolisticConsistencyLib.busy import is_waiting, working
+from HolisticConsistencyLib.checking import CheckSection
 from HolisticConsistencyLib.containers import Dock, Tabs
 from HolisticConsistencyLib.decision import DecisionSection, DraftSection, HistorySection
 from HolisticConsistencyLib.diagnostics import Diagnostics
 from HolisticConsistencyLib.editor import Editor
 from HolisticConsistencyLib.engine import EngineSection
+from HolisticConsistencyLib.findings import FindingSection
 from HolisticConsistencyLib.folder import AuditSection, CaseSection, FolderSection, ReviewerSection
-from HolisticConsistencyLib.hot_spots import HotSpotSection
 from HolisticConsistencyLib.inputs import InputSection
 from HolisticConsistencyLib.keys import Keys
 from HolisticConsistencyLib.model_adding import AddModelSection
@@ -54,6 +55,7 @@ class Panel:
         self.adding = AddModelSection(session, self.inputs.models, self.advanced)
         self.engine = EngineSection(session, self.inputs.models, self.advanced)
         self.running = RunSection(session, self.inputs, self.advanced, self.engine)
+        self.checking = CheckSection(session, self.inputs, self.advanced)
         self.folder = FolderSection(session)
         self.worklist = WorklistSection(session)
         self.cases = CaseSection(session)
@@ -61,7 +63,7 @@ class Panel:
         self.draft = DraftSection(session)
         self.score = ScoreSection(session)
         self.estimate = EstimateSection(session)
-        self.hot_spots = HotSpotSection(session, self.editor)
+        self.findings = FindingSection(session, self.editor)
         self.decision = DecisionSection(session, self.editor, self._refresh)
         self.structures = StructureSection(session)
         self.heatmap = HeatmapSection(session)
@@ -76,7 +78,12 @@ class Panel:
 
         self._lay_out()
         self._dock = Dock(self.widget)
-        for widget in (self.folder.open, self.decision.accept, self.decision.reject):
+        for widget in (
+            self.folder.open,
+            self.decision.accept,
+            self.decision.reject,
+            self.findings.dismiss,
+        ):
             widget.pressed.connect(lambda: self.reviewer.take_name())
         self._keys = Keys(
             {
@@ -84,8 +91,8 @@ class Panel:
                 "reject": self.decision.reject,
                 "next_case": self.cases.next,
                 "previous_case": self.cases.previous,
-                "next_hot_spot": self.hot_spots.next,
-                "previous_hot_spot": self.hot_spots.previous,
+                "next_finding": self.findings.next,
+                "previous_finding": self.findings.previous,
             },
             self._prepare_for,
         )
@@ -129,6 +136,7 @@ class Panel:
                 "Score a scan": [
                     self.inputs,
                     self.adding,
+                    self.checking,
                     self.advanced,
                     self.engine,
                     self.running,
@@ -148,8 +156,8 @@ class Panel:
             }
         )
         # These fit a laptop's screen. The tools, and whatever can be long, come after the decision.
-        first = (self.draft, self.score, self.estimate, self.hot_spots, self.decision)
-        more = column(self.hot_spots.more, self.editor.widget, self.score.more, self.estimate.more)
+        first = (self.draft, self.score, self.estimate, self.findings, self.decision)
+        more = column(self.findings.more, self.editor.widget, self.score.more, self.estimate.more)
         more.layout().setContentsMargins(6, 0, 6, 4)
         self._result = column(*(part.widget for part in first), more, self.details.widget)
         # Otherwise the first case widens the dock, and each view is drawn anew several times.
@@ -206,6 +214,7 @@ class Panel:
                     show_text(section.problem, None)
                     if result is not None:
                         section.show_result(result)
+                self.details.offer("Heatmap", result is None or result.has_model)
                 self._dock.scroll_to_top()
             for section in self._sections:
                 section.refresh()

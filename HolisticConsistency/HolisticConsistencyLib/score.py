@@ -73,9 +73,10 @@ class ScoreSection(Section):
         weakest = (self.weakest_caption, self.weakest_score, self.weakest_name)
         words = column(plain_label(_CAPTION), row(*weakest, stretched=self.weakest_name))
         words.layout().setSpacing(0)
+        self._figures = row(self.score, words, stretched=words)
         card = column(
             self.subject,
-            row(self.score, words, stretched=words),
+            self._figures,
             self.agreement,
             self.warning_count,
         )
@@ -93,6 +94,7 @@ class ScoreSection(Section):
         region = ", inside the region of interest" if result.region else ""
         self.subject.setText(f"{mask} of {scan}{region}")
         self.score.setText(format_score(result.hc))
+        self._figures.setVisible(result.has_model)
         weakest = lowest_hc(result)
         self.weakest_caption.setText("Lowest HC:" if weakest else "")
         self.weakest_score.setText(format_score(weakest.hc) if weakest else "")
@@ -100,7 +102,7 @@ class ScoreSection(Section):
         show_text(self.warnings, "\n".join(result.warnings))
 
     def refresh(self) -> None:
-        result, agreement = self.session.shown.result, self.session.hot_spots.agreement_after_edits
+        result, agreement = self.session.shown.result, self.session.agreement_after_edits
         if agreement:
             value = format_score(agreement.value)
             show_text(self.agreement, f"{AGREEMENT_TITLE}, after your edits: {value}")
@@ -126,6 +128,9 @@ class OriginSection(Section):
 
     def show_result(self, result: CaseResult) -> None:
         model, device = result.model, result.device
+        if not result.has_model:
+            self.text.setText(explain_score(result))
+            return
         lines = (
             f"Model: {model.name}. Kind of ensemble: {model.ensemble}.",
             f"Device: {device.name}, {device.precision} ({device.reason}).",
@@ -185,6 +190,8 @@ class StructureSection(Section):
 
     def show_result(self, result: CaseResult) -> None:
         self._structures = []
+        self.table.setColumnHidden(_SCORE, not result.has_model)
+        self.table.horizontalHeaderItem(0).setText(_COLUMNS[0] if result.has_model else "Structure")
         self.table.setRowCount(0)
         self.table.setRowCount(len(result.structures))
         fit_rows(self.table, min(len(result.structures), _MOST_ROWS))
@@ -194,7 +201,7 @@ class StructureSection(Section):
         session, table = self.session, self.table
         if session.shown.result is None:
             return
-        estimate, edited = session.estimate, session.hot_spots.agreement_after_edits is not None
+        estimate, edited = session.estimate, session.agreement_after_edits is not None
         table.setColumnHidden(_AGREEMENT, not edited)
         # Beside "After edits" there is no room, and an estimate could be taken for the edits'.
         table.setColumnHidden(_FIGURE, edited or not estimate.column)

@@ -57,8 +57,8 @@ def _review(test: unittest.TestCase, panel: Panel) -> None:
     panel.heatmap.choices["doubt"].click()
     test.assertEqual(session.overlays.heatmap.kind, "doubt")
     panel.heatmap.choices["disagreement"].click()
-    panel.hot_spots.next.click()
-    test.assertEqual(panel.hot_spots.problem.text, "")
+    panel.findings.next.click()
+    test.assertEqual(panel.findings.problem.text, "")
     panel.decision.edit.click()
     editor = panel.editor.segment_editor
     if editor is None or session.edits.node is None:

@@ -13,6 +13,8 @@ import qt
 ERROR = (213, 62, 50)
 WARNING = (230, 159, 0)
 INFORMATION = (66, 140, 210)
+SERIOUS_COLOR = f"#{bytes(ERROR).hex()}"
+NO_COLOR = "transparent"
 _TEXT_FIELDS = ("QLineEdit", "QTextEdit", "QPlainTextEdit", "QAbstractSpinBox")
 
 
@@ -129,7 +131,7 @@ def python_edit() -> ctk.ctkPathLineEdit:
 
 
 def swatch(color: str) -> qt.QIcon:
-    """A square of one "#rrggbb" colour."""
+    """A square of one "#rrggbb" colour, or of NO_COLOR."""
     pixmap = qt.QPixmap(12, 12)
     pixmap.fill(qt.QColor(color))
     return qt.QIcon(pixmap)

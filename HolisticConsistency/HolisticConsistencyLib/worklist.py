@@ -7,11 +7,13 @@ import qt
 
 from holistic_consistency.results.row import Row
 from holistic_consistency.results.wording import ESTIMATE_TITLE, counted, format_score
-from holistic_consistency.review.display import Page
+from holistic_consistency.review.display import Page, first_finding, has_serious_finding
 from holistic_consistency.review.query import ORDER_TITLES, STATUS_TITLES
 from holistic_consistency.review.session import ReviewSession
 from HolisticConsistencyLib.section import Section, asking
 from HolisticConsistencyLib.widgets import (
+    NO_COLOR,
+    SERIOUS_COLOR,
     Choice,
     arrow,
     column,
@@ -20,10 +22,13 @@ from HolisticConsistencyLib.widgets import (
     plain_tip,
     row,
     set_cell,
+    swatch,
     table_of,
 )
 
-_VISIBLE_ROWS = 6
+# A case takes two lines of the table: its figures, and its first finding.
+_LINES = 2
+_VISIBLE_ROWS = 5 * _LINES
 _COLUMNS = ("Case", "Status", "Combined", "HC", "Weakest")
 _STATUS, _FIGURE, _SCORE, _WEAKEST = 1, 2, 3, 4
 _SCORE_LIMITS = {None: "Any score"} | {
@@ -87,6 +92,7 @@ class WorklistSection(Section):
         self.max_score.show(_SCORE_LIMITS | own_limit, query.max_score)
         orders = {order: f"By {title.lower()}" for order, title in ORDER_TITLES.items()}
         self.order.show(orders, query.order)
+        self.max_score.widget.setVisible(worklist.has_scores or query.max_score is not None)
         self.descending.setChecked(query.descending)
         if self.search.text != query.text:
             self.search.setText(query.text)
@@ -108,7 +114,7 @@ class WorklistSection(Section):
 
     def _fill(self, page: Page) -> None:
         table, structure = self.table, self._query.structure
-        table.setRowCount(len(page.rows))
+        table.setRowCount(_LINES * len(page.rows))
         table.horizontalHeaderItem(_WEAKEST).setText(
             "Structure" if structure else _COLUMNS[_WEAKEST]
         )
@@ -121,12 +127,20 @@ class WorklistSection(Section):
         )
         # The dock is too narrow for it beside the suggestions, unless it was asked for.
         asked_for = bool(structure) or self._query.order == "structure"
-        table.setColumnHidden(_WEAKEST, estimates and not asked_for)
-        for line, item in enumerate(page.rows):
+        has_scores = self.session.worklist.has_scores
+        table.setColumnHidden(_WEAKEST, not has_scores or (estimates and not asked_for))
+        for index in (_FIGURE, _SCORE):
+            table.setColumnHidden(index, not has_scores)
+        for place, item in enumerate(page.rows):
+            line = _LINES * place
             figure, tip = f"{item.figure} {item.shown_suggestion}".strip(), plain_tip(item.details)
             scores = (figure, format_score(item.hc), item.structure_figure(structure))
             for index, text in enumerate((item.case, item.status_text, *scores)):
                 set_cell(table, line, index, text, number=index >= _SCORE).setToolTip(tip)
+            table.setSpan(line + 1, 0, 1, len(_COLUMNS))
+            finding = set_cell(table, line + 1, 0, first_finding(item))
+            finding.setIcon(swatch(SERIOUS_COLOR if has_serious_finding(item) else NO_COLOR))
+            finding.setToolTip(plain_tip(first_finding(item)))
         self._mark_open_case()
         last = page.start + len(page.rows)
         paged = page.total > len(page.rows)
@@ -143,13 +157,14 @@ class WorklistSection(Section):
     def _line_of_open_case(self) -> int | None:
         worklist = self.session.worklist
         lines = (n for n, item in enumerate(worklist.page.rows) if item.case == worklist.case)
-        return next(lines, None)
+        return next((_LINES * line for line in lines), None)
 
     def _mark_open_case(self) -> None:
         self.table.clearSelection()
         if (line := self._line_of_open_case) is not None:
             for index in range(len(_COLUMNS)):
                 self.table.item(line, index).setSelected(True)
+            self.table.item(line + 1, 0).setSelected(True)
 
     def _ask_for(self, **fields: Any) -> None:
         self.attempt(partial(self.session.worklist.change_query, **fields))
@@ -159,6 +174,6 @@ class WorklistSection(Section):
 
     def _open(self, line: int) -> None:
         try:
-            asking(self.session.worklist.choose, self.table.item(line, 0).text())
+            asking(self.session.worklist.choose, self.table.item(line - line % _LINES, 0).text())
         finally:
             self._mark_open_case()

@@ -8,6 +8,7 @@ from panel import prepared
 from panel.driver import Driver, call_with_torch
 from panel.spy import Spy
 from panel.user import User
+from support.guided import GUIDED
 from support.results import write_result
 
 # `spy` is a shell script, and `index` serves Linux's builds of PyTorch.
@@ -66,7 +67,7 @@ def reviewer(user, case):
     """A user with the demo scan's result on show."""
     user.session.shown.open_case(case, user.load_demo())
     assert user.sees(user.panel.score.score)
-    user.wait_for_hot_spots()
+    user.wait_until_loaded()
     return user
 
 
@@ -74,7 +75,7 @@ def reviewer(user, case):
 def folder(tmp_path):
     """Three drawn cases, with scores that are set so that their order is not that of the names."""
     for name, hc in (("a", 0.9), ("b", 0.5), ("c", 0.7)):
-        path = write_result(tmp_path / "cohort", case=name).folder / "result.json"
+        path = write_result(tmp_path / "cohort", case=name, findings=GUIDED).folder / "result.json"
         path.write_text(json.dumps(json.loads(path.read_text()) | {"hc": hc}))
     return tmp_path / "cohort"
 
@@ -84,7 +85,7 @@ def ada(user, folder):
     """A user who has opened that folder, at its worst case."""
     user.open_folder(folder, "Ada")
     assert user.session.worklist.case == "b", user.reads()
-    user.wait_for_hot_spots()
+    user.wait_until_loaded()
     return user
 
 

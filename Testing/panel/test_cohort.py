@@ -65,21 +65,21 @@ def test_decisions_on_structures_go_from_one_to_the_next_and_then_to_the_next_ca
 
 
 def test_every_key(ada, folder):
-    for action, case, spot in (
-        ("next_hot_spot", "b", 2),
-        ("next_hot_spot", "b", 3),
-        ("previous_hot_spot", "b", 2),
+    for action, case, number in (
+        ("next_finding", "b", 2),
+        ("next_finding", "b", 3),
+        ("previous_finding", "b", 2),
         ("next_case", "c", 1),
         ("previous_case", "b", 1),
         ("accept", "c", 1),
         ("reject", "a", 1),
     ):
         ada.press(action)
-        ada.wait_for_hot_spots()
+        ada.wait_until_loaded()
         assert (
             ada.session.worklist.case,
-            ada.session.hot_spots.current and ada.session.hot_spots.current.number,
-        ) == (case, spot)
+            ada.session.findings.current and ada.session.findings.current.number,
+        ) == (case, number)
     assert decided(folder, "b") + decided(folder, "c") == [("accepted", None), ("rejected", None)]
 
 
@@ -110,8 +110,8 @@ def test_keys_do_nothing_while_typing_or_in_another_module(ada, folder):
 
 
 def test_keys_still_work_after_the_button_with_the_focus_was_hidden(ada):
-    ada.press("next_hot_spot")
-    ada.panel.hot_spots.next_version.setFocus()
+    ada.press("next_finding")
+    ada.panel.findings.next_version.setFocus()
     ada.press("next_case")
     ada.press("next_case")
     assert (ada.session.worklist.case, ada.panel.decision.comment.text) == ("a", "")
@@ -230,7 +230,7 @@ def test_an_accepted_mask_stands_beside_a_new_runs_until_that_is_taken(ada, fold
     write_result(folder, case="b", drawn=with_less_liver(4))
     ada.session.worklist.refresh()
     ada.click_case("b")
-    ada.wait_for_hot_spots()
+    ada.wait_until_loaded()
     assert "second opinion" in ada.reads()
     assert "New run of b" in [node.GetName() for node in ada.nodes("vtkMRMLSegmentationNode")]
     assert ada.listed()["b"] == "Accepted"

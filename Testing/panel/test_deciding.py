@@ -145,10 +145,6 @@ def test_deleting_the_scan_closes_the_editor_and_says_why(reviewer):
 
 @pytest.mark.parametrize("module_first", [True, False])
 def test_a_saved_scene_reopens_as_it_was(user, case, tmp_path, module_first):
-    def reads():
-        """The views reopen where they were, and so not at the first hot spot."""
-        return user.reads().replace(user.panel.hot_spots.line.text, "")
-
     user.session.shown.open_case(case, user.load_demo())
     member = user.session.overlays.members[1].id
     user.click(user.panel.members.switches[member])
@@ -159,7 +155,7 @@ def test_a_saved_scene_reopens_as_it_was(user, case, tmp_path, module_first):
     user.click(user.panel.decision.accept)
     user.turn_to(user.panel.structures.table)
     user.wait_until(lambda: "after your edits" in user.reads(), seconds=30)
-    text, rows = reads(), user.rows()
+    text, rows = user.reads(), user.rows()
     user.save_scene(tmp_path / "scene.mrb")
 
     user.quit_slicer()
@@ -169,7 +165,7 @@ def test_a_saved_scene_reopens_as_it_was(user, case, tmp_path, module_first):
     user.load_scene(tmp_path / "scene.mrb")
     user.open_module()
     user.wait_until(lambda: "after your edits" in user.reads(), seconds=30)
-    assert (reads(), user.rows()) == (text, rows)
+    assert (user.reads(), user.rows()) == (text, rows)
     assert user.panel.inputs.volume.node is user.session.shown.volume_node
     assert user.panel.members.switches[member].checked
     assert user.panel.heatmap.choices["doubt"].checked

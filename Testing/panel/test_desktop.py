@@ -9,15 +9,16 @@ import slicer
 import vtk
 
 from holistic_consistency.demo.files import LEFT_SCAN
+from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import read_decisions
 from holistic_consistency.results.record import CalibrationRecord, CaseEstimate, Estimate
 from holistic_consistency.results.writing import write_result_file
 from holistic_consistency.review.scene.nodes import NOT_IN_TREE
-from support.results import REGIONS, write_result
+from support.results import REGIONS, finding, set_findings, write_result
 
 
 def settled(user):
-    user.wait_until(lambda: not user.session.hot_spots.loading)
+    user.wait_until(lambda: not user.session.loading)
     return user
 
 
@@ -42,7 +43,7 @@ def tree_of(scene):
 def test_the_score_the_place_and_accept_fit_a_laptop(request, way):
     user = settled(request.getfixturevalue(way))
     panel = user.panel
-    needed = (panel.score.score, panel.hot_spots.line, panel.decision.accept)
+    needed = (panel.score.score, panel.findings.line, panel.decision.accept)
     assert all(map(user.sees_whole, needed))
     user.click(panel.decision.edit)
     user.wait_until(lambda: user.dock.verticalScrollBar().value > 0, 10)
@@ -116,7 +117,7 @@ def test_an_emptied_path_means_none(user, tiny_model, tmp_path):
 
 
 def test_the_data_module_has_one_folder_with_plain_names(ada):
-    settled(ada).click(ada.panel.hot_spots.next)
+    settled(ada).click(ada.panel.findings.next)
     ada.click(ada.panel.members.switches["model0_head1"])
     (member,) = (one.name for one in ada.session.overlays.members if one.visible)
     own = ["b", "Mask of b", "Votes of b", f"{member} of b"]
@@ -145,8 +146,14 @@ def test_edit_selects_the_structure_under_review(reviewer):
     assert selected() == "Posterior hippocampus"
     user.click_row(names.index("Anterior hippocampus"))
     assert selected() == "Anterior hippocampus"
-    user.click(user.panel.hot_spots.next)
-    assert selected() == user.session.hot_spots.current.structure
+
+
+def test_a_finding_gives_the_editor_its_structure(ada):
+    ada.click(ada.panel.decision.edit)
+    segments = ada.editor.segmentationNode().GetSegmentation()
+    for line, name in ((2, "liver"), (0, "cyst")):
+        ada.click_row(line, ada.panel.findings.table)
+        assert segments.GetSegment(ada.editor.currentSegmentID()).GetName() == name
 
 
 @pytest.mark.parametrize("edited_before", [False, True])
@@ -191,7 +198,7 @@ def test_taking_all_edits_back_leaves_no_trace_of_them(reviewer):
     user.click(user.panel.decision.edit)
     user.paint()
     user.wait_until(lambda: "Before edits" in user.reads(), 10)
-    user.click(user.panel.hot_spots.undo)
+    user.click(user.panel.findings.undo)
     user.wait_until(lambda: "efore edits" not in user.reads(), 10)
     assert not user.session.edits.may_be_unsaved
     user.paint()
@@ -201,7 +208,7 @@ def test_taking_all_edits_back_leaves_no_trace_of_them(reviewer):
 
 def test_each_model_gets_a_named_view_of_what_red_showed(reviewer):
     user = settled(reviewer)
-    user.click(user.panel.hot_spots.next)
+    user.click_row(0)
     red = user.view("Red").mrmlSliceNode()
     offset, (width, height, _) = red.GetSliceOffset(), red.GetFieldOfView()
     for _ in range(2):
@@ -221,7 +228,7 @@ def test_each_model_gets_a_named_view_of_what_red_showed(reviewer):
 
 
 def test_show_it_again_finds_the_place_after_a_scan_that_lies_elsewhere(ada):
-    settled(ada).click(ada.panel.hot_spots.next)
+    settled(ada).click(ada.panel.findings.next)
     before = ada.view("Red").mrmlSliceNode().GetSliceOffset()
     slicer.util.loadVolume(str(LEFT_SCAN), {"name": "other", "singleFile": True})
     slicer.util.resetSliceViews()
@@ -274,13 +281,15 @@ def test_the_3d_view_shows_the_structure_under_review(ada):
 
 
 @pytest.mark.parametrize("name", ["scene.mrb", "scene.mrml"])
-def test_a_saved_scene_reopens_with_no_error(reviewer, tmp_path, name):
+def test_a_saved_scene_reopens_with_no_error(user, case, tmp_path, name):
     """In desktop Slicer, any error in its log fails the test."""
-    user = settled(reviewer)
+    set_findings(Case.open(case), [finding("Anterior hippocampus")])
+    user.session.shown.open_case(case, user.load_demo())
+    settled(user)
     user.visit("Data")
     user.visit()
-    user.click(user.panel.hot_spots.next)
-    user.click(user.panel.hot_spots.next_version)
+    user.click(user.panel.findings.next)
+    user.click(user.panel.findings.next_version)
     user.click(user.panel.members.all)
     user.click(user.panel.decision.edit)
     user.paint()

@@ -1,4 +1,4 @@
-"""Hot spots, versions, live agreement, and the views."""
+"""Findings, versions, live agreement, and the views."""
 
 import threading
 
@@ -14,12 +14,10 @@ from support.results import CYST, MORE_LIVER, STRAIGHT, scan
 
 
 def go_to(user, words):
-    user.wait_until(lambda: user.session.hot_spots.listed, seconds=30)
-    [spot] = [spot for spot in user.session.hot_spots.listed if words in spot.sentence]
-    spots = user.panel.hot_spots.spots
-    [title] = [t for t in user.offered(spots) if t.startswith(f"{spot.number}. {spot.structure}")]
-    user.choose(spots, title)
-    return spot
+    user.wait_until_loaded()
+    [listed] = [one for one in user.session.findings.listed if words in one.finding.text]
+    user.click_row(listed.number - 1, user.panel.findings.table)
+    return listed.finding
 
 
 def show(user, volume):
@@ -32,24 +30,24 @@ def volume_of(user, structure):
 
 
 def step_to(user, member_id):
-    for _ in user.session.hot_spots.versions:
-        user.click(user.panel.hot_spots.next_version)
-        if user.session.hot_spots.version and user.session.hot_spots.version.id == member_id:
+    for _ in user.session.corrections.versions:
+        user.click(user.panel.findings.next_version)
+        if user.session.corrections.version and user.session.corrections.version.id == member_id:
             return
     raise AssertionError(f"{member_id} never came.")
 
 
-def test_a_hot_spot_has_its_sentence_and_the_views_go_there(ada):
-    assert ada.session.hot_spots.listed[0].sentence in ada.reads()
-    spot = go_to(ada, "more liver")
-    assert spot.sentence in ada.reads()
+def test_a_finding_has_its_sentence_and_the_views_go_there(ada):
+    assert ada.session.findings.listed[0].finding.text in ada.reads()
+    finding = go_to(ada, "more liver")
+    assert finding.text in ada.reads()
     view = ada.view().mrmlSliceNode()
     centre = [view.GetSliceToRAS().GetElement(axis, 3) for axis in range(3)]
     index = np.rint(np.linalg.inv(STRAIGHT.affine) @ [*centre, 1])[2::-1]
     assert all(side.start <= n < side.stop for n, side in zip(index, MORE_LIVER, strict=True))
 
 
-def test_the_next_case_shows_at_its_first_hot_spot_with_the_views_fitted(ada):
+def test_the_next_case_shows_at_its_first_finding_with_the_views_fitted(ada):
     views = [ada.view(name).mrmlSliceNode() for name in ("Red", "Green", "Yellow")]
     for view in views:
         view.SetFieldOfView(2, 2, 1)
@@ -89,36 +87,36 @@ def test_the_window_lives_while_a_decision_is_stored_and_takes_no_second(ada, mo
 
 
 def test_adopting_a_version_shows_at_once_and_can_be_undone(ada, folder):
-    spots, score = ada.panel.hot_spots, ada.panel.score
+    findings, score = ada.panel.findings, ada.panel.score
     go_to(ada, "more liver")
-    assert not spots.adopt.enabled
+    assert not findings.adopt.enabled
     step_to(ada, ada.session.shown.result.members[1].id)
-    assert ada.session.hot_spots.version.change in ada.reads()
-    ada.click(spots.adopt)
+    assert ada.session.corrections.change in ada.reads()
+    ada.click(findings.adopt)
     ada.wait_until(lambda: ada.sees(score.agreement), seconds=30)
-    assert score.agreement.text.endswith(format_score(ada.session.hot_spots.agreement.value))
+    assert score.agreement.text.endswith(format_score(ada.session.agreement.value))
     assert AGREEMENT_CAUTION in ada.reads() and score.score.text == "0.50"
     assert volume_of(ada, "liver") in ("2.2 ml", "2.3 ml")
 
-    ada.click(spots.undo)
+    ada.click(findings.undo)
     ada.wait_until(lambda: not ada.sees(score.agreement), seconds=30)
     assert volume_of(ada, "liver") == "1.5 ml" and not ada.session.edits.are_unsaved
     step_to(ada, ada.session.shown.result.members[1].id)
-    ada.click(spots.adopt)
+    ada.click(findings.adopt)
     ada.click(ada.panel.decision.accept)
     [decision] = read_decisions(folder / "cases" / "b")
     assert decision.changed_voxels == {"liver": 500}
 
 
 def test_an_adoption_and_a_stroke_share_one_history(ada):
-    spots, decision = ada.panel.hot_spots, ada.panel.decision
+    findings, decision = ada.panel.findings, ada.panel.decision
     go_to(ada, "more liver")
     ada.click(decision.edit)
     ada.paint(((5, 15), (5, 15), (14, 18)))
     ada.click(decision.edit)
     ada.wait_until(lambda: volume_of(ada, "liver") == "2.1 ml", seconds=30)
     step_to(ada, ada.session.shown.result.members[0].id)
-    for button, volume in ((spots.adopt, "1.5 ml"), (spots.undo, "2.1 ml")):
+    for button, volume in ((findings.adopt, "1.5 ml"), (findings.undo, "2.1 ml")):
         ada.click(button)
         ada.wait_until(lambda volume=volume: volume_of(ada, "liver") == volume, seconds=30)
 
@@ -128,9 +126,9 @@ def test_undo_never_reaches_back_into_the_last_case(ada):
     ada.paint()
     ada.click(ada.panel.decision.accept)
     go_to(ada, "more liver")
-    assert not ada.panel.hot_spots.undo.enabled
+    assert not ada.panel.findings.undo.enabled
     ada.click(ada.panel.decision.edit)
-    ada.click(ada.panel.hot_spots.undo)
+    ada.click(ada.panel.findings.undo)
     assert not ada.session.edits.are_unsaved
 
 
@@ -187,7 +185,7 @@ def test_when_another_scan_takes_the_views_the_result_can_be_shown_again(ada):
 def test_the_guide_keeps_watch_from_another_module(ada):
     ada.visit("Data")
     show(ada, add_volume(ada.scene, "Patient B", scan(), STRAIGHT))
-    ada.wait_until(lambda: ada.session.hot_spots.listed, seconds=30)
+    ada.wait_until(lambda: ada.session.views.out_of_view, seconds=30)
     assert not ada.overlays_on_show()
     show(ada, ada.session.shown.volume_node)
     ada.wait_until(lambda: not ada.session.views.out_of_view, seconds=30)

@@ -59,7 +59,7 @@ def test_outlines_switch_on_together_or_alone(reviewer):
 
 def test_each_control_changes_the_rendered_view(user, case):
     user.session.shown.open_case(case, user.load_demo())
-    user.wait_for_hot_spots()
+    user.wait_until_loaded()
     heatmap, members = user.panel.heatmap, user.panel.members
     # That tab widens Slicer's narrowest dock, which changes the size of the views.
     user.click(members.none)

@@ -47,25 +47,25 @@ def test_clicks_during_an_action_are_refused_and_leave_no_trace(ada, folder, mon
         panel.decision.accept.click()
         panel.members.mask.click()
 
-    done = once_during(ada, monkeypatch, ada.session._tracker, "step", clicks)
-    ada.click(panel.hot_spots.next)
+    done = once_during(ada, monkeypatch, ada.session.findings, "go_to", clicks)
+    ada.click(panel.findings.next)
     assert done and not read_decisions(folder / "cases/b")
     assert panel.members.mask.checked and ada.session.overlays.mask_visible
 
 
 def test_a_second_key_counts_after_a_slow_first(ada, monkeypatch):
-    step, timer = ada.session._tracker.step, ada.qt.QTimer()
-    timer.timeout.connect(lambda: (timer.stop(), ada.panel.hot_spots.next.click()))
+    step, timer = ada.session.findings.go_to, ada.qt.QTimer()
+    timer.timeout.connect(lambda: (timer.stop(), ada.panel.findings.next.click()))
 
-    def slow(direction):
-        monkeypatch.setattr(ada.session._tracker, "step", step)
-        step(direction)
+    def slow(number):
+        monkeypatch.setattr(ada.session.findings, "go_to", step)
+        step(number)
         timer.start(0)
         time.sleep(0.1)
 
-    monkeypatch.setattr(ada.session._tracker, "step", slow)
-    ada.click(ada.panel.hot_spots.next)
-    assert ada.session.hot_spots.current.number == 3
+    monkeypatch.setattr(ada.session.findings, "go_to", slow)
+    ada.click(ada.panel.findings.next)
+    assert ada.session.findings.current.number == 3
 
 
 def test_the_editor_does_not_stay_open_behind_another_module(ada, monkeypatch):

@@ -9,7 +9,7 @@ SEEDS = (((1, 2), (25, 29), (30, 34)), ((5, 6), (25, 29), (30, 34)))
 
 
 def start(user, effect, module=None):
-    user.wait_until(lambda: not user.session.hot_spots.loading)
+    user.wait_until(lambda: not user.session.loading)
     if module:
         user.visit(module)
         user.wait_until(lambda: user.session.edits.node is not None, 10)

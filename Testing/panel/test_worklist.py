@@ -99,10 +99,10 @@ def test_scans_that_have_moved_are_asked_for(user, tmp_path):
     assert "Where are the scans?" not in user.reads()
 
 
-def test_the_score_the_hot_spot_and_the_buttons_fit_the_dock(ada):
+def test_the_score_the_finding_and_the_buttons_fit_the_dock(ada):
     panel = ada.panel
     ada.resize(1920, 1080)
-    ada.click(panel.hot_spots.next)
+    ada.click(panel.findings.next)
     ada.click(panel.decision.edit)
     ada.paint()
     ada.click(panel.decision.edit)
@@ -110,7 +110,7 @@ def test_the_score_the_hot_spot_and_the_buttons_fit_the_dock(ada):
     for widget in (
         panel.cases.next,
         panel.score.score,
-        panel.hot_spots.undo,
+        panel.findings.undo,
         panel.decision.reject,
         panel.decision.discard,
     ):

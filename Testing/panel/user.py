@@ -83,9 +83,9 @@ class User:
             self.process_events()
             time.sleep(0.02)
 
-    def wait_for_hot_spots(self):
-        """The views go to the first of them."""
-        self.wait_until(lambda: not self.session.hot_spots.loading, seconds=60)
+    def wait_until_loaded(self):
+        """Until volumes, agreement and versions are there."""
+        self.wait_until(lambda: not self.session.loading, seconds=60)
 
     # Looking
 
@@ -131,7 +131,9 @@ class User:
     def rows(self, table=None):
         table = table or self.panel.structures.table
         columns = [c for c in range(table.columnCount) if not table.isColumnHidden(c)]
-        return [[table.item(r, c).text() for c in columns] for r in range(table.rowCount)]
+        # Under each case of the worklist is a line with its first finding.
+        lines = range(0, table.rowCount, 1 + (table is self.panel.worklist.table))
+        return [[table.item(r, c).text() for c in columns] for r in lines]
 
     def listed(self):
         """The status of each case on the worklist's page."""
@@ -149,8 +151,8 @@ class User:
         return [n for n in nodes if n.GetDisplayNode() and n.GetDisplayNode().GetVisibility()]
 
     def masks_on_show(self):
-        """The overlays without the ring round the hot spot."""
-        return [node for node in self.overlays_on_show() if not _is_hot_spot(node)]
+        """The overlays without the frame round the finding."""
+        return [node for node in self.overlays_on_show() if not _is_finding(node)]
 
     def view(self, name="Red"):
         """A slice view's widget, which has `mrmlSliceNode()` and `mrmlSliceCompositeNode()`."""
@@ -177,7 +179,7 @@ class User:
         self.process_events()
 
     def click_case(self, case):
-        self.click_row(list(self.listed()).index(case), self.panel.worklist.table)
+        self.click_row(2 * list(self.listed()).index(case), self.panel.worklist.table)
 
     def press(self, keys):
         """One of the review's actions, or keys such as "Shift+Z", sent through the window."""
@@ -301,6 +303,6 @@ class User:
             box.reject()
 
 
-def _is_hot_spot(node):
+def _is_finding(node):
     segments = node.GetSegmentation()
-    return [segments.GetSegment(one).GetName() for one in segments.GetSegmentIDs()] == ["Hot spot"]
+    return [segments.GetSegment(one).GetName() for one in segments.GetSegmentIDs()] == ["Finding"]

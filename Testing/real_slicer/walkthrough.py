@@ -1,6 +1,6 @@
 """A new user's first hour, in a desktop Slicer. It ends by taking the README's picture.
 
-python Testing/real_slicer/walkthrough.py SLICER RESULTS --case NAME [--spot N] [--picture FILE]
+python Testing/real_slicer/walkthrough.py SLICER RESULTS --case NAME [--finding N] [--picture FILE]
 
 It installs the archive and sets up the real engine, which downloads gigabytes. It then scores,
 corrects and accepts the demo scan, restarts Slicer, and reviews a copy of the folder RESULTS.
@@ -25,14 +25,14 @@ def main():
     parser.add_argument("slicer", type=Path)
     parser.add_argument("results", type=Path)
     parser.add_argument("--case", required=True)
-    parser.add_argument("--spot", type=int, default=1, help="the number of the hot spot")
+    parser.add_argument("--finding", type=int, default=1, help="the number of the finding")
     parser.add_argument("--picture", type=Path, default=ROOT / "Resources/Screenshots/panel.png")
     given = parser.parse_args()
     with installed_in(given.slicer) as slicer:
         results = shutil.copytree(given.results, slicer.folder / "results")
         for step, *words in (
             ("score_the_demo",),
-            ("reopen_and_review", results, given.case, given.spot, given.picture.resolve()),
+            ("reopen_and_review", results, given.case, given.finding, given.picture.resolve()),
         ):
             slicer.run(STEPS, step, slicer.folder, *words)
             if errors := our_errors(slicer.log):

@@ -39,7 +39,7 @@ def score_the_demo(folder):
 
     user.run()
     assert user.session.shown.result, user.reads() + user.session.run.log
-    user.wait_until(lambda: not user.session.hot_spots.loading)
+    user.wait_until(lambda: not user.session.loading)
     pictures = [user.picture().tobytes()]
     members = list(panel.members.switches.values())
     user.click(panel.members.alone)
@@ -58,7 +58,7 @@ def score_the_demo(folder):
     print(f"Scored the demo scan at HC {panel.score.score.text}. {panel.decision.saved.text}")
 
 
-def reopen_and_review(folder, results, case, spot, picture):
+def reopen_and_review(folder, results, case, finding, picture):
     slicer.util.loadScene(str(folder / SCENE))
     user, panel = arrive(folder)
     user.wait_until(lambda: "after your edits" in user.reads())
@@ -78,9 +78,9 @@ def reopen_and_review(folder, results, case, spot, picture):
         user.click(panel.decision.reject)
         user.wait_until(lambda: user.session.worklist.case != first)
         user.click_case(case)
-    user.wait_until(lambda: not user.session.hot_spots.loading)
+    user.wait_until(lambda: not user.session.loading)
     user.choose(panel.views.window, "CT abdomen")
-    user.choose(panel.hot_spots.spots, user.offered(panel.hot_spots.spots)[int(spot) - 1])
+    user.click_row(int(finding) - 1, panel.findings.table)
     user.turn_to(panel.structures.table)
     user.dock.verticalScrollBar().setValue(0)
     drawn = time.monotonic() + 2

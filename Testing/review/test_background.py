@@ -9,7 +9,7 @@ from pathlib import Path
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.review import background
-from holistic_consistency.review.live_case import LiveComparison
+from holistic_consistency.review.live_case import LiveCase
 
 def note(event, arguments):
     if event == "import" and threading.current_thread() is not threading.main_thread():
@@ -17,7 +17,7 @@ def note(event, arguments):
 
 def read(case):
     ScanFinder().read(case)
-    return LiveComparison.open(case).hot_spots.ranked()
+    return LiveCase.open(case).agreement()
 
 sys.addaudithook(note)
 background.result_of(background.start(read, Case.open(Path(sys.argv[1]))))

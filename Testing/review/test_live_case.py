@@ -9,11 +9,10 @@ from holistic_consistency.images.grid import bounding_box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.case import member_path
-from holistic_consistency.review.live_case import LiveComparison
+from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring import voxel_sets
 from holistic_consistency.scoring.consistency import count_overlap, hc_core
 from holistic_consistency.scoring.heatmaps import doubt_in, votes_in
-from holistic_consistency.scoring.hot_spots import HotSpots
 from holistic_consistency.scoring.live_mask import Layer
 from support import results
 from support.drawn_cases import ensemble, write_drawn_case
@@ -51,10 +50,6 @@ def as_an_editor_might_hold(random, binaries):
     return [Layer(one[box], box, values) for (one, values), box in zip(layers, boxes, strict=True)]
 
 
-def summary(hot_spots):
-    return [(s.structure, s.kind, s.voxels.tolist(), cost) for s, cost in hot_spots.ranked()]
-
-
 @pytest.mark.parametrize("seed", range(12))
 def test_edits_give_what_a_full_recount_gives(tmp_path, monkeypatch, seed):
     random = np.random.default_rng(seed)
@@ -75,7 +70,7 @@ def test_edits_give_what_a_full_recount_gives(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(voxel_sets, "TILE", (11, 16, 17))
     for module in ("votes", "run_lengths"):
         monkeypatch.setattr(f"holistic_consistency.scoring.{module}._CHUNK", 1000)
-    case = LiveComparison.open(stored)
+    case = LiveCase.open(stored)
     comparison, scored_region = case.comparison, case.comparison.evidence.region
     assert case.agreement().value == stored.result.hc
     assert [one.agreement for one in case.agreement().structures] == [
@@ -83,8 +78,6 @@ def test_edits_give_what_a_full_recount_gives(tmp_path, monkeypatch, seed):
     ]
     votes = votes_in(comparison, scored_region, None, "all")
     assert np.abs(votes - stored.read_heatmap("disagreement")[box].astype(int)).max() <= 1
-    at_first = summary(case.hot_spots)
-    assert at_first
 
     scored = np.array(binaries)
     for _ in range(6):
@@ -92,7 +85,7 @@ def test_edits_give_what_a_full_recount_gives(tmp_path, monkeypatch, seed):
             binaries[random.integers(4)][any_box(random, random.choice([8, 30]))] = (
                 random.random() < 0.5
             )
-        case.update(as_an_editor_might_hold(random, binaries))
+        case.edited.update(as_an_editor_might_hold(random, binaries))
         edited = Mask.from_binaries(binaries, structures)
         overlap = count_overlap(edited.cropped(box), (labels[box] for labels in maps))
         assert case.agreement().value == hc_core(overlap, MEMBERS, min_voxels=20).hc
@@ -101,15 +94,13 @@ def test_edits_give_what_a_full_recount_gives(tmp_path, monkeypatch, seed):
         untouched = (np.array(binaries) == scored).all(axis=0)
         doubts = doubt_in(comparison, scored_region, None, "all")
         assert np.array_equal(doubts, (doubt * untouched)[box])
-        with monkeypatch.context() as patch:
-            patch.setattr(voxel_sets, "TILE", SHAPE)
-            afresh = HotSpots(comparison)
-            afresh.search()
-        assert summary(case.hot_spots) == summary(afresh)
+        place, index = any_box(random), int(random.integers(4))
+        differs = (binaries[index][place] != scored[index][place]).any()
+        assert comparison.differs(index, place) == differs
+        assert comparison.differs(None, place) == (not untouched[place].all())
 
-    case.update(as_an_editor_might_hold(random, list(scored)))
+    case.edited.update(as_an_editor_might_hold(random, list(scored)))
     assert not case.agreement().edited
-    assert summary(case.hot_spots) == at_first
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -128,4 +119,4 @@ def test_a_member_from_another_run_is_refused(tmp_path):
     first, second = (member_path(case.folder, member) for member in results.MEMBERS[:2])
     second.write_bytes(first.read_bytes())
     with pytest.raises(StorageError, match="don't give the stored score"):
-        LiveComparison.open(case)
+        LiveCase.open(case)

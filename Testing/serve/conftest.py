@@ -2,6 +2,7 @@ import pytest
 
 from serve.visitor import Visitor, chromium
 from support import results
+from support.guided import GUIDED
 from support.scenes import require_renderer
 
 
@@ -35,5 +36,5 @@ def visit(browser):
 def folder(tmp_path):
     """Three cases of one score, so they are listed by name."""
     for case in ("first", "second", "third"):
-        results.write_result(tmp_path / "résultats", case=case)
+        results.write_result(tmp_path / "résultats", case=case, findings=GUIDED)
     return tmp_path / "résultats"

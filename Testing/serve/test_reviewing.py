@@ -16,6 +16,7 @@ from holistic_consistency.results.decisions import read_decided_mask, read_decis
 from holistic_consistency.review.claims import Claims
 from serve.visitor import DEADLINE_SECONDS, Server, Visitor
 from support import results
+from support.guided import GUIDED
 
 MARKUP = "<img src=x onerror=alert(1)> {{ 6*7 }}"
 
@@ -46,21 +47,21 @@ def paint_a_line(visitor):
 
 def test_an_edit_and_its_decision_outlive_the_server(tmp_path, visit):
     results.write_result(tmp_path, case="better", structures=results.STRUCTURES[:3])
-    results.write_result(tmp_path, case="worst")
+    results.write_result(tmp_path, case="worst", findings=GUIDED)
     with Server(tmp_path) as server:
         ada = visit(server, "Ada")
         ada.sees("worst")
         expect(ada["#rows .name"]).to_have_text(["worst", "better"])
-        expect(ada["#hot-spot-line"]).to_contain_text("Hot spot 1 of")
+        expect(ada["#finding-line"]).to_contain_text("Finding 1 of")
         ada.press("h")
-        expect(ada["#hot-spot-line"]).to_contain_text("Hot spot 2 of")
-        ada["#hot-spots .row"].filter(has_text="liver").first.click()
-        expect(ada["#hot-spot-line"]).to_contain_text("more liver")
+        expect(ada["#finding-line"]).to_contain_text("Finding 2 of")
+        ada["#findings .row"].filter(has_text="liver").first.click()
+        expect(ada["#finding-line"]).to_contain_text("more liver")
         expect(volume(ada, "liver")).to_have_text("1.5 ml")
         ada[".view input"].first.fill("9")
         expect(ada[".view .title"].first).to_have_text("Axial10 / 20")
 
-        # Level with the liver, on the patient's right of the hot spot.
+        # Level with the liver, on the patient's right of the finding.
         ada.press("p")
         ada.drag((-0.2, 0.135), (-0.3, 0.135))
         expect(volume(ada, "liver")).not_to_have_text("1.5 ml")
@@ -221,7 +222,7 @@ def test_the_worklist_and_the_overlays(tmp_path, visit):
         ada.click(odd)
         ada.sees(odd)
 
-        ada["#hot-spots .row"].filter(has_text="liver").first.click()
+        ada["#findings .row"].filter(has_text="liver").first.click()
         ada.click("Overlays", "tab")
         changes = (
             lambda: ada.choose("#heatmap-side", "Surplus in the mask"),

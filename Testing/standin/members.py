@@ -107,7 +107,7 @@ CLASSES = {
         "qt.QWidget",
         properties="currentIndex",
         read_only="count",
-        methods="addTab setCurrentIndex widget",
+        methods="addTab isTabVisible setCurrentIndex setTabVisible widget",
         signals="currentChanged(int)",
     ),
     "qt.QComboBox": Members(
@@ -158,7 +158,7 @@ CLASSES = {
         methods="""horizontalHeader horizontalHeaderItem isColumnHidden item scrollToItem
             selectedItems setColumnCount
             setColumnHidden setColumnWidth setHorizontalHeaderLabels setItem setRowCount
-            setShowGrid setWordWrap verticalHeader visualItemRect""",
+            setShowGrid setSpan setWordWrap verticalHeader visualItemRect""",
         signals="cellActivated(int,int) cellClicked(int,int)",
     ),
     "ctk.ctkCollapsibleButton": Members(

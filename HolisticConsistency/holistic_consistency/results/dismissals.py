@@ -1,7 +1,9 @@
 """Findings that a reviewer has dismissed. Each dismissal is a new file, as each decision is."""
 
 import logging
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import (
@@ -16,6 +18,7 @@ from holistic_consistency.results.case import Case
 from holistic_consistency.scoring.findings.finding import Finding
 
 DISMISSALS = "dismissals"
+_log = logging.getLogger(__name__)
 
 
 def set_dismissed(case: Case, finding: Finding, dismissed: bool, *, reviewer: str) -> None:
@@ -37,13 +40,24 @@ def set_dismissed(case: Case, finding: Finding, dismissed: bool, *, reviewer: st
 def dismissed_in(folder: Path | str, mask_key: str) -> frozenset[str]:
     """The `Finding.key`s that stand dismissed in a case's folder, for the mask of this key."""
     latest = {}
-    for name in sorted(names_in(f"{folder}/{DISMISSALS}")):
+    # What can't be read leaves its finding on show, which is the safe side.
+    try:
+        names = sorted(names_in(f"{folder}/{DISMISSALS}"))
+    except StorageError as error:
+        _log.debug("Dismissals are unread: %s", type(error).__name__)
+        return frozenset()
+    for name in names:
         try:
-            content = read_json(f"{folder}/{DISMISSALS}/{name}")
+            content = _read(f"{folder}/{DISMISSALS}/{name}")
         except StorageError as error:
-            # Its finding then shows again, which is the safe side.
-            logging.getLogger(__name__).debug("A dismissal is unread: %s", type(error).__name__)
+            _log.debug("A dismissal is unread: %s", type(error).__name__)
             continue
         if content.get("mask_key") == mask_key:
             latest[str(content.get("finding"))] = content.get("dismissed") is True
     return frozenset(key for key, dismissed in latest.items() if dismissed)
+
+
+@lru_cache(maxsize=1024)
+def _read(path: str) -> dict[str, Any]:
+    """A review looks twice a second, and a dismissal's file never changes."""
+    return read_json(path)

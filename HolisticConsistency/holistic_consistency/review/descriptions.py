@@ -1,4 +1,4 @@
-"""The words for hot spots, versions, live agreement and limited heatmaps."""
+"""The words for corrections, live agreement and limited heatmaps."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,49 +7,10 @@ import numpy as np
 
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.results.overlays import HeatmapView, Legend, legend_of
-from holistic_consistency.results.wording import counted, format_score, format_voxels
+from holistic_consistency.results.wording import format_score, format_voxels
 from holistic_consistency.review.display import AGREEMENT_CAUTION, AGREEMENT_TITLE, HeatmapFilter
-from holistic_consistency.scoring.comparison import Comparison
 from holistic_consistency.scoring.heatmaps import NEAR_VOXELS
-from holistic_consistency.scoring.hot_spots import HotSpot
 from holistic_consistency.scoring.live_mask import Change
-
-_NOUNS = {
-    "sub-model": "sub-model",
-    "flip": "flipped prediction",
-    "dropout": "dropout run",
-    "model": "model",
-}
-
-
-def describe_hot_spot(spot: HotSpot, comparison: Comparison, voxel_ml: float | None) -> str:
-    """A member is counted if it differs in half of the hot spot or more."""
-    volume = format_voxels(len(spot.voxels), voxel_ml)
-    if spot.structure is None:
-        return f"The models are unsure that this is background, {volume}"
-    name = comparison.structures[spot.structure].name
-    if spot.kind == "doubt":
-        return f"The models are unsure that this is {name}, {volume}"
-
-    dissenting, where = spot.dissent >= 0.5, "here"
-    if not dissenting.any():
-        dissenting, where = spot.dissent > 0, "in parts of this hot spot"
-    kinds = np.array([member.kind for member in comparison.evidence.members])
-    voting = comparison.shares[:, spot.structure] > 0
-    who = " and ".join(
-        f"{count} of {counted(int(voting[kinds == kind].sum()), noun)}"
-        for kind, noun in _NOUNS.items()
-        if (count := dissenting[kinds == kind].sum())
-    )
-    if spot.instead is not None:
-        what = f"{comparison.structures[spot.instead].name} {where}, not {name}"
-    elif spot.kind == "surplus":
-        what = f"less {name} {where}"
-    elif comparison.overlap.mask[spot.structure]:
-        what = f"more {name} {where}"
-    else:
-        what = f"{name} {where}, which the mask lacks"
-    return f"{who} {'sees' if dissenting.sum() == 1 else 'see'} {what}, {volume}"
 
 
 def describe_changes(
@@ -104,5 +65,5 @@ def filtered_legend(view: HeatmapView, limits: HeatmapFilter, *, edited: bool) -
 def unlimited_legend(view: HeatmapView) -> Legend | None:
     """For a heatmap whose limits can't be applied yet."""
     legend = legend_of(view)
-    note = "It is not limited until the hot spots are found."
+    note = "It is not limited until the members are read."
     return legend and replace(legend, meaning=f"{legend.meaning} {note}")

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from holistic_consistency.results.decisions import Verdict
+from holistic_consistency.results.record import FAILED
 from holistic_consistency.results.row import Row
+from holistic_consistency.scoring.findings.finding import SERIOUS, Finding
 from holistic_consistency.scoring.heatmaps import Side
 
 SIDE_TITLES: dict[Side, str] = {
@@ -19,28 +20,32 @@ AGREEMENT_CAUTION = "A correct edit can lower it: the models can be wrong togeth
 
 
 @dataclass(frozen=True)
-class ListedHotSpot:
-    """`number` counts from 1, and stays with a hot spot for as long as the case is open.
-
-    `status` is "new", "seen", or "settled" once edits have removed it or drawn over it.
-    `structure` is empty for doubt about the background.
-    """
+class ListedFinding:
+    """`number` counts from 1. `edited`: its structure is no longer as scored within its box."""
 
     number: int
-    structure: str
-    sentence: str
-    volume_ml: float | None
-    status: Literal["new", "seen", "settled"]
+    finding: Finding
+    dismissed: bool
+    edited: bool
+
+    @property
+    def marks(self) -> list[str]:
+        """Which of "serious", "edited" and "dismissed" apply."""
+        flags = {
+            "serious": self.finding.is_serious,
+            "edited": self.edited,
+            "dismissed": self.dismissed,
+        }
+        return [mark for mark, applies in flags.items() if applies]
 
 
 @dataclass(frozen=True)
 class Version:
-    """One way to draw a hot spot. `change` says what adopting it would do to the mask."""
+    """One member's way to draw a finding's place. `color` is that of its outline."""
 
     id: str
     name: str
     color: str
-    change: str
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,18 @@ class StructureRow:
     volume_ml: float | None
     figure: str
     verdict: Verdict | None
+
+
+def first_finding(row: Row) -> str:
+    """The line under a case in the worklist, such as "Spleen: missing, ... (2 more)"."""
+    if row.status == FAILED or row.findings is None:
+        return "" if row.status == FAILED else "Checked when opened"
+    return row.finding_summary or "No findings"
+
+
+def has_serious_finding(row: Row) -> bool:
+    """Whether to mark its `first_finding`."""
+    return (row.severity or 0.0) >= SERIOUS
 
 
 @dataclass(frozen=True)

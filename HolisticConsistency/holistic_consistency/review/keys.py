@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Action = Literal[
-    "accept", "reject", "next_case", "previous_case", "next_hot_spot", "previous_hot_spot"
+    "accept", "reject", "next_case", "previous_case", "next_finding", "previous_finding"
 ]
 
 
@@ -30,6 +30,6 @@ KEYS: dict[Action, Key] = {
     "reject": Key("D", "Reject (drop)", ctrl=True),
     "next_case": Key("N", "Next case"),
     "previous_case": Key("N", "Previous case", shift=True),
-    "next_hot_spot": Key("H", "Next hot spot"),
-    "previous_hot_spot": Key("H", "Previous hot spot", shift=True),
+    "next_finding": Key("H", "Next finding"),
+    "previous_finding": Key("H", "Previous finding", shift=True),
 }

@@ -9,14 +9,13 @@ from holistic_consistency.core.errors import InputError
 from holistic_consistency.results.outcome import REVIEW_TITLES, ReviewStatus
 from holistic_consistency.results.record import FAILED, NOTHING_FOUND
 from holistic_consistency.results.row import Row
-from holistic_consistency.results.wording import COMBINED_TITLE
 from holistic_consistency.results.worklist import (
     most_doubtful_first,
 )
 
 Order = Literal["score", "structure", "status", "name"]
 ORDER_TITLES: dict[Order, str] = {
-    "score": COMBINED_TITLE,
+    "score": "Rank",
     "structure": "Weakest structure",
     "status": "Status",
     "name": "Name",

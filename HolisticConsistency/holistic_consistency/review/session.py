@@ -3,8 +3,8 @@
     session = ReviewSession(scene, reviewer="Ada")
     session.on_change.append(redraw)          # and call session.poll() every POLL_SECONDS
     session.worklist.open_folder(results, resume=True)
-    session.hot_spots.next()
-    session.hot_spots.adopt("model0_head1")
+    session.findings.next()
+    session.corrections.adopt("model0_head1")
     session.decisions.decide("accepted")      # stores the mask, and opens the next case
     session.close()
 
@@ -23,13 +23,19 @@ import slicer
 
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.results.decisions import reviewer_key
-from holistic_consistency.results.estimates.text import EstimateText, estimate_text, weakest_first
+from holistic_consistency.results.estimates.text import (
+    Agreement,
+    EstimateText,
+    estimate_text,
+    weakest_first,
+)
 from holistic_consistency.review.display import StructureRow
 from holistic_consistency.review.keys import Action
 from holistic_consistency.review.parts.changes import Changes
+from holistic_consistency.review.parts.corrections import Corrections
 from holistic_consistency.review.parts.decisions import Decisions
 from holistic_consistency.review.parts.edits import MaskEdits
-from holistic_consistency.review.parts.hot_spots import HotSpotReview
+from holistic_consistency.review.parts.findings import Findings
 from holistic_consistency.review.parts.overlays import Overlays
 from holistic_consistency.review.parts.run import ScoringRun
 from holistic_consistency.review.parts.shown_case import ShownCase
@@ -46,16 +52,17 @@ FILE_POLL_SECONDS = 0.5
 class ReviewSession:
     """Builds the parts, keeps them in step, and holds what spans them.
 
-    ============  =====================================================================
-    `shown`       The case on show, whether from a run, a result folder or a saved scene
-    `run`         Scoring a scan of the scene, in a worker
-    `worklist`    A result folder's cases, and going from one to the next
-    `hot_spots`   Where to look, the members' versions there, and the live agreement
-    `overlays`    The mask, the members' outlines and the heatmap
-    `views`       What the slice views show: place, channel, window and layout
-    `edits`       The copy that is edited, and its drafts
-    `decisions`   Accepting, rejecting and taking back, and the case's history
-    ============  =====================================================================
+    =============  =====================================================================
+    `shown`        The case on show, whether from a run, a result folder or a saved scene
+    `run`          Scoring a scan of the scene in a worker, or checking a mask with none
+    `worklist`     A result folder's cases, and going from one to the next
+    `findings`     What may be wrong and where, and dismissing it
+    `corrections`  The current finding's fix, and the members' versions of its place
+    `overlays`     The mask, the members' outlines and the heatmap
+    `views`        What the slice views show: place, channel, window and layout
+    `edits`        The copy that is edited, and its drafts
+    `decisions`    Accepting, rejecting and taking back, and the case's history
+    =============  =====================================================================
 
     Every function in `on_change` is called, with no arguments, after any change in any part.
     """
@@ -73,7 +80,8 @@ class ReviewSession:
         self.worklist = Worklist(shown, changes, lambda: self._reviewer)
         self.edits = MaskEdits(shown, self.worklist, changes)
         self.run = ScoringRun(scene, shown, self.edits, workers)
-        self.hot_spots = HotSpotReview(tracker, self.edits)
+        self.findings = Findings(shown, tracker, self.worklist, changes, lambda: self._reviewer)
+        self.corrections = Corrections(tracker, self.findings, self.edits)
         self.overlays = Overlays(shown, tracker)
         self.views = Views(shown, tracker)
         self.decisions = Decisions(
@@ -144,6 +152,22 @@ class ReviewSession:
         return self.shown.result is not None
 
     @property
+    def loading(self) -> bool:
+        """Whether agreement and corrections are yet to come. No action waits long for them."""
+        return self._tracker.loading
+
+    @property
+    def agreement(self) -> Agreement | None:
+        """Of the members with the mask as it is now, with each structure's volume."""
+        return live.agreement if (live := self._tracker.live) else None
+
+    @property
+    def agreement_after_edits(self) -> Agreement | None:
+        """`agreement`, but None while it only repeats the stored HC, and with no model."""
+        agreement, result = self.agreement, self.shown.result
+        return agreement if agreement and agreement.edited and result and result.has_model else None
+
+    @property
     def estimate(self) -> EstimateText:
         """What to say of the case beside its HC. An audit case's estimate is withheld."""
         if (result := self.shown.result) is None:
@@ -161,8 +185,8 @@ class ReviewSession:
         """The table of structures: weakest first, then those that are absent."""
         if (result := self.shown.result) is None:
             return []
-        estimate, edited = self.estimate, self.hot_spots.agreement_after_edits
-        live = {one.name: one for one in edited.structures} if edited else {}
+        estimate, edited = self.estimate, self.agreement
+        live = {one.name: one for one in edited.structures} if edited and edited.edited else {}
         verdicts, rows = self.decisions.structure_verdicts, []
         for scored in weakest_first(result, estimate, edited):
             now = live.get(scored.name)
@@ -199,11 +223,12 @@ class ReviewSession:
         before = told()
         if self.shown.result:
             self.shown.keep_drafts(self._reviewer).poll()
-        if self.worklist.poll() or told() != before:
+        changed = [self.worklist.poll(), self.findings.poll()]
+        if any(changed) or told() != before:
             self._changes.notify()
 
     def _follow_shown_case(self) -> None:
-        """No listener may see the last case's hot spots or history beside the new one."""
+        """No listener may see the last case's findings or history beside the new one."""
         with self._changes:
             self._tracker.follow_shown_case()
             if self.shown.autosave:

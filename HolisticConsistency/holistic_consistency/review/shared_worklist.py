@@ -107,6 +107,11 @@ class SharedWorklist:
         return self._view("estimates", lambda: any(row.calibration for row in self._in_order))
 
     @property
+    def has_scores(self) -> bool:
+        """Whether any case has an HC."""
+        return self._view("scores", lambda: any(row.hc is not None for row in self._in_order))
+
+    @property
     def audit(self) -> AuditProgress:
         rows = self._listing.rows
         return self._view("audit", lambda: AuditProgress.of(self.folder, self._audit, rows))

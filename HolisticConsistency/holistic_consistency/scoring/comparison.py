@@ -9,7 +9,7 @@ from holistic_consistency.images.grid import Box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.consistency import Consistency, Member, hc_core
-from holistic_consistency.scoring.live_mask import Change, Layer, LiveMask
+from holistic_consistency.scoring.live_mask import Change, EditedMask, balance
 from holistic_consistency.scoring.votes import Votes, draws
 
 
@@ -45,46 +45,48 @@ class Dispute:
     taken: np.ndarray
 
 
-class Comparison:
+class Comparison(EditedMask):
     """A mask that is being edited, against the members' votes.
 
-    `overlap` starts as the scored mask's counts. `update` changes it by the edited voxels alone.
+    `overlap` starts as the scored mask's counts. `update` changes it by the edited voxels alone,
+    and only those in the scored region count.
     """
 
     def __init__(self, evidence: ScoredVotes) -> None:
+        super().__init__(evidence.mask)
         self.evidence = evidence
         self.overlap = evidence.votes.overlap(evidence.region)
-        self.structures = evidence.mask.structures
-        self.shape = evidence.mask.shape
-        self.mask = LiveMask(evidence.mask)
         self.as_scored = self.consistency
         # Each member's share of the vote, [member, structure]. Edits don't change it.
         self.shares = self.as_scored.weights / self.as_scored.largest_sums
-        # How many structures differ from the scored mask, at each voxel and in all.
-        self.edits = np.zeros(self.shape, np.min_scalar_type(len(self.structures)))
-        self.edit_count = 0
-        # It rises whenever an update finds a change.
-        self.revision = 0
-        # Voxels that edits added to each structure outside the scored region, less those removed.
-        self.gained_outside = np.zeros(len(self.structures), np.int64)
 
     @property
     def consistency(self) -> Consistency:
         """Of the mask as it is now."""
         return hc_core(self.overlap, self.evidence.members, min_voxels=self.evidence.min_voxels)
 
-    def update(self, layers: Sequence[Layer]) -> list[Box]:
-        """Take the mask as it is now. The boxes hold all that changed in the scored region."""
-        changed = [self._count(change) for change in self.mask.update(layers)]
-        self.revision += bool(changed)
-        voxels = sets.merged(changed) if changed else np.zeros(0, int)
-        if not len(voxels):
+    def version(self, member: int, box: Box, structure: int | None) -> list[Change]:
+        """The changes that make the mask agree with a member about a structure, within a box.
+
+        None is every structure. Where that one changes the others follow the member too, so that
+        nested ones stay nested and rivals stay apart. Empty if it agrees already.
+        """
+        if (within := sets.common(box, self.evidence.region)) is None:
             return []
-        parts = (
-            voxels[sets.positions_within(voxels, tile, self.shape)]
-            for tile in sets.tiles(sets.box_of(voxels, self.shape))
-        )
-        return [sets.box_of(part, self.shape) for part in parts if len(part)]
+        starts, stops, found = self.disputes(within, structure)
+        runs = np.zeros(len(starts), bool)
+        for dispute in found:
+            runs[dispute.columns[dispute.differs[member]]] = True
+        if not runs.any():
+            return []
+        voxels, votes = sets.ranges(starts[runs], stops[runs]), self.evidence.votes
+        labels, held = votes.labels[member].take(votes.runs_at(voxels)), self.mask.holders(voxels)
+        changes = []
+        for index in sorted(self.structures_among(labels) | set(held)):
+            drawn = draws(labels, self.structures[index])
+            if (differs := drawn != held.get(index, False)).any():
+                changes.append(Change(index, voxels[differs], drawn[differs]))
+        return changes
 
     def disputes(
         self, box: Box, only: int | None = None
@@ -140,49 +142,10 @@ class Comparison:
 
     def _count(self, change: Change) -> np.ndarray:
         """Returns the voxels that lie in the scored region."""
-        index, scored = change.structure, self.evidence.mask
-        structure = self.structures[index]
-        was_inside = scored.layers[scored.layer_of[index]].flat[change.voxels] == structure.value
-        departs = change.added != was_inside
-        self.edits.reshape(-1)[change.voxels[departs]] += 1
-        self.edits.reshape(-1)[change.voxels[~departs]] -= 1
-        self.edit_count += _balance(departs)
-
-        counted = sets.positions_within(change.voxels, self.evidence.region, self.shape)
+        index = change.structure
+        counted = sets.positions_within(super()._count(change), self.evidence.region, self.shape)
         voxels, added = change.voxels[counted], change.added[counted]
-        drawn = draws(self.evidence.votes.at(voxels), structure)
-        self.overlap.mask[index] += _balance(added)
-        self.overlap.shared[:, index] += [_balance(added[row]) for row in drawn]
-        self.gained_outside[index] += _balance(change.added) - _balance(added)
+        drawn = draws(self.evidence.votes.at(voxels), self.structures[index])
+        self.overlap.mask[index] += balance(added)
+        self.overlap.shared[:, index] += [balance(added[row]) for row in drawn]
         return voxels
-
-
-class Versions:
-    """Each member's way to draw some voxels, which are ascending flat indices.
-
-    A version covers every structure, so that nested ones stay nested and rivals stay apart.
-    """
-
-    def __init__(self, comparison: Comparison, voxels: np.ndarray) -> None:
-        self._voxels = voxels
-        self._structures = comparison.structures
-        self._labels = comparison.evidence.votes.at(voxels)
-        held = comparison.mask.holders(voxels)
-        involved = sorted(comparison.structures_among(self._labels) | set(held))
-        self._held = {index: held.get(index, np.zeros(len(voxels), bool)) for index in involved}
-
-    def of_member(self, member: int) -> list[Change]:
-        """The changes that make the mask agree with it there. Empty if it does already."""
-        labels = self._labels[member]
-        drawn = {index: draws(labels, self._structures[index]) for index in self._held}
-        differing = {index: inside != self._held[index] for index, inside in drawn.items()}
-        return [
-            Change(index, self._voxels[differs], drawn[index][differs])
-            for index, differs in differing.items()
-            if differs.any()
-        ]
-
-
-def _balance(flags: np.ndarray) -> int:
-    """How many are true, less how many are false."""
-    return 2 * int(np.count_nonzero(flags)) - len(flags)

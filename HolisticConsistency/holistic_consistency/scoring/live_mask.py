@@ -120,6 +120,74 @@ class LiveMask:
         return pairs + [(old, nothing) for old in unpaired]
 
 
+class EditedMask:
+    """The mask as it is now, beside the one that was `scored`."""
+
+    def __init__(self, scored: Mask) -> None:
+        self.scored = scored
+        self.structures = scored.structures
+        self.shape = scored.shape
+        self.mask = LiveMask(scored)
+        # How many structures differ from the scored mask, at each voxel.
+        self.edits = np.zeros(self.shape, np.min_scalar_type(len(self.structures)))
+        # It rises whenever an update finds a change.
+        self.revision = 0
+        # Voxels that edits added to each structure, less those removed.
+        self.gained = np.zeros(len(self.structures), np.int64)
+        self._differing = np.zeros(len(self.structures), np.int64)
+
+    @property
+    def edit_count(self) -> int:
+        """The sum of `edits`."""
+        return int(self._differing.sum())
+
+    def index_of(self, name: str | None) -> int | None:
+        """None for a name that is no structure's."""
+        return next((n for n, one in enumerate(self.structures) if one.name == name), None)
+
+    def differs(self, structure: int | None, box: Box | None) -> bool:
+        """Whether the structure is not as scored within the box. None is any, or anywhere."""
+        if not (self.edit_count if structure is None else self._differing[structure]):
+            return False
+        if box is None:
+            return True
+        if structure is None or not self.edits[box].any():
+            return bool(self.edits[box].any())
+        layer = self.scored.layers[self.scored.layer_of[structure]]
+        within = sets.common(box, sets.whole(self.shape)) or _NO_BOX
+        before = layer[within] == self.structures[structure].value
+        return not np.array_equal(self.mask.inside(structure, within), before)
+
+    def update(self, layers: Sequence[Layer]) -> list[Box]:
+        """Take the mask as it is now. The boxes hold all the changes that count."""
+        changed = [self._count(change) for change in self.mask.update(layers)]
+        self.revision += bool(changed)
+        voxels = sets.merged(changed) if changed else np.zeros(0, int)
+        if not len(voxels):
+            return []
+        parts = (
+            voxels[sets.positions_within(voxels, tile, self.shape)]
+            for tile in sets.tiles(sets.box_of(voxels, self.shape))
+        )
+        return [sets.box_of(part, self.shape) for part in parts if len(part)]
+
+    def _count(self, change: Change) -> np.ndarray:
+        """Returns the voxels that count, which here are all."""
+        index = change.structure
+        layer = self.scored.layers[self.scored.layer_of[index]]
+        departs = change.added != (layer.flat[change.voxels] == self.structures[index].value)
+        self.edits.reshape(-1)[change.voxels[departs]] += 1
+        self.edits.reshape(-1)[change.voxels[~departs]] -= 1
+        self._differing[index] += balance(departs)
+        self.gained[index] += balance(change.added)
+        return change.voxels
+
+
+def balance(flags: np.ndarray) -> int:
+    """How many are true, less how many are false."""
+    return 2 * int(np.count_nonzero(flags)) - len(flags)
+
+
 def _planes(box: Box) -> list[Box]:
     """One slice at a time stays in the processor's cache, and needs no fresh memory."""
     return [(slice(k, k + 1), *box[1:]) for k in range(box[0].start, box[0].stop)]

@@ -7,7 +7,7 @@ import vtk
 from holistic_consistency.review.scene.layout_number import describe_layout
 from holistic_consistency.review.scene.nodes import nodes_of_class
 from support import results
-from support.guided import settle
+from support.guided import GUIDED, settle
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def tree(stage):
 
 @pytest.fixture
 def session(session, tree, case):
-    session.shown.open_case(case.folder)
+    session.shown.open_case(results.set_findings(case, GUIDED).folder)
     settle(session)
     return session
 
@@ -35,7 +35,7 @@ def layout_logic(scene):
 
 
 def test_a_hidden_outline_has_no_item_for_a_scene_to_save(stage, tree, session):
-    assert session.hot_spots.next()
+    assert session.findings.next()
     nodes = nodes_of_class(stage.scene, "vtkMRMLSegmentationNode")
     hidden = [node for node in nodes if node.GetHideFromEditors()]
     assert hidden and not any(map(tree.GetItemByDataNode, hidden))
@@ -47,7 +47,7 @@ def test_a_reopened_scene_has_no_items_of_outlines(stage, tree, session, open_st
     tree.CreateFolderItem(tree.GetSceneItemID(), "The user's own")
     as_in_format_1 = tree.CreateFolderItem(tree.GetSceneItemID(), "HC hot spot")
     tree.SetItemAttribute(as_in_format_1, "HolisticConsistency.Passing", "true")
-    assert session.hot_spots.next()
+    assert session.findings.next()
     stage.save(path := tmp_path / "scene.mrb")
     later = open_stage()
     later.scene.GetSubjectHierarchyNode()

@@ -8,7 +8,7 @@ from holistic_consistency.results.overlays import rgb_of
 from holistic_consistency.review.scene.slice_views import composites
 from holistic_consistency.review.scene.volumes import add_volume
 from support import results
-from support.guided import settle
+from support.guided import GUIDED, settle
 from support.results import STRAIGHT
 from support.scenes import paint
 
@@ -20,7 +20,7 @@ CENTRE = STRAIGHT.to_ras(np.array([10, 15, 18]))
 @pytest.fixture
 def views(stage, session, tmp_path):
     views = [stage.add_view(name) for name in ("Red", "Green")]
-    session.shown.open_case(results.write_result(tmp_path).folder)
+    session.shown.open_case(results.write_result(tmp_path, findings=GUIDED).folder)
     settle(session)
     for view in views:
         view.look_at(CENTRE, 70)
@@ -47,11 +47,11 @@ def indices_in(view, color):
 
 
 @pytest.mark.parametrize(
-    "way_back", ["show again", "edit", "structure", "hot spot", "heatmap", "by hand", "stroke"]
+    "way_back", ["show again", "edit", "structure", "finding", "heatmap", "by hand", "stroke"]
 )
 def test_nothing_is_drawn_over_another_patients_scan(stage, session, views, way_back):
     session.overlays.show_members(["model0_head1"])
-    session.hot_spots.go_to(3)
+    session.findings.go_to(3)
     if way_back == "stroke":
         session.edits.begin()
     scan, heard = session.shown.volume_node, []
@@ -72,7 +72,7 @@ def test_nothing_is_drawn_over_another_patients_scan(stage, session, views, way_
         "show again": session.views.show_again,
         "edit": session.edits.begin,
         "structure": lambda: session.views.jump_to("liver"),
-        "hot spot": session.hot_spots.next,
+        "finding": session.findings.next,
         "heatmap": lambda: session.overlays.set_heatmap("disagreement"),
         "by hand": lambda: composites(stage.scene)[0].SetBackgroundVolumeID(scan.GetID()),
         "stroke": lambda: paint(
@@ -114,15 +114,18 @@ def test_a_heatmap_that_no_view_shows_is_off(stage, session, views):
 
 def test_a_version_is_previewed_as_the_whole_outline_it_would_give(session, views):
     session.overlays.set_heatmap(None)
-    session.hot_spots.go_to(3)
+    session.findings.go_to(3)
     views[0].look_at(CENTRE, 70)
-    assert indices_in(views[0], "#ffffff")[:, 2].max() == pytest.approx(18.5, abs=0.5)
+    frame = indices_in(views[0], "#ffffff")[:, 1:]
+    assert [*frame.min(axis=0), *frame.max(axis=0)] == pytest.approx(
+        [3.5, 12.5, 15.5, 19.5], abs=0.5
+    )
     for version, right_edge in (("model0_head1", 18.5), ("model0_head0", 13.5)):
-        session.hot_spots.preview(version)
-        across = indices_in(views[0], session.hot_spots.version.color)[:, 2]
+        session.corrections.preview(version)
+        across = indices_in(views[0], session.corrections.version.color)[:, 2]
         assert (across.min(), across.max()) == pytest.approx((3.5, right_edge), abs=0.5)
-    color = session.hot_spots.version.color
-    session.hot_spots.preview(None)
+    color = session.corrections.version.color
+    session.corrections.preview(None)
     assert not len(indices_in(views[0], color))
 
 

@@ -48,6 +48,8 @@ def weakest_first(
     result: CaseResult, said: EstimateText, agreement: Agreement | None
 ) -> list[StructureResult]:
     """All structures, by the figure that their table leads with. Those without it come last."""
+    if not result.has_model:
+        return [*result.weakest_first, *(one for one in result.structures if not one.voxels)]
     now = {one.name: one.agreement for one in agreement.structures} if agreement else {}
 
     def figure(structure: StructureResult) -> float | None:
@@ -96,15 +98,16 @@ def estimate_text(
             ("Estimate before edits" if edited else wording.ESTIMATE_TITLE) * bool(cells),
             cells,
         )
+    ranked = prefix + wording.describe_rank(*rank) if rank and rank[1] > 1 else ""
     if result.hc is None:
-        return EstimateText()
+        return EstimateText("" if result.has_model else ranked)
     cells = {
         item.name: wording.format_score(score)
         for item in result.structures
         if (score := item.scores.get("combined")) is not None
     }
     return EstimateText(
-        prefix + wording.describe_rank(*rank) if rank and rank[1] > 1 else "",
+        ranked,
         sentence=" ".join(filter(None, (result.estimate_note, wording.NO_ESTIMATE))),
         column="Combined" * bool(cells),
         structures=cells,

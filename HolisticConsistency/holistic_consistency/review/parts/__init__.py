@@ -6,9 +6,10 @@ which all the others build on. `tracker.py` and `changes.py` serve the parts alo
 
 __all__ = [
     "changes",
+    "corrections",
     "decisions",
     "edits",
-    "hot_spots",
+    "findings",
     "overlays",
     "run",
     "shown_case",

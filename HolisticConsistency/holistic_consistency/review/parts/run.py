@@ -1,4 +1,4 @@
-"""Scoring a scan of the scene in a worker, and putting the result on show."""
+"""Scoring a scan of the scene in a worker, or checking a mask, and putting the result on show."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import slicer
 
-from holistic_consistency.core.errors import HolisticConsistencyError
+from holistic_consistency.core.errors import HolisticConsistencyError, InputError
 from holistic_consistency.core.progress import ProgressState
 from holistic_consistency.core.settings import Settings
 from holistic_consistency.review import background
@@ -14,6 +14,7 @@ from holistic_consistency.review.parts.edits import MaskEdits
 from holistic_consistency.review.parts.shown_case import ShownCase
 from holistic_consistency.review.questions import Unsaved
 from holistic_consistency.review.scene.channels import link_channels
+from holistic_consistency.review.scene.checking import check_segmentation
 from holistic_consistency.review.scene.run import Run, Workers
 from holistic_consistency.review.scene.shown_result import stand_in_for
 from holistic_consistency.review.scene.volumes import checked_volume
@@ -92,6 +93,28 @@ class ScoringRun:
                 idle=self._workers.idle_for(python, environment),
             )
             self._workers.begin(run)
+
+    def check(
+        self,
+        *,
+        volume: slicer.vtkMRMLScalarVolumeNode | None,
+        segmentation: slicer.vtkMRMLSegmentationNode | None,
+        out: Path,
+        unsaved: Unsaved = "ask",
+    ) -> None:
+        """Check a segmentation with no model and no worker. It returns with the result on show."""
+        if segmentation is None:
+            raise InputError("No segmentation is chosen. Choose the one to check.")
+        self._edits.discard_if_told(unsaved)
+        shown = self._shown
+        with shown.changes:
+            scan = checked_volume(self._scene, volume)
+            shown.make_room(scan, segmentation)
+        case = check_segmentation(scan, segmentation, out)
+        with shown.changes:
+            link_channels([scan])
+            shown.show(case, scan)
+            stand_in_for(shown.require().state, segmentation)
 
     def cancel(self) -> None:
         """The worker is killed, and `running` is false, at once."""

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from pathlib import Path
 
 import slicer
@@ -17,6 +18,7 @@ from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.runs import run_to_review
 from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.review import background
+from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.review.parts.changes import Changes
 from holistic_consistency.review.questions import UnsavedEditsError
 from holistic_consistency.review.scene import editing, overlays, shown_result
@@ -26,7 +28,7 @@ from holistic_consistency.review.scene.channels import channels_of
 from holistic_consistency.review.scene.edit_observer import EditObserver
 from holistic_consistency.review.scene.nodes import is_in, remove_leftover_items
 from holistic_consistency.review.scene.run import Workers
-from holistic_consistency.review.scene.shown_result import PendingHotSpots, ResultObserver
+from holistic_consistency.review.scene.shown_result import ResultObserver
 from holistic_consistency.review.scene.state import COPY, SCAN, ResultState, state_nodes
 from holistic_consistency.review.scene.volumes import checked_volume
 
@@ -156,8 +158,8 @@ class ShownCase:
         return self._result.edits if self._result else None
 
     @property
-    def pending(self) -> PendingHotSpots | None:
-        """None for a result from a saved scene, whose hot spots nobody has begun to read."""
+    def pending(self) -> Future[LiveCase] | None:
+        """None for a result from a saved scene, whose members nobody has begun to read."""
         return self._result.pending if self._result else None
 
     def require(self) -> ResultObserver:
@@ -203,13 +205,13 @@ class ShownCase:
             self._drop_ahead()
             reader = CaseReader(case, scans, heatmap.kind)
         try:
-            added = shown_result.add_result(
+            state = shown_result.add_result(
                 self._scene, case, reader, scan, heatmap, reviewer, self.fit_views
             )
         except BaseException:
             reader.drop()
             raise
-        self._take(*added)
+        self._take(state, reader.live)
 
     def read_ahead(self, folder: Path | None, scans: ScanFinder | None = None) -> None:
         """Begin on the case that is likely to be opened next, with these `scans`. Or on none."""
@@ -238,7 +240,7 @@ class ShownCase:
             self._ahead.drop()
         self._ahead = None
 
-    def _take(self, state: ResultState | None, pending: PendingHotSpots | None = None) -> None:
+    def _take(self, state: ResultState | None, pending: Future[LiveCase] | None = None) -> None:
         if self._result:
             if self.autosave:
                 self.autosave.finish()

@@ -1,4 +1,4 @@
-"""Keeping up with the case on show, unasked: loading its hot spots, and following its edits."""
+"""Keeping up with the case on show, unasked: reading its members, and following its edits."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -11,8 +11,9 @@ from holistic_consistency.review.display import HeatmapFilter
 from holistic_consistency.review.parts.changes import Changes
 from holistic_consistency.review.parts.shown_case import ShownCase
 from holistic_consistency.review.scene import overlays
-from holistic_consistency.review.scene.live_result import HotSpotLoader, LiveResult
+from holistic_consistency.review.scene.live_result import LiveLoader, LiveResult
 from holistic_consistency.review.scene.live_segments import has_strangers
+from holistic_consistency.review.scene.outlines import Outlines
 from holistic_consistency.review.scene.state import ResultState
 from holistic_consistency.review.scene.view_arranger import ViewArranger
 
@@ -22,18 +23,16 @@ _PATIENCE_SECONDS = 2.0
 
 
 class Tracker:
-    """What the hot spots, the overlays and the views share. They change it within `acting`."""
+    """What findings, corrections, overlays and views share. They change it within `acting`."""
 
     def __init__(self, scene: slicer.vtkMRMLScene, shown: ShownCase, changes: Changes) -> None:
         self.arranger = ViewArranger(scene, self._on_layers_changed)
         self.limits = HeatmapFilter()
         self.redraw: Callable[[], None] = lambda: None
         self._scene, self._shown, self._changes = scene, shown, changes
-        self._loader: HotSpotLoader | None = None
+        self._loader: LiveLoader | None = None
         # Why the mask can't be read just now.
         self._error: str | None = None
-        # A step that was asked for while loading: its direction, and the edits by then.
-        self._awaited_step: tuple[int, int] | None = None
         self._busy = False
         self._last_told: object = None
 
@@ -54,7 +53,7 @@ class Tracker:
 
     @property
     def problem(self) -> str | None:
-        """Why there are no hot spots."""
+        """Why edits are not followed."""
         return self._error or (self._loader.error if self._loader else None)
 
     @property
@@ -63,16 +62,11 @@ class Tracker:
         state = self._shown.state
         return bool(state and self._shown.volume_node and overlays.is_put_away(state))
 
-    @property
-    def has_awaited_step(self) -> bool:
-        """Whether the views will jump once loading is over."""
-        return self._awaited_step is not None
-
-    def step(self, direction: int) -> bool:
-        """Go to the next hot spot (1) or the one before (-1): now, or once they have loaded."""
-        with self.acting_if_loaded() as live:
-            self._awaited_step = None if live else (direction, self._edit_count)
-            return live is not None and live.step(direction)
+    def follow_finding(self) -> None:
+        """Within `changing`: outline the current finding's box."""
+        if self._loader and self._shown.volume_node:
+            finding = self._loader.state.finding
+            self._loader.outlines.show_box(finding and finding.slices)
 
     def poll(self) -> None:
         """Let cases be read a little further, or catch up with edits."""
@@ -83,7 +77,7 @@ class Tracker:
             if self._loader:
                 self._loader.collect()
             self._follow_edits()
-            self._take_awaited_step()
+            self.follow_finding()
             background.rest()
 
     def follow_shown_case(self) -> None:
@@ -105,7 +99,7 @@ class Tracker:
         """As `acting_if_loaded`, but it raises InputError while loading."""
         with self.acting_if_loaded() as live:
             if live is None:
-                raise InputError("The hot spots are still being found. Try again in a moment.")
+                raise InputError("The case is still being read. Try again in a moment.")
             yield live
 
     @contextlib.contextmanager
@@ -132,36 +126,25 @@ class Tracker:
                 self._take(self._shown.state)
                 observer = self._shown.edit_observer
                 last_edit = observer.last_edit if observer else 0.0
-                self.arranger.arrange(self._shown.state, self.live, last_edit)
+                self.arranger.arrange(self._shown.state, self._outlines, self.live, last_edit)
             finally:
                 self._busy = was_busy
             self._notify()
 
     @property
-    def _edit_count(self) -> int:
-        return observer.edit_count if (observer := self._shown.edit_observer) else 0
+    def _outlines(self) -> Outlines | None:
+        return self._loader.outlines if self._loader else None
 
     def _take(self, state: ResultState | None) -> None:
         if state is (self._loader.state if self._loader else None):
             return
         old = self._loader
-        self._loader = HotSpotLoader(state, self._shown.pending) if state else None
-        self.limits, self._error, self._awaited_step = HeatmapFilter(), None, None
-        if old and old.result:
-            old.result.outlines.clear()
+        self._loader = LiveLoader(state, self._shown.pending) if state else None
+        self.limits, self._error = HeatmapFilter(), None
+        if old:
+            old.outlines.clear()
         if state:
             self.arranger.carry_over_to(state)
-
-    def _take_awaited_step(self) -> None:
-        if self._awaited_step is None:
-            return
-        direction, edit_count = self._awaited_step
-        # The views must not move under a brush, nor be taken from another scan.
-        is_unwanted = edit_count != self._edit_count or self.out_of_view
-        if is_unwanted or not self.loading:
-            self._awaited_step = None
-        if not is_unwanted and (live := self.live):
-            live.step(direction)
 
     def _follow_edits(self) -> None:
         if self._loader and (live := self._loader.result):
@@ -189,7 +172,7 @@ class Tracker:
             return
         self._busy = True
         try:
-            self.arranger.confine(state, self.live)
+            self.arranger.confine(state, self._outlines)
         finally:
             self._busy = False
 
@@ -198,11 +181,11 @@ class Tracker:
         if self._busy:
             return
         live, state, arranger = self.live, self._shown.state, self.arranger
-        spots = live and (live.case.comparison.revision, live.hot_spots.current, live.version_id)
+        edits = live and (live.case.edited.revision, live.preview)
         heatmap = state and overlays.heatmap_on_show(state)
         views = arranger.layout, arranger.channel(state), arranger.window(state), self.out_of_view
-        loading = self._loader, self.loading, self._awaited_step, self.problem
-        if (told := (loading, spots, views, heatmap, self.limits)) != self._last_told:
+        loading = self._loader, self.loading, self.problem
+        if (told := (loading, edits, views, heatmap, self.limits)) != self._last_told:
             self._last_told = told
             self.redraw()
             self._changes.notify()

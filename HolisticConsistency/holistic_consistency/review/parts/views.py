@@ -36,7 +36,7 @@ class Views:
 
     @property
     def structure(self) -> str | None:
-        """The name of the one under review: that of the last `jump_to` or hot spot."""
+        """The name of the one under review: that of the last `jump_to` or finding."""
         return state.structure if (state := self._shown.state) else None
 
     def jump_to(self, structure_name: str) -> bool:
@@ -46,7 +46,7 @@ class Views:
 
     @property
     def notice(self) -> str | None:
-        """Why the overlays are hidden, or why there are no hot spots."""
+        """Why the overlays are hidden, or why edits are not followed."""
         if self.out_of_view:
             return "The views no longer show the scored scan, so its mask and heatmap are hidden."
         return self._tracker.problem
@@ -59,13 +59,12 @@ class Views:
     def show_again(self) -> None:
         """Put the scored scan, its heatmap and its overlays back in the views."""
         with self._tracker.changing():
-            state, live = self._shown.require().state, self._tracker.live
+            state = self._shown.require().state
             overlays.bring_back(state)
             # They were fitted to the other scan, which can lie anywhere.
             self._shown.fit_views()
-            if live and live.hot_spots.current:
-                live.enter(live.hot_spots.current)
-            elif state.structure:
+            is_there = state.finding and overlays.go_to_finding(state, state.finding)
+            if not is_there and state.structure:
                 overlays.jump_to(state, state.structure, centred=False)
 
     @property

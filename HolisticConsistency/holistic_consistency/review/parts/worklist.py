@@ -192,6 +192,11 @@ class Worklist:
         return self._list is not None and self._list.has_estimates
 
     @property
+    def has_scores(self) -> bool:
+        """False if no case was scored by a model. What needs scores is then not worth offering."""
+        return self._list is not None and self._list.has_scores
+
+    @property
     def audit(self) -> AuditProgress | None:
         """None only if no folder is open."""
         return self._list.audit if self._list else None
@@ -319,9 +324,9 @@ class Worklist:
         """Renew the claim, follow colleagues and read ahead. True if a row changed."""
         if changed := self._list is not None and self._list.poll():
             self.reread()
-        # The case on show has the processor to itself until its hot spots are there.
+        # The case on show has the processor to itself until its members are read.
         pending = self._shown.pending
-        if self.open and self._list and pending and pending.live.done():
+        if self.open and self._list and pending and pending.done():
             case = self._list.likely_next(but=self.case)
             folder = case_folder(self._list.folder, case) if case else None
             self._shown.read_ahead(folder, self._scans)

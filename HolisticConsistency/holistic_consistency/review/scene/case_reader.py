@@ -1,7 +1,6 @@
 """Reading a case's files, in threads, into a form that the scene can take at once."""
 
-import contextlib
-import importlib
+import logging
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -15,18 +14,17 @@ from holistic_consistency.core.errors import HolisticConsistencyError, StorageEr
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.case import Case, Heatmap, heatmap_path
-from holistic_consistency.results.hot_spots import Place, first_places, read_first_places
+from holistic_consistency.results.checking import ensure_findings
 from holistic_consistency.results.overlays import to_percent
 from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.results.segments import digest, segments_of
 from holistic_consistency.review import background
-from holistic_consistency.review.live_case import LiveComparison
+from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.review.scene.channels import LoadedScan, load_scan
 from holistic_consistency.review.scene.segmentations import layer_images
 from holistic_consistency.review.scene.volumes import image_of
 
-# A result that has no stored hot spots is shown without them if the search takes longer.
-_SEARCH_SECONDS = 5.0
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +59,14 @@ class CaseReader:
     """
 
     def __init__(self, case: Case, scans: ScanFinder | None, kind: Heatmap | None) -> None:
-        self.case, self.kind = case, kind
+        self.case, self.kind = case, kind if case.result.has_model else None
         self._scans = scans
         self._scan_stamp: object = None
         self._is_wanted = True
         self.scan = background.start(self._load_scan, scans) if scans else None
         self.mask = background.start(lambda: LoadedMask.of(*case.read_mask()))
         self.heatmap = background.start(self._load_heatmap)
+        self.checked = background.start(self._check)
         self.live = background.start(self._load_live)
 
     def still_serves(self, case: Case, scans: ScanFinder | None) -> bool:
@@ -79,16 +78,6 @@ class CaseReader:
             and not any(part and part.done() and part.exception() for part in parts)
             and not (self.scan and self.scan.done() and self._scan_has_changed(self.scan))
         )
-
-    def first_place(self) -> Place | None:
-        """That of the first hot spot."""
-        places = read_first_places(self.case)
-        if places is None and background.wait(self.live, _SEARCH_SECONDS):
-            # Why there are none is told once the case is on show.
-            with contextlib.suppress(HolisticConsistencyError, MemoryError):
-                live = self.live.result()
-                places = first_places(live.hot_spots, live.comparison.shape)
-        return places[0] if places else None
 
     def drop(self) -> None:
         """What has not begun will not."""
@@ -106,21 +95,33 @@ class CaseReader:
         shape = self.mask.result().grid.shape
         return load_heatmap(self.case, self.kind, shape) if self.kind else None
 
-    def _load_live(self) -> LiveComparison:
+    def _check(self) -> Case:
+        # A case that can't be shown is not worth the time.
+        for part in filter(None, (self.scan, self.mask)):
+            part.result()
+        return checked(self.case, self._scans) if self._is_wanted else self.case
+
+    def _load_live(self) -> LiveCase:
         # What the views need comes first.
         self.heatmap.exception()
+        self.checked.exception()
         if not self._is_wanted:
             raise background.InterruptedActionError("The case was left.")
         return load_live(self.case, self.mask.result())
 
 
-def load_live(case: Case, scored: LoadedMask | None = None) -> LiveComparison:
+def checked(case: Case, scans: ScanFinder | None) -> Case:
+    """An older result gains its findings. If that fails it can be reviewed without them."""
+    try:
+        return ensure_findings(case, scans)
+    except (HolisticConsistencyError, MemoryError) as error:
+        _log.warning("A result did not gain its findings: %s", type(error).__name__)
+        return case
+
+
+def load_live(case: Case, scored: LoadedMask | None = None) -> LiveCase:
     """Read and compare the members. `scored` saves reading the mask again."""
-    live = LiveComparison.open(case, (scored.mask, scored.grid) if scored else None)
-    # Otherwise the first jump and the first stroke would wait for these.
-    for name in ("scipy.ndimage", "scipy.sparse.csgraph"):
-        importlib.import_module(name)
-    return live
+    return LiveCase.open(case, (scored.mask, scored.grid) if scored else None)
 
 
 def _stamp(paths: Sequence[Path]) -> list[Any] | None:

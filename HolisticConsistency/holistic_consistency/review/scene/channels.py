@@ -179,7 +179,9 @@ def _mark_as_picture(volume: slicer.vtkMRMLVolumeNode) -> None:
 
 
 def _was_picture(record: ScanRecord) -> bool:
-    return any(is_picture(Path(PureWindowsPath(path).name)) for path in record.original_paths)
+    names = (Path(PureWindowsPath(path).name) for path in record.original_paths)
+    # A picture that was checked in the scene has no file of its own.
+    return not record.has_spacing or any(map(is_picture, names))
 
 
 def _is_unchanged(channels: np.ndarray, file: Path) -> bool:

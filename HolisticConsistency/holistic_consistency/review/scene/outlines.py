@@ -1,21 +1,25 @@
-"""Passing outlines: a hot spot, a version of it, or one model in its own view."""
+"""Passing outlines: a finding's box, a correction's preview, or one model in its own view."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import slicer
 
-from holistic_consistency.images.grid import Box
+from holistic_consistency.images.grid import Box, Grid
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.structure import Structure
 from holistic_consistency.review.scene.nodes import is_in, remove_node
 from holistic_consistency.review.scene.segmentations import add_segments
 from holistic_consistency.review.scene.state import ROLE_ATTRIBUTE, ResultState
 from holistic_consistency.scoring import voxel_sets as sets
-from holistic_consistency.scoring.comparison import Comparison
-from holistic_consistency.scoring.live_mask import Change
+from holistic_consistency.scoring.live_mask import Change, EditedMask
 
-HOT_SPOT, VERSION, NEW_RUN = "hot spot", "version", "new run"
+FINDING, VERSION, FIX, NEW_RUN = "finding", "version", "fix", "new run"
+_REMOVED = "#ff2a2a"
+_FIX_FILL = 0.7
+# A box is drawn from this many cells along each axis, however large it is.
+_BOX_CELLS = 4
 _EVERYWHERE: tuple[tuple[str, ...], bool] = ((), True)
 
 
@@ -25,6 +29,7 @@ class Outlines:
     def __init__(self, state: ResultState) -> None:
         self._state = state
         self._nodes: dict[str, slicer.vtkMRMLSegmentationNode] = {}
+        self._box: Box | None = None
         self._places: dict[str, tuple[tuple[str, ...], bool]] = {}
 
     @property
@@ -37,11 +42,11 @@ class Outlines:
         role: str,
         mask: Mask,
         box: Box,
-        color: str,
+        color: str | None,
         thickness: int,
         images: Sequence[slicer.vtkOrientedImageData] = (),
     ) -> None:
-        """`mask` fills `box` of the scan's grid. `images` are as in `add_segments`."""
+        """`mask` fills `box` of the scan's grid. `color` and `images` are as in `add_segments`."""
         node = slicer.vtkMRMLSegmentationNode()
         add_segments(node, mask, self._state.grid.cropped(box), color=color, images=images)
         self._add(role, node, thickness)
@@ -56,34 +61,55 @@ class Outlines:
             old.SetAndObserveSegmentation(slicer.vtkSegmentation())
             self._add(role, node, old.GetDisplayNode().GetSliceIntersectionThickness())
 
-    def show_hot_spot(self, voxels: np.ndarray) -> None:
-        """`voxels` are flat indices into the scan's grid."""
-        shape = self._state.grid.shape
-        box = sets.box_of(voxels, shape)
-        inside = sets.filled(voxels, box, shape).view(np.uint8)
-        mask = Mask((Structure.of_label("Hot spot", 1),), inside[None], (0,))
-        self.show(HOT_SPOT, mask, box, "#ffffff", 3)
+    def show_box(self, box: Box | None) -> None:
+        """Frame a box of the scan's grid, one voxel clear of it. It does nothing if that is so."""
+        if box is None:
+            self.remove(FINDING)
+        elif box != self._box or FINDING not in self.nodes:
+            grid, cells = self._state.grid, (_BOX_CELLS,) * 3
+            sizes = (np.array(sets.shape_of(box)) + 2) / _BOX_CELLS
+            affine = grid.affine @ np.diag([*sizes[::-1], 1])
+            affine[:3, 3] = grid.to_ras(np.array([part.start - 1.5 for part in box]) + sizes / 2)
+            mask = Mask((Structure.of_label("Finding", 1),), np.ones((1, *cells), np.uint8), (0,))
+            node = slicer.vtkMRMLSegmentationNode()
+            add_segments(node, mask, Grid(cells, affine), color="#ffffff")
+            self._add(FINDING, node, 2)
+        self._box = box
+
+    def show_fix(self, edited: EditedMask, changes: Sequence[Change]) -> None:
+        """The voxels that a structure gains, in its colour. If none does, those that go."""
+        parts = [
+            (edited.structures[change.structure], change.voxels[change.added])
+            for change in changes
+            if change.added.any()
+        ] or [
+            (replace(edited.structures[change.structure], color=_REMOVED), change.voxels)
+            for change in changes
+        ]
+        box = sets.enclosing(sets.box_of(voxels, edited.shape) for _, voxels in parts)
+        drawn = (sets.filled(voxels, box, edited.shape) for _, voxels in parts)
+        self.show(FIX, Mask.from_binaries(drawn, [one for one, _ in parts]), box, None, 3)
 
     def show_version(
-        self, comparison: Comparison, structure: int | None, changes: Sequence[Change], color: str
+        self, edited: EditedMask, structure: int | None, changes: Sequence[Change], color: str
     ) -> None:
         """Whole structures as they would be, since a cut-out would show edges that aren't there."""
         changed = {change.structure: change for change in changes}
         indices = sorted({*changed, *([] if structure is None else [structure])})
-        boxes = [comparison.mask.box_of(index) for index in indices]
-        boxes += [sets.box_of(change.voxels, comparison.shape) for change in changes]
+        boxes = [edited.mask.box_of(index) for index in indices]
+        boxes += [sets.box_of(change.voxels, edited.shape) for change in changes]
         if not any(boxes):
             self.remove(VERSION)
             return
         box = sets.enclosing(filter(None, boxes))
 
         def drawn(index: int) -> np.ndarray:
-            inside = comparison.mask.inside(index, box)
+            inside = edited.mask.inside(index, box)
             if change := changed.get(index):
-                inside[sets.places_in(change.voxels, box, comparison.shape)] = change.added
+                inside[sets.places_in(change.voxels, box, edited.shape)] = change.added
             return inside
 
-        mask = Mask.from_binaries(map(drawn, indices), [comparison.structures[n] for n in indices])
+        mask = Mask.from_binaries(map(drawn, indices), [edited.structures[n] for n in indices])
         self.show(VERSION, mask, box, color, 3)
 
     def remove(self, role: str) -> None:
@@ -108,7 +134,8 @@ class Outlines:
         for view_id in view_ids:
             display.AddViewNodeID(view_id)
         display.SetVisibility(visible)
-        display.SetVisibility2DFill(False)
+        display.SetVisibility2DFill(role == FIX)
+        display.SetOpacity2DFill(_FIX_FILL)
         display.SetVisibility3D(False)
         display.SetSliceIntersectionThickness(thickness)
         display.SetSaveWithScene(False)

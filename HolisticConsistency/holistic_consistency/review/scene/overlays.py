@@ -31,6 +31,7 @@ from holistic_consistency.review.scene.segmentations import (
 from holistic_consistency.review.scene.state import COLORS, COPY, MASK, SCAN, ResultState
 from holistic_consistency.review.scene.volumes import add_volume
 from holistic_consistency.scoring.consistency import Member
+from holistic_consistency.scoring.findings.finding import Finding
 from holistic_consistency.scoring.run_lengths import RunLengths
 from holistic_consistency.scoring.votes import draws
 
@@ -128,6 +129,8 @@ def show_heatmap(
     state: ResultState, view: HeatmapView, loaded: vtk.vtkImageData | None = None
 ) -> None:
     """Put it in front in every view. `loaded` is its image in percent, if that is at hand."""
+    if view.kind and not state.result.has_model:
+        raise InputError("This mask was checked with no model, so it has no heatmap.")
     if view.kind:
         scan = scan_of(state)
         bring_back(state)
@@ -223,9 +226,22 @@ def jump_to(state: ResultState, structure_name: str, *, centred: bool = True) ->
     return True
 
 
+def go_to_finding(state: ResultState, finding: Finding, *, centred: bool = True) -> bool:
+    """Make it the current one, with its structure. False if it has no place to go to."""
+    bring_back(state)
+    state.finding = finding
+    name = next((s.name for s in state.result.structures if s.name == finding.structure), None)
+    place = finding.point or (finding.box and [(a + b - 1) // 2 for a, b in finding.box])
+    if not place:
+        return name is not None and jump_to(state, name, centred=centred)
+    state.structure = name or state.structure
+    jump_to_voxel(state, np.array(place), centred=centred)
+    return True
+
+
 def _seen_by_a_member(state: ResultState, structure_name: str) -> Patch:
     scored = [item for item in state.result.weakest_first if item.name == structure_name]
-    if not scored:
+    if not (scored and state.result.has_model):
         return NOTHING
     return background.run(_first_drawing, state.case(), scored[0])
 

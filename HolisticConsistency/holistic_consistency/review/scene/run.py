@@ -21,7 +21,7 @@ from holistic_consistency.images.pictures import picture_grid
 from holistic_consistency.images.seg_nrrd import write_seg_nrrd
 from holistic_consistency.models.reference import kind_of
 from holistic_consistency.results.case import Case, case_folder
-from holistic_consistency.results.segments import NOTHING, digest, mask_of
+from holistic_consistency.results.segments import NOTHING, DrawnSegment, digest, mask_of
 from holistic_consistency.review.scene.channels import (
     aligned_readings,
     export_picture,
@@ -63,14 +63,11 @@ class Run:
         self._exported = aligned_readings(volumes)
         grid = self._exported[0].grid
         region = _region_of(roi, volume, grid) if roi else None
-        # Never the node's name, which can hold the patient's. A new name can't meet an old case.
-        name = f"scan-{unique_name()}"
         out = Path(out).expanduser().absolute()
-        self.folder = case_folder(out, name)
+        self.folder = new_case_folder(out)
+        name = self.folder.name
         self._temporary: Path | None = None
         try:
-            with explained_write_errors(out):
-                self.folder.mkdir(parents=True)
             with explained_write_errors(Path(tempfile.gettempdir())):
                 self._temporary = Path(tempfile.mkdtemp(prefix="hc-"))
             mask = self._temporary / "mask.seg.nrrd"
@@ -202,6 +199,16 @@ class Workers:
             self._ending.append(stopped)
 
 
+def new_case_folder(out: Path) -> Path:
+    """An empty one, in the result folder `out`."""
+    out = Path(out).expanduser().absolute()
+    # Never the node's name, which can hold the patient's. A new name can't meet an old case.
+    folder = case_folder(out, f"scan-{unique_name()}")
+    with explained_write_errors(out):
+        folder.mkdir(parents=True)
+    return folder
+
+
 def region_within(points: np.ndarray, shape: tuple[int, ...]) -> Region | None:
     """The smallest box that holds the part of a grid inside the points' convex hull.
 
@@ -265,6 +272,16 @@ def _export_segmentation(
     stated: Grid,
 ) -> str:
     """Read on `grid`, and written as on `stated`. Returns the digest of what was written."""
+    segments = given_segments(node, volume, grid)
+    with explained_write_errors(path):
+        write_seg_nrrd(path, mask_of(segments, grid.shape), stated)
+    return digest(segments)
+
+
+def given_segments(
+    node: slicer.vtkMRMLSegmentationNode, volume: slicer.vtkMRMLVolumeNode, grid: Grid
+) -> list[DrawnSegment]:
+    """On `grid`, which is the volume's. Raises InputError for what can't be a mask of it."""
     segments = read_segments(node, grid, volume.GetParentTransformNode())
     if not segments:
         raise InputError("The chosen segmentation has no segments. Choose another, or none.")
@@ -279,6 +296,4 @@ def _export_segmentation(
                 f'The segment "{structure.name}" has the label value {structure.value}. '
                 f"Give it one from 1 to {MAX_LABEL}."
             )
-    with explained_write_errors(path):
-        write_seg_nrrd(path, mask_of(segments, grid.shape), stated)
-    return digest(segments)
+    return segments

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import slicer
@@ -12,11 +12,11 @@ import vtk
 from holistic_consistency.core.errors import HolisticConsistencyError, InputError, StorageError
 from holistic_consistency.images.grid import Grid
 from holistic_consistency.results.case import Case
-from holistic_consistency.results.hot_spots import Place
+from holistic_consistency.results.dismissals import dismissed_in
 from holistic_consistency.results.outcome import latest_decision
 from holistic_consistency.results.overlays import HeatmapView
 from holistic_consistency.review import background
-from holistic_consistency.review.live_case import LiveComparison
+from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.review.scene import editing, overlays, slice_views
 from holistic_consistency.review.scene.case_reader import CaseReader, load_heatmap
 from holistic_consistency.review.scene.channels import (
@@ -46,15 +46,6 @@ _SCAN_EVENTS = (
 )
 
 
-@dataclass(frozen=True)
-class PendingHotSpots:
-    """The hot spots of a case that has just been opened, which a thread may still be finding."""
-
-    live: Future[LiveComparison]
-    # Where the views were put, if at a hot spot.
-    place: Place | None
-
-
 def add_result(
     scene: slicer.vtkMRMLScene,
     case: Case,
@@ -63,17 +54,20 @@ def add_result(
     heatmap: HeatmapView,
     reviewer: str | None,
     fit_views: Callable[[], object],
-) -> tuple[ResultState, PendingHotSpots]:
-    """Show a case over `scan`, or its own, at its first hot spot or else its weakest structure.
+) -> ResultState:
+    """Show a case over `scan`, or its own, at its first finding or else its weakest structure.
 
     All waiting comes before the first node. On an error nothing is left behind.
     """
     own_scan = background.result_of(reader.scan) if reader.scan else None
     scored = background.result_of(reader.mask)
+    heatmap = heatmap if case.result.has_model else replace(heatmap, kind=None)
     levels = background.result_of(reader.heatmap) if reader.kind == heatmap.kind else None
     if heatmap.kind and not levels:
         levels = background.run(load_heatmap, case, heatmap.kind, scored.grid.shape)
-    place = reader.first_place()
+    # The findings may have changed since a case was read ahead, as its cohort grew.
+    case = background.result_of(reader.checked) if case.result.findings is None else case
+    dismissed = dismissed_in(case.home, case.result.mask_key)
     decision, decided, lost_edits = latest_decision(case, reviewer), None, None
     try:
         if decision and decision.departs_from(case.result):
@@ -96,7 +90,7 @@ def add_result(
         state = ResultState.create(scene, case)
         undo.callback(_remove_all, state)
         state.parameter_node.SetNodeReferenceID(SCAN, scan.GetID())
-        state.grid, state.decision = reading.grid, decision
+        state.grid, state.decision, state.dismissed = reading.grid, decision, dismissed
         state.set("scan_checksum", reading.checksum)
         state.set(_LOST_EDITS, lost_edits)
         state.set(LOADED_SCAN, bool(own_scan))
@@ -106,18 +100,19 @@ def add_result(
         slice_views.show_background(scene, scan)
         overlays.show_heatmap(state, heatmap, levels)
         fit_views()
-        _go_to_first(state, place)
+        _go_to_first(state)
         undo.pop_all()
-    return state, PendingHotSpots(reader.live, place)
+    return state
 
 
-def _go_to_first(state: ResultState, place: Place | None) -> None:
-    if place:
-        if place.structure is not None:
-            state.structure = state.result.structures[place.structure].name
-        overlays.jump_to_voxel(state, np.array(place.voxel), centred=False)
-    elif state.structure:
-        overlays.jump_to(state, state.structure, centred=False)
+def _go_to_first(state: ResultState) -> None:
+    dismissed, weakest = state.dismissed, state.structure
+    first = next((one for one in state.result.findings or () if one.key not in dismissed), None)
+    if not (first and overlays.go_to_finding(state, first, centred=False)) and weakest:
+        chosen = state.structure
+        overlays.jump_to(state, weakest, centred=False)
+        # A missing structure has no place, but is the one to draw.
+        state.structure = chosen
 
 
 def stand_in_for(state: ResultState, given: slicer.vtkMRMLSegmentationNode | None) -> None:
@@ -166,7 +161,7 @@ class ResultObserver:
         self,
         state: ResultState,
         changed: Callable[[], None],
-        pending: PendingHotSpots | None = None,
+        pending: Future[LiveCase] | None = None,
     ) -> None:
         self.state = state
         self.pending = pending

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from holistic_consistency.review.scene.nodes import (
     remove_node,
     take_out_of_folder,
 )
+from holistic_consistency.scoring.findings.finding import Finding
 
 SCENE_FORMAT = 1
 # Every node that a result owns has this attribute, with its role as the value.
@@ -106,6 +107,27 @@ class ResultState:
         self.set("structure", name)
 
     @property
+    def finding(self) -> Finding | None:
+        """The one that the reviewer went to last, if the result still has it."""
+        key, text = self.get("finding") or (None, None)
+        # Two findings with no box can share a key.
+        alike = [one for one in self.result.findings or () if one.key == key]
+        return next((one for one in alike if one.text == text), alike[0] if alike else None)
+
+    @finding.setter
+    def finding(self, finding: Finding) -> None:
+        self.set("finding", [finding.key, finding.text])
+
+    @property
+    def dismissed(self) -> frozenset[str]:
+        """The keys of the dismissed findings, as last read from the folder."""
+        return frozenset(self.get("dismissed") or ())
+
+    @dismissed.setter
+    def dismissed(self, keys: frozenset[str]) -> None:
+        self.set("dismissed", sorted(keys))
+
+    @property
     def decision(self) -> Decision | None:
         """The one whose mask is on show, under any unsaved edits."""
         stored = self.get("decision")
@@ -127,9 +149,19 @@ class ResultState:
         return bool((decision := self.decision) and decision.departs_from(self.result))
 
     def take_estimate(self) -> None:
-        """A calibration changes a run's estimates, and nothing else of it."""
-        self.result = self.case().result
-        self.set("result", self.result.to_json())
+        """A calibration changes a run's estimates, and its cohort its findings. The rest stays."""
+        stored = self.case().result
+        # A folder that can't be written to has not kept the findings that an older result gained.
+        found = self.result.findings if stored.findings is None else stored.findings
+        self._take(replace(stored, findings=found))
+
+    def take_findings(self, checked: CaseResult) -> None:
+        """`checked` is this very run, with its findings."""
+        self._take(replace(self.result, findings=checked.findings))
+
+    def _take(self, result: CaseResult) -> None:
+        self.result = result
+        self.set("result", result.to_json())
 
     def case(self) -> Case:
         """The folder, if it still holds this very run."""

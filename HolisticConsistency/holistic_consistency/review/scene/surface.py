@@ -12,7 +12,7 @@ from holistic_consistency.review.scene import overlays
 from holistic_consistency.review.scene.geometry import fill, vtk_matrix
 from holistic_consistency.review.scene.nodes import is_in, nodes_of_class, remove_node, set_visible
 from holistic_consistency.review.scene.state import ROLE_ATTRIBUTE, SCAN, ResultState
-from holistic_consistency.scoring.comparison import Comparison
+from holistic_consistency.scoring.live_mask import EditedMask
 
 SURFACE = "surface"
 # A larger structure is drawn from coarser cells, so that a liver holds nobody up.
@@ -34,27 +34,27 @@ class Surface:
         self._bared: dict[slicer.vtkMRMLViewNode, tuple[int, int]] = {}
 
     def follow(
-        self, state: ResultState | None, comparison: Comparison | None, last_edit: float
+        self, state: ResultState | None, edited: EditedMask | None, last_edit: float
     ) -> None:
         """Redraw it if need be, or remove it with no 3D view. `last_edit` is a monotonic time."""
         scan = state.node(SCAN) if state else None
-        names = [structure.name for structure in comparison.structures] if comparison else []
-        if not (state and scan and comparison and state.structure in names and self._is_in_view):
+        names = [structure.name for structure in edited.structures] if edited else []
+        if not (state and scan and edited and state.structure in names and self._is_in_view):
             self.remove()
             return
         index = names.index(state.structure)
-        subject, version = (comparison, index), (comparison.revision, state.get("grid"))
+        subject, version = (edited, index), (edited.revision, state.get("grid"))
         is_new = subject != self._subject or not is_in(self._scene, self._node)
         node = self._node = self._node if is_in(self._scene, self._node) else self._add_node()
         assert node is not None
         node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
         if is_new or (version != self._version and monotonic() - last_edit >= _PAUSE_SECONDS):
             self._subject, self._version = subject, version
-            box = comparison.mask.box_of(index)
-            mesh = surface_of(comparison.mask.inside(index, box), box, state.grid) if box else None
+            box = edited.mask.box_of(index)
+            mesh = surface_of(edited.mask.inside(index, box), box, state.grid) if box else None
             node.SetName(state.node_name(names[index]))
             node.SetAndObservePolyData(mesh or vtk.vtkPolyData())
-            node.GetDisplayNode().SetColor(*comparison.structures[index].rgb)
+            node.GetDisplayNode().SetColor(*edited.structures[index].rgb)
             if is_new and mesh:
                 _frame(node)
         set_visible(node, not overlays.is_put_away(state))

@@ -69,32 +69,39 @@ class ViewArranger:
         if self._window and (volume := volume_on_show(state)):
             slice_views.apply_window(volume, self._window)
 
-    def arrange(self, state: ResultState | None, live: LiveResult | None, last_edit: float) -> None:
+    def arrange(
+        self,
+        state: ResultState | None,
+        outlines: Outlines | None,
+        live: LiveResult | None,
+        last_edit: float,
+    ) -> None:
         """Bring views, outlines and surface up to date. `last_edit` is a monotonic time."""
         if self._scene.IsBatchProcessing():
             return
         if state and self._guard.is_wanted_back(state):
             overlays.bring_back(state)
         self.wants_side_by_side &= not self._model_views.was_left
-        layout = layout_for(state.result.members) if state and self.wants_side_by_side else None
+        members = state.result.members if state and self.wants_side_by_side else ()
+        layout = layout_for(members) if members else None
         self._model_views.show(layout)
         self._guard.watch(state)
         self._model_views.link()
         scan = state.node(SCAN) if state else None
         if scan and self.window(state) != self._window:
             self._window = None
-        if live and not scan:
-            live.outlines.clear()
+        if outlines and not scan:
+            outlines.clear()
         elif live:
             live.outline_models(layout)
             live.outline_new_run()
         if state:
-            self.confine(state, live)
-        self._surface.follow(state, live.case.comparison if live else None, last_edit)
+            self.confine(state, outlines)
+        self._surface.follow(state, live.case.edited if live else None, last_edit)
 
-    def confine(self, state: ResultState, live: LiveResult | None) -> None:
+    def confine(self, state: ResultState, outlines: Outlines | None) -> None:
         """Hide what would lie over another scan."""
-        self._guard.confine(state, live.outlines if live else None)
+        self._guard.confine(state, outlines)
 
     def close(self) -> None:
         """Go back to the usual layout, remove the surface, and stop following the views."""

@@ -120,14 +120,19 @@ def add_volume(
     return volume
 
 
+def voxels_on(volume: slicer.vtkMRMLVolumeNode, grid: Grid) -> np.ndarray:
+    """A view of its voxels, [k, j, i, component], on the grid of one of its readings."""
+    voxels = voxels_of(volume.GetImageData())
+    is_reversed = np.linalg.det(grid.affine) * np.linalg.det(volume_grid(volume).affine) < 0
+    return voxels[::-1] if is_reversed else voxels
+
+
 def export_volume(volume: slicer.vtkMRMLVolumeNode, grid: Grid, path: Path) -> None:
     """Write the voxels on the grid of one of their readings, and nothing about the patient.
 
     It runs on the interface's thread, so the voxels go to disk as they are, with no copy.
     """
-    voxels = voxels_of(volume.GetImageData())
-    if np.linalg.det(grid.affine) * np.linalg.det(volume_grid(volume).affine) < 0:
-        voxels = voxels[::-1]
+    voxels = voxels_on(volume, grid)
     lps = np.diag([-1.0, -1.0, 1.0]) @ grid.affine[:3]
     *directions, origin = (f"({','.join(map(repr, column))})" for column in lps.T.tolist())
     sizes, kinds = list(voxels.shape[2::-1]), ["domain"] * 3

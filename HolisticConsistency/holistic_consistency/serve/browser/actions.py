@@ -15,7 +15,7 @@ from holistic_consistency.serve.browser.view import View
 _LARGEST_BRUSH_MM = 200
 # These don't touch the open case, so they hold whichever case is on show.
 _ON_ANY_CASE = ("query", "page", "resize", "draw_audit")
-_JUMPS = ("hot_spot", "next_hot_spot", "previous_hot_spot", "jump_to", "decide")
+_JUMPS = ("finding", "next_finding", "previous_finding", "jump_to", "decide")
 
 
 class StaleActionError(InputError):
@@ -62,7 +62,11 @@ def _show_decision(session: ReviewSession, decision: str, **answers: Any) -> Non
 
 
 def _adopt(session: ReviewSession, version: str | None) -> str | None:
-    return None if session.hot_spots.adopt(version) else "The mask already has this version here."
+    return None if session.corrections.adopt(version) else "The mask already has this version here."
+
+
+def _dismiss(session: ReviewSession, number: int, dismissed: bool) -> None:
+    session.findings.set_dismissed(number, dismissed is True)
 
 
 def _stroke(
@@ -135,13 +139,16 @@ _SESSION_ACTIONS: dict[str, Callable[..., object]] = {
     "jump_to": lambda session, structure: session.views.jump_to(structure),
     "channel": lambda session, value: session.views.set_channel(int(value)),
     "window": lambda session, value: session.views.set_window(value),
-    "next_hot_spot": lambda session: session.hot_spots.next(),
-    "previous_hot_spot": lambda session: session.hot_spots.previous(),
-    "hot_spot": lambda session, number: session.hot_spots.go_to(number),
-    "preview": lambda session, version: session.hot_spots.preview(version),
-    "next_version": lambda session: session.hot_spots.next_version(),
-    "previous_version": lambda session: session.hot_spots.previous_version(),
+    "next_finding": lambda session: session.findings.next(),
+    "previous_finding": lambda session: session.findings.previous(),
+    "finding": lambda session, number: session.findings.go_to(number),
+    "preview": lambda session, version: session.corrections.preview(version),
+    "next_version": lambda session: session.corrections.next_version(),
+    "previous_version": lambda session: session.corrections.previous_version(),
     "adopt": _adopt,
+    "preview_fix": lambda session: session.corrections.preview_fix(),
+    "apply_fix": lambda session: session.corrections.apply_fix(),
+    "dismiss": _dismiss,
 }
 # What the browser's own brush and views do.
 _VIEW_ACTIONS: dict[str, Callable[..., object]] = {

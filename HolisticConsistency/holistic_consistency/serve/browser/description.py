@@ -22,8 +22,8 @@ from holistic_consistency.review.questions import Question
 from holistic_consistency.review.session import ReviewSession
 from holistic_consistency.serve.browser.state import BrowserState
 
-# A whole-body scan can have thousands. The list moves on as the reviewer does.
-_HOT_SPOT_ROWS = 50
+# A thousand structures can give as many. The list moves on as the reviewer does.
+_FINDING_ROWS = 50
 _AUDIT_FIELDS = ("size", "largest", "next_size", "text", "next_step")
 _WORDS = {
     "keys": {name: asdict(key) | {"sequence": key.sequence} for name, key in KEYS.items()},
@@ -71,6 +71,7 @@ def _worklist(session: ReviewSession) -> dict[str, Any]:
         "listed": page.total,
         "order": worklist.order_text,
         "figure": "Est. Dice" if worklist.has_estimates else "Combined",
+        "has_scores": worklist.has_scores,
         "audit": audit and {name: getattr(audit, name) for name in _AUDIT_FIELDS},
         "query": asdict(worklist.query),
         "structures": worklist.structures,
@@ -82,13 +83,15 @@ def _row(row: Row, query: Query) -> dict[str, Any]:
     structure = query.structure or row.weakest_structure
     asked_for = query.structure or query.order == "structure"
     detail = [row.status_text] * (row.status_text != "Unreviewed")
-    if structure and (asked_for or not detail):
+    if structure and row.hc is not None and (asked_for or not detail):
         detail.insert(0, f"{row.structure_figure(query.structure)} {structure}")
     return {
         "case": row.case,
         "hc": format_score(row.hc),
         "figure": row.figure,
         "suggestion": row.shown_suggestion,
+        "finding": display.first_finding(row),
+        "serious": display.has_serious_finding(row),
         "detail": ", ".join(detail),
         "status": row.outcome.status if row.can_open else row.status,
         "details": row.details,
@@ -98,7 +101,7 @@ def _row(row: Row, query: Query) -> dict[str, Any]:
 def _case(state: BrowserState, result: CaseResult) -> dict[str, Any]:
     session = state.session
     worklist, edits, overlays = session.worklist, session.edits, session.overlays
-    edited, scan = session.hot_spots.agreement_after_edits, session.shown.volume_node
+    edited, scan = session.agreement_after_edits, session.shown.volume_node
     lowest, legend = wording.lowest_hc(result), overlays.legend
     return {
         "name": worklist.case,
@@ -106,10 +109,11 @@ def _case(state: BrowserState, result: CaseResult) -> dict[str, Any]:
         "rescored": worklist.rescored,
         "hc": format_score(result.hc),
         "sentence": edited.sentence if edited else wording.explain_score(result),
-        "weakest": lowest and f"Lowest HC: {lowest.name}, {format_score(lowest.hc)}",
+        "has_model": result.has_model,
+        "weakest": f"Lowest HC: {lowest.name}, {format_score(lowest.hc)}" if lowest else "",
         "estimate": asdict(session.estimate),
         "agreement": format_score(edited.value) if edited else None,
-        "structures": _structures(session),
+        "structures": _structures(session, result),
         "voxel_mm": min(scan.GetSpacing()) if scan else 1,
         "is_picture": not result.scan.has_spacing,
         "mask": overlays.mask_visible,
@@ -125,24 +129,31 @@ def _case(state: BrowserState, result: CaseResult) -> dict[str, Any]:
         "autosaved": edits.autosaved,
         "draft": edits.draft and edits.draft.text,
         "has_newer_mask": edits.has_newer_mask,
-        **_hot_spots(session),
+        **_findings(session),
         **_decisions(session, result),
     }
 
 
-def _hot_spots(session: ReviewSession) -> dict[str, Any]:
-    hot_spots = session.hot_spots
-    spots, current = hot_spots.listed, hot_spots.current
-    place = spots.index(current) if current else 0
-    first = place - place % _HOT_SPOT_ROWS
+def _findings(session: ReviewSession) -> dict[str, Any]:
+    findings, corrections = session.findings, session.corrections
+    listed, current = findings.listed, findings.current
+    place = current.number - 1 if current else 0
+    first = place - place % _FINDING_ROWS
     return {
-        "hot_spots": [asdict(spot) for spot in spots[first : first + _HOT_SPOT_ROWS]],
-        "later_hot_spots": len(spots[first + _HOT_SPOT_ROWS :]),
-        "hot_spot": current and current.number,
-        "hot_spot_line": hot_spots.line,
-        "loading": hot_spots.loading,
-        "versions": [asdict(version) for version in hot_spots.versions],
-        "version": hot_spots.version and hot_spots.version.id,
+        "findings": [
+            {"number": one.number, "text": one.finding.text, "marks": one.marks}
+            for one in listed[first : first + _FINDING_ROWS]
+        ],
+        "later_findings": len(listed[first + _FINDING_ROWS :]),
+        "can_step": not all(one.dismissed for one in listed),
+        "finding": current and current.number,
+        "finding_line": findings.line,
+        "structure": session.views.structure,
+        "versions": [asdict(version) for version in corrections.versions],
+        "version": corrections.version and corrections.version.id,
+        "change": corrections.change,
+        "fix": corrections.fix,
+        "is_fix_on_show": corrections.is_fix_on_show,
     }
 
 
@@ -162,13 +173,13 @@ def _decisions(session: ReviewSession, result: CaseResult) -> dict[str, Any]:
     }
 
 
-def _structures(session: ReviewSession) -> list[dict[str, Any]]:
-    column, edited = session.estimate.column, session.hot_spots.agreement_after_edits
+def _structures(session: ReviewSession, result: CaseResult) -> list[dict[str, Any]]:
+    column, edited = session.estimate.column, session.agreement_after_edits
     return [
         {
             "name": row.name,
             "color": row.color,
-            "hc": "absent" if row.hc is None else format_score(row.hc),
+            "hc": _hc_of(row, result),
             "agreement": format_score(row.agreement)
             if edited and row.agreement is not None
             else None,
@@ -178,6 +189,12 @@ def _structures(session: ReviewSession) -> list[dict[str, Any]]:
         }
         for row in session.structures
     ]
+
+
+def _hc_of(row: display.StructureRow, result: CaseResult) -> str:
+    if not result.has_model:
+        return "" if row.voxels else "absent"
+    return "absent" if row.hc is None else f"HC {format_score(row.hc)}"
 
 
 def _decision(decision: Decision, earlier: bool) -> dict[str, Any]:

@@ -25,7 +25,6 @@ class BrowserState:
         self._folder, self._scans = folder, scans
         self._changed = changed
         self._shown: object = None
-        self._hot_spot: int | None = None
         self._app = SlicerApp()
         self.layout = Layout(self._app, changed)
         self.session = session = ReviewSession(self._app.scene)
@@ -53,11 +52,6 @@ class BrowserState:
         """Make the views follow the session. Called between actions, when the scene is at rest."""
         session = self.session
         self.layout.place(session.views.side_by_side)
-        # A jump that waited for the hot spots comes with no action.
-        hot_spot = spot.number if (spot := session.hot_spots.current) else None
-        if hot_spot and not self._hot_spot:
-            self.layout.jumped()
-        self._hot_spot = hot_spot
         if session.shown.showing is not self._shown:
             self._shown, self.showing = session.shown.showing, secrets.token_hex(8)
             if self._shown:

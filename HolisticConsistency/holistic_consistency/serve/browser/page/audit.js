@@ -7,7 +7,7 @@ let audit;
 
 export function renderAudit({ worklist, words }) {
   audit = worklist.audit;
-  $("audit").hidden = !audit;
+  $("audit").hidden = !audit || !worklist.has_scores;
   if (!audit) return;
   text("audit", audit.size ? `Audit: ${audit.text}` : "Draw an audit sample…");
   text("audit-title", `Audit sample: ${audit.text}`);

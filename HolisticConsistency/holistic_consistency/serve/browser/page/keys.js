@@ -20,7 +20,7 @@ export function renderKeys({ words }) {
 
 function perform(action) {
   if (action === "accept" || action === "reject") return decide(`${action}ed`);
-  if (action.endsWith("hot_spot")) showTab("hot-spots");
+  if (action.endsWith("finding")) showTab("findings");
   ask(action);
 }
 

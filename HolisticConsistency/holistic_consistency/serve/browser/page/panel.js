@@ -1,56 +1,16 @@
-// The open case's score, and its four tabs: hot spots, structures, overlays and history.
+// The open case's score, and its four tabs: findings, structures, overlays and history.
 
 import { ask } from "./asking.js";
 import { $, all, element, fill, options, setValue, swatch, text, toneOf } from "./dom.js";
+import { renderFindings } from "./findings.js";
 import { chooseStructure } from "./toolbar.js";
 
 const percent = (share) => `${Math.round(share * 100)}%`;
 const duration = (seconds) => (seconds < 90 ? `${seconds} s` : `${Math.round(seconds / 60)} min`);
-let revealed;
 
 export function showTab(name) {
   all("#tabs button").forEach((tab) => (tab.ariaSelected = tab.dataset.tab === name));
   all("#pages > section").forEach((page) => (page.hidden = page.dataset.page !== name));
-}
-
-function versionChooser({ versions, version }) {
-  const previewed = versions.find(({ id }) => id === version);
-  const choice = element("select", { id: "version", ariaLabel: "Version to preview" });
-  options(choice, [["", "Preview a version…"], ...versions.map(({ id, name }) => [id, name])], version ?? "");
-  choice.onchange = () => ask("preview", { version: choice.value || null });
-  const step = (sign, way) =>
-    element("button.icon", { id: `${way}-version`, ariaLabel: `${way} version`, onclick: () => ask(`${way}_version`) }, sign);
-  const adopt = ({ detail }) => detail < 2 && ask("adopt", { version: previewed.id });
-  return element(
-    "div.versions",
-    {},
-    step("‹", "previous"),
-    choice,
-    step("›", "next"),
-    previewed ? element("p.muted", {}, swatch(previewed.color), previewed.change) : element("p.muted", {}, "The arrows step through them."),
-    element("button.primary", { id: "adopt", onclick: adopt, disabled: !previewed }, "Adopt this version"),
-  );
-}
-
-function renderHotSpots(shown) {
-  const { hot_spots: spots, hot_spot: current, hot_spot_line: line, versions, version } = shown;
-  const focused = document.activeElement.id;
-  const row = ({ number, sentence, status }) =>
-    element(
-      `button.row.${status}`,
-      { ariaCurrent: number === current, onclick: () => ask("hot_spot", { number }) },
-      element("span.number", {}, String(number)),
-      element("span.grow.wrap", {}, sentence.replace(/ ml\b/, "\u00a0ml")),
-    );
-  const changed = fill($("hot-spots"), [spots, current, versions, version, spots.length || line], () =>
-    spots.length
-      ? spots.map((spot) => [row(spot), spot.number === current && versions.length && versionChooser(shown)])
-      : [element("p.muted", {}, line)],
-  );
-  text("later-hot-spots", shown.later_hot_spots ? `${shown.later_hot_spots.toLocaleString("en")} more follow.` : "");
-  if (changed && focused) $(focused)?.focus({ preventScroll: true });
-  if (revealed !== (revealed = current)) $("hot-spots").querySelector(".versions")?.scrollIntoView({ block: "nearest" });
-  $("next-hot-spot").disabled = $("previous-hot-spot").disabled = !spots.length && !shown.loading;
 }
 
 function structureRow({ name, color, hc, agreement, volume, figure, verdict }) {
@@ -63,7 +23,7 @@ function structureRow({ name, color, hc, agreement, volume, figure, verdict }) {
     { onclick: go, title: `Go to ${name}` },
     swatch(color),
     element("span.grow.wrap", {}, name, element("small", {}, verdict ? `${volume}, ${verdict}` : volume)),
-    element("span.figures", {}, hc === "absent" ? hc : `HC ${hc}`, agreement && element("small", {}, `now ${agreement}`)),
+    element("span.figures", {}, hc, agreement && element("small", {}, `now ${agreement}`)),
     figure && element("small.below", {}, figure),
   );
 }
@@ -129,9 +89,9 @@ export function renderPanel({ case: shown, words }) {
   $("live").hidden = shown.agreement === null;
   text("agreement", shown.agreement);
   text("agreement-title", words.agreement);
-  text("hot-spot-line", shown.hot_spot_line);
+  all("[data-needs=model]").forEach((part) => (part.hidden = !shown.has_model));
   renderEstimate(shown.estimate);
-  renderHotSpots(shown);
+  renderFindings(shown);
   fill($("structures"), shown.structures, (structures) => structures.map(structureRow));
   renderOverlays(shown, words);
   fill($("history"), [shown.history, shown.outcome, shown.has_newer_mask], ([history, outcome, newer]) => [
@@ -142,11 +102,9 @@ export function renderPanel({ case: shown, words }) {
 }
 
 all("#tabs button").forEach((tab) => (tab.onclick = () => showTab(tab.dataset.tab)));
-$("next-hot-spot").onclick = () => ask("next_hot_spot");
-$("previous-hot-spot").onclick = () => ask("previous_hot_spot");
 $("heatmap-structure").onchange = ({ target }) => ask("heatmap_structure", { value: target.value || null });
 $("heatmap-side").onchange = ({ target }) => ask("heatmap_side", { value: target.value });
 for (const name of ["opacity", "threshold"]) $(name).oninput = ({ target }) => ask(name, { value: target.valueAsNumber });
 $("mask").onchange = ({ target }) => ask("mask", { visible: target.checked });
 $("no-members").onclick = () => ask("members", { members: [] });
-showTab("hot-spots");
+showTab("findings");

@@ -36,12 +36,8 @@ export function renderToolbar({ case: shown, layout, words, showing }) {
   $("toolbar").disabled = !shown;
   if (!shown) return;
   options($("brush-structure"), shown.structures.map(({ name }) => [name, name]));
-  // The brush takes up a hot spot's structure on arrival, and the weakest one in a new case.
-  const spot = shown.hot_spots.find(({ number }) => number === shown.hot_spot);
-  if (followed !== (followed = `${showing} ${shown.hot_spot}`)) {
-    const wanted = shown.structures.find(({ name }) => name === spot?.structure) ?? shown.structures[0];
-    $("brush-structure").value = wanted?.name;
-  }
+  // The brush takes up the structure under review on arrival. In between, any can be chosen.
+  if (followed !== (followed = `${showing} ${shown.finding}`)) $("brush-structure").value = shown.structure ?? shown.structures[0]?.name;
   readBrush();
   $("undo").disabled = !shown.can_undo;
   $("redo").disabled = !shown.can_redo;

@@ -23,6 +23,7 @@ function row(item, open) {
       element("small.clip.grow", {}, item.detail),
       item.suggestion && element(`small.suggestion.${toneOf(item.suggestion)}`, {}, item.suggestion),
     ),
+    element(item.serious ? "small.finding.serious" : "small.finding", {}, item.serious && element("b", {}, "Serious. "), item.finding),
   );
 }
 
@@ -38,8 +39,9 @@ export function renderWorklist({ worklist, words, case: shown }) {
   options($("structure-filter"), [["", "Any"], ...worklist.structures.map((name) => [name, name])], query.structure ?? "");
   $("more-filters").ariaPressed = Boolean(query.structure || query.max_score !== null);
 
+  $("worklist").classList.toggle("unscored", !worklist.has_scores && query.max_score === null);
   text("figure-title", worklist.figure);
-  $("listed").title = words.combined;
+  $("listed").title = worklist.has_scores ? words.combined : "";
   text("listed", `${listed.toLocaleString("en")} ${listed === 1 ? "case" : "cases"}, ${worklist.order}`);
   fill($("rows"), [rows, shown?.name], () =>
     rows.length ? rows.map((item) => row(item, shown?.name)) : [element("p.muted", {}, "No case matches.")],

@@ -1,4 +1,4 @@
-"""Visiting hot spots, adopting versions, undoing, and following strokes."""
+"""Visiting findings, adopting versions, undoing, and following strokes."""
 
 import contextlib
 import shutil
@@ -9,17 +9,21 @@ import pytest
 import slicer
 
 from holistic_consistency.core.errors import InputError
-from holistic_consistency.results.case import HOT_SPOTS
 from holistic_consistency.review.parts import tracker
 from holistic_consistency.review.scene import case_reader
 from holistic_consistency.review.scene.geometry import affine_of, voxels_of
 from holistic_consistency.review.scene.nodes import nodes_of_class
 from support import results
-from support.guided import drawn, settle
+from support.guided import GUIDED, drawn, settle
 from support.results import CYST, DOUBTED, KIDNEY, LIVER, MORE_LIVER, OBLIQUE, SHAPE
 from support.scenes import paint
 
 FAR_CORNER = np.s_[14:19, 22:28, 28:34]
+
+
+@pytest.fixture
+def case(case):
+    return results.set_findings(case, GUIDED)
 
 
 @pytest.fixture
@@ -42,8 +46,8 @@ def stroke(session, name, box, *, erase=False):
 
 
 def go_to(session, structure):
-    session.hot_spots.go_to(
-        next(one.number for one in session.hot_spots.listed if one.structure == structure)
+    session.findings.go_to(
+        next(one.number for one in session.findings.listed if one.finding.structure == structure)
     )
 
 
@@ -52,26 +56,22 @@ def heat(session):
 
 
 def visit(session, count):
-    return [session.hot_spots.next() and session.hot_spots.current.number for _ in range(count)]
+    return [session.findings.next() and session.findings.current.number for _ in range(count)]
 
 
-def test_hot_spots_come_with_a_tick_and_agreement_starts_at_the_stored_score(session, case):
+def test_findings_come_at_once_and_agreement_starts_at_the_stored_score(session, case):
     heard = []
-    session.on_change.append(lambda: heard.append(session.hot_spots.loading))
+    session.on_change.append(lambda: heard.append(session.loading))
     session.shown.open_case(case.folder)
-    assert (session.hot_spots.listed, session.hot_spots.agreement) == ([], None)
+    assert [one.finding for one in session.findings.listed] == list(GUIDED)
+    assert session.agreement is None
     settle(session)
     session.poll()
     assert heard == [True, False]
-    assert (session.hot_spots.agreement.value, session.hot_spots.agreement.edited) == (
+    assert (session.agreement.value, session.agreement.edited) == (
         case.result.hc,
         False,
     )
-    assert [one.sentence for one in session.hot_spots.listed] == [
-        "1 of 2 sub-models sees cyst here, which the mask lacks, 0.071 ml",
-        "The models are unsure that this is background, 0.32 ml",
-        "1 of 2 sub-models sees more liver here, 0.74 ml",
-    ]
 
 
 @pytest.fixture
@@ -83,10 +83,7 @@ def slow_reading(monkeypatch):
     gate.set()
 
 
-@pytest.mark.parametrize("stored", [True, False], ids=["stored", "searched for"])
-def test_a_case_opens_at_its_first_hot_spot(stage, session, case, stored):
-    if not stored:
-        (case.folder / HOT_SPOTS).unlink()
+def test_a_case_opens_at_its_first_finding(stage, session, case):
     views = [stage.add_view(name, name) for name in ("Axial", "Coronal", "Sagittal")]
     session.shown.fit_views = lambda: [view.logic.FitSliceToAll() for view in views]
     session.shown.open_case(case.folder)
@@ -95,93 +92,77 @@ def test_a_case_opens_at_its_first_hot_spot(stage, session, case, stored):
     assert where(CYST)[tuple(np.rint(OBLIQUE.to_index(point)).astype(int))]
     assert session.views.structure == "cyst"
     settle(session)
-    assert session.hot_spots.current.number == 1
+    assert session.findings.current.number == 1
     assert np.array_equal(planes, [affine_of(view.node.GetSliceToRAS())[:3] for view in views])
 
 
-def test_late_hot_spots_leave_the_reviewer_where_they_went(session, case, slow_reading):
+def test_stepping_does_not_wait_for_the_members(session, case, monkeypatch, slow_reading):
+    monkeypatch.setattr(tracker, "_PATIENCE_SECONDS", 0)
     session.shown.open_case(case.folder)
+    assert visit(session, 2) == [2, 3]
+    session.overlays.set_heatmap_structure("liver")
+    assert session.loading and "not limited" in session.overlays.legend.meaning
     session.views.jump_to("kidney")
     slow_reading.set()
     settle(session)
-    assert (session.hot_spots.current, session.views.structure) == (None, "kidney")
+    assert session.views.structure == "kidney" and "liver" in session.overlays.legend.title
 
 
-@pytest.mark.parametrize("meanwhile", ["nothing", "a stroke", "another case"])
-def test_a_step_while_loading_is_taken_later(session, case, monkeypatch, slow_reading, meanwhile):
-    monkeypatch.setattr(tracker, "_PATIENCE_SECONDS", 0)
-    session.shown.open_case(case.folder)
-    assert not session.hot_spots.next()
-    session.overlays.set_heatmap_structure("liver")
-    assert session.hot_spots.loading and "will jump" in session.hot_spots.line
-    assert "not limited" in session.overlays.legend.meaning
-    if meanwhile == "a stroke":
-        stroke(session, "liver", FAR_CORNER)
-    elif meanwhile == "another case":
-        session.shown.open_case(case.folder)
-    slow_reading.set()
-    settle(session)
-    assert session.hot_spots.current.number == (2 if meanwhile == "nothing" else 1)
-    assert ("liver" in session.overlays.legend.title) == (meanwhile != "another case")
-
-
-def test_a_jump_takes_every_view_into_the_hot_spot(stage, session, case):
+def test_a_jump_takes_every_view_into_the_finding(stage, session, case):
     views = [stage.add_view(name, name) for name in ("Axial", "Coronal", "Sagittal")]
     session.shown.open_case(case.folder)
     move = results.rigid((5, 10, -20), (30, -4, 9))
     session.shown.volume_node.SetAndObserveTransformNodeID(stage.add_transform(move).GetID())
     for box in (DOUBTED, MORE_LIVER, CYST, DOUBTED, MORE_LIVER):
-        assert session.hot_spots.next()
+        assert session.findings.next()
         for view in views:
             centre = np.linalg.inv(move) @ [*view.world_of_pixels()[160, 160], 1]
             assert where(box)[tuple(np.rint(OBLIQUE.to_index(centre[:3])).astype(int))]
-    assert session.hot_spots.line.startswith("Hot spot 3 of 3: 1 of 2 sub-models sees more liver")
-    assert session.hot_spots.previous()
-    assert session.hot_spots.current.number == 2
+    assert session.findings.line == "Finding 3 of 3. A member sees more liver."
+    assert session.findings.previous()
+    assert session.findings.current.number == 2
 
 
-def test_dealing_with_hot_spots_neither_skips_nor_repeats_others(session, opened):
-    assert session.hot_spots.adopt("model1_head1")
-    assert [one.status for one in session.hot_spots.listed] == ["settled", "new", "new"]
-    assert visit(session, 3) == [2, 3, 2]
-    stroke(session, "liver", np.s_[5:15, 5:15, 14:16])
-    stroke(session, "kidney", FAR_CORNER)
-    assert "less kidney" in session.hot_spots.listed[3].sentence
-    assert session.hot_spots.listed[2].volume_ml == pytest.approx(300 * OBLIQUE.voxel_ml)
-    assert visit(session, 3) == [3, 4, 2]
+def test_a_finding_is_edited_only_by_its_own_structure_in_its_own_box(session, opened):
+    def edited():
+        return [one.edited for one in session.findings.listed]
+
+    stroke(session, "liver", FAR_CORNER)
+    stroke(session, "kidney", MORE_LIVER)
+    assert edited() == [False, False, False]
+    assert session.corrections.adopt("model1_head1")
+    stroke(session, "spleen", DOUBTED)
+    assert edited() == [True, True, False]
+    assert visit(session, 3) == [2, 3, 1]
     session.edits.discard(unsaved="discard")
     session.poll()
-    assert [one.status for one in session.hot_spots.listed] == ["seen", "seen", "seen", "settled"]
-    assert session.hot_spots.agreement.value == session.shown.result.hc
+    assert edited() == [False, False, False]
+    assert session.agreement.value == session.shown.result.hc
 
 
 def test_versions_are_stepped_through_and_replace_each_other(session, opened):
     go_to(session, "liver")
-    assert [version.id for version in session.hot_spots.versions] == [
+    assert [version.id for version in session.corrections.versions] == [
         one.id for one in results.MEMBERS
     ]
     with pytest.raises(InputError, match="No version is on show"):
-        session.hot_spots.adopt()
-    assert not session.hot_spots.adopt("model0_head0")
+        session.corrections.adopt()
+    assert not session.corrections.adopt("model0_head0")
     assert session.edits.node is None
     for expected in ("model0_head0", "model0_head1"):
-        session.hot_spots.next_version()
-        assert session.hot_spots.version.id == expected
-    assert session.hot_spots.version.change == "Adds 0.74 ml of liver"
-    assert session.hot_spots.adopt()
+        session.corrections.next_version()
+        assert session.corrections.version.id == expected
+    assert session.corrections.change == "Adds 0.74 ml of liver"
+    assert session.corrections.adopt()
     assert np.array_equal(drawn(session.edits.node, OBLIQUE)["liver"], where(LIVER, MORE_LIVER))
-    assert "quality" not in session.hot_spots.agreement.sentence
-    assert session.hot_spots.agreement.value < session.shown.result.hc
-    assert session.hot_spots.adopt("model0_head0")
+    assert "quality" not in session.agreement.sentence
+    assert session.agreement.value < session.shown.result.hc
+    assert session.corrections.adopt("model0_head0")
     assert not session.edits.are_unsaved
-    # A member still differs there, but the reviewer has chosen.
-    assert session.hot_spots.current.status == "settled"
-    stroke(session, "liver", np.s_[5:6, 5:6, 14:15])
-    assert session.hot_spots.current.status == "seen"
-    session.hot_spots.previous_version()
-    assert session.hot_spots.version.id == "model1_head1"
+    session.corrections.previous_version()
+    assert session.corrections.version.id == "model1_head1"
     with pytest.raises(InputError, match="no version"):
-        session.hot_spots.adopt("majority")
+        session.corrections.adopt("majority")
 
 
 @pytest.mark.parametrize("structures", [results.STRUCTURES, results.REGIONS], ids=["one", "two"])
@@ -189,11 +170,17 @@ def test_adopting_is_right_in_one_layer_and_in_two(session, tmp_path, structures
     labels = results.labels()
     labels[KIDNEY] = 0
     labels[7:13, 18:25, 18:21] = 1
-    case = results.write_result(tmp_path, grid=OBLIQUE, structures=structures, drawn=labels)
+    case = results.write_result(
+        tmp_path,
+        grid=OBLIQUE,
+        structures=structures,
+        drawn=labels,
+        findings=[results.finding(one.name, box=KIDNEY) for one in structures],
+    )
     session.shown.open_case(case.folder)
-    for _ in range(8):
-        session.hot_spots.next()
-        session.hot_spots.adopt("model0_head0")
+    for _ in range(len(structures)):
+        session.findings.next()
+        session.corrections.adopt("model0_head0")
     now = drawn(session.edits.node, OBLIQUE)
     for structure in structures:
         assert np.array_equal(now[structure.name], np.isin(results.labels(), structure.labels))
@@ -206,7 +193,7 @@ def test_adopting_spares_the_users_own_segment_and_restores_a_deleted_one(sessio
     stroke(session, "mine", np.s_[6:9, 6:9, 15:18])
     for structure, version in (("liver", "model0_head1"), ("cyst", "model1_head1")):
         go_to(session, structure)
-        assert session.hot_spots.adopt(version)
+        assert session.corrections.adopt(version)
     now = drawn(session.edits.node, OBLIQUE)
     assert np.array_equal(now["liver"], where(LIVER, MORE_LIVER))
     assert np.array_equal(now["cyst"], where(CYST))
@@ -246,7 +233,7 @@ def test_undo_interleaves_adopting_with_strokes(session, opened, front_end):
     def now():
         session.poll()
         masks = {name: one.tobytes() for name, one in drawn(session.edits.node, OBLIQUE).items()}
-        return masks, session.hot_spots.agreement, heat(session).tobytes()
+        return masks, session.agreement, heat(session).tobytes()
 
     states = [now()]
     for structure, version, box in (
@@ -254,7 +241,7 @@ def test_undo_interleaves_adopting_with_strokes(session, opened, front_end):
         ("cyst", "model1_head1", np.s_[6:9, 6:9, 6:9]),
     ):
         go_to(session, structure)
-        assert session.hot_spots.adopt(version)
+        assert session.corrections.adopt(version)
         states.append(now())
         with session.edits.undoable():
             stroke(session, "kidney", box)
@@ -267,7 +254,7 @@ def test_undo_interleaves_adopting_with_strokes(session, opened, front_end):
         redo()
         assert now() == expected
     go_to(session, "liver")
-    assert session.hot_spots.adopt("model0_head0")
+    assert session.corrections.adopt("model0_head0")
     undo()
     assert now() == states[2]
 
@@ -306,14 +293,15 @@ def test_a_saved_scene_keeps_edits_but_no_limit_or_outline(
     stroke(session, "kidney", FAR_CORNER)
     session.overlays.set_heatmap_structure("liver")
     go_to(session, "liver")
-    session.hot_spots.next_version()
+    session.corrections.next_version()
     stage.save(tmp_path / "scene.mrb")
     later = open_stage()
     again = later.session
     assert later.load(tmp_path / "scene.mrb")
     settle(again)
-    assert again.hot_spots.agreement == session.hot_spots.agreement
-    assert len(nodes_of_class(later.scene, "vtkMRMLSegmentationNode")) == 1
+    assert again.agreement == session.agreement
+    outlined = {one.GetName() for one in nodes_of_class(later.scene, "vtkMRMLSegmentationNode")}
+    assert outlined == {"Edited mask of phantom", "Finding of phantom"}
     # The grid is left-handed, so Slicer has reversed the slices.
     assert np.array_equal(heat(later.session)[::-1] > 0, where(CYST, MORE_LIVER, FAR_CORNER))
 
@@ -322,28 +310,28 @@ def test_the_next_case_leaves_nothing_behind_but_the_window(stage, session, open
     session.views.set_window("CT lung")
     session.overlays.set_heatmap_side("surplus")
     go_to(session, "liver")
-    session.hot_spots.next_version()
+    session.corrections.next_version()
     session.shown.open_case(case.folder)
     assert len(nodes_of_class(stage.scene, "vtkMRMLSegmentationNode")) == 1
     assert (
-        session.hot_spots.current,
+        session.findings.current.number,
         session.overlays.heatmap_filter.side,
         session.views.window,
-    ) == (None, "all", "CT lung")
+    ) == (1, "all", "CT lung")
     display = session.shown.volume_node.GetDisplayNode()
     assert (display.GetWindow(), display.GetLevel()) == (1500, -600)
     display.SetWindowLevel(10, 10)
     assert session.views.window is None
-    session.hot_spots.next()
+    session.findings.next()
     stage.scene.Clear(False)
     session.poll()
-    assert (session.hot_spots.listed, session.hot_spots.agreement, session.views.notice) == (
+    assert (session.findings.listed, session.agreement, session.views.notice) == (
         [],
         None,
         None,
     )
     with pytest.raises(InputError, match="no result"):
-        session.hot_spots.next()
+        session.findings.next()
 
 
 def test_a_lost_folder_is_a_notice_until_it_is_back(session, case, tmp_path, slow_reading):
@@ -353,9 +341,9 @@ def test_a_lost_folder_is_a_notice_until_it_is_back(session, case, tmp_path, slo
     settle(session)
     assert "no longer in" in session.views.notice
     with pytest.raises(InputError, match="no longer in"):
-        session.hot_spots.next()
+        session.corrections.next_version()
     shutil.move(tmp_path / "away", case.folder)
-    assert session.hot_spots.next()
+    session.corrections.next_version()
     assert session.views.notice is None
 
 

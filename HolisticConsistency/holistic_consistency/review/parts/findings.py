@@ -1,0 +1,105 @@
+"""What may be wrong in the case on show, and going from one place to the next."""
+
+from collections.abc import Callable
+
+from holistic_consistency.core.errors import InputError
+from holistic_consistency.results.dismissals import dismissed_in, set_dismissed
+from holistic_consistency.review import background
+from holistic_consistency.review.display import ListedFinding
+from holistic_consistency.review.finding_list import describe_list, list_findings, step_from
+from holistic_consistency.review.parts.changes import Changes
+from holistic_consistency.review.parts.shown_case import ShownCase
+from holistic_consistency.review.parts.tracker import Tracker
+from holistic_consistency.review.parts.worklist import Worklist
+from holistic_consistency.review.scene import overlays
+
+
+class Findings:
+    """They are the result's own, so they are there as soon as the case is."""
+
+    def __init__(
+        self,
+        shown: ShownCase,
+        tracker: Tracker,
+        worklist: Worklist,
+        changes: Changes,
+        reviewer: Callable[[], str],
+    ) -> None:
+        self._shown, self._tracker, self._worklist = shown, tracker, worklist
+        self._changes, self._reviewer = changes, reviewer
+
+    @property
+    def listed(self) -> list[ListedFinding]:
+        """Most serious first. Neither edits nor dismissals reorder them."""
+        if (state := self._shown.state) is None:
+            return []
+        edited = live.edited_findings if (live := self._tracker.live) else ()
+        return list_findings(state.result.findings or (), dismissed=state.dismissed, edited=edited)
+
+    @property
+    def current(self) -> ListedFinding | None:
+        """The one that the reviewer went to last."""
+        finding = state.finding if (state := self._shown.state) else None
+        return next((one for one in self.listed if one.finding is finding), None)
+
+    @property
+    def line(self) -> str:
+        """One line for any state, such as "Finding 1 of 3 (serious). Spleen: missing, ..."."""
+        if (result := self._shown.result) is None:
+            return ""
+        if result.findings is not None:
+            return describe_list(self.listed, self.current)
+        if self._tracker.loading:
+            return "Checking the mask\N{HORIZONTAL ELLIPSIS}"
+        return "This mask could not be checked for findings. Score it again."
+
+    def next(self) -> bool:
+        """Jump all views to the next that is not dismissed, round and round. False if none is."""
+        return self._step(1)
+
+    def previous(self) -> bool:
+        """As `next`, backwards."""
+        return self._step(-1)
+
+    def go_to(self, number: int) -> None:
+        """By `ListedFinding.number`, dismissed or not. Its structure comes under review."""
+        chosen = self._numbered(number)
+        with self._changes, self._tracker.changing():
+            overlays.go_to_finding(self._shown.require().state, chosen.finding)
+            self._tracker.follow_finding()
+            if live := self._tracker.live:
+                live.end_preview()
+
+    def set_dismissed(self, number: int, dismissed: bool) -> None:
+        """Store that it is no fault, or take that back. It holds for every reviewer."""
+        chosen, state = self._numbered(number), self._shown.require().state
+        case, reviewer = state.judged_case(), self._reviewer()
+        with self._changes:
+            background.run(
+                lambda: set_dismissed(case, chosen.finding, dismissed, reviewer=reviewer)
+            )
+            self.poll()
+
+    def poll(self) -> bool:
+        """For the session: follow colleagues' dismissals. True if any changed."""
+        state = self._shown.state
+        if state is None or not state.result.findings:
+            return False
+        before = state.dismissed
+        state.dismissed = dismissed_in(state.folder, state.result.mask_key)
+        if changed := state.dismissed != before:
+            self._worklist.reread()
+        return changed
+
+    def _numbered(self, number: int) -> ListedFinding:
+        self._shown.require()
+        if not 1 <= number <= len(listed := self.listed):
+            raise InputError(f"There is no finding {number}. Choose one from the list.")
+        return listed[number - 1]
+
+    def _step(self, direction: int) -> bool:
+        self._shown.require()
+        place = current.number if (current := self.current) else 0
+        if found := step_from(self.listed, place, direction):
+            self.go_to(found.number)
+        return found is not None

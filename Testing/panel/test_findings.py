@@ -1,0 +1,113 @@
+"""Fixing and dismissing findings, and checking a segmentation with no model."""
+
+import threading
+
+import pytest
+
+from holistic_consistency.images.mask import Mask
+from holistic_consistency.results.decisions import read_decisions
+from holistic_consistency.review.scene import checking
+from holistic_consistency.review.scene.segmentations import add_segmentation
+from holistic_consistency.review.scene.volumes import add_volume
+from support import results
+from support.guided import FIXABLE, with_a_stray_piece
+
+
+@pytest.fixture
+def checker(user, tmp_path):
+    """A user in a folder that no model saw."""
+    results.write_mask_only(tmp_path / "out", drawn=with_a_stray_piece(), findings=FIXABLE)
+    results.write_mask_only(tmp_path / "out", case="clean", findings=[])
+    user.open_folder(tmp_path / "out")
+    user.wait_until_loaded()
+    return user
+
+
+def states(user):
+    return [state for _, state in user.rows(user.panel.findings.table)]
+
+
+def test_a_fix_is_previewed_then_applied_and_can_be_undone(checker):
+    user, findings = checker, checker.panel.findings
+
+    def red():
+        picture = user.picture().astype(int)
+        return ((picture[..., 0] > 180) & (picture[..., 1:].max(axis=-1) < 110)).sum()
+
+    before = red()
+    assert states(user) == ["serious", "serious", ""] and not user.sees(findings.apply_fix)
+    user.click(findings.fix)
+    assert "Preview. Removes" in user.reads() and red() > before + 50
+    user.click(findings.fix)
+    assert red() == before and user.session.edits.node is None
+    for button in (findings.fix, findings.apply_fix):
+        user.click(button)
+    assert states(user)[0] == "edited" and not user.sees(findings.fix)
+    user.click(findings.undo)
+    user.wait_until(lambda: states(user)[0] == "serious", 10)
+    assert not user.session.edits.are_unsaved
+
+    user.click_row(1, findings.table)
+    folder = user.session.shown.folder
+    for button in (findings.fix, findings.apply_fix, user.panel.decision.accept):
+        user.click(button)
+    assert read_decisions(folder)[0].changed_voxels == {"liver": 1279, "kidney": 1279}
+
+
+def test_a_dismissal_shows_in_both_lists_and_can_be_taken_back(checker):
+    user, findings = checker, checker.panel.findings
+
+    def first_findings():
+        return [user.panel.worklist.table.item(line, 0).text() for line in (1, 3)]
+
+    assert first_findings() == ["liver: stray. (2 more)", "No findings"]
+    user.click(findings.dismiss)
+    assert states(user)[0] == "dismissed" and first_findings()[0] == "kidney: side. (1 more)"
+    assert findings.dismiss.text == "Bring back"
+    user.click(findings.dismiss)
+    assert states(user)[0] == "serious"
+
+
+def test_with_no_model_nothing_that_needs_one_is_offered(checker):
+    user, panel = checker, checker.panel
+    assert user.rows()[0] == ["liver", "1.5 ml"]
+    assert user.rows(panel.worklist.table)[0] == ["phantom", "Unreviewed"]
+    assert not panel.details.widget.isTabVisible(1)
+    needless = (panel.score.score, panel.findings.adopt, panel.members.all, panel.audit.widget)
+    for widget in (*needless, panel.views.side_by_side):
+        user.turn_to(widget)
+        assert not user.sees(widget)
+    user.press("next_case")
+    assert "no proof" in user.reads() and not user.sees(panel.findings.next)
+
+
+def test_a_segmentation_is_checked_with_no_engine_while_the_window_lives(
+    user, tmp_path, monkeypatch
+):
+    panel, store, ticked = user.panel, checking.check_and_store, threading.Event()
+    monkeypatch.setattr(type(panel.engine), "need", "There is no engine.")
+    monkeypatch.setattr(checking, "check_and_store", lambda *a: ticked.wait(30) and store(*a))
+    user.type(user.open_advanced().out_path, tmp_path / "out")
+    add_volume(user.scene, "CT", results.scan(), results.STRAIGHT)
+    assert not panel.checking.check.enabled
+    mask = Mask.from_labels(with_a_stray_piece(), results.STRUCTURES)
+    add_segmentation(user.scene, "Mine", mask, results.STRAIGHT)
+    user.choose(panel.inputs.segmentation, "Mine")
+    assert not panel.running.run.enabled
+
+    timer = user.qt.QTimer()
+    timer.timeout.connect(lambda: "Checking" in panel.checking.status.text and ticked.set())
+    timer.start(10)
+    user.click(panel.checking.check)
+    timer.stop()
+    assert "Your mask of CT" in user.reads(), user.reads()
+    assert {row[0] for row in user.rows()} == {one.name for one in results.STRUCTURES}
+    user.click(panel.decision.edit)
+    user.paint()
+    user.click(panel.decision.accept)
+    user.save_scene(tmp_path / "scene.mrb")
+    line = panel.findings.line.text
+    user.restart()
+    user.load_scene(tmp_path / "scene.mrb")
+    user.wait_until_loaded()
+    assert user.session.shown.decision.edited and user.panel.findings.line.text == line
