@@ -66,7 +66,7 @@ class Tracker:
         """Within `changing`: outline the current finding's box."""
         if self._loader and self._shown.volume_node:
             finding = self._loader.state.finding
-            self._loader.outlines.show_box(finding and finding.slices)
+            self._loader.outlines.show_box(finding.slices if finding else None)
 
     def poll(self) -> None:
         """Let cases be read a little further, or catch up with edits."""

@@ -97,8 +97,9 @@ class CaseReader:
 
     def _check(self) -> Case:
         # A case that can't be shown is not worth the time.
-        for part in filter(None, (self.scan, self.mask)):
-            part.result()
+        self.mask.result()
+        if self.scan:
+            self.scan.result()
         return checked(self.case, self._scans) if self._is_wanted else self.case
 
     def _load_live(self) -> LiveCase:
