@@ -38,7 +38,7 @@ def test_an_estimate_is_of_the_mask_as_scored_and_is_recorded(user, folder):
         ("unsure", "0.86 check"),
         ("fine", "0.94 likely fine"),
     ]
-    assert "3 cases, most doubtful first, by combined score" in user.reads()
+    assert "3 cases, most doubtful first, by findings and scores" in user.reads()
     assert "smaller than any" in user.reads()
     user.click_case("unsure")
     assert "Estimated Dice 0.86 (0.80 to 0.91)\nCheck\n" in user.reads()

@@ -14,7 +14,7 @@ def test_from_an_estimate_through_an_audit(visit, tmp_path):
     with Server(folder) as server:
         ada = visit(server, "Ada")
         ada.sees("wrong")
-        expect(ada["#listed"]).to_have_text("3 cases, most doubtful first, by combined score")
+        expect(ada["#listed"]).to_have_text("3 cases, most doubtful first, by findings and scores")
         expect(ada["#rows .suggestion"]).to_have_text(["likely wrong", "check", "likely fine"])
         expect(ada["#headline"]).to_have_text("Estimated Dice 0.50 (0.44 to 0.55)")
         expect(ada["#suggestion"]).to_have_text("Likely wrong")
