@@ -6,7 +6,7 @@ from PIL import Image as Picture
 
 from holistic_consistency import score
 from holistic_consistency.results.case import Case
-from holistic_consistency.review.live_case import LiveComparison
+from holistic_consistency.review.live_case import LiveCase
 from holistic_consistency.scoring.majority import majority
 from support.command_line import run_command
 from support.scans import phantom, write_scan
@@ -98,5 +98,5 @@ def test_a_picture_is_measured_in_pixels(tmp_path):
     case = Case.open(tmp_path / "cases" / "a")
     assert (case.result.structures[0].voxels, case.result.structures[0].volume_ml) == (100, None)
     assert "100 pixels" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    live = LiveComparison.open(case)
-    assert live.sentence(live.hot_spots.ranked()[0][0]).endswith("pixels")
+    live = LiveCase.open(case)
+    assert live.agreement().structures[0].volume_ml is None
