@@ -132,7 +132,7 @@ print(*sys.modules, file=sys.stderr)
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "--dropout-runs" in done.stdout
     assert done.stdout.count("Usage:") > 10
-    assert "score INPUT... --model MODEL --out DIR [OPTIONS]" in done.stdout
+    assert "score INPUT... --out DIR [OPTIONS]" in done.stdout
     assert not re.findall(r".*(?:\w\.\.\.$|<\w+>|<=).*", done.stdout, re.M), "Cut off, or a type."
     heavy = {"torch", "numpy", "scipy", "SimpleITK", "pydicom", "matplotlib", "distributed"}
     assert not heavy & set(done.stderr.split())

@@ -48,8 +48,8 @@ def test_each_warning_reaches_its_own_result_and_no_other(tmp_path):
         "dark": (hounsfield - 3000, mask, 2, ["intensities are far"]),
         "metres": (hounsfield, mask, 0.002, ["The spacing", "The field of view"]),
         "thin": (hounsfield[:3], thin, 2, ["The field of view"]),
-        "cut": (hounsfield, np.roll(mask, -3, 0), 2, ["At the edge"]),
-        "swapped": (hounsfield, mask[..., ::-1].copy(), 2, ["seem swapped"]),
+        "cut": (hounsfield, np.roll(mask, -3, 0), 2, []),
+        "swapped": (hounsfield, mask[..., ::-1].copy(), 2, []),
         "seen": (hounsfield, mask, 2, ["trained on a case named seen"]),
     }
     for name, (voxels, labels, step, _) in cases.items():
@@ -63,6 +63,9 @@ def test_each_warning_reaches_its_own_result_and_no_other(tmp_path):
         warnings = stored(out, name).result.warnings
         assert len(warnings) == len(expected), (name, warnings)
         assert all(words in text for words, text in zip(expected, warnings, strict=True))
+    usual, cut, swapped = (stored(out, name).result for name in ("usual", "cut", "swapped"))
+    assert [result.structures[0].partial for result in (usual, cut)] == [False, True]
+    assert [any(f.kind == "side" for f in r.findings) for r in (usual, swapped)] == [False, True]
 
 
 def test_a_ct_in_other_units_that_gives_nothing_is_flagged(tmp_path):

@@ -35,9 +35,10 @@ def answers(tmp_path_factory):
     root = tmp_path_factory.mktemp("evaluated")
     write_result(root / "results")
     hc.export(root / "results", out=root / "truth", include="unreviewed")
-    scored = [filled(hc.ScoredCase, case="a", status="scored", hc=0.5, notes=SAID)]
+    scored = [filled(hc.ScoredCase, case="a", status="scored", findings=(), hc=0.5, notes=SAID)]
     return {
         "score": scored,
+        "check": scored,
         "estimate": scored,
         "audit": [hc.AuditCase(case="a", corrected=False, notes=SAID)],
         "calibrate": filled(hc.Calibrated, failed={}, warnings=[], summary=[SAID]),

@@ -88,7 +88,7 @@ def test_resuming_notices_the_mask_the_labels_and_the_anatomy(study):
 
     score()
     first = runs()
-    write_scan(Path("masks/turned.nii.gz"), pair(), spacing=(2, 2, 2))
+    write_scan(Path("masks/turned.nii.gz"), np.roll(pair(), 1, 0), spacing=(2, 2, 2))
     assert not any(case.findings for case in score())
     second = runs()
     assert (second[0], second[1] != first[1]) == (first[0], True)

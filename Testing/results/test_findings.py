@@ -16,6 +16,7 @@ from holistic_consistency.results.dismissals import set_dismissed
 from holistic_consistency.results.estimates.applying import held_back_by_findings
 from holistic_consistency.results.report.picture import case_picture
 from holistic_consistency.results.worklist import findings_of, read_worklist
+from holistic_consistency.review.listing import Listing
 from support import results as made
 from support.results import finding, restate, write_mask_only, write_result
 
@@ -31,7 +32,10 @@ def test_one_bad_structure_lifts_its_case_until_it_is_dismissed(tmp_path):
     assert (row.score_of("liver"), row.structure_figure("liver")) == (pytest.approx(0.81), "0.90")
     assert "spleen" not in row.structures.scored()
 
+    under_way = Listing(tmp_path, "Ada")
     set_dismissed(case, lost, True, reviewer="Ada")
+    now = under_way.reread("lost")
+    assert (now.findings, now.rank_score) == (1, row.rank_score)
     clean, row = read_worklist(tmp_path)
     assert (row.case, row.findings, row.weakest_structure) == ("lost", 1, "kidney")
     assert [one.structure for one in findings_of(tmp_path, row)] == ["liver"]

@@ -27,7 +27,10 @@ _THREADS = 8
 
 
 class Listing:
-    """`rows` are by case, with their decisions. `version` goes up whenever one changes."""
+    """`rows` are by case, with their decisions. `version` goes up whenever one changes.
+
+    A run keeps the rank with which it was first listed.
+    """
 
     def __init__(self, folder: Path, reviewer: str) -> None:
         self.rows: dict[str, Row] = {}
@@ -100,6 +103,10 @@ class Listing:
     def _read(self, case: str) -> Row:
         folder = f"{self._cases}/{case}"
         row, files = read_row(folder, case)
+        # A review goes on from the open case's place. If dismissing a finding moved that case
+        # down the list, the most doubtful ones would be passed over.
+        if (old := self.rows.get(case)) and (old.run, old.combined) == (row.run, row.combined):
+            row.rank_score = old.rank_score
         if DECISIONS in files:
             decisions, unreadable = read_history(folder)
             in_parts = any(decision.structure for decision in decisions)
