@@ -26,11 +26,11 @@ def test_no_page_has_examples_that_are_not_run():
     list(
         zip(
             examples(API, "python"),
-            ["colin27_left scored", "is no truth", "0.82"],
+            ["colin27_left scored", "colin27_left [", "is no truth", "0.82"],
             strict=True,
         )
     ),
-    ids=["score", "compare", "arrays"],
+    ids=["score", "no model", "compare", "arrays"],
 )
 def test_the_api(code, printed, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

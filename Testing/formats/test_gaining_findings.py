@@ -7,6 +7,7 @@ import pytest
 
 import holistic_consistency as hc
 from holistic_consistency.engine.scorer import Scorer
+from holistic_consistency.results import checking
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.checking import ensure_findings
 from holistic_consistency.results.outcome import outcome_of
@@ -73,3 +74,16 @@ def test_a_damaged_case_is_named_and_left_as_it_is(results):
     first, *_ = hc.check(results)
     assert (first.case, first.status, "doubt.nrrd" in first.notes) == ("clean", "failed", True)
     assert [case.result.findings is None for case in opened(results)] == [True, False, False]
+
+
+def test_a_fault_in_the_checks_costs_no_score_and_stops_no_case(stored, tmp_path, monkeypatch):
+    out, scan = tmp_path / "new", stored / "scans/clean.nii.gz"
+    with monkeypatch.context() as broken:
+        broken.setattr(checking, "check_mask", lambda *_, **__: 1 / 0)
+        for _ in range(2):
+            [case] = hc.score(scan, model=stored / "model", out=out)
+            assert case.hc > 0.5
+            assert checking.CHECKS_FAILED in case.notes
+        assert "ZeroDivisionError" in hc.check(out)[0].notes
+    [case] = hc.check(out)
+    assert (case.status, checking.CHECKS_FAILED in case.notes) == ("scored", False)

@@ -53,7 +53,7 @@ from holistic_consistency.models.dropout import DROPOUT_SEED
 from holistic_consistency.models.reference import ModelReference
 from holistic_consistency.results.anatomy import load_anatomy
 from holistic_consistency.results.case import Case, case_folder
-from holistic_consistency.results.checking import with_findings
+from holistic_consistency.results.checking import CHECKS_FAILED, CheckError, with_findings
 from holistic_consistency.results.estimates.applying import CalibrationChoice, with_estimates
 from holistic_consistency.results.estimates.calibration import Calibration
 from holistic_consistency.results.record import NOTHING_FOUND, SCORED, CaseResult
@@ -294,9 +294,18 @@ class Scorer:
             seconds=0.0,
         )
         progress(0.95, "Checking the mask")
-        result = with_findings(
-            result, mask, scan.grid, scan, self.anatomy, doubt=arrays.doubt, members=arrays.members
-        )
+        try:
+            result = with_findings(
+                result,
+                mask,
+                scan.grid,
+                scan,
+                self.anatomy,
+                doubt=arrays.doubt,
+                members=arrays.members,
+            )
+        except CheckError:
+            result = replace(result, warnings=(*result.warnings, CHECKS_FAILED))
         picture = case_picture(result, scan, mask, arrays.disagreement)
         result = replace(result, seconds=round(time.monotonic() - started, 3))
         return result, replace(arrays, picture=picture)

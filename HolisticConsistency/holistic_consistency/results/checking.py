@@ -24,7 +24,7 @@ from holistic_consistency.results.scans import ScanFinder, scan_record
 from holistic_consistency.results.writing import ResultArrays, write_case, write_result_file
 from holistic_consistency.scoring.comparison import Comparison, ScoredVotes
 from holistic_consistency.scoring.findings.anatomy import Anatomy
-from holistic_consistency.scoring.findings.finding import Finding, Measures
+from holistic_consistency.scoring.findings.finding import Measures
 from holistic_consistency.scoring.findings.mask import check_mask, merged
 from holistic_consistency.scoring.findings.members import check_members
 from holistic_consistency.scoring.votes import gather_votes
@@ -35,6 +35,14 @@ _TOO_MUCH_DISSENT = (
     "The members differ from the mask in too many voxels to say where, so no finding comes from "
     "them. Look at the heatmaps."
 )
+CHECKS_FAILED = (
+    "The checks failed on this mask, so it has no findings. Please report this, with the output "
+    "of `check` on its result folder."
+)
+
+
+class CheckError(HolisticConsistencyError):
+    """A fault in the checks themselves. It must cost no score, and stop no other case."""
 
 
 def with_findings(
@@ -50,25 +58,35 @@ def with_findings(
     """The result with its findings and its structures' measures, in place of any earlier ones.
 
     All arrays are on `grid`. Without `scan` no intensity is checked, and without `doubt` no member.
-    The cohort's findings are added when the folder is summed up.
+    The cohort's findings are added when the folder is summed up. Raises CheckError.
     """
     has_spacing = result.scan.has_spacing
     voxels = None if scan is None else scan.voxels[0]
     region = _region(result, grid)
-    found, measures = check_mask(
-        mask, grid, voxels, anatomy, region=region, has_spacing=has_spacing
-    )
-    warnings = [warning for warning in result.warnings if warning != _TOO_MUCH_DISSENT]
-    of_members: list[Finding] = []
-    if doubt is not None:
+    warnings = [
+        warning for warning in result.warnings if warning not in (_TOO_MUCH_DISSENT, CHECKS_FAILED)
+    ]
+    try:
+        found, measures = check_mask(
+            mask, grid, voxels, anatomy, region=region, has_spacing=has_spacing
+        )
         try:
-            comparison = compare(result, mask, grid, doubt, _within_limit(members))
-            of_members = check_members(comparison, grid.voxel_ml if has_spacing else None)
+            if doubt is not None:
+                comparison = compare(result, mask, grid, doubt, _within_limit(members))
+                found += check_members(comparison, grid.voxel_ml if has_spacing else None)
         except MemoryError:
             warnings.append(_TOO_MUCH_DISSENT)
+        findings = merged(found)
+    except HolisticConsistencyError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise CheckError(
+            f"Checking the mask failed unexpectedly ({cause}). Please report this."
+        ) from error
     result = replace(
         result,
-        findings=merged([*found, *of_members]),
+        findings=findings,
         structures=tuple(map(_measured, result.structures, measures)),
         warnings=tuple(warnings),
         checked=CheckRecord(anatomy.sha256, with_scan=scan is not None),

@@ -1,6 +1,7 @@
 """Knowing which stored results still hold. inputs.json, beside a result, says what it came from."""
 
 import contextlib
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum, auto
@@ -15,7 +16,7 @@ from holistic_consistency.engine.inputs.fingerprints import InputFiles
 from holistic_consistency.engine.inputs.scans import scan_places
 from holistic_consistency.models.channel import Channel
 from holistic_consistency.results.case import SCAN_COPY, Case, case_folder
-from holistic_consistency.results.checking import update_findings
+from holistic_consistency.results.checking import CheckError, update_findings
 from holistic_consistency.results.record import CaseResult
 from holistic_consistency.results.replacing import INPUTS, amend_run, stored_digest
 from holistic_consistency.results.writing import write_result_file
@@ -114,6 +115,11 @@ def resume(runner: Runner, case: ScanInput, out: Path) -> State:
             return State.FINISHED if present == result else State.TO_SCORE
     try:
         present = update_findings(Case(folder, present), None, runner.anatomy).result
+    except CheckError as error:
+        # Running the network again would not help.
+        logging.getLogger(__name__).warning(
+            "%s keeps its findings as they were. %s", case.name, error
+        )
     except (InputError, StorageError):
         # Its files are damaged, or can't be written. Scoring it mends them or says so.
         return State.TO_SCORE
