@@ -88,7 +88,7 @@ def score(
         ),
     ] = None,
 ) -> None:
-    """Say what is wrong with each mask, and rank the most doubtful first.
+    """Find faults in masks, and rank the most doubtful first.
 
     With --model it segments and scores the scans. With --masks alone it needs no model.
 
@@ -121,7 +121,7 @@ def score(
 def check(
     results: options.Results, scans: options.Scans = None, anatomy: options.Anatomy = None
 ) -> None:
-    """Bring a result folder's findings up to date, with no model.
+    """Update a result folder's findings, with no model.
 
     Use it on an earlier version's results, or with a changed anatomy. Decisions stay.
     """
