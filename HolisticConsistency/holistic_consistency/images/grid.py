@@ -89,4 +89,6 @@ def bounding_box(present: np.ndarray) -> Box | None:
         if not hits.size:
             return None
         box.append(slice(int(hits[0]), int(hits[-1]) + 1))
+        # The next axes need only look inside it.
+        present = present[(slice(None),) * axis + (box[-1],)]
     return tuple(box)
