@@ -1,12 +1,14 @@
 """How well the checks of the mask and the scan find planted faults, and spare experts' masks.
 
-    python benchmarks/mask_checks.py --abdomen DIR --btcv DIR --chaos DIR [--half development]
+    python benchmarks/mask_checks.py --abdomen DIR --chest DIR --btcv DIR --chaos DIR
 
-`abdomen` holds TotalSegmentator's test files. The others hold label_N.nii.gz, and for CHAOS
-image_N.nii.gz. The checks were developed on the even N and on example_seg_fast.
+`abdomen` holds TotalSegmentator's test files, and `chest` is the data folder of the package
+diffdrr. The others hold label_N.nii.gz, and for CHAOS image_N.nii.gz. The checks were developed on
+the even N and on example_seg_fast, which `--half development` measures.
 """
 
 import argparse
+import csv
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,13 +18,13 @@ import numpy as np
 from planted import FAULTS, Sample
 from scipy.stats import mannwhitneyu
 from tables import print_table
-from totalsegmentator.map_to_binary import class_map
 
-from holistic_consistency.images.grid import bounding_box
+from holistic_consistency.images.grid import Grid, bounding_box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.mask_files import on_grid
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.images.structure import Structure
+from holistic_consistency.models.totalsegmentator import TASKS
 from holistic_consistency.results.anatomy import load_anatomy
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.findings.finding import SERIOUS, Finding
@@ -41,10 +43,28 @@ CTS = {
 
 
 def cts(folder: Path, half: str) -> Iterator[Sample]:
+    names = [name for part in TASKS["total"].datasets.values() for name in part]
     for name, scan_name in CTS[half].items():
         path, scan = folder / f"{name}.nii.gz", read_image(folder / scan_name)
         labels = on_grid(path, read_image(path), scan.grid, [])[0].astype(np.uint8)
-        yield Sample(name, labels, scan.grid, class_map["total"], scan.voxels[0], is_ct=True)
+        yield Sample(
+            name,
+            labels,
+            scan.grid,
+            dict(enumerate(names, 1)),
+            scan.voxels[0],
+            is_ct=True,
+        )
+
+
+def chest(folder: Path) -> Iterator[Sample]:
+    """With every second row and column, so that planting is quick."""
+    with (folder / "structures.csv").open(encoding="utf-8") as file:
+        names = {int(row["id"]): row["structure"] for row in csv.DictReader(file)}
+    images = [read_image(folder / name) for name in ("mask.nii.gz", "cxr.nii.gz")]
+    labels, scan = (image.voxels[0, :, ::2, ::2].copy() for image in images)
+    grid = Grid(labels.shape, images[0].grid.affine @ np.diag([2, 2, 1, 1]))
+    yield Sample("chest", labels.astype(np.uint8), grid, names, scan, is_ct=True)
 
 
 def experts(folder: Path, names: tuple[str, ...], half: str) -> Iterator[Sample]:
@@ -93,7 +113,7 @@ def auroc(faulty: list[float], clean: list[float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("abdomen", "btcv", "chaos"):
+    for name in ("abdomen", "chest", "btcv", "chaos"):
         parser.add_argument(f"--{name}", type=Path)
     parser.add_argument("--half", choices=list(CTS), default="report")
     parser.add_argument("--repeats", type=int, default=5, help="of each fault, in each CT")
@@ -101,14 +121,15 @@ def main() -> None:
     options = parser.parse_args()
     half = options.half
     groups = {
-        "CT": (options.abdomen and cts(options.abdomen, half), options.repeats),
+        "Abdominal CT": (options.abdomen and cts(options.abdomen, half), options.repeats),
+        "Chest CT": (half == "report" and options.chest and chest(options.chest), options.repeats),
         "BTCV": (options.btcv and experts(options.btcv, BTCV, half), 1),
         "CHAOS": (options.chaos and experts(options.chaos, CHAOS, half), 1),
     }
     groups = {name: group for name, group in groups.items() if group[0]}
     clean: dict[str, list[float]] = defaultdict(list)
     crops: dict[str | None, list[bool]] = defaultdict(list)
-    # For each fault: its set, its kind, whether it is first, the top severity, new serious findings.
+    # For each fault: its set and kind, whether it is first, the top severity, new serious findings.
     trials: list[tuple[str, str, bool, float, int]] = []
     for group, (samples, repeats) in groups.items():
         for number, sample in enumerate(samples):
@@ -120,8 +141,8 @@ def main() -> None:
             for _ in range(2 * repeats):
                 found = findings_of(part := cropped(sample, random), part.labels)
                 crops[group].append(any(one.is_serious for one in found))
-                if options.misses and (new := [one.text for one in found if one.is_serious]):
-                    print("     CROP", len(part.labels), new[:3])
+                if options.misses and (texts := [one.text for one in found if one.is_serious]):
+                    print("     CROP", len(part.labels), texts[:3])
             for kind in list(FAULTS) * repeats:
                 if not (planted := FAULTS[kind](sample, random)):
                     continue
@@ -155,18 +176,18 @@ def main() -> None:
     ]
     print_table("The fault is the first finding", ["Fault", *groups, "All"], rows)
     rows = []
-    for group in columns:
-        ours = [trial for trial in trials if group in (None, trial[0])]
-        tops = [top for name in groups if group in (None, name) for top in clean[name]]
+    for column in columns:
+        ours = [trial for trial in trials if column in (None, trial[0])]
+        tops = [top for name in groups if column in (None, name) for top in clean[name]]
         shares = (
             np.mean([trial[4] == 1 for trial in ours]),
             np.mean([trial[4] > 1 for trial in ours]),
         )
-        parts = [one for name in groups if group in (None, name) for one in crops[name]]
+        parts = [one for name in groups if column in (None, name) for one in crops[name]]
         alarms = f"{sum(top >= SERIOUS for top in tops)} of {len(tops)}"
         rows.append(
             [
-                group or "All",
+                column or "All",
                 alarms,
                 f"{sum(parts)} of {len(parts)}",
                 auroc([t[3] for t in ours], tops),

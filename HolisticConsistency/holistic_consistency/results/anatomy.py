@@ -4,8 +4,8 @@ import difflib
 import functools
 import hashlib
 import json
-import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -131,11 +131,8 @@ def _linked(entry: Expected, anatomy: Anatomy, base: Anatomy, path: Path) -> Exp
                     "structure. Correct it, or add that structure."
                 )
 
-    links = {
-        "neighbours": tuple(keys("neighbours", entry.neighbours)),
-        "follows": next(iter(keys("follows", [entry.follows] if entry.follows else [])), None),
-    }
-    return Expected(**vars(entry) | links)
+    follows = next(iter(keys("follows", [entry.follows] if entry.follows else [])), None)
+    return replace(entry, neighbours=tuple(keys("neighbours", entry.neighbours)), follows=follows)
 
 
 def _check_series(entries: dict[str, Expected], path: Path) -> None:
@@ -148,12 +145,12 @@ def _check_series(entries: dict[str, Expected], path: Path) -> None:
             raise InputError(f'{path}: "{above}": "follows" leads back to it. Break the circle.')
 
 
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float) and -math.inf < value < 1e12  # type: ignore[operator]
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e12
 
 
 def _is_range(value: Any) -> bool:
-    return _is_list(value, _is_number) and len(value) == 2 and -1e12 < value[0] < value[1]
+    return _is_list(value, _is_number) and len(value) == 2 and value[0] < value[1]
 
 
 def _is_name(value: object) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 
 from holistic_consistency.images.grid import Box
 from holistic_consistency.scoring.findings.anatomy import Expected
-from holistic_consistency.scoring.findings.survey import Drawn, Survey
+from holistic_consistency.scoring.findings.drawn import Drawn
+from holistic_consistency.scoring.findings.survey import Survey
 
 # Places are boxes of shape (3, 2), in millimetres along the patient's R, A and S.
 X, Y, Z = range(3)

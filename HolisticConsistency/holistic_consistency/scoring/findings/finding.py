@@ -93,6 +93,11 @@ class Measures:
     intensity: float | None
 
 
+def titled(name: str) -> str:
+    """A structure's name as it starts a finding's text."""
+    return name[:1].upper() + name[1:]
+
+
 def most_serious_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Equally serious ones keep their order."""
     return tuple(sorted(findings, key=lambda finding: -finding.severity))

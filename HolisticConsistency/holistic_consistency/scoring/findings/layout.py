@@ -13,15 +13,9 @@ import numpy as np
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.findings.anatomy import Expected, side_in, twin_words, words_of
 from holistic_consistency.scoring.findings.body import Body, X
+from holistic_consistency.scoring.findings.drawn import Drawn
 from holistic_consistency.scoring.findings.finding import Finding, Fix
-from holistic_consistency.scoring.findings.survey import (
-    FRONT,
-    UP,
-    Drawn,
-    Survey,
-    distance,
-    ramp,
-)
+from holistic_consistency.scoring.findings.survey import FRONT, UP, Survey, distance, ramp
 
 _SIDES_APART_MM = 5
 _MOST_OUT_OF_PLACE = 4
@@ -139,7 +133,7 @@ class Layout:
         one, entry = self.known[name], self._survey.anatomy.structures[name]
         found = [(0.0, "")]
         shift = self.body.shift(one, entry) if len(self.known) > 2 else None
-        if (times := (shift or 0) / _leeway(entry)) > 1:
+        if (times := (shift or 0) / (_leeway(entry) + 10 * one.partial)) > 1:
             severity = ramp(times, (1, 0.3), (1.5, 0.5), (2.5, 0.85))
             found.append((severity, f"lies about {shift:.0f} mm from its usual place."))
         others = [self.known[other] for other in entry.neighbours if other in self.known]
@@ -161,7 +155,7 @@ class Layout:
         survey, one = self._survey, self.known[name]
         entries = survey.anatomy.structures
         listed = {entry.name: n for n in survey.empty if (entry := survey.anatomy.find(n))}
-        fits = {}
+        fits: dict[str, float] = {}
         for key in [*listed, *self.known]:
             other = self.known.get(key)
             moves = [(one, key), (other, name)] if other else [(one, key)]
@@ -206,7 +200,7 @@ class Layout:
         survey, fix = self._survey, Fix("swap", second.name)
         found = survey.about(first, kind, text, severity, fix)
         box = sets.enclosing([first.box, second.box])
-        return replace(found, box=survey.finding(kind, None, "", 0, box, first.start).box)
+        return replace(found, box=survey.stored(box))
 
     def _x(self, one: Drawn) -> float:
         return float(self._survey.grid.to_ras(one.centre)[X])
@@ -227,7 +221,7 @@ def _overlap(first: slice, second: slice) -> bool:
 
 def _leeway(entry: Expected) -> float:
     """Millimetres that a structure may lie from its usual place. Large ones vary more."""
-    size = float(np.linalg.norm(np.diff(np.array(entry.place))))
+    size = float(np.linalg.norm(np.diff(entry.place))) if entry.place else 0
     return 35 + 0.05 * size + 15 * (entry.absent != "rarely" or entry.flat_ends)
 
 

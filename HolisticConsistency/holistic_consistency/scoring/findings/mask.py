@@ -12,13 +12,16 @@ from holistic_consistency.images.mask import Mask
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.findings.anatomy import Anatomy
 from holistic_consistency.scoring.findings.finding import Finding, Measures, most_serious_first
+from holistic_consistency.scoring.findings.holes import holes
 from holistic_consistency.scoring.findings.layout import Layout
 from holistic_consistency.scoring.findings.missing import missing
-from holistic_consistency.scoring.findings.pieces import holes, stray_pieces
+from holistic_consistency.scoring.findings.pieces import stray_pieces
 from holistic_consistency.scoring.findings.planes import gaps_and_cuts
 from holistic_consistency.scoring.findings.survey import Survey
 from holistic_consistency.scoring.findings.tissue import wrong_tissue
 from holistic_consistency.scoring.findings.volumes import wrong_volumes
+
+_Bounds = tuple[tuple[int, int], ...]
 
 # Of two findings of one fault, the earlier kind says better what is wrong.
 _CAUSES_FIRST = (
@@ -26,6 +29,13 @@ _CAUSES_FIRST = (
     *("volume", "seen", "doubt", "peer volume", "peer position", "peer intensity"),
 )
 _MISPLACED = {"side", "order", "missing", "place"}
+# The kinds that may be one fault although they name different structures.
+_ACROSS = {
+    **dict.fromkeys(("gap", "cut"), ("seen", "doubt")),
+    **dict.fromkeys(("seen", "doubt"), ("gap", "cut")),
+    "missing": ("stray",),
+    "stray": ("missing",),
+}
 # Any large fault of a structure can bring these about.
 _SYMPTOMS = {"volume", "peer volume", "peer position", "peer intensity"}
 
@@ -51,18 +61,22 @@ def check_mask(
     found, broken, slabs = gaps_and_cuts(survey)
     volumes, to_scale = wrong_volumes(survey)
     rest = [*volumes, *wrong_tissue(survey)]
-    for one in survey.drawn:
-        rest += [*stray_pieces(survey, one), *holes(survey, one)]
-    mislabelled: set[str] = set()
-    if survey.is_body:
-        layout = Layout(survey, to_scale=to_scale)
+    layout = Layout(survey, to_scale=to_scale) if survey.is_body else None
+    body = layout.body if layout and to_scale else None
+    for drawn in survey.drawn:
+        rest += holes(survey, drawn)
+        # What joined the pieces of a bowel or a vessel may have lain in the slab.
+        if not (drawn.is_long and any(drawn.name in names for names, _ in broken)):
+            rest += stray_pieces(survey, drawn, body)
+    mislabelled = layout.explained if layout else set()
+    if layout:
         rest += [one for one in layout.findings if one.kind == "place" and not one.fix]
         found += [one for one in layout.findings if one.kind != "place" or one.fix]
         found += missing(survey, layout, slabs) if to_scale else ()
-        mislabelled = layout.explained
     for one in rest:
-        is_broken = one.structure in broken and one.kind != "intensity"
-        if not is_broken and one.structure not in mislabelled:
+        planes = [survey.stored(box) for names, box in broken if one.structure in names]
+        is_explained = one.kind != "intensity" and any(_touch(one.box, box) for box in planes)
+        if not is_explained and one.structure not in mislabelled:
             found.append(one)
     intruders = [one for one in found if one.kind in ("place", "intensity") and one.is_serious]
     own = (one for one in found if not any(_is_left_by(one, other) for other in intruders))
@@ -71,12 +85,18 @@ def check_mask(
 
 def _is_left_by(finding: Finding, intruder: Finding) -> bool:
     """A structure that is drawn over its neighbour cuts pieces off it, or hides all of it."""
-    if finding.structure == intruder.structure or not (finding.slices and intruder.box):
+    if finding.structure == intruder.structure:
         return False
-    around = tuple(slice(start - 1, stop + 1) for start, stop in intruder.box)
     if finding.kind == "missing":
         return _share_inside(finding, intruder) > 0.9
-    return finding.kind == "stray" and sets.meet(finding.slices, around)
+    kinds = ("stray", "cut", "volume") if intruder.kind == "place" else ("stray",)
+    return finding.kind in kinds and _touch(finding.box, intruder.box)
+
+
+def _touch(first: _Bounds | None, second: _Bounds | None) -> bool:
+    if not (first and second):
+        return False
+    return all(a[0] <= b[1] and b[0] <= a[1] for a, b in zip(first, second, strict=True))
 
 
 def _empty(survey: Survey) -> Finding:
@@ -97,14 +117,21 @@ def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     for kind, also in (("other scan", {"repeat"}), ("empty", {"repeat", "seen"})):
         if whole := next((one for one in ordered if one.kind == kind and one.is_serious), None):
             ordered = tuple(one for one in ordered if one is whole or one.kind in also)
+    # A cause that takes the place of one of its effects may explain others that were kept.
+    while len(fewer := _without_repeats(ordered)) < len(ordered):
+        ordered = fewer
+    return ordered
+
+
+def _without_repeats(ordered: tuple[Finding, ...]) -> tuple[Finding, ...]:
     kept: list[Finding] = []
     # Most pairs have nothing in common, and there may be thousands of findings.
-    places: dict[object, list[int]] = defaultdict(list)
+    by_name: dict[str | None, list[int]] = defaultdict(list)
+    by_kind: dict[str, list[int]] = defaultdict(list)
     for one in ordered:
-        keys: list[object] = [*_names(one)]
-        is_wide = one.is_serious and one.kind in ("gap", "cut", "missing")
-        rivals = range(len(kept)) if is_wide else sorted(n for k in (*keys, ...) for n in places[k])
-        same = next((n for n in rivals if _is_one_fault(kept[n], one)), None)
+        rivals = [n for name in _names(one) for n in by_name[name]]
+        rivals += [n for kind in _ACROSS.get(one.kind, ()) for n in by_kind[kind]]
+        same = next((n for n in sorted(rivals) if _is_one_fault(kept[n], one)), None)
         if same is None:
             same = len(kept)
             kept.append(one)
@@ -112,8 +139,9 @@ def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
             kept[same] = replace(one, severity=kept[same].severity)
         else:
             continue
-        for key in [*keys, ...] if is_wide else keys:
-            places[key].append(same)
+        for name in _names(one):
+            by_name[name].append(same)
+        by_kind[one.kind].append(same)
     return tuple(kept)
 
 
@@ -143,10 +171,12 @@ def _is_one_fault(first: Finding, second: Finding) -> bool:
     if cause.kind == "missing" or cause.kind in _SYMPTOMS:
         return effect.kind in _SYMPTOMS or cause.kind == "missing"
     if cause.kind in _MISPLACED or effect.kind in _SYMPTOMS | _MISPLACED:
-        return cause.is_serious or (cause.kind, effect.kind) == ("place", "intensity")
+        return cause.is_serious or (
+            cause.kind == "place" and effect.kind in ("intensity", "volume")
+        )
     if cause.kind == effect.kind and cause.kind != "cut":
         return False
-    return bool(cause.slices and effect.slices and sets.meet(cause.slices, effect.slices))
+    return _touch(cause.box, effect.box)
 
 
 def _share_inside(finding: Finding, other: Finding) -> float:

@@ -7,9 +7,10 @@ import numpy as np
 from holistic_consistency.images.grid import Box
 from holistic_consistency.scoring import voxel_sets as sets
 from holistic_consistency.scoring.findings.anatomy import Expected, twin_words, words_of
+from holistic_consistency.scoring.findings.drawn import Drawn, steps_for
 from holistic_consistency.scoring.findings.finding import Finding
 from holistic_consistency.scoring.findings.layout import Layout
-from holistic_consistency.scoring.findings.survey import MILD, Drawn, Survey, ramp, steps_for
+from holistic_consistency.scoring.findings.survey import MILD, Survey, ramp
 
 _MOST = {"rarely": 0.85, "sometimes": MILD, "often": 0.2}
 # A mask with so many known structures is meant to hold every organ.
@@ -80,7 +81,7 @@ def _place(
         ends = layout.body.ends_of(place)
         # How far its place could move, and some of it still be in view. Long ones vary more.
         room = np.minimum(ends[:, 1], size - ends[:, 0]) * survey.spacing
-        spare = (room - 0.1 * np.diff(ends)[:, 0] * survey.spacing).min()
+        spare = (room - 0.16 * np.diff(ends)[:, 0] * survey.spacing).min()
         certainty = ramp(spare, (18, 0.35), (40, 1)) * (spare > 18)
     elif not entry.place and entry.absent != "often" and others:
         # A user's structure: only its neighbours tell where it is.

@@ -7,8 +7,9 @@ import numpy as np
 
 from holistic_consistency.images.grid import Box, bounding_box
 from holistic_consistency.scoring import voxel_sets as sets
+from holistic_consistency.scoring.findings.drawn import Drawn
 from holistic_consistency.scoring.findings.finding import Finding
-from holistic_consistency.scoring.findings.survey import MILD, Drawn, Survey, ramp
+from holistic_consistency.scoring.findings.survey import MILD, Survey, ramp
 
 _PLANES = ("axial", "coronal", "sagittal")
 # A mask that was made on a coarser grid has a stair at least this often.
@@ -44,11 +45,13 @@ class _Break:
         return np.insert(within + start, self.axis, (self.start + self.stop - 1) // 2)
 
 
-def gaps_and_cuts(survey: Survey) -> tuple[list[Finding], set[str], list[Box]]:
-    """The findings, the structures whose shape they explain, and the slabs that lack any.
+def gaps_and_cuts(survey: Survey) -> tuple[list[Finding], list[tuple[set[str], Box]], list[Box]]:
+    """The findings; the structures that each serious one breaks, with its slices; blank slabs.
 
     Breaks of several structures at one plane are one finding, named after the largest.
     """
+    if sparse := _sparse(survey):
+        return [sparse], [({one.name for one in survey.drawn}, survey.view)], [survey.view]
     breaks = [
         found
         for one in survey.drawn
@@ -56,7 +59,7 @@ def gaps_and_cuts(survey: Survey) -> tuple[list[Finding], set[str], list[Box]]:
         for found in list(_gaps(survey, one, axis)) or _cuts(survey, one, axis)
     ]
     breaks.sort(key=lambda found: (found.kind != "gap", -np.count_nonzero(found.face)))
-    findings, explained, slabs = [], set[str](), []
+    findings, explained, slabs = [], [], []
     while breaks:
         first = breaks[0]
         group = [other for other in breaks if _in_one_plane(first, other)]
@@ -75,13 +78,31 @@ def gaps_and_cuts(survey: Survey) -> tuple[list[Finding], set[str], list[Box]]:
             slabs.append(_slab(survey, first))
         if not severity:
             continue
-        explained |= names if severity > MILD else set()
+        if severity > MILD:
+            across = list(survey.view)
+            across[first.axis] = sets.enclosing(other.box for other in group)[first.axis]
+            explained.append((names, tuple(across)))
         box = sets.common(sets.enclosing(other.box for other in group), survey.view) or first.box
         text = _text(survey, first, len(names) - 1)
         findings.append(
             survey.finding(first.kind, first.one.name, text, severity, box, first.point)
         )
     return findings, explained, slabs
+
+
+def _sparse(survey: Survey) -> Finding | None:
+    """For a mask that was drawn on every second slice, or fewer, and never filled in."""
+    one = max(survey.drawn, key=lambda one: one.voxels)
+    for axis in np.flatnonzero(survey.has_depth).tolist():
+        drawn = np.flatnonzero(one.areas[axis])
+        if len(drawn) < 4 or np.diff(drawn).min() < 2 or not survey.has_depth.all():
+            continue
+        first, second = drawn[len(drawn) // 2 :][:2].tolist()
+        faces = one.slice_at(axis, first), one.slice_at(axis, second)
+        if (faces[0] & faces[1]).sum() > max(20, 0.5 * min(face.sum() for face in faces)):
+            text = f"drawn on only {len(drawn)} of the {len(one.areas[axis])} slices that it spans."
+            return survey.about(one, "gap", text, 0.9)
+    return None
 
 
 def _gaps(survey: Survey, one: Drawn, axis: int) -> Iterator[_Break]:
@@ -98,12 +119,19 @@ def _gaps(survey: Survey, one: Drawn, axis: int) -> Iterator[_Break]:
         # Pieces that are apart by nature taper towards each other.
         abrupt = min(before / max(inner[0], 1), after / max(inner[1], 1))
         share = min(before, after) / areas.max()
-        if abrupt < (0.45 if is_single else 0.6) or share < 0.1 or min(before, after) < 10:
+        if (
+            abrupt < (0.45 if is_single and share > 0.4 else 0.65)
+            or share < 0.1
+            or min(before, after) < 10
+        ):
             continue
-        faces = one.inside.take(start - 1, axis), one.inside.take(stop, axis)
+        faces = one.slice_at(axis, start - 1), one.slice_at(axis, stop)
         shared = faces[0] & faces[1]
         facing = np.count_nonzero(shared) / min(before, after)
         if facing < (0.1 if is_single else 0.6):
+            continue
+        # Two arms of it may be joined outside the view.
+        if np.delete(one.at_edge, axis, 0).any() and min(abrupt, facing) < 0.7:
             continue
         severity = ramp(share, (0.1, 0.4), (0.35, 0.8 if is_single else 0.6))
         if survey.is_body:
@@ -131,16 +159,14 @@ def _cuts(survey: Survey, one: Drawn, axis: int) -> Iterator[_Break]:
     for index, rise, excess in steps:
         # The slices on both sides of the step: one has the face, and the other lacks it.
         has, lacks = (index, index - 1) if rise else (index - 1, index)
-        face = one.inside.take(has, axis)
-        if 0 <= lacks < one.inside.shape[axis]:
-            face = face & ~one.inside.take(lacks, axis)
-        area = np.count_nonzero(face)
+        face = one.slice_at(axis, has) & ~one.slice_at(axis, lacks)
+        area = int(face.sum())
         if is_known:
             mm2 = _mm2(survey, axis, area)
-            severity = ramp(excess, (0.4, 0.35), (0.55, 0.5), (0.8, 0.78))
-            severity *= ramp(mm2, (200, 0.6), (500, 1)) * (excess > 0.4 and mm2 > 200)
+            severity = ramp(excess, (0.4, 0.35), (0.6, 0.5), (0.8, 0.78))
+            severity *= ramp(mm2, (200, 0.6), (700, 1)) * (excess > 0.4 and mm2 > 200)
         else:
-            severity = ramp(excess, (0.25, 0.2), (0.7, MILD)) * (excess > 0.5 and area >= 50)
+            severity = ramp(excess, (0.25, 0.2), (0.7, MILD)) * (excess > 0.5 and area >= 100)
         start = one.box[axis].start + lacks
         found = _Break(one, "cut", axis, start, start + 1, face, severity)
         if not _is_padding(survey, found) and (is_known or not _is_taken(survey, found)):

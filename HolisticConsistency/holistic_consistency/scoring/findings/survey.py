@@ -6,7 +6,6 @@ that the storage order can't change a finding. Only `Survey.finding` speaks of t
 
 import functools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,93 +13,16 @@ from holistic_consistency.images.grid import Box, Grid, bounding_box
 from holistic_consistency.images.mask import Mask
 from holistic_consistency.images.orientation import Reordering
 from holistic_consistency.scoring import voxel_sets as sets
-from holistic_consistency.scoring.findings.anatomy import Anatomy, Expected
-from holistic_consistency.scoring.findings.finding import Finding, Fix, Measures
-from holistic_consistency.scoring.run_lengths import RunLengths
+from holistic_consistency.scoring.findings.anatomy import Anatomy
+from holistic_consistency.scoring.findings.drawn import Drawn, rows_by_value, steps_for
+from holistic_consistency.scoring.findings.finding import Finding, Fix, Measures, titled
 
 UP, FRONT, RIGHT = range(3)
 # The highest severity of what may well be no fault.
 MILD = 0.45
 
 # A larger box is looked at in coarser cells: at most so many for one structure, and for all.
-_CELLS_EACH, _CELLS_IN_ALL = 400_000, 30_000_000
-_POINTS = 1500
-
-
-@dataclass(eq=False)
-class Drawn:
-    """A structure that has voxels. `inside` fills `box`."""
-
-    name: str
-    expected: Expected | None
-    box: Box
-    inside: np.ndarray
-    # Whether the view ends at its low and its high end, for each axis: (3, 2).
-    at_edge: np.ndarray
-    # Voxels in a cell, along each axis.
-    step: tuple[int, ...]
-
-    @functools.cached_property
-    def areas(self) -> list[np.ndarray]:
-        """For each axis, the voxels in each slice of its box."""
-        columns = self.inside.view(np.uint8).sum(axis=0, dtype=np.uint32)
-        slices = np.array([np.count_nonzero(one) for one in self.inside])
-        return [slices, columns.sum(axis=1, dtype=int), columns.sum(axis=0, dtype=int)]
-
-    @property
-    def voxels(self) -> int:
-        return int(self.areas[0].sum())
-
-    @property
-    def partial(self) -> bool:
-        return bool(self.at_edge.any())
-
-    @property
-    def start(self) -> np.ndarray:
-        return np.array([part.start for part in self.box])
-
-    @functools.cached_property
-    def centre(self) -> np.ndarray:
-        """A continuous index, which need not lie inside."""
-        return self.start + [np.average(np.arange(len(n)), weights=n) for n in self.areas]
-
-    @functools.cached_property
-    def cells(self) -> np.ndarray:
-        """Whether each cell holds any of its voxels, so that what is joined stays joined."""
-        cells = self.inside
-        for axis, step in enumerate(self.step):
-            if step > 1:
-                fine = np.moveaxis(cells, axis, 0)
-                coarse = fine[::step].copy(order="K")
-                for later in (fine[first::step] for first in range(1, step)):
-                    coarse[: len(later)] |= later
-                cells = np.moveaxis(coarse, 0, axis)
-        return cells
-
-    @functools.cached_property
-    def points(self) -> np.ndarray:
-        """The indices of some of its cells, spread over all of it: (n, 3)."""
-        flat = np.flatnonzero(self.cells)
-        some = flat[:: 1 + len(flat) // _POINTS]
-        return np.column_stack(np.unravel_index(some, self.cells.shape)) * self.step + self.start
-
-    def sampled(self, array: np.ndarray) -> np.ndarray:
-        """The first voxel of each cell, from an array that fills `box`."""
-        return array[tuple(slice(None, None, step) for step in self.step)]
-
-    def box_of(self, cells: Box) -> Box:
-        """The voxels that a box of cells covers."""
-        return tuple(
-            slice(own.start + part.start * step, min(own.start + part.stop * step, own.stop))
-            for part, step, own in zip(cells, self.step, self.box, strict=True)
-        )
-
-    def voxels_of(self, chosen: np.ndarray, cells: Box, *, inside: bool = True) -> np.ndarray:
-        """Its voxels, or the others, in the `chosen` of a box of cells. Fills `box_of(cells)`."""
-        own = self.inside[sets.relative(self.box_of(cells), self.box)]
-        for axis, step in enumerate(self.step):
-            chosen = chosen.repeat(step, axis) if step > 1 else chosen
-        return chosen[sets.whole(own.shape)] & (own if inside else ~own)
+_CELLS_EACH, _CELLS_IN_ALL = 250_000, 20_000_000
 
 
 class Survey:
@@ -128,14 +50,23 @@ class Survey:
         self.scan = None if scan is None else self._order.apply(scan[self._region])
         layers = mask.cropped(self._region).layers
         self._layers = self._order.apply(layers)
-        boxes = [RunLengths.of(layer).boxes() if layer.size else {} for layer in layers]
-        cells = min(_CELLS_EACH, _CELLS_IN_ALL // max(1, sum(map(len, boxes))))
+        rows = [rows_by_value(layer, self._order) for layer in layers]
+        cells = min(_CELLS_EACH, _CELLS_IN_ALL // max(1, sum(map(len, rows))))
         self._values: dict[Drawn, np.ndarray] = {}
-        self.each: list[Drawn | None] = []
-        for structure, layer in zip(mask.structures, mask.layer_of, strict=True):
-            box = boxes[layer].get(structure.value)
-            inside = None if box is None else layers[layer][box] == structure.value
-            self.each.append(self._drawn(structure.name, box, inside, cells))
+        self.each: list[Drawn | None] = [None] * len(mask.structures)
+        for n, (structure, layer) in enumerate(zip(mask.structures, mask.layer_of, strict=True)):
+            name, value = structure.name, structure.value
+            if own := rows[layer].get(value):
+                step = steps_for(sets.shape_of(own.box), self.spacing, cells)
+                self.each[n] = Drawn(
+                    name,
+                    anatomy.find(name),
+                    self._layers[layer],
+                    value,
+                    own,
+                    self.edges_at(own.box),
+                    step,
+                )
         self.drawn = [one for one in self.each if one]
         self.empty = [s.name for s, one in zip(mask.structures, self.each, strict=True) if not one]
 
@@ -193,9 +124,9 @@ class Survey:
         if self.scan is None:
             return np.empty(0)
         if one not in self._values:
-            values = one.sampled(self.scan[one.box])[one.sampled(one.inside)]
-            if len(values) < 100:
-                values = self.scan[one.box][one.inside]
+            values = self.scan[one.strided][one.sample]
+            if len(values) < 1000 and one.voxels < 100_000:
+                values = self.scan[*one.rows.indices()]
             self._values[one] = values[np.isfinite(values)].astype(float)
         return self._values[one]
 
@@ -203,6 +134,16 @@ class Survey:
         centre = tuple(round(float(mm), 3) for mm in self.grid.to_ras(one.centre))
         median = float(np.median(values)) if len(values := self.values(one)) else None
         return Measures(one.voxels, one.partial, centre, median)
+
+    def stored(self, box: Box) -> tuple[tuple[int, int], ...]:
+        """A box on the scan's own grid, as `Finding.box` has it."""
+        bounds = [(0, 0)] * 3
+        for axis, (own, size) in enumerate(zip(self._order.axes, self.grid.shape, strict=True)):
+            start, stop = int(box[axis].start), int(box[axis].stop)
+            if axis in self._order.flipped:
+                start, stop = size - stop, size - start
+            bounds[own] = (self._region[own].start + start, self._region[own].start + stop)
+        return tuple(bounds)
 
     def finding(
         self,
@@ -215,20 +156,16 @@ class Survey:
         fix: Fix | None = None,
     ) -> Finding:
         """With its place on the scan's grid. The text is put after the name, if there is one."""
-        bounds, at = [(0, 0)] * 3, [0] * 3
-        for axis, (stored, size) in enumerate(zip(self._order.axes, self.grid.shape, strict=True)):
-            start, stop = int(box[axis].start), int(box[axis].stop)
-            index = min(max(int(point[axis]), start), stop - 1)
-            if axis in self._order.flipped:
-                start, stop, index = size - stop, size - start, size - 1 - index
-            first = self._region[stored].start
-            bounds[stored], at[stored] = (first + start, first + stop), first + index
+        bounds = self.stored(box)
+        pairs = zip(np.asarray(point, int).tolist(), box, strict=True)
+        within = [min(max(index, part.start), part.stop - 1) for index, part in pairs]
+        at = [start for start, _ in self.stored(tuple(slice(n, n + 1) for n in within))]
         return Finding(
             kind=kind,
             structure=name,
-            text=text if name is None else f"{name}: {text}",
+            text=text if name is None else f"{titled(name)}: {text}",
             severity=round(float(severity), 3),
-            box=tuple(bounds),
+            box=bounds,
             point=tuple(at),
             fix=fix,
         )
@@ -237,7 +174,7 @@ class Survey:
         self, one: Drawn, kind: str, text: str, severity: float, fix: Fix | None = None
     ) -> Finding:
         """A finding that concerns all of a structure."""
-        return self.at(one, kind, text, severity, one.inside, one.box, fix)
+        return self.finding(kind, one.name, text, severity, one.box, one.inner_point(), fix)
 
     def at(
         self,
@@ -254,28 +191,6 @@ class Survey:
         tight = tuple(slice(a.start + b.start, a.stop + b.start) for a, b in pairs)
         point = sets.inner_point(voxels[sets.relative(tight, box)], tight)
         return self.finding(kind, one.name, text, severity, tight, point, fix)
-
-    def _drawn(
-        self, name: str, stored: Box | None, inside: np.ndarray | None, cells: int
-    ) -> Drawn | None:
-        if stored is None or inside is None:
-            return None
-        parts = zip((stored[axis] for axis in self._order.axes), self.grid.shape, strict=True)
-        box = tuple(
-            slice(size - part.stop, size - part.start) if axis in self._order.flipped else part
-            for axis, (part, size) in enumerate(parts)
-        )
-        inside = np.ascontiguousarray(self._order.apply(inside))
-        step = steps_for(inside.shape, self.spacing, cells)
-        return Drawn(name, self.anatomy.find(name), box, inside, self.edges_at(box), step)
-
-
-def steps_for(shape: tuple[int, ...], spacing: np.ndarray, cells: int) -> tuple[int, ...]:
-    """Voxels in a cell along each axis, so that about `cells` near cubes at most cover `shape`."""
-    step = np.ones(3, int)
-    while math.prod(-(-np.array(shape) // step)) > max(cells, 1):
-        step[np.argmin(np.where(step < shape, step * spacing, np.inf))] += 1
-    return tuple(step.tolist())
 
 
 def distance(first: np.ndarray, second: np.ndarray) -> float:

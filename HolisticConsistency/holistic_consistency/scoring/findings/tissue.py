@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from holistic_consistency.images.grid import bounding_box
+from holistic_consistency.scoring import voxel_sets as sets
+from holistic_consistency.scoring.findings.drawn import Drawn
 from holistic_consistency.scoring.findings.finding import Finding
-from holistic_consistency.scoring.findings.survey import Drawn, Survey, ramp
+from holistic_consistency.scoring.findings.survey import Survey, ramp
 
 _AIR_BELOW, _FAT_BELOW, _SOFT_BELOW = -400, -30, 130
 # Anything thinner may be noise, a small vessel, or a rim of mixed voxels.
@@ -24,17 +26,17 @@ def wrong_tissue(survey: Survey) -> list[Finding]:
     for one in survey.drawn:
         if not (ranges := _ranges(survey, one)) or (lowest > -500 > ranges[0][0]):
             continue
-        values = one.sampled(survey.scan[one.box])
-        inside = one.sampled(one.inside)
+        values = survey.scan[one.strided]
+        inside = one.sample
         wrong = inside & np.isfinite(values)
         for low, high in ranges:
             wrong &= (values < low) | (values > high)
-        share = np.count_nonzero(wrong) / max(np.count_nonzero(inside), 1)
+        share = float(wrong[inside].mean()) if inside.any() else 0.0
         # Most bones and bowel fit anywhere, so they tell nothing about whose mask it is.
         if one.expected and len(ranges) == 1 and (ranges[0][0] > -100 or ranges[0][1] < 0):
             shares.append(share)
-        if finding := _wrong_part(survey, one, wrong, values, share):
-            found.append(finding)
+        parts = _wrong_part(survey, one, wrong, values, share), _rind(survey, one, wrong, values)
+        found += sorted(filter(None, parts), key=lambda finding: -finding.severity)[:1]
     misfits = sum(share > 0.2 for share in shares)
     if misfits >= max(3, len(shares) / 2):
         text = (
@@ -86,9 +88,32 @@ def _wrong_part(
     if weight < 1:
         return None
     severity = ramp(weight, (1, 0.3), (4, 0.55), (20, 0.8)) * (1 if one.expected else 0.5)
-    voxels = one.voxels_of(part, cells)
-    text = f"{survey.amount(np.count_nonzero(voxels))} of it is {_tissue(values[cells][part])}."
+    tissue, tight = _tissue(values[cells][part]), bounding_box(part) or ()
+    pairs = zip(tight, cells, strict=True)
+    cells = tuple(slice(a.start + b.start, a.stop + b.start) for a, b in pairs)
+    voxels = one.voxels_of(part[tight], cells)
+    text = f"{survey.amount(int(voxels.sum()))} of it is {tissue}."
     return survey.at(one, "intensity", text, severity, voxels, one.box_of(cells))
+
+
+def _rind(survey: Survey, one: Drawn, wrong: np.ndarray, values: np.ndarray) -> Finding | None:
+    """A thin leak all round. Noise would lie in its middle as well."""
+    from scipy import ndimage
+
+    cells, inside = int(wrong.sum()), one.sample
+    ml, share = cells * survey.grid.voxel_ml * math.prod(one.step), cells / max(inside.sum(), 1)
+    if not one.expected or len(one.expected.hu) != 1 or ml < 20 or share < 0.05:
+        return None
+    middle = ndimage.minimum_filter(inside, 5)
+    # A lung's mask ends in the chest wall's mixed voxels.
+    if not middle.any() or wrong[middle].mean() > share / 10 or one.expected.hu[0][1] < 0:
+        return None
+    voxels = one.voxels_of(wrong, sets.whole(wrong.shape))
+    amount = survey.amount(int(voxels.sum()))
+    text = f"{amount} along its surface is {_tissue(values[wrong])}."
+    return survey.at(
+        one, "intensity", text, ramp(share, (0.05, 0.4), (0.15, 0.65)), voxels, one.box
+    )
 
 
 def _tissue(values: np.ndarray) -> str:

@@ -19,7 +19,8 @@ def wrong_volumes(survey: Survey) -> tuple[list[Finding], bool]:
             way, times = ("more", ml / high) if ml > high else ("less", low / ml)
             amount = f"{'at least ' * one.partial}{survey.amount(one.voxels)}"
             text = f"{amount}, which is {way} than the plausible {low:,g} to {high:,g} ml."
-            severity = ramp(times, (1, 0.35), (1.5, 0.5), (3, 0.7))
+            # Disease enlarges organs further than it shrinks them.
+            severity = ramp(times, (1, 0.35), (2 if way == "more" else 1.4, 0.5), (3, 0.7))
             found[way].append(survey.about(one, "volume", text, severity))
     for way, size in (("less", "small"), ("more", "large")):
         if (count := len(found[way])) >= max(3, 0.6 * judged):
