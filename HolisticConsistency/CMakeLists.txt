@@ -340,7 +340,9 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scoring/findings/body.py
   holistic_consistency/scoring/findings/cohort.py
   holistic_consistency/scoring/findings/doubted.py
+  holistic_consistency/scoring/findings/drawn.py
   holistic_consistency/scoring/findings/finding.py
+  holistic_consistency/scoring/findings/holes.py
   holistic_consistency/scoring/findings/layout.py
   holistic_consistency/scoring/findings/mask.py
   holistic_consistency/scoring/findings/members.py
