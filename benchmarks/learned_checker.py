@@ -10,8 +10,9 @@ uses them again. They are under the terms of TRAIN's data.
 import argparse
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -30,10 +31,13 @@ from holistic_consistency.analysis.evaluation.bootstrap import (
 )
 from holistic_consistency.analysis.evaluation.measured import COMBINED, HC, VOLUME
 from holistic_consistency.analysis.evaluation.ranking import METRICS, RankingMetrics, filled_in
-from holistic_consistency.analysis.evaluation.wording import score_title, with_interval
+from holistic_consistency.analysis.evaluation.wording import number, score_title, with_interval
 from holistic_consistency.analysis.truth import CaseTruth, TruthFolder
+from holistic_consistency.results.anatomy import load_anatomy
 from holistic_consistency.results.case import CASES, Case
 from holistic_consistency.results.scans import ScanFinder
+from holistic_consistency.scoring.findings.mask import check_mask, merged
+from holistic_consistency.scoring.findings.order import rank_score
 
 SEED = 0
 # The crop's side in pixels, and a pixel's in millimetres.
@@ -41,6 +45,9 @@ SIDE, PIXEL = 64, 2.5
 CLASSES = 4
 WIDTHS = (16, 24, 40, 64)
 STEPS, BATCH = 1800, 12
+
+TRUE, CHECKER, CONTROL = "True Dice", "Learned checker", "Control, blind to the mask"
+FINDINGS = "Findings of the mask and the scan"
 
 Random = np.random.Generator
 _ROWS, _COLUMNS = np.mgrid[:SIDE, :SIDE]
@@ -166,15 +173,15 @@ def with_faults(labels: np.ndarray, scan: np.ndarray, random: Random) -> np.ndar
     return np.asarray(ndimage.gaussian_filter(planes, 0.6, axes=(0, 1)).argmax(axis=-1))
 
 
-def example(heart: Heart, random: Random) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Three slices of the scan in a random pose and contrast, a wrong mask, and the true one."""
+def example(heart: Heart, random: Random, *, faulty: bool) -> tuple[np.ndarray, ...]:
+    """Three slices of the scan in a random pose and contrast, a mask, and the true one."""
     angle, flip = random.uniform(0, 2 * np.pi), random.choice([-1, 1])
     cos, sin = random.uniform(0.8, 1.25) * np.array([np.cos(angle), np.sin(angle)])
     offsets = _OFFSETS @ [[cos, sin], [-flip * sin, flip * cos]] + random.normal(0, 3, 2)
     scan, labels = heart.view(int(random.integers(heart.slices)), offsets)
     scan = scan[:: random.choice([-1, 1])] + random.uniform(-0.2, 0.2) * np.abs(scan[1])
     scan = scan * (random.uniform(0.75, 1.3) + 0.1 * _smooth_noise(random)) + random.normal(0, 0.2)
-    return scan, with_faults(labels, scan, random), labels[1]
+    return scan, with_faults(labels, scan, random) if faulty else labels[1], labels[1]
 
 
 class Checker(nn.Module):
@@ -236,7 +243,8 @@ def trained(folder: Path, weights: Path, *, see_mask: bool) -> Checker:
     optimizer = torch.optim.AdamW(checker.parameters(), weight_decay=0.02, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 8e-3, STEPS, pct_start=0.1)
     for step in range(1, STEPS + 1):
-        batch = [example(hearts[n], random) for n in random.integers(len(hearts), size=BATCH)]
+        drawn = random.integers(len(hearts), size=BATCH)
+        batch = [example(hearts[n], random, faulty=see_mask) for n in drawn]
         scans, masks, truths = map(np.stack, zip(*batch, strict=True))
         logits = checker(scans, masks).contiguous()
         loss = functional.cross_entropy(logits, torch.from_numpy(truths))
@@ -251,3 +259,84 @@ def trained(folder: Path, weights: Path, *, see_mask: bool) -> Checker:
     weights.parent.mkdir(parents=True, exist_ok=True)
     save_file(checker.state_dict(), weights)
     return checker.eval()
+
+
+@torch.inference_mode()
+def predicted_dice(checker: Checker, heart: Heart) -> float:
+    """Probabilities ranked the development cases better than the likeliest labels did."""
+    scans, labels = map(np.stack, zip(*map(heart.view, range(heart.slices)), strict=True))
+    masks = labels[:, 1]
+    return float(soft_dice(checker(scans, masks).softmax(1), masks, heart.outside))
+
+
+def measured(found: CaseTruth, checkers: Mapping[str, Checker]) -> dict[str, float | None]:
+    """The case's true Dice and each score, by title."""
+    result, mask, grid = found.case.result, found.whole, found.grid
+    if result.region or [one.value for one in mask.structures] != list(range(1, CLASSES)):
+        sys.exit(f"{found.case.folder} must be a whole scan's result, with the labels 1 to 3.")
+    scan = ScanFinder().read(found.case)[1].voxels[0]
+    heart = Heart(scan, mask.to_labels(), grid.spacing)
+    findings, _ = check_mask(
+        mask, grid, scan, load_anatomy(None), region=result.box, has_spacing=True
+    )
+    pairs = structure_pairs(mask, found.truth)
+    return {
+        TRUE: fmean(dice(ours, theirs) for _, ours, theirs in pairs),
+        **{title: predicted_dice(checker, heart) for title, checker in checkers.items()},
+        FINDINGS: rank_score({}, merged(findings)),
+        score_title(VOLUME): np.count_nonzero(mask.layers) * grid.voxel_ml,
+        score_title(HC): result.hc,
+        **{score_title(n): result.scores[n] for n in (COMBINED, "soft_dice", "pairwise_dice")},
+    }
+
+
+def print_set(results: Path, truth: Path, checkers: Mapping[str, Checker]) -> None:
+    cases = [Case.open(folder) for folder in sorted((results / CASES).iterdir())]
+    truths = TruthFolder(truth, [case.folder.name for case in cases])
+    rows = [
+        measured(CaseTruth.read(case, truths.masks_of(case.folder.name), "majority"), checkers)
+        for case in cases
+    ]
+    columns = {title: np.array([row[title] for row in rows], float) for title in rows[0]}
+    true = columns.pop(TRUE)
+    subjects = [case.result.subject or case.result.case for case in cases]
+    judge, metric = RankingMetrics(true, resampled_counts(subjects)), METRICS.index("spearman")
+    figures = {title: judge.figures(filled_in(own))[metric] for title, own in columns.items()}
+    table = [
+        [
+            title,
+            with_interval(estimate(own), "spearman"),
+            "" if title == CHECKER else with_interval(difference(figures[CHECKER], own), "gap"),
+        ]
+        for title, own in figures.items()
+    ]
+    print_table(results.name, ["Score", "Spearman", "The checker minus that"], table)
+    flagged = np.count_nonzero(columns[FINDINGS] < 1)
+    print(f"\n{len(cases)} cases of {len(set(subjects))} subjects; {flagged} with a finding.")
+    for title, own in ((TRUE, true), *((title, columns[title]) for title in checkers)):
+        print(f"{title}: mean {number(own.mean())}, lowest {number(own.min())}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="A learned checker, on real failures.")
+    parser.add_argument("train", type=Path)
+    parser.add_argument(
+        "--set", type=Path, nargs=2, action="append", required=True, metavar=("RESULTS", "TRUTH")
+    )
+    parser.add_argument("--out", type=Path, required=True)
+    given = parser.parse_args()
+    for folder in (f for results, truth in given.set for f in (results / CASES, truth)):
+        if not folder.is_dir():
+            parser.error(f"{folder} is not a folder. Give a result folder and its true masks.")
+    # The order of sums, and so the weights, would change with the number of threads.
+    torch.set_num_threads(1)
+    checkers = {
+        CHECKER: trained(given.train, given.out / "checker.safetensors", see_mask=True),
+        CONTROL: trained(given.train, given.out / "control.safetensors", see_mask=False),
+    }
+    for results, truth in given.set:
+        print_set(results, truth, checkers)
+
+
+if __name__ == "__main__":
+    main()
