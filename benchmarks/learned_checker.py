@@ -11,6 +11,7 @@ import argparse
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
@@ -46,7 +47,7 @@ CLASSES = 4
 WIDTHS = (16, 24, 40, 64)
 STEPS, BATCH = 1800, 12
 
-TRUE, CHECKER, CONTROL = "True Dice", "Learned checker", "Control, blind to the mask"
+TRUE, CHECKER, CONTROL = "True Dice", "Learned checker", "Its network, blind to the mask"
 FINDINGS = "Findings of the mask and the scan"
 
 Random = np.random.Generator
@@ -193,7 +194,7 @@ class Checker(nn.Module):
     def __init__(self, *, see_mask: bool) -> None:
         super().__init__()
         self._see_mask = see_mask
-        steps = list(zip(WIDTHS, WIDTHS[1:], strict=False))
+        steps = list(pairwise(WIDTHS))
         self.first = _layer(3 + CLASSES, WIDTHS[0], 3)
         self.down = nn.ModuleList(
             nn.Sequential(_layer(fine, coarse, 3, stride=2), _layer(coarse, coarse, 3))
