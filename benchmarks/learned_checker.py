@@ -251,7 +251,7 @@ def trained(folder: Path, weights: Path, *, see_mask: bool) -> Checker:
         loss = functional.cross_entropy(logits, torch.from_numpy(truths))
         loss = loss + 1 - soft_dice(logits.softmax(1), truths, np.zeros(CLASSES))
         optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
         schedule.step()
         if step % 200 == 0:
