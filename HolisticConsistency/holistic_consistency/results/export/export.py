@@ -27,7 +27,9 @@ from holistic_consistency.results.export.training_set import (
     commonest,
     write_dataset_json,
 )
+from holistic_consistency.results.export.volumes import Cells, measured, write_volumes
 from holistic_consistency.results.scans import ScanFinder
+from holistic_consistency.results.volumes import VOLUMES
 
 
 def export_folder(
@@ -78,10 +80,11 @@ class _Export:
             for item in candidates
         }
         self._staged: dict[str, Entry] = {}
+        self._volumes: dict[str, list[Cells]] = {}
         self._placed: set[str] = set()
 
         files = self._manifest.case_files()
-        planned = [CASES_TABLE, DECISION_LOG, *[DATASET] * layout.is_training_set]
+        planned = [CASES_TABLE, DECISION_LOG, VOLUMES, *[DATASET] * layout.is_training_set]
         planned += [name for item in chosen for name in layout.files(item.name, 1)]
         self.destination.refuse_strangers(planned, [*files, *self._manifest.tables])
         # Any earlier mask may have to stay, so its values are kept.
@@ -114,6 +117,7 @@ class _Export:
         names = self._layout.files(item.name, len(case.result.scan.channels))
         spelled = [structure.name for structure in mask.structures]
         mask = self._numbering.renumbered(mask)
+        self._volumes[item.name] = measured(item, case, mask, grid, spelled)
         prepared = MaskToExport(case, mask, grid, finder, item.decision, spelled)
         channels = self._layout.write([self.destination.stage / name for name in names], prepared)
         if channels:
@@ -162,7 +166,7 @@ class _Export:
 
     def place_tables(self) -> None:
         """The tables cover other result folders' cases in the folder too."""
-        stage, tables = self.destination.stage, [CASES_TABLE, DECISION_LOG]
+        stage, tables = self.destination.stage, [CASES_TABLE, DECISION_LOG, VOLUMES]
         standing = set(self._manifest.case_files()) - {row.file or "" for row in self.rows.values()}
         rows = [
             *earlier_cases(self._folder / CASES_TABLE, own_cases=self.rows, standing=standing),
@@ -171,6 +175,8 @@ class _Export:
         write_cases(stage / CASES_TABLE, rows)
         folders = (item.folder for item in self._candidates)
         write_decision_log(stage / DECISION_LOG, folders, read_table(self._folder / DECISION_LOG))
+        placed = {name: self._volumes[name] for name in self._placed}
+        write_volumes(stage / VOLUMES, self._manifest.cases, placed, self._folder / VOLUMES)
         if count := self._training_masks():
             structures = structures_from(self._manifest.labels)
             write_dataset_json(stage, structures, self._set_channels(), count)

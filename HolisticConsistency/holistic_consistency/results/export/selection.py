@@ -33,6 +33,8 @@ class Candidate:
     emptied: tuple[str, ...] = ()
     note: str = ""
     error: str = ""
+    # Those that a reviewer rejected, whether they are emptied or not.
+    rejected: tuple[str, ...] = ()
 
     def read(self) -> tuple[Case, Mask, Grid]:
         """The case has the result that was judged, and knows where the scan lies now."""
@@ -90,6 +92,7 @@ def candidates_in(folder: Path, include: Collection[str], *, whole_only: bool) -
                 " ".join(notes),
                 # The unreadable decision may be the one that counts.
                 " ".join(outcome.unreadable),
+                emptied,
             )
         )
     return candidates

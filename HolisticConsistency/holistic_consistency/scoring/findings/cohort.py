@@ -16,9 +16,11 @@ from holistic_consistency.scoring.findings.finding import SERIOUS, Finding, most
 REPEAT_SEVERITY = 0.05
 _MILD, _LIKELY, _MOST, _OTHER_SCAN = 0.3, 0.6, 0.75, 0.95
 # In spreads: from here a finding is serious in a case of one structure.
-_SERIOUS_SPREADS = 4.0
+_SERIOUS_SPREADS = 3.2
+# A position's is the median of several distances, which strays less far than one measure.
+_POSITION_SHARE = 0.6
 # A finding is mild from this share of the serious distance.
-_MILD_SHARE = 0.85
+_MILD_SHARE = 0.8
 # Where most structures are this far off, it is no chance.
 _MOST_SPREADS = 2.5
 # The share of peers that must have a structure for its lack to be mild, and to be serious.
@@ -72,15 +74,15 @@ class Cohort:
         shape = (len(profiles), len(places))
         self.drawn = np.zeros(shape, bool)
         self.intensities = np.full(shape, np.nan, np.float32)
+        self.centers = np.full((*shape, 3), np.nan, np.float32)
         # Of whole structures only.
         self.ml = np.full(shape, np.nan, np.float32)
-        self.centers = np.full((*shape, 3), np.nan, np.float32)
         for row, (one, columns) in enumerate(zip(profiles, self._columns, strict=True)):
             whole = one.drawn & one.whole & (one.ml > 0)
             self.drawn[row, columns] = one.drawn
             self.intensities[row, columns] = np.where(one.drawn, one.intensities, np.nan)
             self.ml[row, columns] = np.where(whole, one.ml, np.nan)
-            self.centers[row, columns] = np.where(whole[:, None], one.centers, np.nan)
+            self.centers[row, columns] = np.where(one.drawn[:, None], one.centers, np.nan)
 
     def column(self, row: int, name: str | None) -> int | None:
         """None if this case's mask lists no such structure."""
@@ -124,7 +126,11 @@ class _Judge:
         self._nearest = outliers.nearest_structures(cohort.centers)
         self._volume, self._size = outliers.volume_deviations(cohort.ml)
         self._intensity = outliers.intensity_deviation(cohort.intensities).spreads
-        self._position = outliers.position_spreads(cohort.centers, cohort.ml, self._nearest)
+        whole = np.isfinite(cohort.ml)
+        centers = np.where(whole[..., None], cohort.centers, np.nan)
+        self._position = outliers.position_spreads(centers, cohort.ml)
+        # Whole, or cut off as it is in most cases.
+        self._in_view = whole | cohort.drawn & (2 * whole.sum(axis=0) < cohort.drawn.sum(axis=0))
         self._peers = int(cohort.drawn.any(axis=1).sum()) - 1
         self._shares = cohort.drawn.sum(axis=0) / max(self._peers, 1)
         # For each case, how unusual its intensities are on the whole. NaN if none is judged.
@@ -144,8 +150,9 @@ class _Judge:
                 "another scan, or the scan may be of another kind."
             )
             return [_of_case("other scan", text, _MOST)]
-        # The more structures, the more chances that a sound one lies far out.
-        limit = _SERIOUS_SPREADS + math.log(drawn) / 2
+        # The more structures, the more chances that a sound one lies far out. This power keeps the
+        # chance for a case level if the measures have tails as heavy as Student's t(5).
+        limit = _SERIOUS_SPREADS * drawn**0.2
         own = self._cohort.profiles[row].findings
         said = {one.structure for one in own if one.is_serious}
         said |= {one.fix.other for one in own if one.is_serious and one.fix}
@@ -153,7 +160,7 @@ class _Judge:
             *self._lacking(row),
             *self._volumes(row, limit),
             *self._intensities(row, limit),
-            *self._positions(row, limit),
+            *self._positions(row, _POSITION_SHARE * limit),
         ]
         kept = []
         for one in most_serious_first(found):
@@ -183,7 +190,7 @@ class _Judge:
             return
         for column, name, severity in self._unlike(self._volume.spreads, row, limit):
             ml, usual = self._cohort.ml[row, column], math.exp(self._volume.usual[column])
-            text = f"{_title(name)}: {_ml(ml)}, where its peers have about {_ml(usual)}."
+            text = f"{name}: {_ml(ml)}, where its peers have about {_ml(usual)}."
             yield Finding(kind="peer volume", structure=name, text=text, severity=severity)
 
     def _intensities(self, row: int, limit: float) -> Iterator[Finding]:
@@ -191,14 +198,14 @@ class _Judge:
         if len(unlike) > 2:
             names = [name for _, name, _ in unlike]
             text = (
-                f"{_title(_listed(names))}: intensities unlike their peers', as in another "
+                f"{_listed(names)}: intensities unlike their peers', as in another "
                 "contrast phase or sequence."
             )
             yield Finding(kind="peer intensity", structure=names[0], text=text, severity=_MILD)
             return
         for column, name, severity in unlike:
             text = (
-                f"{_title(name)}: {'brighter' if self._intensity[row, column] > 0 else 'darker'} "
+                f"{name}: {'brighter' if self._intensity[row, column] > 0 else 'darker'} "
                 "than in its peers, compared with the other structures."
             )
             yield Finding(kind="peer intensity", structure=name, text=text, severity=severity)
@@ -209,7 +216,7 @@ class _Judge:
         # Exchanged labels move several structures, and are one fault.
         if unlike and not any(one.is_serious and one.kind in _PLACE_KINDS for one in own):
             (_, name, severity), others = unlike[0], [name for _, name, _ in unlike[1:]]
-            text = f"{_title(name)}: not where its peers have it, among the other structures."
+            text = f"{name}: not where its peers have it, among the other structures."
             text += f" The same goes for {_listed(others)}." if others else ""
             yield Finding(kind="peer position", structure=name, text=text, severity=severity)
 
@@ -222,9 +229,9 @@ class _Judge:
         lacking = []
         for column in map(int, np.flatnonzero((self._shares >= _NEARLY_ALL) & ~cohort.drawn[row])):
             name = cohort.spelled(row, column) or cohort.names[column]
-            # Where its nearest neighbours are whole, its own place is likely in view.
+            # Where its nearest neighbours are in view, so is its own place, most likely.
             near = self._nearest[column][:3]
-            is_in_view = 2 * np.isfinite(cohort.ml[row, near]).sum() > len(near)
+            is_in_view = 2 * self._in_view[row, near].sum() > len(near)
             spellings = (name.casefold(), name.casefold().replace("_", " "))
             if is_in_view and not any(one in text for text in said for one in spellings):
                 lacking.append((-self._shares[column], name, column))
@@ -234,7 +241,7 @@ class _Judge:
             yield Finding(
                 kind="peer volume",
                 structure=cohort.spelled(row, column),
-                text=f"{_title(_listed(names))}: not in this mask, but in nearly all of its peers.",
+                text=f"{_listed(names)}: not in this mask, but in nearly all of its peers.",
                 severity=_LIKELY if self._shares[column] >= _ALL else _MILD,
             )
 
@@ -287,10 +294,6 @@ def _ml(ml: float) -> str:
     """Two digits, for the same reason."""
     rounded = float(f"{ml:.2g}")
     return f"{rounded:,.0f} ml" if rounded >= 10 else f"{rounded:g} ml"
-
-
-def _title(name: str) -> str:
-    return name[:1].upper() + name[1:]
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -90,12 +90,12 @@ def nearest_structures(centers: np.ndarray) -> list[np.ndarray]:
     return nearest
 
 
-def position_spreads(centers: np.ndarray, ml: np.ndarray, nearest: list[np.ndarray]) -> np.ndarray:
+def position_spreads(centers: np.ndarray, ml: np.ndarray) -> np.ndarray:
     """How unusual most of a structure's distances to its neighbours are. It takes two of them.
 
     Distances depend on neither the scan's origin nor the way that the patient lay.
     """
-    found = np.full(ml.shape, np.nan)
+    found, nearest = np.full(ml.shape, np.nan), nearest_structures(centers)
     widths = 10 * np.cbrt(median(ml, 0))
     ratios = np.full(ml.shape, np.nan)
     for column, distances in _distances(centers, nearest):
