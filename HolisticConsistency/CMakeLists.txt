@@ -250,6 +250,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/export/tables.py
   holistic_consistency/results/export/terminology.py
   holistic_consistency/results/export/training_set.py
+  holistic_consistency/results/export/volumes.py
   holistic_consistency/results/hot_spots.py
   holistic_consistency/results/mask_only.py
   holistic_consistency/results/migration.py

@@ -21,6 +21,7 @@ from tables import print_table
 from holistic_consistency.images.grid import Grid, bounding_box
 from holistic_consistency.images.reading import read_image
 from holistic_consistency.scoring.findings.cohort import Profile, check_cohort
+from holistic_consistency.scoring.findings.finding import Finding
 
 # In-plane voxels are thinned out to about this many along each side, which saves time.
 SIDE = 128
@@ -133,9 +134,13 @@ def planted(
         yield "Another scan's mask, which is not in the cohort", foreign, {None, *"1234"}
 
 
+def findings_of(profiles: Sequence[Profile]) -> list[tuple[Finding, ...]]:
+    return [one.findings for one in check_cohort(profiles)]
+
+
 def measure(title: str, samples: Sequence[Sample]) -> None:
     random, clean = np.random.default_rng(0), [sample.profile() for sample in samples]
-    found = check_cohort(clean)
+    found = findings_of(clean)
     outcomes = defaultdict(list)
     outcomes["None: the experts' masks"] = [(any(f.is_serious for f in n), bool(n)) for n in found]
     for name, findings in zip(samples, found, strict=True):
@@ -146,13 +151,13 @@ def measure(title: str, samples: Sequence[Sample]) -> None:
         far = (n + 2) % len(samples)
         for fault, faulty, names in planted(sample, samples[far], random):
             peers = [*clean[:n], *clean[n + 1 :]]
-            first = check_cohort([faulty.profile(), *peers])[0][:1]
+            first = findings_of([faulty.profile(), *peers])[0][:1]
             is_right = bool(first) and first[0].structure in names
             outcomes[fault].append((is_right and first[0].is_serious, is_right))
             if fault.startswith("Another"):
                 twin = replace(faulty.profile(), mask_sha256=clean[far].mask_sha256)
                 cohort = [twin, *peers]
-                severities = [own[0].severity if own else 0 for own in check_cohort(cohort)]
+                severities = [own[0].severity if own else 0 for own in findings_of(cohort)]
                 ours, theirs = severities[0], severities[cohort.index(clean[far])]
                 for whom, holds in (
                     ("the right one", ours > theirs),
@@ -198,7 +203,7 @@ def simulated(cases: int, structures: int, random: np.random.Generator) -> list[
 def measure_simulated(seed: int) -> None:
     random, rows = np.random.default_rng(seed), []
     for cases, repeats in ((12, 20), (50, 8), (1000, 1)):
-        found = [own for _ in range(repeats) for own in check_cohort(simulated(cases, 100, random))]
+        found = [own for _ in range(repeats) for own in findings_of(simulated(cases, 100, random))]
         serious = np.mean([any(one.is_serious for one in own) for own in found])
         rows.append([cases, len(found), f"{serious:.1%}", f"{np.mean(list(map(bool, found))):.1%}"])
     header = ["Cases in the cohort", "Cases in all", "Serious", "Serious or mild"]

@@ -1,7 +1,7 @@
 """Giving each case of a result folder the findings that need its peers.
 
-They are merged into result.json's `findings`. A merge can hide one of the case's own, so those are
-kept whole in a file beside it, from which they come back when the cohort's finding goes.
+They are merged into result.json's `findings`. A merge can hide or change the case's own, so a file
+beside it keeps all unmerged. From there they come back when the cohort's finding goes.
 """
 
 import functools
@@ -14,17 +14,29 @@ import numpy as np
 
 from holistic_consistency.core.errors import HolisticConsistencyError, StorageError
 from holistic_consistency.core.files import read_json, write_json
-from holistic_consistency.images.grid import bounding_box
+from holistic_consistency.images.grid import Grid, bounding_box
+from holistic_consistency.images.mask import Mask
 from holistic_consistency.results.case import FAILURE, Case, case_folder
+from holistic_consistency.results.dismissals import dismissed_in
 from holistic_consistency.results.record import CaseResult, finding_of
 from holistic_consistency.results.replacing import amend_run
 from holistic_consistency.results.worklist import case_names
 from holistic_consistency.results.writing import write_result_file
-from holistic_consistency.scoring.findings.cohort import Profile, check_cohort
-from holistic_consistency.scoring.findings.finding import COHORT_KINDS, Finding
+from holistic_consistency.scoring.findings.cohort import (
+    MISPLACED_SEVERITY,
+    Compared,
+    Lack,
+    Profile,
+    check_cohort,
+)
+from holistic_consistency.scoring.findings.finding import COHORT_KINDS, Finding, most_serious_first
 from holistic_consistency.scoring.findings.mask import merged
 
-OWN_FINDINGS = "own_findings.json"
+UNMERGED = "unmerged_findings.json"
+# So many serious findings of its own bear out that a mask may belong to another scan.
+_FAULTS_OF_ANOTHER_MASK = 3
+# A finding's box and point.
+_Place = tuple[tuple[tuple[int, int], ...] | None, tuple[int, ...] | None]
 _log = logging.getLogger(__name__)
 
 
@@ -39,6 +51,8 @@ class Peer:
     voxels: np.ndarray
     # As in result.json, with the cohort's.
     findings: tuple[Finding, ...] | None
+    # Those that the cohort gave it last, unmerged.
+    of_cohort: tuple[Finding, ...]
     source: str | None
     month: str | None
 
@@ -64,37 +78,46 @@ def add_cohort_findings(folder: Path) -> dict[str, Peer]:
     A result that has not been checked yet is left as it is.
     """
     peers = read_peers(folder)
-    found = check_cohort([peer.profile for peer in peers.values()])
-    for (name, peer), findings in zip(list(peers.items()), found, strict=True):
-        if peer.findings is None or not (findings or _of_cohort(peer.findings)):
+    compared = check_cohort([peer.profile for peer in peers.values()])
+    for (name, peer), outcome in zip(list(peers.items()), compared, strict=True):
+        if peer.findings is None:
             continue
         place = case_folder(folder, name)
-        wanted = merged([*peer.profile.findings, *_with_boxes(place, peer, findings)])
+        found = _with_boxes(place, peer, outcome)
+        wanted = _together(place, peer, found) if found else peer.profile.findings
         if wanted != peer.findings:
             peers[name] = replace(peer, findings=wanted)
             try:
-                _store(place, peer, wanted)
+                _store(place, peer, found, wanted)
             except StorageError as error:
-                _log.warning("The cohort's findings of %s are not stored. %s", name, error)
+                _log.warning("The cohort's findings are not stored. %s", error)
     return peers
 
 
-def own_findings(case: Case) -> tuple[Finding, ...]:
-    """Those that need no peers, with any that one of the cohort's hides."""
-    stored = case.result.findings or ()
-    if not _of_cohort(stored):
-        return stored
+def _unmerged(case: Case) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
+    """The case's own findings, and those that the cohort gave it last."""
+    findings = case.result.findings or ()
     try:
-        kept = read_json(case.folder / OWN_FINDINGS)
-        if kept["of"] == _stamp(case.result):
-            return tuple(map(finding_of, kept["findings"]))
-    except (StorageError, KeyError, TypeError) as error:
-        _log.debug("Only the findings on show are known: %s", type(error).__name__)
-    return tuple(one for one in stored if one.kind not in COHORT_KINDS)
+        if findings and (kept := read_json(case.folder / UNMERGED))["of"] == _stamp(case.result):
+            findings = tuple(map(finding_of, kept["findings"]))
+    except (StorageError, KeyError, TypeError):
+        # Most cases have no such file. Without one, the findings on show are all that is known.
+        pass
+    own = tuple(one for one in findings if one.kind not in COHORT_KINDS)
+    return own, tuple(one for one in findings if one.kind in COHORT_KINDS)
 
 
-def _of_cohort(findings: Sequence[Finding]) -> list[Finding]:
-    return [one for one in findings if one.kind in COHORT_KINDS]
+def _together(place: Path, peer: Peer, found: Sequence[Finding]) -> tuple[Finding, ...]:
+    """Merged, but for those that may well be wrong and would hide the case's real faults."""
+    own, dismissed = peer.profile.findings, dismissed_in(place, peer.mask_key)
+    is_borne_out = sum(one.is_serious for one in own) >= _FAULTS_OF_ANOTHER_MASK
+    apart = [
+        one
+        for one in found
+        if one.key in dismissed
+        or (one.kind == "other scan" and one.severity < MISPLACED_SEVERITY and not is_borne_out)
+    ]
+    return most_serious_first([*apart, *merged([*own, *(f for f in found if f not in apart)])])
 
 
 def _stamp(result: CaseResult) -> str:
@@ -104,6 +127,7 @@ def _stamp(result: CaseResult) -> str:
 
 def _peer(name: str, case: Case) -> Peer:
     result, structures = case.result, case.result.structures
+    own, of_cohort = _unmerged(case)
     unknown = (np.nan,) * 3
     centers = [(result.scan.has_spacing and one.center) or unknown for one in structures]
     profile = Profile(
@@ -117,7 +141,7 @@ def _peer(name: str, case: Case) -> Peer:
         centers=np.array(centers, np.float32).reshape(len(structures), 3),
         intensities=np.array([one.intensity for one in structures], np.float32),
         score=result.scores.get("combined"),
-        findings=own_findings(case),
+        findings=own,
     )
     return Peer(
         profile=profile,
@@ -125,6 +149,7 @@ def _peer(name: str, case: Case) -> Peer:
         mask_key=result.mask_key,
         voxels=np.array([one.voxels for one in structures], int),
         findings=result.findings,
+        of_cohort=of_cohort,
         source=result.source,
         month=result.month,
     )
@@ -136,40 +161,58 @@ def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-def _with_boxes(place: Path, peer: Peer, findings: Sequence[Finding]) -> list[Finding]:
-    """Each on a drawn structure gets that structure's box. The mask is read only for a new one."""
-    drawn = {name for name, own in zip(peer.profile.names, peer.voxels, strict=True) if own}
-    known = {one.structure: (one.box, one.point) for one in _of_cohort(peer.findings or ())}
-    if new := [one.structure for one in findings if one.structure in drawn]:
-        new = [name for name in new if not any(known.get(name, ()))]
-    try:
-        mask = Case.open(place).read_mask()[0] if new else None
-    except HolisticConsistencyError as error:
-        _log.debug("The cohort's findings get no box: %s", type(error).__name__)
-        mask = None
-    for index, structure in enumerate(mask.structures if mask else ()):
-        if mask and structure.name in new and (box := bounding_box(inside := mask.binary(index))):
-            bounds = tuple((part.start, part.stop) for part in box)
-            known[structure.name] = bounds, _middle(inside[box], bounds)
-    places = (known.get(one.structure, (None, None)) for one in findings)
-    return [replace(f, box=box, point=at) for f, (box, at) in zip(findings, places, strict=True)]
+def _with_boxes(place: Path, peer: Peer, compared: Compared) -> list[Finding]:
+    """A box stays once it is found, and so does a dismissal. Only a new one needs the mask."""
+    known = {(one.kind, one.structure): one for one in peer.of_cohort if one.box}
+    read = functools.cache(lambda: Case.open(place).read_mask())
+    lack, found = compared.lack, []
+    for one in compared.findings:
+        box = point = None
+        try:
+            if earlier := known.get((one.kind, one.structure)):
+                box, point = earlier.box, earlier.point
+            elif lack and one == lack.finding:
+                box, point = _expected_place(lack, read()[1])
+            elif one.structure is not None:
+                box, point = _place_of(one.structure, read()[0])
+        except HolisticConsistencyError as error:
+            _log.debug("A finding of the cohort gets no box: %s", type(error).__name__)
+        found.append(replace(one, box=box, point=point))
+    return found
 
 
-def _middle(inside: np.ndarray, bounds: tuple[tuple[int, int], ...]) -> tuple[int, ...]:
-    """The structure's voxel that is nearest the centre of its largest slice."""
-    k = int(inside.sum(axis=(1, 2)).argmax())
-    pixels = np.argwhere(inside[k])
+def _place_of(name: str, mask: Mask) -> _Place:
+    """All of the structure, and its voxel that is nearest the centre of its largest slice."""
+    names = [structure.name for structure in mask.structures]
+    # The case may have been scored again meanwhile.
+    if name not in names or not (box := bounding_box(inside := mask.binary(names.index(name)))):
+        return None, None
+    k = int(inside[box].sum(axis=(1, 2)).argmax())
+    pixels = np.argwhere(inside[box][k])
     j, i = pixels[((pixels - pixels.mean(axis=0)) ** 2).sum(axis=1).argmin()]
-    return tuple(int(start + step) for (start, _), step in zip(bounds, (k, j, i), strict=True))
+    point = tuple(int(part.start + step) for part, step in zip(box, (k, j, i), strict=True))
+    return tuple((part.start, part.stop) for part in box), point
 
 
-def _store(place: Path, peer: Peer, findings: tuple[Finding, ...]) -> None:
+def _expected_place(lack: Lack, grid: Grid) -> _Place:
+    """Nothing if it lies outside the scan."""
+    point = np.rint(grid.to_index(np.array(lack.center)))
+    if not ((point >= 0) & (point < grid.shape)).all():
+        return None, None
+    reach = np.rint(lack.width / 2 / np.array(grid.spacing))
+    bounds = np.column_stack(
+        [np.maximum(point - reach, 0), np.minimum(point + reach + 1, grid.shape)]
+    )
+    return tuple((int(start), int(stop)) for start, stop in bounds), tuple(map(int, point))
+
+
+def _store(place: Path, peer: Peer, found: Sequence[Finding], wanted: tuple[Finding, ...]) -> None:
     def write(stage: Path) -> None:
         # Read afresh, so that an estimate or a check that came meanwhile is not undone.
         case = Case.open(place)
-        if case.result.run == peer.run and (own := own_findings(case)) == peer.profile.findings:
-            kept = {"of": _stamp(case.result), "findings": [asdict(one) for one in own]}
-            write_json(stage / OWN_FINDINGS, kept)
-            write_result_file(stage, replace(case.result, findings=findings))
+        if case.result.run == peer.run and (own := _unmerged(case)[0]) == peer.profile.findings:
+            unmerged = [asdict(one) for one in (*own, *found)]
+            write_json(stage / UNMERGED, {"of": _stamp(case.result), "findings": unmerged})
+            write_result_file(stage, replace(case.result, findings=wanted))
 
     amend_run(place, peer.run, write)

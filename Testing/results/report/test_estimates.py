@@ -9,10 +9,12 @@ from rich.console import Console
 from holistic_consistency.cli.ranking import print_ranking
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.decisions import write_decision
+from holistic_consistency.results.estimates.applying import finished_cases
 from holistic_consistency.results.export.tables import write_decision_log
 from holistic_consistency.results.report.cohort import write_report
 from holistic_consistency.results.wording import describe_rank
 from holistic_consistency.results.worklist import ranking_basis, read_worklist, write_worklist
+from support.cohorts import amend
 from support.results import restate, write_cohort, write_estimated_cohort, write_result
 
 
@@ -59,10 +61,17 @@ def test_without_one_there_is_a_rank_and_no_verdict(tmp_path, capsys):
 
 
 def test_results_without_a_combined_score_are_ordered_by_hc(tmp_path, capsys):
-    rows, _, terminal = everything_said(write_cohort(tmp_path), capsys)
+    def unchecked(out):
+        for case in finished_cases(out):
+            amend(case, findings=None)
+        return out
+
+    rows, _, terminal = everything_said(unchecked(write_cohort(tmp_path)), capsys)
     assert [row["case"] for row in rows] == ["broken", "void", "worst", "middle", "best"]
     assert "by HC" in terminal.out
-    assert "or HC where" in ranking_basis(read_worklist(write_estimated_cohort(tmp_path)))
+    assert "or HC where" in ranking_basis(
+        read_worklist(unchecked(write_estimated_cohort(tmp_path)))
+    )
 
 
 @pytest.mark.parametrize(("width", "lines"), [(80, 2), (120, 1)])

@@ -20,7 +20,7 @@ from support import results
 
 UID = "1.2.826.0.1.3680043.8.498.1"
 PATIENT = "DOE_SAM_19400101"
-EDGE = "At the edge of the scan, and perhaps cut off: Couinaud_IV."
+OURS = "Couinaud_IV: not in this mask, but in nearly all of its peers."
 
 
 def assert_names_nobody(*files):
@@ -68,7 +68,7 @@ def test_a_name_goes_wherever_it_was_filled_in(name):
 @pytest.mark.parametrize(
     "message",
     [
-        EDGE,
+        OURS,
         "p01.nii.gz is on another grid, and was resampled to the scan's.",
         "The spacing, 0.5 x 0.5 x 12 mm, is far from that of the training scans, 1 x 1 x 1 mm.",
         "The scan doesn't seem to be in Hounsfield units. Its CT values run from 0 to 6.554e+04, "
@@ -90,7 +90,7 @@ def folder(tmp_path):
         stored = results.write_result(out, case=case, structures=structures)
         named = replace(
             stored.result,
-            warnings=(f"The pages of {PATIENT}.tif were taken as slices of 1 mm voxels.", EDGE),
+            warnings=(f"The pages of {PATIENT}.tif were taken as slices of 1 mm voxels.", OURS),
             estimate_note=f"The model's own calibration is not used. /{PATIENT}/c.json is damaged.",
             model=replace(stored.result.model, name=f"Masks in {PATIENT}"),
         )
@@ -104,10 +104,10 @@ def test_the_report_and_the_worklist(folder):
     assert_names_nobody(folder / "report.html", folder / "worklist.csv")
     with (folder / "worklist.csv").open(encoding="utf-8") as file:
         notes = {row["case"]: row["notes"] for row in csv.DictReader(file)}
-    warned = f"The pages of [file] were taken as slices of 1 mm voxels. {EDGE}"
+    warned = f"The pages of [file] were taken as slices of 1 mm voxels. {OURS}"
     assert notes == {"p01": warned, "p02": warned, "p03": "[file] is blank: every voxel is 0."}
     report = (folder / "report.html").read_text(encoding="utf-8")
-    assert EDGE in report
+    assert OURS in report
     assert notes["p03"] in report
     # The terminal and the review read this.
     assert PATIENT in read_worklist(folder)[0].notes
@@ -154,7 +154,10 @@ def test_an_export(folder, tmp_path):
 
 def test_a_calibration_keeps_no_name_among_the_usual_warnings(tmp_path):
     result = results.write_result(tmp_path).result
-    warnings = ("Sam Doe 1.png was laid on its scan pixel for pixel.", EDGE)
+    warnings = (
+        "Sam Doe 1.png was laid on its scan pixel for pixel.",
+        "At the edge of the scan: liver.",
+    )
     result = replace(result, warnings=warnings, scores={"combined": 0.5})
     seen = survey([LabelledCase(result, {}, f"subject {number}") for number in range(5)])
     assert seen.usual_warnings == ("At the edge of",)

@@ -88,7 +88,7 @@ class Trends:
         return self._groups(named, list(dict.fromkeys([*largest, *named])))
 
     def by_date(self) -> list[Group]:
-        """By month, or by quarter or year if there are too many. Empty unless there are two."""
+        """Newest first: months, or quarters or years if too many. Empty unless there are two."""
         months = [re.fullmatch(r"(\d{4})-(\d\d)", peer.month or "") for peer in self._peers]
         for form in ("{0}-{1:02}", "{0} Q{2}", "{0}"):
             periods = [
@@ -97,7 +97,7 @@ class Trends:
             ]
             if len(set(periods)) <= _MOST_PERIODS:
                 break
-        return self._groups(periods, sorted(set(periods)))
+        return self._groups(periods, sorted(set(periods), reverse=True))
 
     def _groups(self, of_cases: Sequence[str], names: Sequence[str]) -> list[Group]:
         if len(names) < 2:
@@ -156,9 +156,9 @@ class _Drift:
         found = []
         if errors[-1] > self._limits[1]:
             ours, theirs = self._medians(inside, -1)
-            if abs(ours - theirs) >= _LEAST_SCORE_SHIFT:
-                way = "Higher" if ours > theirs else "Lower"
-                found.append(f"{way} scores than the rest ({theirs:.2f}).")
+            # Higher ones only mirror another group's drift.
+            if theirs - ours >= _LEAST_SCORE_SHIFT:
+                found.append(f"Lower scores than the rest ({theirs:.2f}).")
         shifts: Mapping[str, float] = {
             self._names[column]: np.divide(*self._medians(inside, column)) - 1
             for column in map(int, np.flatnonzero(errors[:-1] > self._limits[0]))

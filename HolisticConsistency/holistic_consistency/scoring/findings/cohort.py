@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,9 @@ from holistic_consistency.scoring.findings.finding import SERIOUS, Finding, most
 
 # Below any fault of a structure.
 REPEAT_SEVERITY = 0.05
-_MILD, _LIKELY, _MOST, _OTHER_SCAN = 0.3, 0.6, 0.75, 0.95
+# Of a mask that another case has too, and whose scan it clearly fits better.
+MISPLACED_SEVERITY = 0.95
+_MILD, _LIKELY, _MOST = 0.3, 0.6, 0.75
 # In spreads: from here a finding is serious in a case of one structure.
 _SERIOUS_SPREADS = 3.2
 # A position's is the median of several distances, which strays less far than one measure.
@@ -25,6 +28,8 @@ _MILD_SHARE = 0.8
 _MOST_SPREADS = 2.5
 # The share of peers that must have a structure for its lack to be mild, and to be serious.
 _NEARLY_ALL, _ALL = 0.9, 0.98
+# For the box of a structure that no peer has whole: about 50 ml.
+_UNKNOWN_LOG_ML = 4.0
 _NAMES_LISTED = 3
 _PLACE_KINDS = ("side", "order", "place")
 
@@ -48,6 +53,24 @@ class Profile:
     score: float | None = None
     # Those that need no peers. What they say is not said again.
     findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Lack:
+    """The finding of a structure that a mask lacks, and where its peers would have it."""
+
+    finding: Finding
+    # RAS millimetres, and the side of a cube of its usual volume.
+    center: tuple[float, ...]
+    width: float
+
+
+@dataclass(frozen=True)
+class Compared:
+    """One case's findings, most serious first. They have no boxes, which need the mask."""
+
+    findings: tuple[Finding, ...]
+    lack: Lack | None = None
 
 
 class Cohort:
@@ -95,8 +118,8 @@ class Cohort:
         return self.profiles[row].names[columns.index(column)] if column in columns else None
 
 
-def check_cohort(profiles: Sequence[Profile]) -> list[tuple[Finding, ...]]:
-    """Each case's findings, most serious first and without boxes, whatever the cases' order."""
+def check_cohort(profiles: Sequence[Profile]) -> list[Compared]:
+    """One for each profile. Their order changes no finding."""
     ordered = sorted(profiles, key=lambda one: one.case)
     # A copy of a case is no second peer. It gets the findings of the first.
     distinct: dict[tuple[object, ...], int] = {}
@@ -112,11 +135,12 @@ def check_cohort(profiles: Sequence[Profile]) -> list[tuple[Finding, ...]]:
     found = []
     for one in profiles:
         row = rows[one.case]
-        findings = [misplaced[row]] if row in misplaced else judge.findings(row)
+        lack = judge.lack(row)
+        findings = [misplaced[row]] if row in misplaced else judge.findings(row, lack)
         if (first := first_with_scan[one.scan_sha256]) != one.case:
             text = f"The same scan as that of {first}."
             findings.append(_of_case("repeat", text, REPEAT_SEVERITY))
-        found.append(most_serious_first(findings))
+        found.append(Compared(most_serious_first(findings), lack))
     return found
 
 
@@ -138,7 +162,7 @@ class _Judge:
         total = np.nansum(np.minimum(np.abs(self._intensity), 10), axis=1)
         self.misfits = total / np.where(judged, judged, np.nan)
 
-    def findings(self, row: int) -> list[Finding]:
+    def findings(self, row: int, lack: Lack | None) -> list[Finding]:
         drawn = int(self._cohort.drawn[row].sum())
         if not drawn:
             return []
@@ -157,7 +181,7 @@ class _Judge:
         said = {one.structure for one in own if one.is_serious}
         said |= {one.fix.other for one in own if one.is_serious and one.fix}
         found = [
-            *self._lacking(row),
+            *([lack.finding] if lack else []),
             *self._volumes(row, limit),
             *self._intensities(row, limit),
             *self._positions(row, _POSITION_SHARE * limit),
@@ -220,30 +244,36 @@ class _Judge:
             text += f" The same goes for {_listed(others)}." if others else ""
             yield Finding(kind="peer position", structure=name, text=text, severity=severity)
 
-    def _lacking(self, row: int) -> Iterator[Finding]:
-        cohort = self._cohort
-        if self._peers < outliers.MIN_PEERS:
-            return
-        own = cohort.profiles[row].findings
-        said = [one.text.casefold() for one in own if one.kind in ("missing", "seen")]
+    def lack(self, row: int) -> Lack | None:
+        """All that nearly every peer has and this case lacks, as one fault."""
+        cohort, own = self._cohort, self._cohort.profiles[row].findings
+        # Lost slices and shifted labels take whole structures with them.
+        is_explained = any(one.is_serious and one.kind in ("gap", "order") for one in own)
+        if self._peers < outliers.MIN_PEERS or is_explained:
+            return None
+        said = " ".join(one.text for one in own if one.kind in ("missing", "seen"))
         lacking = []
         for column in map(int, np.flatnonzero((self._shares >= _NEARLY_ALL) & ~cohort.drawn[row])):
             name = cohort.spelled(row, column) or cohort.names[column]
             # Where its nearest neighbours are in view, so is its own place, most likely.
             near = self._nearest[column][:3]
             is_in_view = 2 * self._in_view[row, near].sum() > len(near)
-            spellings = (name.casefold(), name.casefold().replace("_", " "))
-            if is_in_view and not any(one in text for text in said for one in spellings):
+            if is_in_view and not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", said, re.I):
                 lacking.append((-self._shares[column], name, column))
-        if lacking:
-            lacking.sort()
-            names, column = [name for _, name, _ in lacking], lacking[0][2]
-            yield Finding(
-                kind="peer volume",
-                structure=cohort.spelled(row, column),
-                text=f"{_listed(names)}: not in this mask, but in nearly all of its peers.",
-                severity=_LIKELY if self._shares[column] >= _ALL else _MILD,
-            )
+        if not lacking:
+            return None
+        names, column = [name for _, name, _ in sorted(lacking)], min(lacking)[2]
+        finding = Finding(
+            kind="peer volume",
+            structure=cohort.spelled(row, column),
+            text=f"{_listed(names)}: not in this mask, but in nearly all of its peers.",
+            severity=_LIKELY if self._shares[column] >= _ALL else _MILD,
+        )
+        near = self._nearest[column][:3]
+        offsets = outliers.median(cohort.centers[:, [column]] - cohort.centers[:, near], 0)
+        center = outliers.median(cohort.centers[row, near] + offsets, 0)
+        ml = math.exp(np.nan_to_num(self._volume.usual[column], nan=_UNKNOWN_LOG_ML))
+        return Lack(finding, tuple(center.tolist()), 10 * ml ** (1 / 3))
 
 
 def _masks_of_other_scans(
@@ -266,14 +296,14 @@ def _masks_of_other_scans(
                 yield row, _of_case("other scan", text, SERIOUS)
             elif scan != (owner := profiles[rows[best]]).scan_sha256:
                 text = f"The same mask as that of {owner.case}, whose scan it fits better."
-                yield row, _of_case("other scan", text, _OTHER_SCAN)
+                yield row, _of_case("other scan", text, MISPLACED_SEVERITY)
 
 
 def _best_fit(profiles: Sequence[Profile], misfits: np.ndarray) -> int | None:
     """By the first evidence that tells: the models, the peers, or the intensities' own checks."""
     scores = np.array([one.score for one in profiles], float)
     wrong = [sum(f.severity for f in one.findings if f.kind == "intensity") for one in profiles]
-    for faults, margin in ((-scores, 0.05), (misfits, 0.3), (np.array(wrong), SERIOUS / 2)):
+    for faults, margin in ((-scores, 0.05), (misfits, 1.0), (np.array(wrong), SERIOUS / 2)):
         if np.isfinite(faults).all() and np.diff(np.sort(faults)[:2])[0] >= margin:
             return int(faults.argmin())
     return None

@@ -46,7 +46,9 @@ def deviation(values: np.ndarray, least_spread: np.ndarray | float) -> Deviation
     for column in np.flatnonzero((np.abs(spreads) > 2).any(axis=0)):
         own = spreads[:, column]
         ordered, far = np.sort(own), np.flatnonzero(np.abs(own) > 2)
-        low, high = np.searchsorted(ordered, [own[far] - _CLOSE_SPREADS, own[far] + _CLOSE_SPREADS])
+        # A brighter group also scatters more.
+        close = np.maximum(_CLOSE_SPREADS, np.abs(own[far]) / 3)
+        low, high = np.searchsorted(ordered, [own[far] - close, own[far] + close])
         own[far[high - low - 1 >= max(_GROUP_LEAST, _GROUP_SHARE * counts[column])]] = 0
     return Deviation(spreads, usual)
 

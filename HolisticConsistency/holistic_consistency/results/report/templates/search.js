@@ -7,7 +7,8 @@ box.addEventListener("input", () => {
     part,
     rows: Array.from(part.children, (row) => ({ row, text: textOf(row) })),
   }));
-  const words = folded(box.value).split(/\s+/).filter(Boolean);
+  // A number belongs to the word before it, as in "site 3".
+  const words = folded(box.value).match(/\S+(?: \d+(?!\S))?/g) ?? [];
   let total = 0;
   for (const { part, rows } of parts) {
     let count = 0;
