@@ -16,8 +16,8 @@ from holistic_consistency.core.errors import HolisticConsistencyError, StorageEr
 from holistic_consistency.core.files import read_json, write_json
 from holistic_consistency.images.grid import Grid, bounding_box
 from holistic_consistency.images.mask import Mask
-from holistic_consistency.results.case import FAILURE, Case, case_folder
-from holistic_consistency.results.dismissals import dismissed_in
+from holistic_consistency.results.case import FAILURE, RESULT, Case, case_folder
+from holistic_consistency.results.dismissals import DISMISSALS, dismissed_in
 from holistic_consistency.results.record import CaseResult, finding_of
 from holistic_consistency.results.replacing import amend_run
 from holistic_consistency.results.worklist import case_names
@@ -46,15 +46,21 @@ class Peer:
 
     profile: Profile
     run: str
-    mask_key: str
     # For each of the profile's names.
     voxels: np.ndarray
     # As in result.json, with the cohort's.
     findings: tuple[Finding, ...] | None
+    # The keys of those that a reviewer dismissed.
+    dismissed: frozenset[str]
     # Those that the cohort gave it last, unmerged.
     of_cohort: tuple[Finding, ...]
     source: str | None
     month: str | None
+
+    @property
+    def standing(self) -> list[Finding]:
+        """The findings that no reviewer has dismissed."""
+        return [one for one in self.findings or () if one.key not in self.dismissed]
 
 
 def read_peers(folder: Path) -> dict[str, Peer]:
@@ -64,8 +70,8 @@ def read_peers(folder: Path) -> dict[str, Peer]:
         place = case_folder(folder, name)
         try:
             if not (place / FAILURE).exists():
-                peers[name] = _peer(name, Case.open(place))
-        except (StorageError, OSError, TypeError, ValueError, AttributeError) as error:
+                peers[name] = _read_peer(name, place)
+        except (StorageError, OSError, KeyError, TypeError, ValueError, AttributeError) as error:
             # One damaged result must not cost the others their summaries.
             _log.debug("A case is no peer: %s", type(error).__name__)
     return peers
@@ -84,7 +90,7 @@ def add_cohort_findings(folder: Path) -> dict[str, Peer]:
             continue
         place = case_folder(folder, name)
         found = _with_boxes(place, peer, outcome)
-        wanted = _together(place, peer, found) if found else peer.profile.findings
+        wanted = _together(peer, found) if found else peer.profile.findings
         if wanted != peer.findings:
             peers[name] = replace(peer, findings=wanted)
             try:
@@ -107,14 +113,14 @@ def _unmerged(case: Case) -> tuple[tuple[Finding, ...], tuple[Finding, ...]]:
     return own, tuple(one for one in findings if one.kind in COHORT_KINDS)
 
 
-def _together(place: Path, peer: Peer, found: Sequence[Finding]) -> tuple[Finding, ...]:
+def _together(peer: Peer, found: Sequence[Finding]) -> tuple[Finding, ...]:
     """Merged, but for those that may well be wrong and would hide the case's real faults."""
-    own, dismissed = peer.profile.findings, dismissed_in(place, peer.mask_key)
+    own = peer.profile.findings
     is_borne_out = sum(one.is_serious for one in own) >= _FAULTS_OF_ANOTHER_MASK
     apart = [
         one
         for one in found
-        if one.key in dismissed
+        if one.key in peer.dismissed
         or (one.kind == "other scan" and one.severity < MISPLACED_SEVERITY and not is_borne_out)
     ]
     return most_serious_first([*apart, *merged([*own, *(f for f in found if f not in apart)])])
@@ -125,30 +131,42 @@ def _stamp(result: CaseResult) -> str:
     return f"{result.run} {result.checked}"
 
 
-def _peer(name: str, case: Case) -> Peer:
-    result, structures = case.result, case.result.structures
-    own, of_cohort = _unmerged(case)
-    unknown = (np.nan,) * 3
-    centers = [(result.scan.has_spacing and one.center) or unknown for one in structures]
+def _read_peer(name: str, place: Path) -> Peer:
+    """The structures go straight into arrays, in half the time that `Case.open` takes."""
+    content = read_json(place / RESULT)
+    structures, result = content["structures"], CaseResult.from_json(content | {"structures": []})
+
+    def column(field: str, kind: type, absent: object = None) -> np.ndarray:
+        return np.array(
+            [absent if (own := s.get(field)) is None else own for s in structures], kind
+        )
+
+    ml, voxels = column("volume_ml", float), column("voxels", int, 0)
+    centers = column("center", np.float32, (np.nan,) * 3).reshape(len(structures), 3)
+    own, of_cohort = _unmerged(Case(place, result))
     profile = Profile(
         case=name,
         scan_sha256=result.scan.sha256,
         mask_sha256=result.mask_sha256,
-        names=_shared(tuple(one.name for one in structures)),
-        drawn=np.array([bool(one.voxels or one.volume_ml) for one in structures], bool),
-        whole=np.array([one.partial is False for one in structures], bool),
-        ml=np.array([one.volume_ml for one in structures], float),
-        centers=np.array(centers, np.float32).reshape(len(structures), 3),
-        intensities=np.array([one.intensity for one in structures], np.float32),
+        names=_shared(tuple(str(one["name"]) for one in structures)),
+        # The earliest results hold no count of voxels.
+        drawn=(voxels > 0) | (ml > 0),
+        whole=~column("partial", bool, True),
+        ml=ml,
+        centers=centers if result.scan.has_spacing else np.full_like(centers, np.nan),
+        intensities=column("intensity", np.float32),
         score=result.scores.get("combined"),
         findings=own,
     )
+    dismissed: frozenset[str] = frozenset()
+    if result.findings and (place / DISMISSALS).exists():
+        dismissed = dismissed_in(place, CaseResult.from_json(content).mask_key)
     return Peer(
         profile=profile,
         run=result.run,
-        mask_key=result.mask_key,
-        voxels=np.array([one.voxels for one in structures], int),
+        voxels=voxels,
         findings=result.findings,
+        dismissed=dismissed,
         of_cohort=of_cohort,
         source=result.source,
         month=result.month,

@@ -8,7 +8,6 @@ from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import names_in
 from holistic_consistency.core.tables import write_table
 from holistic_consistency.results.case import DECISIONS, Case, case_folder
-from holistic_consistency.results.dismissals import dismissed_in
 from holistic_consistency.results.outcome import Outcome, left_out, outcome_of
 from holistic_consistency.results.peers import Peer
 from holistic_consistency.results.record import FAILED
@@ -69,7 +68,7 @@ def _rows(folder: Path, case: str, peer: Peer | None) -> Iterator[tuple[object, 
         yield case, "", None, None, "", *_NONE, FAILED, ""
         return
     place, profile = case_folder(folder, case), peer.profile
-    cells = FindingCells(peer.findings, dismissed_in(place, peer.mask_key) if peer.findings else ())
+    cells = FindingCells(peer.findings, peer.dismissed)
     status, rejected, edited = _review(place)
     columns = (profile.ml, peer.voxels, profile.drawn, profile.whole)
     for name, ml, voxels, drawn, whole in zip(

@@ -14,7 +14,6 @@ from holistic_consistency.core.errors import StorageError
 from holistic_consistency.results import sharing, wording
 from holistic_consistency.results.audit_file import audit_cases
 from holistic_consistency.results.case import PICTURE, Case, case_folder
-from holistic_consistency.results.dismissals import dismissed_in
 from holistic_consistency.results.estimates.coverage import cohort_cautions
 from holistic_consistency.results.estimates.text import estimate_text
 from holistic_consistency.results.overlays import hex_of, ramp
@@ -33,7 +32,6 @@ from holistic_consistency.results.worklist import (
     read_worklist,
     write_worklist,
 )
-from holistic_consistency.scoring.findings.finding import Finding
 
 REPORT = placeholder.REPORT
 
@@ -64,7 +62,7 @@ def write_report(
     `peers` are read unless they are given.
     """
     peers = read_peers(folder) if peers is None else peers
-    standing = {name: _standing(folder, name, peer) for name, peer in peers.items()}
+    standing = {name: peer.standing for name, peer in peers.items()}
     trends = Trends(list(peers.values()), list(standing.values()))
     search = _SEARCH.read_text(encoding="utf-8")
     write_page(
@@ -98,7 +96,8 @@ def write_report(
 
 def folder_warnings(folder: Path, rows: Sequence[Row]) -> list[str]:
     """What makes the ranking or the estimates of these, all the folder's cases, misleading."""
-    return cautions(rows) + cohort_cautions(folder)
+    has_estimates = any(row.estimate for row in rows)
+    return cautions(rows) + (cohort_cautions(folder) if has_estimates else [])
 
 
 def explain_ranking(rows: Sequence[Row]) -> str:
@@ -123,12 +122,6 @@ def _explanation(folder: Path, rows: Sequence[Row]) -> str:
         with contextlib.suppress(StorageError):
             return estimate_text(Case.open(case_folder(folder, row.case)).result).explanation
     return wording.NO_ESTIMATE
-
-
-def _standing(folder: Path, name: str, peer: Peer) -> list[Finding]:
-    """The findings that no reviewer has dismissed."""
-    dismissed = dismissed_in(case_folder(folder, name), peer.mask_key) if peer.findings else ()
-    return [one for one in peer.findings or () if not dismissed or one.key not in dismissed]
 
 
 def _in_full(folder: Path, rows: Sequence[Row]) -> Iterator[tuple[Row, CaseResult, str]]:
