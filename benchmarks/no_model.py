@@ -26,6 +26,7 @@ from holistic_consistency.models.totalsegmentator import TASKS
 from holistic_consistency.results.case import Case, case_folder
 
 SHAPE = (300, 512, 512)
+SPACING = (1.0, 0.8, 0.8)
 NOISE_HU = 15
 CASE = "ct"
 
@@ -57,7 +58,7 @@ def write_inputs(ct: Path, label_map: Path, work: Path, *, with_files: bool) -> 
     random = np.random.default_rng(0)
     for plane in voxels:
         plane += random.normal(0, NOISE_HU, plane.shape).astype(np.int16)
-    steps = np.divide(image.grid.shape, SHAPE)[::-1]
+    steps = np.divide(SPACING, image.grid.spacing)[::-1]
     grid = Grid(SHAPE, image.grid.affine @ np.diag([*steps, 1]))
     for folder in ("scans", "map", f"files/{CASE}"):
         (work / folder).mkdir(parents=True, exist_ok=True)
