@@ -82,6 +82,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/cli/training_display.py
   holistic_consistency/core/__init__.py
   holistic_consistency/core/arguments.py
+  holistic_consistency/core/axis_codes.py
   holistic_consistency/core/busy_files.py
   holistic_consistency/core/child_main.py
   holistic_consistency/core/child_process.py

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from holistic_consistency.core.arguments import checked_orientation
+from holistic_consistency.core.axis_codes import checked_orientation
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.grid import Grid, bounding_box
 from holistic_consistency.images.itk_files import write_image

@@ -5,6 +5,7 @@ Nothing here knows of images or results, and nothing imports numpy.
 
 __all__ = [
     "arguments",
+    "axis_codes",
     "busy_files",
     "child_main",
     "child_process",

@@ -12,12 +12,11 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from holistic_consistency.core.axis_codes import LETTERS
 from holistic_consistency.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 Value = TypeVar("Value")
-# The two ends of each anatomical axis.
-LETTERS = ("LR", "PA", "IS")
 
 
 def path(name: str, value: object) -> Path:
@@ -134,14 +133,3 @@ ORIENTATIONS = tuple(
 def other_side(code: str) -> str:
     """With left and right exchanged."""
     return code.translate(str.maketrans("LR", "RL"))
-
-
-def checked_orientation(code: str) -> str:
-    """Three capital letters, such as RAS, from any case."""
-    code = code.strip().upper()
-    if len(code) != 3 or any(sum(code.count(end) for end in pair) != 1 for pair in LETTERS):
-        raise InputError(
-            f"The orientation {code!r} is not valid. Give three letters, one from each of "
-            "L/R, P/A and I/S, such as RAS or LPS."
-        )
-    return code

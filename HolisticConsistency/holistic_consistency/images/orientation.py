@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from holistic_consistency.core.arguments import LETTERS, checked_orientation
+from holistic_consistency.core.axis_codes import LETTERS, checked_orientation
 from holistic_consistency.images.grid import Grid
 
 

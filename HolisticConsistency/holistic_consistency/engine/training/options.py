@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from holistic_consistency.core import arguments
-from holistic_consistency.core.arguments import checked_orientation
+from holistic_consistency.core.axis_codes import checked_orientation
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.settings import DEVICES
 

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from holistic_consistency.core.arguments import checked_orientation
+from holistic_consistency.core.axis_codes import checked_orientation
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.images.mask import MAX_LABEL
 from holistic_consistency.images.structure import Structure, default_color
