@@ -252,7 +252,6 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/results/export/terminology.py
   holistic_consistency/results/export/training_set.py
   holistic_consistency/results/export/volumes.py
-  holistic_consistency/results/hot_spots.py
   holistic_consistency/results/mask_only.py
   holistic_consistency/results/migration.py
   holistic_consistency/results/outcome.py
@@ -357,8 +356,6 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/scoring/findings/tissue.py
   holistic_consistency/scoring/findings/volumes.py
   holistic_consistency/scoring/heatmaps.py
-  holistic_consistency/scoring/hot_spots.py
-  holistic_consistency/scoring/hot_voxels.py
   holistic_consistency/scoring/live_mask.py
   holistic_consistency/scoring/majority.py
   holistic_consistency/scoring/morphology.py

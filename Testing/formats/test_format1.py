@@ -165,3 +165,9 @@ def test_the_scene(stored, results, stage):
     state_nodes(stage.scene)[0].SetParameter("folder", json.dumps(str(results / "cases/noisy")))
     stage.session = ReviewSession(stage.scene, reviewer="Ada")
     assert stage.session.decisions.decide("accepted").changed_voxels == {"Bright": 8, "Dark": 4}
+
+
+def test_the_worklists_columns_keep_their_places(results):
+    before = (results / "worklist.csv").read_text("utf-8").splitlines()[0]
+    hc.check(results)
+    assert (results / "worklist.csv").read_text("utf-8").startswith(f"{before},finding,")

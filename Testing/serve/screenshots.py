@@ -1,7 +1,7 @@
 """Takes the pictures of the browser review for the README and the manual.
 
 holistic-consistency demo --out demo-results --no-review
-PYTHONPATH=Testing python -m web.screenshots demo-results
+PYTHONPATH=Testing python -m serve.screenshots demo-results
 """
 
 import io
@@ -45,7 +45,7 @@ def main(results):
             reader.sees(SECOND)
             expect(reader["#finding-line"]).to_contain_text("Finding 1 of")
             expect(reader["#toast"]).to_be_hidden()
-            save(reader, "browser-hot-spot.webp")
+            save(reader, "browser-finding.webp")
 
             reader.click("Side by side")
             reader.click("Overlays", "tab")

@@ -28,6 +28,7 @@ MEMBERS = "members"
 DECISIONS = "decisions"
 HISTORY = "history"
 # Only earlier versions wrote it. It still comes and goes with its run.
+# No longer written. It still goes with the run that wrote it.
 HOT_SPOTS = "hot_spots.npz"
 PICTURE = "picture.jpg"
 SCAN_COPY = "scan.nrrd"

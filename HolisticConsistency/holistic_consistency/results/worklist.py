@@ -28,6 +28,7 @@ from holistic_consistency.results.summary import row_of, row_without
 from holistic_consistency.scoring.findings.finding import Finding
 
 WORKLIST = "worklist.csv"
+_LAST_COLUMNS = ("finding", "severity", "findings", "rank_score")
 _ON_TOP = {FAILED: 0, NOTHING_FOUND: 1}
 
 
@@ -92,8 +93,14 @@ def write_worklist(folder: Path, rows: Iterable[Row]) -> None:
     """Write worklist.csv, in the order given, with notes that name no patient."""
     sample = audit_cases(folder)
     shared = shareable_entries(folder, rows)
-    lines = ((*row.cells, "yes" if row.case in sample else "") for row in shared)
-    write_table(folder / WORKLIST, [*COLUMNS, "audit"], lines)
+    # Later columns go last, so that a script that counts columns keeps working.
+    columns = [*(name for name in COLUMNS if name not in _LAST_COLUMNS), "audit", *_LAST_COLUMNS]
+
+    def line(row: Row) -> list[object]:
+        audit = "yes" if row.case in sample else ""
+        return [audit if name == "audit" else getattr(row, name) for name in columns]
+
+    write_table(folder / WORKLIST, columns, map(line, shared))
 
 
 def shareable_entries(folder: Path, rows: Iterable[Row]) -> Iterator[Row]:

@@ -1,8 +1,8 @@
-"""HC, the other scores, heatmaps and hot spots, computed from arrays alone.
+"""HC, the other scores, heatmaps and findings, computed from arrays alone.
 
 Start at `consistency`, which defines HC. `other_scores` joins it into the combined score.
 For a review, `votes` holds the members' masks, `comparison` follows an edited mask against them,
-and `heatmaps` and `hot_spots` say where they differ.
+and `heatmaps` show where they differ. `findings` says what is wrong, with or without a model.
 Arrays are indexed [k, j, i]. A structure or a member is known by its index.
 """
 
@@ -11,8 +11,6 @@ __all__ = [
     "consistency",
     "findings",
     "heatmaps",
-    "hot_spots",
-    "hot_voxels",
     "live_mask",
     "majority",
     "morphology",
