@@ -368,6 +368,7 @@ def finding(kind, name, severity, start=0, fix=None):
         ([("side", "a", 0.9, 0, Fix("swap", "b")), ("doubt", "b", 0.7, 20)], [("side", 0.9)]),
         ([("doubt", "b", 0.95), ("gap", "a", 0.9), ("doubt", "c", 0.6)], [("gap", 0.95)]),
         ([("doubt", "b", 0.95), ("doubt", "c", 0.92), ("gap", "a", 0.9)], [("gap", 0.95)]),
+        ([("hole", "a", 0.6), ("other scan", None, 0.5)], [("hole", 0.6), ("other scan", 0.5)]),
         ([("hole", "a", 0.6), ("hole", "b", 0.7)], [("hole", 0.7), ("hole", 0.6)]),
         (
             [("hole", "a", 0.6), ("other scan", None, 0.9), ("repeat", None, 0.1)],

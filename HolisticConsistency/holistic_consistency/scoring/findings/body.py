@@ -21,7 +21,7 @@ class Body:
         self._signs = np.array([-1.0 if mirrored else 1.0, 1.0, 1.0])
         entries = survey.anatomy.structures
         anchors = {name: one for name, one in drawn.items() if entries[name].place}
-        self._names = np.array(list(anchors), str)
+        self._names = list(anchors)
         self._entries = [entries[name] for name in anchors]
         self._seen = np.array([self.place_of(one.box) for one in anchors.values()]).reshape(
             -1, 3, 2
@@ -54,7 +54,8 @@ class Body:
             return None
         usual = self._usual(entry)
         apart = np.maximum(self._places[:, :, 0] - usual[:, 1], usual[:, 0] - self._places[:, :, 1])
-        is_other = ~np.isin(self._names, [entry.name, *without])
+        left_out = {entry.name, *without}
+        is_other = np.array([name not in left_out for name in self._names])
         is_near = is_other & (np.linalg.norm(apart.clip(0), axis=1) < 100)
         if not np.isfinite(self._offsets[is_near, Z]).any():
             return None

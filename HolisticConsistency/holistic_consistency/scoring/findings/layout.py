@@ -33,6 +33,7 @@ class Layout:
         self.known = survey.known()
         self.explained: set[str] = set()
         self._mirrored = False
+        self._gaps: dict[frozenset[Drawn], float] = {}
         self.findings = [*self._sides(), *self._order()]
         self.body = Body(survey, self.known, mirrored=self._mirrored)
         if to_scale:
@@ -138,8 +139,7 @@ class Layout:
             found.append((severity, f"lies about {shift:.0f} mm from its usual place."))
         others = [self.known[other] for other in entry.neighbours if other in self.known]
         if others and not one.partial:
-            spacing = self._survey.spacing
-            gaps = [distance(one.points * spacing, other.points * spacing) for other in others]
+            gaps = [self._gap(one, other) for other in others]
             # The neighbour that it touches may be one that the mask doesn't hold.
             allowed = 25 if len(others) >= max(2, len(entry.neighbours) - 1) else 50
             if (gap := min(gaps)) > allowed:
@@ -149,6 +149,12 @@ class Layout:
                     (severity, f"lies {gap:.0f} mm from {nearest}, its nearest neighbour.")
                 )
         return (*max(found), times)
+
+    def _gap(self, one: Drawn, other: Drawn) -> float:
+        if (pair := frozenset((one, other))) not in self._gaps:
+            spacing = self._survey.spacing
+            self._gaps[pair] = distance(one.points * spacing, other.points * spacing)
+        return self._gaps[pair]
 
     def _relabelled(self, name: str, severity: float) -> Finding | None:
         """If it fits another structure's place and volume, and that is empty or fits its own."""

@@ -36,6 +36,8 @@ _ACROSS = {
     "missing": ("stray",),
     "stray": ("missing",),
 }
+# From here a finding about the whole mask makes the others pointless.
+_SURE = 0.75
 # Any large fault of a structure can bring these about.
 _SYMPTOMS = {"volume", "peer volume", "peer position", "peer intensity"}
 
@@ -111,11 +113,13 @@ def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """One finding for each fault, most serious first.
 
     A fault keeps the highest severity of its findings, and the words of the one that names its
-    cause. A mask of another scan has no other fault worth listing, apart from a repeated scan.
+    cause. A mask that is surely of another scan has no other fault worth listing.
     """
     ordered = most_serious_first(findings)
     for kind, also in (("other scan", {"repeat"}), ("empty", {"repeat", "seen"})):
-        if whole := next((one for one in ordered if one.kind == kind and one.is_serious), None):
+        if whole := next(
+            (one for one in ordered if one.kind == kind and one.severity >= _SURE), None
+        ):
             ordered = tuple(one for one in ordered if one is whole or one.kind in also)
     # A cause that takes the place of one of its effects may explain others that were kept.
     while len(fewer := _without_repeats(ordered)) < len(ordered):

@@ -38,7 +38,7 @@ def wrong_tissue(survey: Survey) -> list[Finding]:
         parts = _wrong_part(survey, one, wrong, values, share), _rind(survey, one, wrong, values)
         found += sorted(filter(None, parts), key=lambda finding: -finding.severity)[:1]
     misfits = sum(share > 0.2 for share in shares)
-    if misfits >= max(3, len(shares) / 2):
+    if misfits >= max(3, 0.4 * len(shares)):
         text = (
             f"The mask doesn't fit the scan: {misfits} of {len(shares)} structures lie on the "
             "wrong tissue. It may be of another scan, or shifted or flipped."
