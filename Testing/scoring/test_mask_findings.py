@@ -180,6 +180,12 @@ def test_two_swapped_labels_are_one_finding_with_its_fix(torso, kind, pair):
     assert torso.where(found.structure)[found.point]
 
 
+def test_stumps_in_a_short_scan_get_no_fix(torso):
+    torso.swap("vertebrae_L1", "vertebrae_L2")
+    first = torso.findings(region=(slice(30, 40), *WHOLE[1:]))[0]
+    assert (first.kind, first.fix) == ("order", None)
+
+
 def test_three_vertebrae_out_of_order_have_no_fix(torso):
     torso.swap("vertebrae_L1", "vertebrae_L2")
     torso.swap("vertebrae_L2", "vertebrae_L3")

@@ -19,6 +19,8 @@ from holistic_consistency.scoring.findings.survey import FRONT, UP, Survey, dist
 
 _SIDES_APART_MM = 5
 _MOST_OUT_OF_PLACE = 4
+# A shorter scan shows only stumps, whose order is too unsure for a fix.
+_SURE_ORDER_MM = 40
 _MIRRORED = (
     "Left and right are mirrored throughout. Check the orientation in the scan's header, unless "
     "the patient has situs inversus."
@@ -97,7 +99,9 @@ class Layout:
             severity = ramp(least, (0, 0.4), (0.2, 0.85))
             if len(moved) == 2:
                 text = f"lies below {moved[1].name}. They seem swapped."
-                yield self._about_pair(moved[0], moved[1], "order", text, severity)
+                found = self._about_pair(moved[0], moved[1], "order", text, severity)
+                height = self._survey.grid.shape[UP] * self._survey.spacing[UP]
+                yield found if height >= _SURE_ORDER_MM else replace(found, fix=None)
             else:
                 worst = drawn[int(np.abs(above - np.arange(len(drawn))).argmax())]
                 text = f"out of order, among {moved[0].name} to {moved[-1].name}."
