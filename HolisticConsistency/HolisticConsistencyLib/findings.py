@@ -24,7 +24,7 @@ from HolisticConsistencyLib.widgets import (
     table_of,
 )
 
-_MOST_ROWS = 4
+_MOST_ROWS = 3
 
 
 class FindingSection(Section):
@@ -45,9 +45,12 @@ class FindingSection(Section):
         )
         self.dismiss = button("", "A dismissed finding is passed over, for your colleagues too.")
         self.fix = button("", "")
-        self.apply_fix = button("Apply the fix", "Draw what is previewed into the mask.")
+        self.apply_fix = button("Apply", "Draw what is previewed into the mask.")
         self.table = table = table_of(("Findings, most serious first", ""), left_aligned=2)
         table.setColumnWidth(1, round(4.5 * table.fontMetrics().height()))
+        # Two lines hold most sentences.
+        table.setWordWrap(True)
+        table.verticalHeader().setDefaultSectionSize(2 * table.fontMetrics().height() + 5)
         self.versions = Choice(lambda version: self.attempt(corrections.preview, version))
         self.versions.widget.setToolTip("Shows one version of this place as an outline.")
         self.change = plain_label()

@@ -29,12 +29,12 @@ def test_findings_are_fixed_and_dismissed_with_no_model(tmp_path, visit):
         ada.click("Fix…")
         expect(ada["#fix-preview"]).to_contain_text("Removes")
         assert ada.picture() != before
-        ada.click("Apply the fix")
+        ada.click("Apply")
         expect(rows.first).to_contain_text("edited")
         ada.press("Control+z")
         expect(rows.first).not_to_contain_text("edited")
         ada.click("Fix…")
-        ada.click("Apply the fix")
+        ada.click("Apply")
 
         ada.press("h")
         expect(ada["#brush-structure"]).to_have_value("kidney")

@@ -36,6 +36,13 @@ class InterruptedActionError(HolisticConsistencyError):
     """What an action was working on changed while it waited."""
 
 
+def load_libraries() -> None:
+    """With a turn before each, so that a first `start` need not hold the interface up for all."""
+    for library in _LIBRARIES:
+        give_a_turn()
+        importlib.import_module(library)
+
+
 def start(work: Callable[..., Value], *arguments: object) -> Future[Value]:
     """In a thread of its own, so that one piece of work can wait for another."""
     for library in _LIBRARIES:

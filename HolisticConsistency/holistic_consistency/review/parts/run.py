@@ -15,6 +15,7 @@ from holistic_consistency.review.parts.shown_case import ShownCase
 from holistic_consistency.review.questions import Unsaved
 from holistic_consistency.review.scene.channels import link_channels
 from holistic_consistency.review.scene.checking import check_segmentation
+from holistic_consistency.review.scene.nodes import is_in
 from holistic_consistency.review.scene.run import Run, Workers
 from holistic_consistency.review.scene.shown_result import stand_in_for
 from holistic_consistency.review.scene.volumes import checked_volume
@@ -105,6 +106,9 @@ class ScoringRun:
         """Check a segmentation with no model and no worker. It returns with the result on show."""
         if segmentation is None:
             raise InputError("No segmentation is chosen. Choose the one to check.")
+        background.load_libraries()
+        if not is_in(self._scene, segmentation):
+            raise InputError("The segmentation is no longer in the scene. Choose another.")
         self._edits.discard_if_told(unsaved)
         shown = self._shown
         with shown.changes:

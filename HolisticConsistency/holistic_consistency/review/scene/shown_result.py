@@ -65,7 +65,7 @@ def add_result(
     levels = background.result_of(reader.heatmap) if reader.kind == heatmap.kind else None
     if heatmap.kind and not levels:
         levels = background.run(load_heatmap, case, heatmap.kind, scored.grid.shape)
-    # The findings may have changed since a case was read ahead, as its cohort grew.
+    # Stored findings are taken as they are now: a case read ahead may have gained its cohort's.
     case = background.result_of(reader.checked) if case.result.findings is None else case
     dismissed = dismissed_in(case.home, case.result.mask_key)
     decision, decided, lost_edits = latest_decision(case, reviewer), None, None

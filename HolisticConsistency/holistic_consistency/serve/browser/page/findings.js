@@ -32,7 +32,7 @@ function actions({ fix, is_fix_on_show: previews, change }, { number, marks }) {
       "div.actions",
       {},
       element("button", { id: "fix", onclick: once("preview", { version: null }) }, "Cancel"),
-      element("button.primary", { id: "apply-fix", onclick: once("apply_fix") }, "Apply the fix"),
+      element("button.primary", { id: "apply-fix", onclick: once("apply_fix") }, "Apply"),
       element("p.muted", { id: "fix-preview" }, `Preview. ${change}.`),
     );
   }
