@@ -20,7 +20,7 @@ from holistic_consistency.review.parts import decisions
 from holistic_consistency.review.scene import editing
 from holistic_consistency.review.scene.nodes import nodes_of_class
 from support import results
-from support.guided import drawn, settle
+from support.guided import GUIDED, drawn, settle
 from support.results import STRAIGHT
 from support.scenes import paint
 
@@ -31,7 +31,9 @@ FAR, FARTHER = np.s_[17:19, 26:29, 30:34], np.s_[0:1, 26:29, 30:34]
 def at_a(session, tmp_path):
     """At case "a", with "b" read ahead."""
     for name, lost in (("a", 3), ("b", 2), ("c", 1)):
-        results.write_result(tmp_path, case=name, drawn=results.with_less_liver(lost))
+        results.write_result(
+            tmp_path, case=name, drawn=results.with_less_liver(lost), findings=GUIDED
+        )
     session.worklist.open_folder(tmp_path)
     session.worklist.resume()
     assert session.worklist.case == "a"
@@ -71,13 +73,14 @@ def test_the_next_case_opens_without_reading_its_arrays(session, at_a, monkeypat
         monkeypatch.delattr(Case, name)
     assert session.worklist.next_case()
     assert session.shown.result.case == "b"
-    assert session.shown.pending.live.result().result.case == "b"
+    assert session.shown.pending.result().result.case == "b"
 
 
 @pytest.mark.parametrize("is_damaged", [False, True])
 def test_a_case_that_was_left_frees_its_arrays_at_once(session, case, is_damaged):
     if is_damaged:
         (case.folder / "doubt.nrrd").write_text("")
+    results.set_findings(case, GUIDED)
     masks, read_mask = [], Case.read_mask
 
     def noted(stored):
