@@ -85,7 +85,13 @@ class ReviewSession:
         self.overlays = Overlays(shown, tracker)
         self.views = Views(shown, tracker)
         self.decisions = Decisions(
-            shown, self.worklist, self.edits, self.views, changes, lambda: self._reviewer
+            shown,
+            self.worklist,
+            self.edits,
+            self.views,
+            self.corrections,
+            changes,
+            lambda: self._reviewer,
         )
         shown.changes.listeners.append(self._follow_shown_case)
         self._follow_shown_case()

@@ -64,6 +64,8 @@ def test_a_fix_needs_its_preview_and_a_stroke_ends_that(session, opened):
     corrections.preview_fix()
     assert corrections.change == "Removes 0.040 ml of liver, filled in red"
     assert session.edits.node is None
+    with pytest.raises(InputError, match="only a preview"):
+        session.decisions.decide("accepted")
     paint(session.edits.begin(), "label_1", OBLIQUE, np.s_[16:17, 24:25, 28:31])
     with pytest.raises(InputError, match="Preview it first"):
         corrections.apply_fix()

@@ -27,6 +27,7 @@ from holistic_consistency.review import background
 from holistic_consistency.review.acceptance import check_acceptance, what_accept_stores
 from holistic_consistency.review.edits import edits_between
 from holistic_consistency.review.parts.changes import Changes
+from holistic_consistency.review.parts.corrections import Corrections
 from holistic_consistency.review.parts.edits import MaskEdits
 from holistic_consistency.review.parts.shown_case import ShownCase
 from holistic_consistency.review.parts.views import Views
@@ -44,11 +45,12 @@ class Decisions:
         worklist: Worklist,
         edits: MaskEdits,
         views: Views,
+        corrections: Corrections,
         changes: Changes,
         reviewer: Callable[[], str],
     ) -> None:
         self._shown, self._worklist, self._edits, self._views = shown, worklist, edits, views
-        self._changes, self._reviewer = changes, reviewer
+        self._corrections, self._changes, self._reviewer = corrections, changes, reviewer
         # The last decision that was made here, and its case's folder.
         self._last: tuple[Path, Decision] | None = None
         # The comment on a case that is not from the worklist, which no file keeps.
@@ -75,6 +77,9 @@ class Decisions:
         """
         if not self._reviewer():
             raise InputError("Give your name under Reviewer first. It is stored with the decision.")
+        # The views then look as if it had been applied.
+        if verdict == "accepted" and self._corrections.is_fix_on_show:
+            raise InputError("The fix on show is only a preview. Apply it or cancel it first.")
         with self._changes:
             if (case := self._worklist.open) is None:
                 decision = self._store(verdict, structure, comment)
