@@ -3,7 +3,6 @@
 Arrays are indexed [case, structure], and hold NaN where a value is unknown or not to be judged.
 """
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -30,10 +29,18 @@ class Deviation:
 
 
 def median(values: np.ndarray, axis: int) -> np.ndarray:
-    """Without the NaNs, and NaN where there is nothing else."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        return np.asarray(np.nanmedian(values, axis=axis))
+    """Without the NaNs, and NaN where there is nothing else.
+
+    numpy's nanmedian warns of that, and is several times slower on short axes.
+
+    >>> median(np.array([[1, np.nan], [np.nan, np.nan], [4, np.nan]]), 0).tolist()
+    [2.5, nan]
+    """
+    if not values.shape[axis]:
+        return np.asarray(values.sum(axis=axis) * np.nan)
+    ordered, counts = np.sort(values, axis=axis), (~np.isnan(values)).sum(axis=axis, keepdims=True)
+    low, high = (np.take_along_axis(ordered, n // 2, axis) for n in (counts - 1, counts))
+    return ((low + high) / 2).squeeze(axis)
 
 
 def deviation(values: np.ndarray, least_spread: np.ndarray | float) -> Deviation:
