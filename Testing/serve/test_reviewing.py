@@ -202,7 +202,7 @@ def test_a_reload_keeps_the_session_and_the_history_opens_none(folder, visit, br
 def test_the_worklist_and_the_overlays(tmp_path, visit):
     odd = "{{ 6+7 }} & 'a'"
     for case in (odd, *(f"case {number:03}" for number in range(104))):
-        results.write_result(tmp_path, case=case)
+        results.write_result(tmp_path, case=case, findings=GUIDED)
     colleague = Claims(tmp_path, "Bo")
     colleague.case = "case 000"
     colleague.renew()
