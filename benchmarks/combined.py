@@ -83,17 +83,25 @@ def print_ranking(runs: Runs) -> None:
     print_table("One checkpoint against several", header, rows)
 
 
+def gains_of(run: Evaluation) -> dict[str, Evaluation]:
+    review = run["review"]
+    return {
+        COMBINED: review["scores"][COMBINED],
+        "random": review["random"],
+        "ideal": review["ideal"],
+    }
+
+
 def print_gains(runs: Runs) -> None:
-    orders = ("worklist", "random", "ideal")
     rows = [
         [
             *(name, number(run["dice"]["value"])),
-            *(number(run["review"][order]["dice_20"]["value"]) for order in orders),
-            with_interval(run["review"]["worklist"]["share_of_ideal_20"], "share"),
+            *(number(gain["dice_20"]["value"]) for gain in gains_of(run).values()),
+            with_interval(gains_of(run)[COMBINED]["share_of_ideal_20"], "share"),
         ]
         for name, run in runs.items()
     ]
-    header = ["Set", "Before", "Our order", "Random", "Ideal", "Share of the ideal gain"]
+    header = ["Set", "Before", "Combined", "Random", "Ideal", "Share of the ideal gain"]
     print_table("Mean Dice once 20% are corrected", header, rows)
 
     rows = [
@@ -109,11 +117,11 @@ def plot_gains(runs: Runs, path: Path) -> None:
     for axes, name in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
         review = runs[name]["review"]
         for order, title, style in (
-            ("worklist", "Our order", {"color": "#0b62a4", "linewidth": 2}),
+            (COMBINED, "Combined score", {"color": "#0b62a4", "linewidth": 2}),
             ("ideal", "Ideal order", {"color": "black", "linestyle": ":"}),
             ("random", "At random", {"color": "grey", "linestyle": "--"}),
         ):
-            dice = [point["value"] for point in review[order]["dice"]]
+            dice = [point["value"] for point in gains_of(runs[name])[order]["dice"]]
             axes.plot([100 * share for share in review["shares"]], dice, label=title)[0].set(
                 **style
             )
