@@ -31,6 +31,7 @@ __all__ = [
     "setup",
     "sharing",
     "summary",
+    "volumes",
     "wording",
     "worklist",
     "writing",

@@ -19,7 +19,10 @@ FILE, _GAP = "[file]", "[...]"
 _HARMLESS_PHRASE = re.compile(
     r"\b(?:(?:plans|dataset|model|calibration|entry)\.json|checkpoint_(?:final|best)\.pth"
     r"|exit code -?\d+|Permission denied|No space left on device|No such file or directory"
-    r"|(?:Runtime|Memory|Value|Key|Index|Type|Attribute|Import|ModuleNotFound|OS)Error)\b"
+    r"|(?:Runtime|Memory|Value|Key|Index|Type|Attribute|Import|ModuleNotFound|OS)Error"
+    # Of warnings that results from before findings still hold.
+    r"|At the edge of the (?:scan|region of interest), and perhaps cut off"
+    r"|Left and right seem swapped|Check the scan's orientation, and the model's)\b"
 )
 # Every case's are named alike.
 _OWN_FILE = re.compile(

@@ -148,12 +148,6 @@ def runs_of(voxels: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
     return voxels[begins], voxels[np.roll(begins, -1)] + 1
 
 
-def count_shared(first: np.ndarray, second: np.ndarray) -> int:
-    """How many voxels are in both sets."""
-    few, many = sorted((first, second), key=len)
-    return int(np.count_nonzero(many.take(np.searchsorted(many, few), mode="clip") == few))
-
-
 def merged(sets: Sequence[np.ndarray]) -> np.ndarray:
     """The union of one or more sets."""
     # A stable sort is quick on parts that are sorted already.

@@ -161,3 +161,8 @@ def test_a_calibration_keeps_no_name_among_the_usual_warnings(tmp_path):
     result = replace(result, warnings=warnings, scores={"combined": 0.5})
     seen = survey([LabelledCase(result, {}, f"subject {number}") for number in range(5)])
     assert seen.usual_warnings == ("At the edge of",)
+
+
+def test_a_warning_that_an_earlier_version_stored_stays_whole():
+    warning = "At the edge of the scan, and perhaps cut off: Couinaud_IV."
+    assert shareable(warning, ["Couinaud_IV"]) == warning

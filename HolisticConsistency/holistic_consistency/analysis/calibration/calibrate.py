@@ -129,8 +129,8 @@ def survey(cases: Sequence[LabelledCase]) -> CalibrationRange:
         for structure in case.result.structures:
             if structure.voxels:
                 volumes[structure.name].append(coverage.volume_of(structure))
-        for warning in case.result.warnings:
-            warned[coverage.opening_of(warning)].add(case.subject)
+        for opening in coverage.openings_of(case.result):
+            warned[opening].add(case.subject)
     often = max(_USUAL_SHARE * len({case.subject for case in cases}), _USUAL_COUNT)
     usual = {opening for opening, subjects in warned.items() if len(subjects) >= often}
     # An opening can reach into a file's name that has spaces.

@@ -23,6 +23,7 @@ from holistic_consistency.results.report.cohort import (
 )
 from holistic_consistency.results.report.placeholder import REPORT
 from holistic_consistency.results.row import Row
+from holistic_consistency.results.volumes import VOLUMES
 from holistic_consistency.results.wording import counted
 from holistic_consistency.results.worklist import WORKLIST, read_row
 from holistic_consistency.results.writing import NAME_TAKEN
@@ -142,7 +143,7 @@ def _stored_runs(out: Path, names: Iterable[str]) -> dict[str, str]:
 
 def _remove_summaries(out: Path) -> None:
     """If the run were killed, they would go on showing results that it had replaced."""
-    for name in (WORKLIST, REPORT):
+    for name in (WORKLIST, VOLUMES, REPORT):
         # One that can't be removed can't be replaced either, and the run's end says so.
         with contextlib.suppress(OSError):
             busy_files.remove(out / name)

@@ -17,7 +17,11 @@ from holistic_consistency.scoring.findings.doubted import (
     sure_parts,
     thick_regions,
 )
-from holistic_consistency.scoring.findings.finding import SERIOUS, Finding, most_serious_first
+from holistic_consistency.scoring.findings.finding import (
+    SERIOUS,
+    Finding,
+    most_serious_first,
+)
 from holistic_consistency.scoring.morphology import slice_axis
 from holistic_consistency.scoring.votes import draws
 
@@ -266,10 +270,6 @@ def _placed(finding: Finding, voxels: np.ndarray, box: Box, shape: tuple[int, ..
     point = sets.inner_point(sets.filled(voxels, box, shape), box)
     bounds = tuple((part.start, part.stop) for part in box)
     return replace(finding, box=bounds, point=tuple(point.tolist()))
-
-
-def _title(name: str) -> str:
-    return name[:1].upper() + name[1:]
 
 
 def _size(voxels: int, voxel_ml: float | None) -> str:
