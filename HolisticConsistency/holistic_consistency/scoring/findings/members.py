@@ -113,7 +113,7 @@ def _seen(comparison: Comparison, voxel_ml: float | None) -> Iterator[tuple[int,
         if severity >= _LEAST_SEVERITY:
             (piece,) = _largest(sets.components(voxels, comparison.shape), 1)
             size = _size(len(voxels), voxel_ml)
-            text = f"{_title(structure.name)}: missing, although {who} {size} of it."
+            text = f"{titled(structure.name)}: missing, although {who} {size} of it."
             finding = Finding(kind="seen", structure=structure.name, text=text, severity=severity)
             yield index, _placed(finding, *piece, comparison.shape)
 
@@ -257,7 +257,7 @@ def _doubt_finding(
         side = "surplus" if region.surplus else "missing"
         count = len(region.others) if region.chance >= _AGAINST else 0
         more = f" and {count} other structure{'s' * (count > 1)}" if count else ""
-        text = f"{_title(name)}{more}: {size} may be {side}, where {reason}."
+        text = f"{titled(name)}{more}: {size} may be {side}, where {reason}."
     finding = Finding(kind="doubt", structure=name, text=text, severity=severity)
     place = region.voxels, region.box
     if region.chance < _AGAINST:
