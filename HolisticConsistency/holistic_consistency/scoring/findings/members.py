@@ -21,6 +21,7 @@ from holistic_consistency.scoring.findings.finding import (
     SERIOUS,
     Finding,
     most_serious_first,
+    titled,
 )
 from holistic_consistency.scoring.morphology import slice_axis
 from holistic_consistency.scoring.votes import draws
