@@ -50,8 +50,8 @@ class Tabs:
 
     def __init__(self, pages: dict[str, list[Section]]) -> None:
         self.widget = qt.QTabWidget()
-        self._bodies = []
-        self._titles = list(pages)
+        # Each tab's page, and the body on it.
+        self._pages: dict[str, tuple[qt.QWidget, qt.QWidget]] = {}
         for title, sections in pages.items():
             body = column(*(section.widget for section in sections))
             page = qt.QWidget()
@@ -61,14 +61,21 @@ class Tabs:
             layout.addWidget(body)
             layout.addStretch(1)
             self.widget.addTab(page, title)
-            self._bodies.append(body)
+            self._pages[title] = page, body
         self.widget.currentChanged.connect(lambda: self._hide_other_pages())
         self._hide_other_pages()
 
     def offer(self, title: str, is_offered: bool) -> None:
-        """Show or hide a tab."""
-        self.widget.setTabVisible(self._titles.index(title), is_offered)
+        """Show or hide a tab. Only one may be hidden at a time."""
+        # Not every Slicer's binding has setTabVisible.
+        page, _ = self._pages[title]
+        place = self.widget.indexOf(page)
+        if is_offered and place < 0:
+            self.widget.insertTab(list(self._pages).index(title), page, title)
+        elif place >= 0 and not is_offered:
+            self.widget.removeTab(place)
+        self._hide_other_pages()
 
     def _hide_other_pages(self) -> None:
-        for index, body in enumerate(self._bodies):
-            body.setVisible(index == self.widget.currentIndex)
+        for page, body in self._pages.values():
+            body.setVisible(self.widget.indexOf(page) == self.widget.currentIndex)

@@ -68,17 +68,21 @@ def test_a_dismissal_shows_in_both_lists_and_can_be_taken_back(checker):
     assert states(user)[0] == "serious"
 
 
-def test_with_no_model_nothing_that_needs_one_is_offered(checker):
+def test_with_no_model_nothing_that_needs_one_is_offered(checker, tmp_path):
     user, panel = checker, checker.panel
     assert user.rows()[0] == ["liver", "1.5 ml"]
     assert user.rows(panel.worklist.table)[0] == ["phantom", "Unreviewed"]
-    assert not panel.details.widget.isTabVisible(1)
+    assert panel.details.widget.count == 4
     needless = (panel.score.score, panel.findings.adopt, panel.members.all, panel.audit.widget)
     for widget in (*needless, panel.views.side_by_side):
         user.turn_to(widget)
         assert not user.sees(widget)
     user.press("next_case")
     assert "no proof" in user.reads() and not user.sees(panel.findings.next)
+
+    user.session.shown.open_case(results.write_result(tmp_path / "scored").folder)
+    user.click(panel.heatmap.choices["doubt"])
+    assert user.session.overlays.heatmap.kind == "doubt" and user.sees(panel.score.score)
 
 
 def test_a_segmentation_is_checked_with_no_engine_while_the_window_lives(

@@ -107,7 +107,7 @@ CLASSES = {
         "qt.QWidget",
         properties="currentIndex",
         read_only="count",
-        methods="addTab isTabVisible setCurrentIndex setTabVisible widget",
+        methods="addTab indexOf insertTab removeTab setCurrentIndex widget",
         signals="currentChanged(int)",
     ),
     "qt.QComboBox": Members(
