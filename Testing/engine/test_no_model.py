@@ -169,3 +169,28 @@ def test_forgetting_the_model_loses_none_of_its_results(study):
     with pytest.raises(hc.HolisticConsistencyError, match="holds a model's results for 1 case"):
         score()
     assert len(hc.score("scans", masks="masks", out="out", force=True)) == 2
+
+
+@pytest.mark.parametrize("as_files", [False, True])
+def test_a_structure_that_only_the_truth_has_counts_as_missed(study, as_files):
+    for folder, values in (("some", [1]), ("truth", [1, 2])):
+        labels = pair() * np.isin(pair(), values).astype(np.uint8)
+        parts = {f"fine/ball {n}": (labels == n).view(np.uint8) for n in values}
+        for name, voxels in (parts if as_files else {"fine": labels}).items():
+            write_scan(Path(f"{folder}/{name}.nii.gz"), voxels, spacing=(2, 2, 2))
+    hc.score("scans/fine.nii.gz", masks="some", out="out")
+    (case,) = hc.evaluate("out", truth="truth")["cases"]
+    assert (case["dice"], case["warnings"]) == (0.5, [])
+
+
+def test_a_mask_that_misses_its_scans_tissues_keeps_that_finding(tmp_path):
+    names = ("liver", "spleen", "kidney_left", "kidney_right", "pancreas", "aorta")
+    k, j, i = np.indices((24, 60, 80))
+    air = np.full(k.shape, -1000, np.int16)
+    air[:, 40:] = 40
+    write_scan(tmp_path / "a.nii.gz", air, spacing=(3, 3, 3))
+    for n, name in enumerate(names):
+        ball = (k - 12) ** 2 + (j - 15) ** 2 + (i - 10 - 12 * n) ** 2 < 30
+        write_scan(tmp_path / f"masks/a/{name}.nii.gz", ball.view(np.uint8), spacing=(3, 3, 3))
+    (case,) = hc.score(tmp_path / "a.nii.gz", masks=tmp_path / "masks", out=tmp_path / "out")
+    assert [finding.kind for finding in case.findings] == ["misfit"]

@@ -253,7 +253,7 @@ def test_intensity_is_judged_only_in_hounsfield_units(torso, rescaled):
 
 def test_a_mask_that_does_not_fit_is_one_finding(torso):
     torso.scan = np.roll(torso.scan, 15, axis=0)
-    only(torso, "other scan", None)
+    only(torso, "misfit", None)
 
 
 @pytest.mark.parametrize("code", ["LPS", "PIR", "SLA"])

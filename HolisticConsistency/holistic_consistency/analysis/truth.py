@@ -7,7 +7,7 @@ reads them. Where the truth is our own mask, the one warns and the other refuses
 import contextlib
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +16,15 @@ from holistic_consistency.analysis.accuracy import consensus_of, structure_pairs
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.core.tables import read_table
 from holistic_consistency.images.grid import Grid
-from holistic_consistency.images.mask import MAX_LABEL, Mask
+from holistic_consistency.images.mask import MAX_LABEL, Mask, label_dtype
 from holistic_consistency.images.mask_files import read_mask
 from holistic_consistency.images.mask_sources import masks_in
-from holistic_consistency.images.structure import Structure
+from holistic_consistency.images.named_masks import read_named_mask
+from holistic_consistency.images.structure import Structure, named_like
 from holistic_consistency.results.case import Case
 from holistic_consistency.results.export.folder import CASES_TABLE, Manifest, file_sha256
 from holistic_consistency.results.outcome import outcome_of
-from holistic_consistency.results.record import CaseResult
+from holistic_consistency.results.record import CaseResult, StructureResult
 
 # A small mask can equal an independent truth by chance, but not in more of the cases than this.
 _MAX_SHARE_BY_CHANCE = 0.1
@@ -83,8 +84,10 @@ class CaseTruth:
     @classmethod
     def read(cls, case: Case, paths: Sequence[Path], consensus: str) -> "CaseTruth":
         """From one path for each rater. Raises if any of the masks can't be used."""
-        (whole, grid), result = case.read_mask(), case.result
-        drawn, warnings = [], []
+        whole, grid = case.read_mask()
+        if not (case.result.has_model or case.result.settings.get("structures")):
+            case, whole = _with_the_truths_structures(case, whole, grid, paths)
+        result, drawn, warnings = case.result, [], []
         for path in paths:
             mask, notes = _read_true_mask(path, grid, result)
             drawn.append(mask.cropped(result.box))
@@ -141,6 +144,30 @@ def beyond_chance(repeated: Sequence[str], compared: int) -> bool:
 def was_trained_on(result: CaseResult) -> bool:
     """Whether the model knows a case of this name. Its Dice would then flatter the model."""
     return any(warning.startswith(_TRAINING_WARNING) for warning in result.warnings)
+
+
+def _with_the_truths_structures(
+    case: Case, mask: Mask, grid: Grid, paths: Sequence[Path]
+) -> tuple[Case, Mask]:
+    """With no model a case lists only its mask's structures. Those that it lacks join, empty."""
+    known: list[Structure] = list(mask.structures)
+    for path in paths:
+        truth, _ = read_named_mask(path, grid, known)
+        for one, size in zip(truth.structures, truth.sizes(), strict=True):
+            taken = {label for other in known for label in other.labels}
+            # A name that is only a number on either side is matched by that number.
+            named = next((other.name for other in known if other.value == one.value), one.name)
+            is_numbered = one.value in taken and f"Label {one.value}" in (named, one.name)
+            if size and not (is_numbered or named_like(one.name, known)):
+                value = max(taken) + 1 if one.value in taken else one.value
+                known.append(Structure.of_label(one.name, value))
+    lacking = known[len(mask.structures) :]
+    listed = (StructureResult(**asdict(one), hc=None, hc_sum=None, volume_ml=0) for one in lacking)
+    result = replace(case.result, structures=(*case.result.structures, *listed))
+    layers = mask.layers.astype(label_dtype(known), copy=False)
+    return Case(case.folder, result), Mask(
+        tuple(known), layers, mask.layer_of + (0,) * len(lacking)
+    )
 
 
 def _all_others(chosen: Sequence[Structure]) -> Structure:

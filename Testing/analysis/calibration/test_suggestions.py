@@ -85,10 +85,10 @@ def test_a_common_warning_is_no_news_unless_it_tells_of_a_fault(results):
     seen = survey([LabelledCase(result, {}, result.case) for result in warned])
     assert seen.usual_warnings == ("At the edge of",)
     cut = replace(results[0], structures=(replace(results[0].structures[0], partial=True),))
-    assert not seen.is_warned(replace(results[0], warnings=(edge,)))
-    assert not seen.is_warned(cut)
-    assert replace(seen, usual_warnings=()).is_warned(cut)
-    assert seen.is_warned(replace(cut, region=MOST))
+    assert not seen.uncovered(replace(results[0], warnings=(edge,)))
+    assert not seen.uncovered(cut)
+    assert replace(seen, usual_warnings=()).uncovered(cut)
+    assert seen.uncovered(replace(cut, region=MOST))
 
 
 def test_a_cohort_unlike_the_calibrations_is_told(results, calibration):

@@ -16,7 +16,7 @@ from holistic_consistency.results.estimates.calibration import (
     Calibration,
     read_calibration,
 )
-from holistic_consistency.results.estimates.coverage import WARNED, CalibrationRange
+from holistic_consistency.results.estimates.coverage import CalibrationRange
 from holistic_consistency.results.record import (
     CHECK,
     LIKELY_FINE,
@@ -165,7 +165,7 @@ def objection(result: CaseResult, covered: CalibrationRange) -> str | None:
     least = max(_WEAK_SCORE, score - _WEAK_GAP)
     if weak := [item.name for item in scored if (item.scores.get("combined") or 0) < least]:
         return f"The combined score of {listed(weak)} is very low."
-    return WARNED if covered.is_warned(result) else None
+    return covered.uncovered(result)
 
 
 def _of_structure(structure: StructureResult, calibration: Calibration) -> Estimate | None:

@@ -29,7 +29,8 @@ _SCORE_MARGIN = 0.1
 _VOLUME_FACTOR, _SPACING_FACTOR, _FIELD_OF_VIEW_FACTOR = 1.5, 1.25, 1.5
 _OPENING_WORDS = 4
 _ROUNDING = 1e-6
-WARNED = "The calibration does not cover cases with such a warning, or a partial structure."
+WARNED = "The calibration does not cover cases with such a warning."
+CUT_OFF = "An edge cuts a structure off, and the calibration does not cover such cases."
 # Earlier results warned of a partial structure in these words, and calibrations count it by them.
 _PARTIAL = "At the edge of"
 
@@ -87,15 +88,17 @@ class CalibrationRange:
         if result.source and self.sources and result.source not in self.sources:
             known = listed(self.sources)
             yield f'Its source is "{result.source}", and the calibration saw {known}.'
-        if self.is_warned(result):
-            yield WARNED
+        if uncovered := self.uncovered(result):
+            yield uncovered
 
-    def is_warned(self, result: CaseResult) -> bool:
-        """Whether the case has a warning, or a partial structure, as those cases seldom had."""
+    def uncovered(self, result: CaseResult) -> str | None:
+        """A sentence if it has a warning or a partial structure, as those cases seldom had."""
         openings = openings_of(result)
         # The scan's own edge can be usual, and a region's never is.
-        is_cut_by_region = bool(result.region) and _PARTIAL in openings
-        return is_cut_by_region or not openings.issubset(self.usual_warnings)
+        usual = set(self.usual_warnings) - ({_PARTIAL} if result.region else set())
+        if not (unusual := openings - usual):
+            return None
+        return CUT_OFF if unusual == {_PARTIAL} else WARNED
 
     def _structure_cautions(self, result: CaseResult) -> Iterator[str]:
         present = {item.name: volume_of(item) for item in result.structures if item.voxels}

@@ -302,7 +302,8 @@ def _masks_of_other_scans(
 def _best_fit(profiles: Sequence[Profile], misfits: np.ndarray) -> int | None:
     """By the first evidence that tells: the models, the peers, or the intensities' own checks."""
     scores = np.array([one.score for one in profiles], float)
-    wrong = [sum(f.severity for f in one.findings if f.kind == "intensity") for one in profiles]
+    kinds = ("intensity", "misfit")
+    wrong = [sum(f.severity for f in one.findings if f.kind in kinds) for one in profiles]
     for faults, margin in ((-scores, 0.05), (misfits, 1.0), (np.array(wrong), SERIOUS / 2)):
         if np.isfinite(faults).all() and np.diff(np.sort(faults)[:2])[0] >= margin:
             return int(faults.argmin())

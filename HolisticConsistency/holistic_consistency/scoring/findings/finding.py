@@ -24,6 +24,7 @@ MASK_KINDS = {
     "place": "Out of place",
     "volume": "Implausible volume",
     "intensity": "Wrong intensity",
+    "misfit": "Mask that doesn't fit the scan",
 }
 COHORT_KINDS = {
     "peer volume": "Volume unlike its peers",

@@ -36,6 +36,8 @@ _ACROSS = {
     "missing": ("stray",),
     "stray": ("missing",),
 }
+# Kinds that are about the whole mask, with the kinds that are still worth listing beside each.
+_OF_THE_WHOLE = {"misfit": {"repeat"}, "other scan": {"repeat"}, "empty": {"repeat", "seen"}}
 # From here a finding about the whole mask makes the others pointless.
 _SURE = 0.75
 # Any large fault of a structure can bring these about.
@@ -116,7 +118,7 @@ def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     cause. A mask that is surely of another scan has no other fault worth listing.
     """
     ordered = most_serious_first(findings)
-    for kind, also in (("other scan", {"repeat"}), ("empty", {"repeat", "seen"})):
+    for kind, also in _OF_THE_WHOLE.items():
         if whole := next(
             (one for one in ordered if one.kind == kind and one.severity >= _SURE), None
         ):

@@ -43,7 +43,7 @@ def wrong_tissue(survey: Survey) -> list[Finding]:
             f"The mask doesn't fit the scan: {misfits} of {len(shares)} structures lie on the "
             "wrong tissue. It may be of another scan, or shifted or flipped."
         )
-        return [Finding(kind="other scan", structure=None, text=text, severity=0.95)]
+        return [Finding(kind="misfit", structure=None, text=text, severity=0.95)]
     return found
 
 
