@@ -58,7 +58,8 @@ def test_a_changed_result_is_never_listed_from_its_summary(out):
     path = out / "cases" / "best" / "result.json"
     before = Listing(out, "").rows["best"]
     path.write_bytes(path.read_bytes().replace(b'\n "hc": 0.', b'\n "hc": 1.'))
-    assert Listing(out, "").rows["best"] == replace(before, hc=pytest.approx(before.hc + 1))
+    raised = pytest.approx(before.hc + 1)
+    assert Listing(out, "").rows["best"] == replace(before, hc=raised, rank_score=raised)
     path.write_bytes(path.read_bytes()[:-200])
     assert "damaged" in Listing(out, "").rows["best"].notes
 
