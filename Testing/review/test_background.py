@@ -12,20 +12,25 @@ from holistic_consistency.results.scans import ScanFinder
 from holistic_consistency.review import background
 from holistic_consistency.review.live_case import LiveCase
 
-def note(event, arguments):
-    if event == "import" and threading.current_thread() is not threading.main_thread():
-        print(arguments[0])
+importers = set()
 
-def read(case):
-    ScanFinder().read(case)
-    return LiveCase.open(ensure_findings(case, None)).agreement()
+def note(event, arguments):
+    if event == "import" and arguments[0].split(".")[0] in ("scipy", "SimpleITK", "pydicom"):
+        importers.add(threading.get_ident())
+
+def label():
+    from scipy.sparse.csgraph import connected_components
+    from scipy import ndimage
 
 sys.addaudithook(note)
-background.result_of(background.start(read, Case.open(Path(sys.argv[1]))))
+case = Case.open(Path(sys.argv[1]))
+jobs = [background.start(ScanFinder().read, case), background.start(label)]
+for job in [*jobs, background.start(LiveCase.open, case)]:
+    background.result_of(job)
+print(len(importers))
 """
 
 
-def test_no_thread_imports_a_large_library(tmp_path):
-    command = [sys.executable, "-c", READ_A_CASE, write_result(tmp_path, findings=None).folder]
-    imported = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert {name.split(".")[0] for name in imported} & {"scipy", "SimpleITK", "pydicom"} == set()
+def test_only_one_thread_imports_the_large_libraries(tmp_path):
+    command = [sys.executable, "-c", READ_A_CASE, write_result(tmp_path).folder]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "1\n"

@@ -27,6 +27,7 @@ _BRIEF_SECONDS = 0.08
 # What the work imports late. Two threads that import at once can each be left with half a module.
 _LIBRARIES = ("SimpleITK", "scipy.ndimage", "scipy.sparse.csgraph", "pydicom")
 
+_importing = threading.Lock()
 _running: set[Future[Any]] = set()
 _turn: Callable[[], None] | None = None
 _next_turn = 0.0
@@ -45,14 +46,15 @@ def load_libraries() -> None:
 
 def start(work: Callable[..., Value], *arguments: object) -> Future[Value]:
     """In a thread of its own, so that one piece of work can wait for another."""
-    for library in _LIBRARIES:
-        importlib.import_module(library)
     future: Future[Value] = Future()
     # A failure's traceback would keep a case's arrays alive until Python next collects cycles.
     job = [partial(work, *arguments)]
 
     def do() -> None:
         try:
+            with _importing:
+                for library in _LIBRARIES:
+                    importlib.import_module(library)
             future.set_result(job.pop()())
         except BaseException as error:
             traceback.clear_frames(error.__traceback__)
