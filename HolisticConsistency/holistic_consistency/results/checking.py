@@ -39,6 +39,13 @@ CHECKS_FAILED = (
     "The checks failed on this mask, so it has no findings. Please report this, with the output "
     "of `check` on its result folder."
 )
+# Warnings that checking replaces. The last two are in results from before there were findings.
+_SAID_ANEW = (
+    _TOO_MUCH_DISSENT,
+    CHECKS_FAILED,
+    "At the edge of the ",
+    "Left and right seem swapped",
+)
 
 
 class CheckError(HolisticConsistencyError):
@@ -63,9 +70,7 @@ def with_findings(
     has_spacing = result.scan.has_spacing
     voxels = None if scan is None else scan.voxels[0]
     region = _region(result, grid)
-    warnings = [
-        warning for warning in result.warnings if warning not in (_TOO_MUCH_DISSENT, CHECKS_FAILED)
-    ]
+    warnings = [warning for warning in result.warnings if not warning.startswith(_SAID_ANEW)]
     try:
         found, measures = check_mask(
             mask, grid, voxels, anatomy, region=region, has_spacing=has_spacing
