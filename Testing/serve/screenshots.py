@@ -1,4 +1,4 @@
-"""Takes the pictures of the browser review for the README and the manual.
+"""Takes the pictures of the browser review for the manual.
 
 holistic-consistency demo --out demo-results --no-review
 PYTHONPATH=Testing python -m serve.screenshots demo-results
@@ -17,7 +17,6 @@ from serve.visitor import Server, Visitor, chromium
 
 OUT = Path(__file__).parents[2] / "Resources" / "Screenshots"
 WORST, SECOND = "colin27_right_simulated_shading", "colin27_left_simulated_ghost"
-CLEAN = "colin27_left"
 
 
 def save(visitor, name):
@@ -25,10 +24,7 @@ def save(visitor, name):
     # Live agreement and the pictures after a change of layout follow a moment later.
     visitor.page.wait_for_timeout(1500)
     picture = Image.open(io.BytesIO(visitor.page.screenshot())).convert("RGB")
-    if name.endswith(".png"):
-        picture.save(OUT / name, optimize=True)
-    else:
-        picture.save(OUT / name, quality=80)
+    picture.save(OUT / name, quality=80)
 
 
 def main(results):
@@ -58,17 +54,6 @@ def main(results):
             reader.click("Erase")
             reader.click("Structures", "tab")
             save(reader, "browser-corrected.webp")
-
-            reader.click("Accept")
-            reader.click("Move")
-            reader.page.get_by_text(CLEAN, exact=True).click()
-            reader.sees(CLEAN)
-            reader.click("Overlays", "tab")
-            reader.click("Votes")
-            reader.click("Enlarge Sagittal")
-            expect(reader["#finding-line"]).not_to_be_empty()
-            expect(reader["#toast"]).to_be_hidden()
-            save(reader, "browser.png")
             assert not reader.faults
             server.stop()
 
