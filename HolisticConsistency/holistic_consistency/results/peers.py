@@ -96,7 +96,8 @@ def add_cohort_findings(folder: Path) -> dict[str, Peer]:
             try:
                 _store(place, peer, found, wanted)
             except StorageError as error:
-                _log.warning("The cohort's findings are not stored. %s", error)
+                # The error names the case's folder, which may be named after a patient.
+                _log.warning("The cohort's findings are not stored (%s).", type(error).__name__)
     return peers
 
 
