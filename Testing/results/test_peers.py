@@ -160,6 +160,7 @@ def test_a_folder_that_takes_nothing_has_its_findings_in_memory(out, caplog):
     assert [one.structure for one in found["odd"].findings] == ["beta"]
     assert stored(out) == before
     assert "not stored" in caplog.text
+    assert str(out) not in caplog.text
 
 
 def test_unchecked_and_damaged_cases_stop_nothing(out):
