@@ -322,6 +322,7 @@ set(MODULE_PYTHON_SCRIPTS
   holistic_consistency/models/nnunet/plans.py
   holistic_consistency/models/nnunet/stunet_layout.py
   holistic_consistency/models/nnunet/version_1.py
+  holistic_consistency/models/norms.py
   holistic_consistency/models/plain_pickle.py
   holistic_consistency/models/reference.py
   holistic_consistency/models/resnet_unet.py

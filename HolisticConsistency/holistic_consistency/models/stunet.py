@@ -13,7 +13,8 @@ from torch.nn import functional
 from holistic_consistency.models.archive import Place
 from holistic_consistency.models.encoder_decoder import EncoderDecoder, in_turn
 from holistic_consistency.models.model import Head, Network
-from holistic_consistency.models.unet import Conv3d, InstanceNorm, Size
+from holistic_consistency.models.norms import InstanceNorm
+from holistic_consistency.models.unet import Conv3d, Size
 from holistic_consistency.models.weights import fill
 
 # It shrinks this many times, whatever the plans say.
@@ -107,8 +108,8 @@ class _Block(nn.Module):
     def __init__(self, inputs: int, width: int, stride: Size | None) -> None:
         super().__init__()
         step: tuple[int, int, int] = stride or (1, 1, 1)  # type: ignore[assignment]
-        self.conv1, self.norm1 = Conv3d(inputs, width, 3, step, 1), InstanceNorm(width)
-        self.conv2, self.norm2 = Conv3d(width, width, 3, 1, 1), InstanceNorm(width)
+        self.conv1, self.conv2 = Conv3d(inputs, width, 3, step, 1), Conv3d(width, width, 3, 1, 1)
+        self.norm1, self.norm2 = (InstanceNorm(width, overwrite=True) for _ in range(2))
         self.conv3 = Conv3d(inputs, width, 1, step) if stride else nn.Identity()
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:

@@ -10,10 +10,10 @@ from typing import Literal
 
 import torch
 from torch import nn
-from torch.nn import functional
 
 from holistic_consistency.models.dropout import dropped
 from holistic_consistency.models.folding import upsampled_and_convolved
+from holistic_consistency.models.norms import InstanceNorm
 
 Size = tuple[int, ...]
 
@@ -206,30 +206,15 @@ class _ConvNorm(nn.Module):
         self.conv = _layer_class("Conv", kernel)(
             *widths, kernel, stride, padding, bias=bias and style.conv_bias
         )
-        norm = InstanceNorm if style.norm == "instance" else _layer_class("BatchNorm", kernel)
-        self.norm = norm(widths[1], style.norm_eps)
+        self.norm = (
+            InstanceNorm(widths[1], style.norm_eps, overwrite=True)
+            if style.norm == "instance"
+            else _layer_class("BatchNorm", kernel)(widths[1], style.norm_eps)
+        )
         self.nonlin = nn.Identity() if linear else nn.LeakyReLU(style.negative_slope, inplace=True)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         return self.nonlin(self.norm(self.conv(features)))
-
-
-class InstanceNorm(nn.Module):
-    """Of any number of axes, with no running statistics."""
-
-    def __init__(self, channels: int, eps: float = 1e-5, *, affine: bool = True) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.ones(channels)) if affine else None
-        self.bias = nn.Parameter(torch.zeros(channels)) if affine else None
-        self.eps = eps
-
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
-        if features.device.type == "cpu":
-            # The same sums, but only this form keeps the fast channels-last layout.
-            return functional.group_norm(
-                features, features.shape[1], self.weight, self.bias, self.eps
-            )
-        return functional.instance_norm(features, weight=self.weight, bias=self.bias, eps=self.eps)
 
 
 def _layer_class(name: str, kernel: Size) -> type[nn.Module]:

@@ -17,7 +17,8 @@ from torch import nn
 from holistic_consistency.models.dropout import drop_channels
 from holistic_consistency.models.encoder_decoder import EncoderDecoder, in_turn
 from holistic_consistency.models.monai.recipe import Architecture, per_axis
-from holistic_consistency.models.unet import Conv3d, InstanceNorm, Size
+from holistic_consistency.models.norms import GroupNorm, InstanceNorm
+from holistic_consistency.models.unet import Conv3d, Size
 
 _MAX_STAGES, _MAX_BLOCKS = 12, 64
 _ACTIVATIONS: dict[str, Callable[..., nn.Module]] = {
@@ -239,7 +240,7 @@ class _Style:
         if self._norm in ("instance", "instance_nvfuser"):
             return InstanceNorm(width, **{"affine": self._affine} | self._norm_options)
         if self._norm == "group":
-            return nn.GroupNorm(num_channels=width, **self._norm_options)
+            return GroupNorm(num_channels=width, **self._norm_options)
         if self._norm in ("batch", "syncbatch"):
             return nn.BatchNorm3d(width, **self._norm_options)
         raise ValueError(f"the norm {self._norm} is not one of instance, group, batch")
