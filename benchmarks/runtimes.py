@@ -1,10 +1,11 @@
-"""One patch of the five-stage U-Net: our CPU path against OpenVINO and ONNX Runtime.
+"""One patch of the five-stage U-Net: our CPU path against torch.compile and other runtimes.
 
     pip install --target DIR --no-deps openvino onnxruntime onnx protobuf ml_dtypes flatbuffers
     PYTHONPATH=DIR python benchmarks/runtimes.py [--threads N] [--repeats N] [--work DIR]
 
 All give every head's logits, in the precision and layout that suit them. The reference is
 nnU-Net's own network in float32. The telemetry of both runtimes is switched off.
+torch.compile needs a C++ compiler. It caches what it builds, so a second run starts sooner.
 """
 
 import argparse
@@ -31,6 +32,7 @@ from speed_sizes import SIZES
 from tables import print_table
 
 from holistic_consistency.engine.predict.devices import Device, choose_device
+from holistic_consistency.engine.predict.memory import freed_memory_kept
 from holistic_consistency.models.loading import load_model
 
 PACKAGES = ("openvino", "onnxruntime", "onnx")
@@ -47,6 +49,18 @@ def stock(model: Path) -> Predict:
     """nnU-Net's own network, in float32."""
     network = stock_network(model)
     return lambda tile: network(tile)[0]
+
+
+def compiled(model: Path, dtype: torch.dtype) -> Predict:
+    """nnU-Net's own network, with its weights frozen into the compiled code."""
+    device = Device("cpu", dtype, True, "")
+    network = torch.compile(stock_network(model), options={"freezing": True})
+
+    def predict(tile: torch.Tensor) -> torch.Tensor:
+        with device.precision():
+            return network(tile.to(memory_format=device.memory_format(3)))[0]
+
+    return predict
 
 
 def ours(model: Path, dtype: torch.dtype) -> Predict:
@@ -76,8 +90,8 @@ def openvino(file: Path, threads: int, precision: str) -> Predict:
         # It would otherwise use one thread for each physical core, whatever was asked for.
         "ENABLE_HYPER_THREADING": True,
     }
-    compiled = importlib.import_module("openvino").Core().compile_model(file, "CPU", options)
-    return lambda tile: compiled(tile.numpy(), share_outputs=True)[0]
+    network = importlib.import_module("openvino").Core().compile_model(file, "CPU", options)
+    return lambda tile: network(tile.numpy(), share_outputs=True)[0]
 
 
 def onnx_runtime(file: Path, threads: int) -> Predict:
@@ -102,7 +116,7 @@ def measure(
 ) -> tuple[np.ndarray, list[float]]:
     """The logits, and the seconds for loading, the first patch and the median later one."""
     predict, loading = timed(load)
-    with torch.inference_mode():
+    with torch.inference_mode(), freed_memory_kept():
         output, first = timed(lambda: predict(tile))
         logits = torch.as_tensor(output)[0].float().numpy().copy()
         later = statistics.median(timed(lambda: predict(tile))[1] for _ in range(repeats))
@@ -120,11 +134,13 @@ def compare(options: argparse.Namespace, work: Path, file: Path) -> None:
     runtimes: dict[str, Callable[[], Predict]] = {
         "Stock PyTorch, float32": partial(stock, model),
         "Ours, float32": partial(ours, model, torch.float32),
+        "torch.compile, float32": partial(compiled, model, torch.float32),
         "OpenVINO, float32": partial(openvino, file, threads, "f32"),
         "ONNX Runtime, float32": partial(onnx_runtime, file, threads),
     }
     if choose_device("cpu").dtype == torch.bfloat16:
         runtimes["Ours, bfloat16"] = partial(ours, model, torch.bfloat16)
+        runtimes["torch.compile, bfloat16"] = partial(compiled, model, torch.bfloat16)
         runtimes["OpenVINO, bfloat16"] = partial(openvino, file, threads, "bf16")
     results = {name: measure(load, tile, options.repeats) for name, load in runtimes.items()}
     reference, (*_, stock_seconds) = next(iter(results.values()))
