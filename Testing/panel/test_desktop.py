@@ -214,6 +214,18 @@ def test_each_model_gets_a_named_view_of_what_red_showed(reviewer):
         user.click(user.panel.members.side_by_side)
 
 
+def test_the_models_views_are_straight_again_once_the_scene_is_closed(reviewer):
+    user = settled(reviewer)
+    user.click(user.panel.members.side_by_side)
+    nodes = [user.view(one.tag).mrmlSliceNode() for one in user.session.views.side_by_side.views]
+    user.click(user.panel.members.side_by_side)
+    for node in nodes:
+        node.SetSliceToRASByNTP(0, 0.6, 0.8, 1, 0, 0, 0, 0, 0, 0)
+        assert node.GetOrientation() == "Reformat"
+    user.restart()
+    assert {node.GetOrientation() for node in nodes} == {"Axial"}
+
+
 def test_show_it_again_finds_the_place_after_a_scan_that_lies_elsewhere(ada):
     settled(ada).click(ada.panel.findings.next)
     before = ada.view("Red").mrmlSliceNode().GetSliceOffset()

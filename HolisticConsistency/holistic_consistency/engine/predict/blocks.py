@@ -41,7 +41,6 @@ class Lattice:
         self.points = [
             np.r_[: size - 1 : by, size - 1] for size, by in zip(shape, step, strict=True)
         ]
-        self.size = math.prod(map(len, self.points))
         among = [
             np.interp(along, points, np.arange(len(points)))
             for along, points in zip(positions, self.points, strict=True)
@@ -56,6 +55,8 @@ class Lattice:
         # The shapes of a block on the scan's grid, and of the points that it is interpolated from.
         self.block = tuple(axis.side for axis in self.axes)
         self.window = tuple(axis.windows.shape[1] for axis in self.axes)
+        # The points of all windows. Neighbours each hold those between them.
+        self.size = math.prod(axis.windows.numel() for axis in self.axes)
 
 
 class _Axis:

@@ -16,7 +16,7 @@ _FEW_CHANNELS = 8
 # A class that lies this many logits behind at every point of a block is not resampled there.
 # Its probability is then under 2%.
 _MARGIN = 4.0
-# For the models' mean, each also keeps its runners-up, up to so many logits in all: 0.5 GB.
+# For the models' mean, each also keeps its runners-up, up to so many logits: 0.5 GB.
 KEPT_LOGITS = 2**27
 _LOG2_E = 1 / math.log(2)
 

@@ -156,7 +156,9 @@ def _mean_bytes(voxels: int, models: int, shortcuts: Shortcuts) -> int:
         return int(_SHARED_POINTS * voxels * 8 * shortcuts.channels)
     each = 6.0 * _CONTENDERS
     if models > 1:
-        each += 4 * shortcuts.runners_up(voxels) + 2 * shortcuts.channels / _SKETCH_CELL
+        # Models differ in their runners-up: five folds have twice as many as one.
+        runners_up = shortcuts.runners_up(int(_SHARED_POINTS * voxels)) * math.sqrt(models)
+        each += 4 * min(runners_up, shortcuts.channels) + 2 * shortcuts.channels / _SKETCH_CELL
     return int(_SHARED_POINTS * voxels * each)
 
 

@@ -133,6 +133,9 @@ class ModelViews:
             node = slicer.vtkMRMLSliceNode()
             if default := self._scene.GetDefaultNodeByClass(_SLICE):
                 node.Reset(default)
+            # The layout gives this only to nodes that it makes. Without it, a view that an oblique
+            # scan has tilted stays so in every later scene.
+            node.SetDefaultOrientation("Axial")
             node.SetName(view.tag)
             node.SetLayoutName(view.tag)
             node.SetLayoutLabel(view.title)
