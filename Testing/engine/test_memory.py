@@ -102,7 +102,7 @@ def fail_on_the_gpu(monkeypatch, error):
     return sizes
 
 
-@pytest.mark.parametrize(("free", "tried"), [(1, [1, 1]), (3e7, [3, 1, 1])])
+@pytest.mark.parametrize(("free", "tried"), [(5e6, [1, 1]), (3e7, [3, 1, 1])])
 def test_the_steps_start_from_the_batch_that_fitted(run, monkeypatch, free, tried):
     monkeypatch.setattr(Device, "free_bytes", lambda _: free)
     sizes = fail_on_the_gpu(monkeypatch, torch.OutOfMemoryError())
@@ -119,10 +119,14 @@ def test_what_the_gpu_cant_run_goes_to_the_cpu(run, monkeypatch, kind):
     assert "The GPU failed (no avg_pool3d here), so the run went on on the CPU." in result.warnings
 
 
-def test_a_library_running_out_in_someone_elses_network_keeps_half_precision():
+@pytest.mark.parametrize(
+    "words",
+    ["CUBLAS_STATUS_ALLOC_FAILED", "GET was unable to find an engine", "Invalid buffer size: 9 GB"],
+)
+def test_a_library_running_out_in_someone_elses_network_keeps_half_precision(words):
     def work(device):
         if not device.sums_on_host:
-            raise NetworkError("the network failed (RuntimeError: CUBLAS_STATUS_ALLOC_FAILED)")
+            raise NetworkError(f"the network failed (RuntimeError: {words})")
         return device.dtype
 
     said = []
@@ -144,8 +148,45 @@ def test_batches_fit_the_free_memory(model, monkeypatch):
     loaded, sizes = load_model(model), []
     for free in (1, 3e7, 1e12):
         monkeypatch.setattr(Device, "free_bytes", lambda _, free=free: free)
-        sizes.append(memory.batch_size(loaded, replace(GPU, batch=8)))
+        sizes.append(
+            memory.batch_size(loaded, (9, 9, 9), Shortcuts(12, True), replace(GPU, batch=8))
+        )
     assert sizes == [1, 3, 8]
+
+
+def passes_of(monkeypatch):
+    """Returns a list that gets each batch's network, size and device."""
+    forward, seen = predictor.forward, []
+
+    def noting(network, tiles, device, *rest):
+        seen.append((network.number, len(tiles), device))
+        return forward(network, tiles, device, *rest)
+
+    monkeypatch.setattr(predictor, "forward", noting)
+    return seen
+
+
+def test_later_models_get_the_same_batches_while_the_gpu_fills(run, monkeypatch):
+    seen = passes_of(monkeypatch)
+    monkeypatch.setattr(Device, "free_bytes", lambda _: 3e7 / (1 + len(seen)))
+    run(replace(GPU, batch=8))
+    first, second = ([size for number, size, _ in seen if number == n] for n in (0, 1))
+    assert first == second and max(first) > 1
+
+
+def test_sums_that_cant_fit_the_gpu_go_to_ram_before_any_pass(run, monkeypatch):
+    seen = passes_of(monkeypatch)
+    monkeypatch.setattr(Device, "free_bytes", lambda _: 1e5)
+    assert notes_of(run(GPU)[0]) == ["with its sums in the computer's RAM."]
+    assert {(device.sums_on, device.batch) for *_, device in seen} == {("cpu", 4)}
+
+
+def test_a_mean_that_outgrows_the_estimate_stops_before_the_memory_is_full(run, monkeypatch):
+    seen = passes_of(monkeypatch)
+    monkeypatch.setattr(memory, "_BLOCK_BYTES", 0)
+    monkeypatch.setattr(memory, "available_bytes", lambda: 1000 if seen else 10**12)
+    with pytest.raises(HolisticConsistencyError, match="hesitate between many labels"):
+        run()
 
 
 def test_what_cant_fit_is_refused_before_any_network_runs(run, monkeypatch):

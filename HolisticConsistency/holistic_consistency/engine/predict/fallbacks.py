@@ -68,7 +68,10 @@ def after_failure(gpu: Device, cause: str) -> tuple[Device, str]:
 
 def _is_out_of_memory(error: Exception) -> bool:
     # MPS, cuDNN and cuBLAS raise plain RuntimeErrors.
-    signs = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
+    signs = (
+        *("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED"),
+        *("unable to find an engine", "Invalid buffer size"),
+    )
     return isinstance(error, torch.cuda.OutOfMemoryError) or any(
         sign in str(error) for sign in signs
     )
@@ -83,7 +86,9 @@ def _with_less_memory(device: Device) -> tuple[Device, str]:
         following = replace(device, batch=batch // 2)
         remedy = f"with batches of at most {following.batch}"
     elif not device.sums_on_host:
-        following = replace(device, batch=1, sums_on_host=True)
+        # With no batch tried, the sums alone were too much.
+        batch = 1 if device.batches_tried else device.batch
+        following = replace(device, batch=batch, sums_on_host=True)
         remedy = "with its sums in the computer's RAM"
     else:
         following, remedy = _cpu_after(device, "the GPU ran out of memory"), "on the CPU"

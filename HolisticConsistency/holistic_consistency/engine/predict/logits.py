@@ -14,7 +14,7 @@ from holistic_consistency.models.model import Head, Labelling
 # With this many channels or fewer, keeping all of them at full resolution costs little.
 _FEW_CHANNELS = 8
 # A class that lies this many logits behind at every point of a block is not resampled there.
-# Its probability is then under 2%.
+# Its probability at those points is under 2%.
 _MARGIN = 4.0
 # For the models' mean, each also keeps its runners-up, up to so many logits: 0.5 GB.
 KEPT_LOGITS = 2**27

@@ -14,6 +14,7 @@ import torch
 from holistic_consistency.engine.predict.blocks import Batch, Layer
 from holistic_consistency.engine.predict.devices import upload
 from holistic_consistency.engine.predict.logits import Logits, Shortcuts, labels_in
+from holistic_consistency.engine.predict.memory import check_growth
 from holistic_consistency.engine.predict.resampling import along_axes, interpolation_matrix
 from holistic_consistency.images.grid import Box
 from holistic_consistency.models.model import Labelling
@@ -217,6 +218,7 @@ class _Sums:
     def make_room(self, wanted: np.ndarray) -> None:
         new, (rows, points) = wanted & ~self.kept, self._values.shape
         if count := int(new.sum()):
+            check_growth(count * points * self._values.element_size(), self._device)
             self._host_rows[new] = rows + np.arange(count)
             self._rows = upload(self._host_rows, self._device)
             self._values = torch.cat([self._values, self._values.new_zeros(count, points)])

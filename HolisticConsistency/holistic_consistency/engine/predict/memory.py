@@ -36,6 +36,8 @@ _BLOCK_BYTES = 2**27
 _SKETCH_CELL = 40
 # An Apple GPU has no memory of its own.
 _IN_RAM = ("cpu", "mps")
+# There, some operations on a larger tensor end the process.
+_MPS_TENSOR_BYTES = 2**32
 # Channels in a block of a lean mean, averaged over a scan.
 _CONTENDERS = 4
 # Neighbouring blocks each hold the points between them.
@@ -53,10 +55,30 @@ _USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 2**25, _TRIM_THRESHOLD: 2**26}
 def check_memory(
     model: Model, shape: Sequence[int], scan_voxels: int, shortcuts: Shortcuts, device: Device
 ) -> None:
-    """Raises InputError if the run won't fit the free RAM. `shape` is the model's grid's."""
+    """Raises InputError if the run won't fit the free RAM. `shape` is the model's grid's.
+
+    Sums that won't fit the GPU raise torch's own error now, not after most of a model's passes.
+    """
+    sums = _sum_bytes(model, shape, shortcuts, device)
+    room = _MPS_TENSOR_BYTES if device.name == "mps" else device.free_bytes()
+    if sums and room is not None and sums > room:
+        raise torch.cuda.OutOfMemoryError("The sums would run the GPU out of memory.")
     needed = host_bytes(model, shape, scan_voxels, shortcuts, device)
     fast = host_bytes(model, shape, scan_voxels, Shortcuts(shortcuts.channels, exact=False), device)
     _check(needed, shape, "--exact", fast)
+
+
+def check_growth(count: int, device: str) -> None:
+    """Of the models' mean, by so many bytes. No estimate foresees how unsure the models are."""
+    if device not in _IN_RAM or count < _BLOCK_BYTES or os.environ.get(UNCHECKED):
+        return
+    # Growing takes a copy.
+    if (free := available_bytes()) is not None and 2 * count > free:
+        raise InputError(
+            "Memory is running out, since the models hesitate between many labels in much of "
+            "this scan. Check that they are trained, and suit it. Or crop it, close other "
+            f"programs, or use a larger machine. To try all the same, set {UNCHECKED}=1."
+        )
 
 
 def check_memory_for_confidence(model: Model, scan: Image, device: Device, *, mirror: bool) -> None:
@@ -99,10 +121,11 @@ def host_bytes(
     return max(preparing, held + max(running, finishing))
 
 
-def batch_size(model: Model, device: Device) -> int:
-    """As many passes at once as the device is allowed, and as fit."""
+def batch_size(model: Model, shape: Sequence[int], shortcuts: Shortcuts, device: Device) -> int:
+    """As many passes at once as the device is allowed, and as fit beside the sums to come."""
     size = device.batch
     if size > 1 and (free := device.free_bytes()) is not None:
+        free -= _sum_bytes(model, shape, shortcuts, device)
         size = max(1, min(size, int(_SPARE_SHARE * free / _pass_bytes(model, device))))
     device.batches_tried.add(size)
     return size
@@ -148,6 +171,14 @@ def _check(needed: int, shape: Sequence[int], option: str, needed_without: int) 
         f"{leave if needed_without <= free else 'Crop'} it or choose a region of interest, close "
         f"other programs, or use a larger machine. To try all the same, set {UNCHECKED}=1."
     )
+
+
+def _sum_bytes(model: Model, shape: Sequence[int], shortcuts: Shortcuts, device: Device) -> int:
+    """What a GPU holds beside the network's passes."""
+    if device.sums_on == "cpu":
+        return 0
+    means = _mean_bytes(math.prod(shape), len(model.networks), shortcuts)
+    return means + _blend_bytes(model, shape, shortcuts, device)
 
 
 def _mean_bytes(voxels: int, models: int, shortcuts: Shortcuts) -> int:

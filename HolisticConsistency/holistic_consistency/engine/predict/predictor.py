@@ -1,5 +1,6 @@
 """One network over a whole scan, finishing it layer by layer as the tiles advance."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -163,6 +164,11 @@ class Predictor:
         shape, voxels = self.scan.voxels.shape[1:], self.scan.scan_voxels
         return runs_at_once(self.model, shape, voxels, self.shortcuts, self.device)
 
+    @functools.cached_property
+    def _batch_size(self) -> int:
+        """One for all networks. It sets how a GPU rounds, which must not follow their order."""
+        return batch_size(self.model, self.scan.voxels.shape[1:], self.shortcuts, self.device)
+
     def _outputs(self, network: Network, keep_flips: bool) -> list[_Output]:
         own = None if self.model.preprocessing.averages_flips else ()
         kinds: list[tuple[int, Head | None, Flip | None]] = [
@@ -235,7 +241,7 @@ class Predictor:
         self, origins: Sequence[Origin], network: Network
     ) -> Iterator[list[tuple[Origin, Flip]]]:
         passes = [(origin, flip) for origin in origins for flip in self.flips]
-        size = batch_size(self.model, self.device) if network.takes_batches else 1
+        size = self._batch_size if network.takes_batches else 1
         return (passes[start : start + size] for start in range(0, len(passes), size))
 
     def _add_passes(
