@@ -139,7 +139,7 @@ def main() -> None:
     given = parser.parse_args()
     runs = dict(runs_of(given))
     print_ranking(runs)
-    print_order(runs)
+    print_order({name: run for name, run in runs.items() if not name.endswith(SINGLE)})
     print_findings(runs)
     print_estimates(runs)
     print_gains(runs)
