@@ -26,7 +26,7 @@ MRI = Channel("T1", "z-score", low=28, high=900)
         (CT, 24, 2500, "Hounsfield"),
         (CT, -9000, -3000, "far from"),
         (MRI, 0, 1e6, None),
-        (MRI, -1000, 1500, "as a CT does"),
+        (MRI, -1000, 1500, "looks like a CT"),
         (Channel("T1"), -1000, 1500, None),
     ],
 )

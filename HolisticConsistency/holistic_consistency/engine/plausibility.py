@@ -41,7 +41,7 @@ def intensity_warnings(scan: Image, channels: Sequence[Channel]) -> Iterator[str
             if ((sample >= channel.low) & (sample <= channel.high)).mean() < _MIN_SHARE_IN_RANGE:
                 yield f"The scan's intensities are far from the training scans'. {ranges}"
         elif channel.low >= 0 and (sample < _CT_AIR).mean() > 0.01:
-            yield f"Unlike the training scans, this goes far below 0, as a CT does. {ranges}"
+            yield f"The scan looks like a CT in going below 0. Training scans didn't. {ranges}"
 
 
 def geometry_warnings(grid: Grid, training: TrainingData) -> Iterator[str]:
