@@ -33,6 +33,7 @@ from tables import print_table
 
 from holistic_consistency.engine.predict.devices import Device, choose_device
 from holistic_consistency.engine.predict.memory import freed_memory_kept
+from holistic_consistency.engine.predict.passes import put_on_device
 from holistic_consistency.models.loading import load_model
 
 PACKAGES = ("openvino", "onnxruntime", "onnx")
@@ -53,28 +54,23 @@ def stock(model: Path) -> Predict:
 
 def compiled(model: Path, dtype: torch.dtype) -> Predict:
     """nnU-Net's own network, with its weights frozen into the compiled code."""
-    device = Device("cpu", dtype, True, "")
-    network = torch.compile(stock_network(model), options={"freezing": True})
-
-    def predict(tile: torch.Tensor) -> torch.Tensor:
-        with device.precision():
-            return network(tile.to(memory_format=device.memory_format(3)))[0]
-
-    return predict
+    return as_we_run(torch.compile(stock_network(model), options={"freezing": True}), dtype)
 
 
 def ours(model: Path, dtype: torch.dtype) -> Predict:
     """Our U-Net with the same weights, in the channels-last layout."""
+    network = load_model(model).networks[0]
+    put_on_device(network, 3, Device("cpu", dtype, True, ""))
+    return as_we_run(network.module, dtype)
+
+
+def as_we_run(network: Callable[[torch.Tensor], Any], dtype: torch.dtype) -> Predict:
+    """In this precision, on channels-last tiles."""
     device = Device("cpu", dtype, True, "")
-    layout = device.memory_format(3)
-    network = load_model(model).networks[0].module
-    for weight in network.parameters():
-        if weight.ndim == 5:
-            weight.data = weight.data.to(memory_format=layout)
 
     def predict(tile: torch.Tensor) -> torch.Tensor:
         with device.precision():
-            return network(tile.to(memory_format=layout))[0]
+            return network(tile.to(memory_format=device.memory_format(3)))[0]
 
     return predict
 
