@@ -1,6 +1,7 @@
 """A case's .npz files: named arrays, and members' masks as differences from the scored mask."""
 
 import contextlib
+import threading
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from holistic_consistency.core.files import FORMAT, atomic_write, check_format, 
 UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile, zlib.error)
 # numpy's own level takes three times as long, for a third less room.
 _COMPRESSION_LEVEL = 2
+# numpy parses headers with `ast`, which two threads can't use at once before Python 3.11.8.
+_reading = threading.Lock()
 
 
 def write_arrays(path: Path, **arrays: ArrayLike) -> None:
@@ -26,6 +29,12 @@ def write_arrays(path: Path, **arrays: ArrayLike) -> None:
         for name, values in {"format": FORMAT, **arrays}.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, values, allow_pickle=False)
+
+
+def read_arrays(path: Path, *only: str) -> dict[str, np.ndarray]:
+    """A .npz's arrays, or `only` those of these names that it has. Raises one of UNREADABLE."""
+    with path.open("rb") as file, _reading, np.load(file) as arrays:
+        return {name: arrays[name] for name in arrays if not only or name in only}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,16 +67,16 @@ def write_difference(path: Path, difference: Difference) -> None:
 def refuse_newer_member(path: Path) -> None:
     """Raise NewerFormatError if a later version wrote this member's file."""
     # Replacing a damaged one is the cure.
-    with contextlib.suppress(*UNREADABLE), path.open("rb") as file, np.load(file) as arrays:
-        check_format(path, int(arrays["format"]))
+    with contextlib.suppress(*UNREADABLE):
+        check_format(path, int(read_arrays(path, "format")["format"]))
 
 
 def read_difference(path: Path) -> Difference:
     """Raises StorageError if the file is missing, damaged or newer."""
     try:
-        with np.load(path) as arrays:
-            check_format(path, int(arrays["format"]))
-            steps = arrays["steps"].astype(np.int64)
-            return Difference(np.cumsum(steps, out=steps), arrays["labels"])
+        arrays = read_arrays(path)
+        check_format(path, int(arrays["format"]))
+        steps = arrays["steps"].astype(np.int64)
+        return Difference(np.cumsum(steps, out=steps), arrays["labels"])
     except UNREADABLE as error:
         raise damaged(path, error) from error

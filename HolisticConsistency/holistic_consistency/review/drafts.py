@@ -25,7 +25,7 @@ from holistic_consistency.core.files import (
 )
 from holistic_consistency.core.records import from_fields
 from holistic_consistency.images.structure import Structure
-from holistic_consistency.results.arrays import UNREADABLE
+from holistic_consistency.results.arrays import UNREADABLE, read_arrays
 from holistic_consistency.results.decisions import (
     Decision,
     is_by,
@@ -150,14 +150,14 @@ def read_draft(path: Path, base: Callable[[], list[DrawnSegment]] = list) -> lis
     """
     drawn: list[DrawnSegment] = []
     try:
-        with path.open("rb") as file, np.load(file) as arrays:
-            about = _about(path, arrays)
-            for number, layer in enumerate(about["layers"]):
-                labels = np.repeat(arrays[f"labels{number}"], arrays[f"lengths{number}"])
-                structures = [from_fields(Structure, item) for item in layer["segments"].values()]
-                values = [structure.value for structure in structures]
-                patches = patches_in(labels.reshape(layer["shape"]), values, layer["start"])
-                drawn += map(DrawnSegment, layer["segments"], structures, patches)
+        arrays = read_arrays(path)
+        about = _about(path, arrays)
+        for number, layer in enumerate(about["layers"]):
+            labels = np.repeat(arrays[f"labels{number}"], arrays[f"lengths{number}"])
+            structures = [from_fields(Structure, item) for item in layer["segments"].values()]
+            values = [structure.value for structure in structures]
+            patches = patches_in(labels.reshape(layer["shape"]), values, layer["start"])
+            drawn += map(DrawnSegment, layer["segments"], structures, patches)
     except UNREADABLE as error:
         raise damaged(path, error, "discard it") from error
     steps = journal.read(path, about["writing"]) if "writing" in about else []
@@ -175,8 +175,7 @@ def find_drafts(case_folder: Path, result: CaseResult, reviewer: str) -> list[Dr
 
 def _offer(path: Path, result: CaseResult) -> DraftOffer:
     try:
-        with path.open("rb") as file, np.load(file) as arrays:
-            about = _about(path, arrays)
+        about = _about(path, read_arrays(path, "format", "about"))
         saved = datetime.fromisoformat(about["saved"]).astimezone()
         same_scan = about["scan_sha256"] == result.scan.sha256
         same_mask, seconds = about["mask_key"] == result.mask_key, float(about["seconds"])
@@ -211,7 +210,7 @@ def _comment_path(case_folder: Path, reviewer: str) -> Path:
     return case_folder / DRAFTS / f"comment-{reviewer_file_name(reviewer)}.json"
 
 
-def _about(path: Path, arrays: Any) -> dict[str, Any]:
+def _about(path: Path, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     check_format(path, number := int(arrays["format"]), newest=_STEPS_ONLY)
     return json.loads(arrays["about"].item()) | {"is_steps_only": number == _STEPS_ONLY}
 
