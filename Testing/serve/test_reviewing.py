@@ -145,6 +145,8 @@ def test_a_case_is_reviewed_by_keys_alone(server, visit):
     expect(ada["#keys"]).to_be_hidden()
 
     # Tab reaches every control in the page's order, and shows where it is. A list is one stop.
+    # The last to come waits for the members, which are read after the case shows.
+    expect(ada["#versions"]).to_be_visible()
     ada["#toggle-worklist"].focus()
     stops = ada.page.evaluate(
         """[...document.querySelectorAll("button, input, select, [tabindex]")]
