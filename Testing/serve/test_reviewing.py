@@ -201,6 +201,29 @@ def test_a_case_is_reviewed_by_keys_alone(server, visit):
     assert ada["#views"].bounding_box()["width"] > narrow + 200
 
 
+@pytest.mark.firefox_too
+def test_a_click_counts_though_its_list_is_rebuilt_before_it_ends(server, visit):
+    results.write_result(server.folder, drawn=with_a_stray_piece(), findings=FIXABLE)
+    ada = visit(server, "Ada")
+    expect(ada["#versions"]).to_be_visible()
+
+    def click_across(selector, *keys):
+        ada[selector].hover()
+        ada.page.mouse.down()
+        for key in keys:
+            ada.press(key)
+        ada[selector].hover()
+        ada.page.mouse.up()
+        ada.settle()
+
+    # "Fix…" has become "Apply", which nobody pressed.
+    click_across("#fix", "x")
+    expect(ada["#fix-preview"]).to_be_visible()
+    ada.click("Cancel")
+    click_across('[id="finding:3"]', "h")
+    expect(ada["#finding-title"]).to_have_text("Finding 3 of 3")
+
+
 def test_edits_are_never_lost_or_handed_to_another(server, visit):
     folder = server.folder
     write_cases(folder, "first", "second", "third")

@@ -40,6 +40,17 @@ export function fill(node, data, build) {
   return true;
 }
 
+// A browser makes no click of a press whose button is rebuilt before it ends. So the same button's successor gets one.
+let pressed;
+addEventListener("mousedown", ({ target, button }) => (pressed = !button && target.closest?.("button[id]")), true);
+addEventListener("mouseup", ({ target, detail }) => {
+  const successor = pressed && !pressed.isConnected && $(pressed.id);
+  if (successor && successor.contains(target) && successor.textContent === pressed.textContent) {
+    successor.dispatchEvent(new MouseEvent("click", { bubbles: true, detail }));
+  }
+  pressed = null;
+});
+
 // `choices` pair a value with its title.
 export function options(node, choices, chosen = node.value) {
   fill(node, choices, () => choices.map(([value, title]) => element("option", { value }, title)));
