@@ -202,7 +202,7 @@ def test_a_case_is_reviewed_by_keys_alone(server, visit):
 
 
 @pytest.mark.firefox_too
-def test_a_click_counts_though_its_list_is_rebuilt_before_it_ends(server, visit):
+def test_a_click_on_a_row_counts_though_its_list_is_rebuilt_before_it_ends(server, visit):
     results.write_result(server.folder, drawn=with_a_stray_piece(), findings=FIXABLE)
     ada = visit(server, "Ada")
     expect(ada["#versions"]).to_be_visible()
@@ -220,8 +220,10 @@ def test_a_click_counts_though_its_list_is_rebuilt_before_it_ends(server, visit)
     click_across("#fix", "x")
     expect(ada["#fix-preview"]).to_be_visible()
     ada.click("Cancel")
-    click_across('[id="finding:3"]', "h")
-    expect(ada["#finding-title"]).to_have_text("Finding 3 of 3")
+    click_across("#dismiss", "h")
+    expect(ada["#findings .dismissed"]).to_have_count(0)
+    click_across('[id="finding:1"]', "h")
+    expect(ada["#finding-title"]).to_have_text("Finding 1 of 3")
 
 
 def test_edits_are_never_lost_or_handed_to_another(server, visit):

@@ -40,14 +40,12 @@ export function fill(node, data, build) {
   return true;
 }
 
-// A browser makes no click of a press whose button is rebuilt before it ends. So the same button's successor gets one.
+// A browser makes no click of a press whose button is rebuilt before it ends. A row's successor gets one.
+// Other buttons don't, since they may by then adopt or dismiss something else.
 let pressed;
-addEventListener("mousedown", ({ target, button }) => (pressed = !button && target.closest?.("button[id]")), true);
-addEventListener("mouseup", ({ target, detail }) => {
-  const successor = pressed && !pressed.isConnected && $(pressed.id);
-  if (successor && successor.contains(target) && successor.textContent === pressed.textContent) {
-    successor.dispatchEvent(new MouseEvent("click", { bubbles: true, detail }));
-  }
+addEventListener("mousedown", ({ target, button }) => (pressed = !button && target.closest?.("button.row[id]")), true);
+addEventListener("mouseup", ({ target }) => {
+  if (pressed && !pressed.isConnected && $(pressed.id)?.contains(target)) $(pressed.id).click();
   pressed = null;
 });
 
