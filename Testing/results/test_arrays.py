@@ -5,7 +5,14 @@ import threading
 import numpy as np
 import pytest
 
+from holistic_consistency.core.files import NewerFormatError
 from holistic_consistency.results.arrays import Difference, read_difference, write_difference
+
+
+def test_a_newer_file_is_not_called_damaged_whatever_it_holds(tmp_path):
+    np.savez(tmp_path / "member.npz", steps=np.array([None]), format=99)
+    with pytest.raises(NewerFormatError):
+        read_difference(tmp_path / "member.npz")
 
 
 def test_a_thread_reads_while_another_is_parsing_a_header(tmp_path):

@@ -31,10 +31,11 @@ def write_arrays(path: Path, **arrays: ArrayLike) -> None:
                 np.save(file, values, allow_pickle=False)
 
 
-def read_arrays(path: Path, *only: str) -> dict[str, np.ndarray]:
-    """A .npz's arrays, or `only` those of these names that it has. Raises one of UNREADABLE."""
+def read_arrays(path: Path, *only: str, newest: int = FORMAT) -> dict[str, np.ndarray]:
+    """A .npz's arrays, or `only` these. Raises NewerFormatError, or one of UNREADABLE."""
     with path.open("rb") as file, _reading, np.load(file) as arrays:
-        return {name: arrays[name] for name in arrays if not only or name in only}
+        check_format(path, int(arrays["format"]), newest=newest)
+        return {name: arrays[name] for name in only or arrays}
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +69,13 @@ def refuse_newer_member(path: Path) -> None:
     """Raise NewerFormatError if a later version wrote this member's file."""
     # Replacing a damaged one is the cure.
     with contextlib.suppress(*UNREADABLE):
-        check_format(path, int(read_arrays(path, "format")["format"]))
+        read_arrays(path, "format")
 
 
 def read_difference(path: Path) -> Difference:
     """Raises StorageError if the file is missing, damaged or newer."""
     try:
         arrays = read_arrays(path)
-        check_format(path, int(arrays["format"]))
         steps = arrays["steps"].astype(np.int64)
         return Difference(np.cumsum(steps, out=steps), arrays["labels"])
     except UNREADABLE as error:

@@ -15,7 +15,6 @@ from holistic_consistency.core.errors import StorageError
 from holistic_consistency.core.files import (
     FORMAT,
     atomic_write,
-    check_format,
     damaged,
     make_shared_folder,
     names_in,
@@ -150,8 +149,8 @@ def read_draft(path: Path, base: Callable[[], list[DrawnSegment]] = list) -> lis
     """
     drawn: list[DrawnSegment] = []
     try:
-        arrays = read_arrays(path)
-        about = _about(path, arrays)
+        arrays = read_arrays(path, newest=_STEPS_ONLY)
+        about = _about(arrays)
         for number, layer in enumerate(about["layers"]):
             labels = np.repeat(arrays[f"labels{number}"], arrays[f"lengths{number}"])
             structures = [from_fields(Structure, item) for item in layer["segments"].values()]
@@ -175,7 +174,7 @@ def find_drafts(case_folder: Path, result: CaseResult, reviewer: str) -> list[Dr
 
 def _offer(path: Path, result: CaseResult) -> DraftOffer:
     try:
-        about = _about(path, read_arrays(path, "format", "about"))
+        about = _about(read_arrays(path, "format", "about", newest=_STEPS_ONLY))
         saved = datetime.fromisoformat(about["saved"]).astimezone()
         same_scan = about["scan_sha256"] == result.scan.sha256
         same_mask, seconds = about["mask_key"] == result.mask_key, float(about["seconds"])
@@ -210,9 +209,9 @@ def _comment_path(case_folder: Path, reviewer: str) -> Path:
     return case_folder / DRAFTS / f"comment-{reviewer_file_name(reviewer)}.json"
 
 
-def _about(path: Path, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    check_format(path, number := int(arrays["format"]), newest=_STEPS_ONLY)
-    return json.loads(arrays["about"].item()) | {"is_steps_only": number == _STEPS_ONLY}
+def _about(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    is_steps_only = int(arrays["format"]) == _STEPS_ONLY
+    return json.loads(arrays["about"].item()) | {"is_steps_only": is_steps_only}
 
 
 def _runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
