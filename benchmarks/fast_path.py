@@ -7,6 +7,7 @@ its resolution in-plane, and then score that CT and copies with simulated faults
 """
 
 import argparse
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,7 +24,7 @@ from tables import print_table
 from holistic_consistency import Settings
 from holistic_consistency.core.settings import ScanInput
 from holistic_consistency.demo.files import MODEL_NAME
-from holistic_consistency.engine.predict import devices, logits
+from holistic_consistency.engine.predict import devices, logits, network_ensemble
 from holistic_consistency.engine.predict.ensemble import MIN_MEMBER_VOXELS
 from holistic_consistency.engine.scorer import Scorer
 from holistic_consistency.images.grid import Grid
@@ -66,15 +67,16 @@ def compared(exact: Sequence[Case], fast: Sequence[Case]) -> list[object]:
 
 
 def rows_of(name: str, model: Path | str, scans: Sequence[Path], out: Path) -> list[list[object]]:
-    """In float32, and in bfloat16 if this processor has it."""
+    """By default, in bfloat16 if this processor has it, and with a GPU's float16 emulated."""
     exact, rows = scored(model, scans, out / "exact", exact=True), []
-    float32 = mock.patch.object(devices, "_has_native_bfloat16", lambda: False)
-    ways: dict[str, list[Any]] = {"float32": [float32]}
-    if devices.choose_device("cpu").dtype == torch.bfloat16:
-        ways["bfloat16"] = []
+    ways: dict[str, list[Any]] = {"float32": []}
+    if devices.has_native_bfloat16():
+        ways["bfloat16"] = [mock.patch.dict(os.environ, {devices.BFLOAT16: "1"})]
+    as_gpu = devices.Device("cpu", torch.float16, False, "as on CUDA")
+    ways["float16"] = [mock.patch.object(network_ensemble, "choose_device", return_value=as_gpu)]
     if logits.Shortcuts(len(exact[0].result.structures), exact=False).is_lean:
         # As a scan too large for any runner-up, and then as models four times as confident.
-        ways["float32, no runners-up"] = [float32, mock.patch.object(logits, "KEPT_LOGITS", 0)]
+        ways["float32, no runners-up"] = [mock.patch.object(logits, "KEPT_LOGITS", 0)]
         narrow = mock.patch.object(logits, "_MARGIN", 1)
         ways["the same, with a margin of 1"] = [*ways["float32, no runners-up"], narrow]
     for way, patches in ways.items():

@@ -31,7 +31,7 @@ from speed_rows import dice_by_structure, worst_and_mean
 from speed_sizes import SIZES
 from tables import print_table
 
-from holistic_consistency.engine.predict.devices import Device, choose_device
+from holistic_consistency.engine.predict.devices import Device, has_native_bfloat16
 from holistic_consistency.engine.predict.memory import freed_memory_kept
 from holistic_consistency.engine.predict.passes import put_on_device
 from holistic_consistency.models.loading import load_model
@@ -134,7 +134,7 @@ def compare(options: argparse.Namespace, work: Path, file: Path) -> None:
         "OpenVINO, float32": partial(openvino, file, threads, "f32"),
         "ONNX Runtime, float32": partial(onnx_runtime, file, threads),
     }
-    if choose_device("cpu").dtype == torch.bfloat16:
+    if has_native_bfloat16():
         runtimes["Ours, bfloat16"] = partial(ours, model, torch.bfloat16)
         runtimes["torch.compile, bfloat16"] = partial(compiled, model, torch.bfloat16)
         runtimes["OpenVINO, bfloat16"] = partial(openvino, file, threads, "bf16")

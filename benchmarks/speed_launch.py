@@ -57,11 +57,9 @@ def command(*words: str) -> None:
     runpy.run_module("holistic_consistency", run_name="__main__")
 
 
-def command_without_bfloat16(*words: str) -> None:
-    """The same, as on a processor that lacks native bfloat16."""
-    from holistic_consistency.engine.predict import devices
-
-    devices._has_native_bfloat16 = lambda: False
+def command_in_bfloat16(*words: str) -> None:
+    """The same, for a user who asks for it."""
+    os.environ["HOLISTIC_CONSISTENCY_BFLOAT16"] = "1"
     command(*words)
 
 

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 from speed_runs import Bench, Run
 
+from holistic_consistency.engine.predict.devices import has_native_bfloat16
 from holistic_consistency.results.record import CaseResult
 
 HEADER = ("Work", "Measure", "Ours", "Compared with", "Ratio", "Target", "Dice: worst, mean")
@@ -66,7 +67,7 @@ def organs(bench: Bench) -> Iterator[Line]:
     fast, exact = bench.score("a"), bench.score("a", "--exact")
     yield from compared("a. One model, `--exact`", exact, bench.nnunet("a"), "nnU-Net")
     dice = dice_by_structure(fast.labels(), exact.labels())
-    target = f"≥ 0.995: {_verdict(dice.size > 0 and dice.min() >= 0.995)}"
+    target = f"≥ 0.998: {_verdict(dice.size > 0 and dice.min() >= 0.998)}"
     yield "a. Fast against `--exact`", "masks", "", "", "", target, worst_and_mean(dice)
     results = _result(fast), _result(exact)
     pairs = zip(results[0].structures, results[1].structures, strict=True)
@@ -161,10 +162,10 @@ def _against_nnunet(
     on_cuda: float | None,
     memory: float | None = None,
 ) -> Iterator[Line]:
-    """`on_cpu` holds the targets with native bfloat16 and without."""
+    """`on_cpu` holds the targets in bfloat16 and in float32."""
     runs = [bench.score(name)]
-    if _result(runs[0]).device.precision == "bfloat16" and bench.device == "cpu":
-        runs.append(bench.score(name, native_bfloat16=False))
+    if bench.device == "cpu" and has_native_bfloat16():
+        runs.append(bench.score(name, bfloat16=True))
     for run in runs:
         precision = _result(run).device.precision
         target = on_cpu[precision != "bfloat16"] if bench.device == "cpu" else on_cuda

@@ -75,10 +75,10 @@ class Bench:
             return Inputs(self.model, (self.ct,), workload.mirror)
         return prepare(workload, self.work, self.ct)
 
-    def score(self, name: str, *options: str, native_bfloat16: bool = True) -> Run:
+    def score(self, name: str, *options: str, bfloat16: bool = False) -> Run:
         """Our `score` command, with these further `options`."""
         inputs = self.inputs(name)
-        tool = "command" if native_bfloat16 else "command_without_bfloat16"
+        tool = "command_in_bfloat16" if bfloat16 else "command"
         out = self._out(f"{name}-{tool.replace('command', 'score')}{''.join(options)}")
         words = ("--model", inputs.model, "--out", out, "--device", self.device, _mirror(inputs))
         run = self._once(out, tool, "score", *inputs.scans, *words, *options)

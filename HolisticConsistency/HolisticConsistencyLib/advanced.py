@@ -44,7 +44,7 @@ class AdvancedSection(Section):
             self.device.addItem(_DEVICE_NAMES[device], device)
         self.mirror = qt.QCheckBox("Average over mirrored scans")
         self.mirror.setChecked(True)
-        self.exact = qt.QCheckBox("Exact (32-bit numbers)")
+        self.exact = qt.QCheckBox("Exact (no shortcuts)")
         self.dropout_runs = qt.QSpinBox()
         self.dropout_runs.setRange(0, MAX_DROPOUT_RUNS)
         self.dropout_runs.setSpecialValueText("None")

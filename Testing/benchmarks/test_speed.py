@@ -70,7 +70,7 @@ def test_the_phantom_is_the_same_in_slabs_of_any_thickness(tmp_path, monkeypatch
 
 def test_the_score_command_finds_the_organs_with_a_trained_networks_margins(work):
     bench = Bench(work=work, workloads={"a": TOY})
-    run, inputs = bench.score("a", native_bfloat16=False), bench.inputs("a")
+    run, inputs = bench.score("a"), bench.inputs("a")
     result = run.cases()[0].result
     assert result.device.precision == "float32" and not result.settings["exact"]
     assert [member.kind for member in result.members] == ["model", "sub-model"]

@@ -10,6 +10,7 @@ from holistic_consistency.engine.predict import devices
 from holistic_consistency.engine.predict.devices import choose_device
 from holistic_consistency.engine.predict.fallbacks import with_fallbacks
 from holistic_consistency.engine.scorer import Scorer
+from holistic_consistency.engine.training.fitting import training_device
 from holistic_consistency.results.case import Case
 from support.nnunet_models import write_nnunet
 from support.scans import dice, phantom, write_scan
@@ -36,9 +37,22 @@ def test_the_test_convolution_passes_where_torch_works():
     assert devices.problem_with("cpu") is None
 
 
-@pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
-def test_bfloat16_only_where_it_is_native(monkeypatch, native, dtype):
-    monkeypatch.setattr(devices, "_has_native_bfloat16", lambda: native)
+@pytest.mark.parametrize(
+    ("asked", "native", "dtype"),
+    [
+        (None, True, torch.float32),
+        ("0", True, torch.float32),
+        ("1", False, torch.float32),
+        ("1", True, torch.bfloat16),
+    ],
+)
+def test_scoring_is_in_bfloat16_only_if_it_is_asked_for_and_native(
+    monkeypatch, asked, native, dtype
+):
+    monkeypatch.setattr(devices, "has_native_bfloat16", lambda: native)
+    monkeypatch.delenv(devices.BFLOAT16, raising=False)
+    if asked:
+        monkeypatch.setenv(devices.BFLOAT16, asked)
     assert (choose_device("cpu").dtype, choose_device("cpu").channels_last) == (dtype, True)
     assert choose_device("cpu", exact=True).dtype == torch.float32
 
@@ -57,7 +71,7 @@ def test_bfloat16_is_found_with_any_torch(monkeypatch, tmp_path, flags, native, 
         monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: found, raising=False)
     elif flags:
         (tmp_path / "cpuinfo").write_text(f"model name\t: Some CPU\nflags\t\t: fpu {flags}\n")
-    assert (choose_device("cpu").dtype == torch.bfloat16) == native
+    assert (training_device("cpu").dtype == torch.bfloat16) == native
 
 
 @pytest.mark.parametrize(("own_limit", "allowed"), [(1.0, 2.75), (0.25, 2)])

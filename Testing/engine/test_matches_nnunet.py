@@ -174,7 +174,7 @@ def test_every_head_is_that_of_nnunets_network(residual, tmp_path):
         )
 
 
-def test_trained_model_on_real_scans(tmp_path):
+def test_trained_model_on_real_scans(tmp_path, monkeypatch):
     model = shared_nnunet()
     path = shared_path("data/hippocampus/test/images/hippocampus_017.nii.gz")
     voxels, ras = read_voxels(path).astype(np.float32), np.diag([-1, -1, 1])
@@ -187,8 +187,10 @@ def test_trained_model_on_real_scans(tmp_path):
     for scan in (path, thick, tiled):
         theirs = read_voxels(nnunet_mask(predictor, [scan], tmp_path / "theirs.nii.gz"))
         assert_same_mask(our_labels(exact, [scan], tmp_path / f"of-{scan.stem}"), theirs)
-    fast = our_labels(Scorer(model, Settings(mirror=False)), [tiled], tmp_path / "out")
-    assert_same_mask(fast, theirs)
+    for bfloat16 in "01":
+        monkeypatch.setenv("HOLISTIC_CONSISTENCY_BFLOAT16", bfloat16)
+        fast = our_labels(Scorer(model, Settings(mirror=False)), [tiled], tmp_path / bfloat16)
+        assert_same_mask(fast, theirs)
 
 
 def test_outputs_lie_on_the_scans_own_grid(tiny_model, tmp_path):

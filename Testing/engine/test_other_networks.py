@@ -170,8 +170,9 @@ def test_half_precision_is_used_only_if_the_description_asks(
     tmp_path, monkeypatch, fields, precision
 ):
     monkeypatch.setattr(
-        "holistic_consistency.engine.predict.devices._has_native_bfloat16", lambda: True
+        "holistic_consistency.engine.predict.devices.has_native_bfloat16", lambda: True
     )
+    monkeypatch.setenv("HOLISTIC_CONSISTENCY_BFLOAT16", "1")
     settings = Settings(device="cpu", allow_code=True)
     assert (
         open_ensemble(

@@ -42,7 +42,7 @@ Device = Annotated[
     ),
 ]
 Exact = Annotated[
-    bool, typer.Option("--exact", help="Compute in float32. Slower, and closest to nnU-Net's mask.")
+    bool, typer.Option("--exact", help="Take no shortcut. Slower, and closest to nnU-Net's mask.")
 ]
 Mirror = Annotated[
     bool, typer.Option(help="Average over the flips that the model allows, as nnU-Net does.")

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,8 @@ from torch.nn import functional
 from holistic_consistency.core.errors import InputError
 from holistic_consistency.results.record import DeviceRecord
 
+# bfloat16 moves about one voxel in a thousand, so a processor scores in it only on request.
+BFLOAT16 = "HOLISTIC_CONSISTENCY_BFLOAT16"
 _GPU_BATCH = 8
 # Of the GPU's memory, what is left for the kernels that CUDA loads and for the screen.
 _SPARED_BYTES = 2**28
@@ -133,7 +136,8 @@ def choose_device(requested: str = "auto", *, exact: bool = False, half: bool = 
         return Device(name, torch.float32, False, reason, exact, batch)
     if name == "cuda":
         return Device(name, torch.float16, False, reason, batch=batch)
-    return Device(name, torch.bfloat16 if _has_native_bfloat16() else torch.float32, True, reason)
+    is_rounded = os.environ.get(BFLOAT16) == "1" and has_native_bfloat16()
+    return Device(name, torch.bfloat16 if is_rounded else torch.float32, True, reason)
 
 
 def _working_device(requested: str) -> tuple[str, str]:
@@ -183,8 +187,8 @@ def problem_with(name: str) -> str | None:
     return None if abs(total - 7**3) < 0.5 else f"{name.upper()} got a test convolution wrong"
 
 
-def _has_native_bfloat16() -> bool:
-    # oneDNN also emulates bfloat16 on older CPUs, which is slower than float32.
+def has_native_bfloat16() -> bool:
+    """oneDNN also emulates it on older processors, which is slower than float32."""
     native = not _processor_features().isdisjoint({"avx512_bf16", "amx_bf16"})
     return native and torch.backends.mkldnn.is_available()
 

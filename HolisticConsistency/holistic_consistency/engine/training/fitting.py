@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from holistic_consistency.core.errors import ModelError, StorageError
 from holistic_consistency.core.files import FORMAT, atomic_write, check_format
-from holistic_consistency.engine.predict.devices import Device, choose_device
+from holistic_consistency.engine.predict.devices import Device, choose_device, has_native_bfloat16
 from holistic_consistency.engine.training.batches import Batches
 from holistic_consistency.engine.training.examples import Example
 from holistic_consistency.engine.training.plan import Plan
@@ -96,7 +96,10 @@ def fit_member(
 
 def training_device(requested: str) -> Device:
     """Without channels-last, in which the 3D network's backward pass is slower."""
-    return replace(choose_device(requested), channels_last=False)
+    device = replace(choose_device(requested), channels_last=False)
+    if device.name == "cpu" and has_native_bfloat16():
+        return replace(device, dtype=torch.bfloat16)
+    return device
 
 
 def fit_for(device: Device, plan: Plan) -> Device:
