@@ -1,5 +1,6 @@
 import gc
 import importlib.util
+import locale
 import os
 from unittest import mock
 
@@ -44,6 +45,14 @@ def _late_imports_frozen():
     yield
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def _locale_restored():
+    """A test that reads a .vtk file with ITK itself would leave later ones decoding ASCII."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    locale.setlocale(locale.LC_ALL, before)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,6 +1,7 @@
 """One volume in each format, name and unit that people have it in."""
 
 import gzip
+import locale
 import shutil
 from pathlib import Path
 
@@ -299,6 +300,14 @@ def test_vtk_in_ascii(tmp_path):
         read_image(tmp_path / "a.vtk").grid.spacing[::-1]
         == sitk.ReadImage(tmp_path / "a.vtk").GetSpacing()
     )
+
+
+def test_a_vtk_file_leaves_the_locale_as_it_was(tmp_path):
+    """ITK's reader sets it to C, in which the caller's own text files are read as ASCII."""
+    sitk.WriteImage(sitk.GetImageFromArray(VOXELS), tmp_path / "a.vtk")
+    before = locale.setlocale(locale.LC_ALL)
+    read_image(tmp_path / "a.vtk")
+    assert locale.setlocale(locale.LC_ALL) == before
 
 
 def test_afni_is_read_as_nibabel_places_it(tmp_path):

@@ -1,4 +1,4 @@
-"""Reading and writing through SimpleITK, which Slicer bundles, and making up for two gaps in it.
+"""Reading and writing through SimpleITK, which Slicer bundles, and making up for gaps in it.
 
 - It reads most files that are cut short without complaint.
 - On Windows it passes names to C in the system's code page, which garbles letters outside ASCII and
@@ -13,6 +13,7 @@ import contextlib
 import ctypes
 import gzip
 import io
+import locale
 import math
 import os
 import re
@@ -52,6 +53,17 @@ _HEADERS = {
 }
 
 
+@contextlib.contextmanager
+def _locale_kept() -> Iterator[None]:
+    """ITK's reader of .vtk files leaves the whole process in the C locale, which decodes ASCII."""
+    before = locale.setlocale(locale.LC_ALL)
+    try:
+        yield
+    finally:
+        if locale.setlocale(locale.LC_ALL) == "C" != before:
+            locale.setlocale(locale.LC_ALL, before)
+
+
 def read_with_itk(path: Path, image_io: str = "", content: Path | None = None) -> Image:
     """Any format that ITK knows, placed as Slicer would. Its shear is not checked.
 
@@ -64,7 +76,8 @@ def read_with_itk(path: Path, image_io: str = "", content: Path | None = None) -
             check_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
             if not _is_whole(reader):
                 raise InputError(f"{path} is cut short. Restore the whole file, or make it again.")
-            image = reader.Execute()
+            with _locale_kept():
+                image = reader.Execute()
     except (RuntimeError, OSError) as error:
         # ITK's "Reason" is whatever system call failed last, and often has nothing to do with it.
         cause = "" if _cause(error).startswith("Reason") else f" ({_cause(error)})"
@@ -193,7 +206,7 @@ def _read_header(name: str, image_io: str = "") -> sitk.ImageFileReader:
 
     reader = sitk.ImageFileReader()
     reader.SetFileName(name)
-    with _CHOOSING_A_READER:
+    with _CHOOSING_A_READER, _locale_kept():
         reader.SetImageIO(image_io or reader.GetImageIOFromFileName(name))
         reader.ReadImageInformation()
     return reader
